@@ -1,0 +1,3 @@
+"""Measure and classify image textures."""
+
+__version__ = "0.1.0"

@@ -1,0 +1,1 @@
+"""Measuring many images: threads or workers, failures, cache and resume."""

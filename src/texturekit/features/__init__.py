@@ -1,0 +1,1 @@
+"""Feature families, one to a file, and the named sets."""

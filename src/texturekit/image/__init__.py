@@ -1,0 +1,1 @@
+"""Pixels: valid pixels, grey conversion, levels and filtered views."""

@@ -1,0 +1,141 @@
+"""One image or volume in the form that kernels take, with the pixels that count."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from texturekit._errors import InputError
+from texturekit._jit import kernel
+
+_KERNEL_TYPES = frozenset(map(np.dtype, (np.bool_, np.uint8, np.uint16, np.float32, np.float64)))
+_EXACT = 2.0**-48  # a few float64 roundings
+
+
+@dataclass
+class Picture:
+    """C-contiguous pixels: bool, uint8, uint16, float32 or float64, with a last axis of 3 if `colour`.
+
+    `valid` is None when every pixel counts. Pixels that do not count hold anything, NaN included.
+    `precision` is the relative rounding error that the source's number type left in the values.
+    """
+
+    pixels: np.ndarray
+    valid: np.ndarray | None = None
+    colour: bool = False
+    precision: float = _EXACT
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.pixels.shape[:-1] if self.colour else self.pixels.shape
+
+    @cached_property
+    def grey(self) -> "Picture":
+        if not self.colour:
+            return Picture(self.pixels, self.valid, False, self.precision)
+        luma = np.empty(self.shape)
+        _luma(self.pixels.reshape(-1), luma.reshape(-1))
+        return Picture(luma, self.valid, False, self.precision)
+
+    def crop(self, box: tuple[slice, ...], inside: np.ndarray | None = None) -> "Picture":
+        """The part in `box`, of which only the pixels marked in `inside` count."""
+        valid = _both(inside, None if self.valid is None else self.valid[box])
+        return _settled(self.pixels[box], valid, self.colour, self.precision)
+
+    def trimmed(self) -> "Picture":
+        """The bounding box of the valid pixels, so that the canvas around them has no say."""
+        if self.valid is None:
+            return self
+        axes = set(range(self.valid.ndim))
+        spans = [np.flatnonzero(self.valid.any(axis=tuple(axes - {axis}))) for axis in sorted(axes)]
+        if not spans[0].size:
+            raise InputError("no pixel counts: all are masked, transparent, nodata or NaN")
+        return self.crop(tuple(slice(span[0], span[-1] + 1) for span in spans))
+
+
+def as_picture(image: ArrayLike, mask: ArrayLike | None = None, *, volume: bool = False) -> Picture:
+    """Check an array and settle which of its pixels count. Masked arrays keep their mask."""
+    pixels = np.asarray(image)
+    colour = _has_colour_axis(pixels, volume)
+    valid = None
+    if hasattr(image, "mask") and np.ma.is_masked(image):
+        hidden = np.ma.getmaskarray(image)
+        valid = ~(hidden.any(axis=-1) if colour else hidden)
+    if colour and pixels.shape[-1] == 4:
+        pixels, valid = pixels[..., :3], _both(valid, pixels[..., 3] != 0)
+    precision = _EXACT
+    if pixels.dtype.kind == "f":
+        precision = max(_EXACT, float(np.finfo(pixels.dtype).eps))
+        finite = np.isfinite(pixels)
+        if not finite.all():
+            valid = _both(valid, finite.all(axis=-1) if colour else finite)
+    if mask is not None:
+        valid = _both(valid, _checked_mask(mask, pixels.shape[:-1] if colour else pixels.shape))
+    return _settled(_in_kernel_type(pixels), valid, colour, precision)
+
+
+def _has_colour_axis(pixels: np.ndarray, volume: bool) -> bool:
+    if pixels.dtype.kind not in "biuf":
+        raise InputError(f"an image must hold real numbers, not {pixels.dtype}")
+    if not pixels.size:
+        raise InputError(f"the image is empty: its shape is {pixels.shape}")
+    axes = 3 if volume else 2
+    if pixels.ndim == axes or (pixels.ndim == axes + 1 and pixels.shape[-1] in (3, 4)):
+        return pixels.ndim > axes
+    if volume:
+        raise InputError(f"a volume has 3 axes, but this array's shape is {pixels.shape}")
+    raise InputError(
+        f"shape {pixels.shape} is not an image: grey has 2 axes, colour has a last axis of 3 or 4, "
+        "and a volume needs volume=True"
+    )
+
+
+def _checked_mask(mask: ArrayLike, shape: tuple[int, ...]) -> np.ndarray:
+    marks = np.ma.filled(mask, 0)
+    if marks.shape != shape:
+        raise InputError(f"the mask's shape {marks.shape} differs from the image's {shape}")
+    return marks if marks.dtype == bool else np.abs(marks) > 0
+
+
+def _both(first: np.ndarray | None, second: np.ndarray | None) -> np.ndarray | None:
+    if first is None or second is None:
+        return second if first is None else first
+    return first & second
+
+
+def _in_kernel_type(pixels: np.ndarray) -> np.ndarray:
+    native = pixels.dtype.newbyteorder("=")
+    if native in _KERNEL_TYPES:
+        return pixels.astype(native, copy=False)
+    return pixels.astype(np.float32 if pixels.itemsize <= 2 else np.float64)
+
+
+def _settled(pixels: np.ndarray, valid: np.ndarray | None, colour: bool, precision: float) -> Picture:
+    if valid is not None:
+        valid = None if valid.all() else _plain(valid)
+    if colour and channels_equal(pixels, valid):
+        pixels, colour = pixels[..., 0], False
+    return Picture(_plain(pixels), valid, colour, precision)
+
+
+def _plain(array: np.ndarray) -> np.ndarray:
+    """Every other layout, read-only included, would be one more compile of each kernel."""
+    return array if array.flags.carray else np.array(array, order="C")
+
+
+def channels_equal(pixels: np.ndarray, valid: np.ndarray | None = None) -> bool:
+    """Whether a colour array is grey wherever it counts."""
+    # One row usually settles it.
+    for part in (slice(len(pixels) // 2, len(pixels) // 2 + 1), slice(None)):
+        rows = pixels[part]
+        differs = (rows[..., 0] != rows[..., 1]) | (rows[..., 0] != rows[..., 2])
+        if (differs if valid is None else differs & valid[part]).any():
+            return False
+    return True
+
+
+@kernel
+def _luma(rgb: np.ndarray, out: np.ndarray) -> None:
+    for i in range(out.size):
+        out[i] = 0.299 * rgb[3 * i] + 0.587 * rgb[3 * i + 1] + 0.114 * rgb[3 * i + 2]

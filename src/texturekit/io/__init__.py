@@ -1,0 +1,1 @@
+"""Files: images, rasters, tables and labelled data sets."""

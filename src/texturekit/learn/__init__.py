@@ -1,0 +1,1 @@
+"""Classifiers, splits, scores and subset search. Tables in, results out."""

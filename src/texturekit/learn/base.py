@@ -1,0 +1,82 @@
+"""What every fitted step shares: its training rows, and arrays that can be saved and checked."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields, replace
+from typing import Any, Self
+
+import numpy as np
+
+from texturekit._errors import InputError
+
+
+@dataclass(frozen=True)
+class Training:
+    """Rows to learn from.
+
+    `X` is C-contiguous float64. `y` holds codes below `n_classes`, of which some may be absent.
+    Rows with one value in `groups` stay on one side of any inner split; ungrouped rows all differ.
+    `names` has a name for each column, or is None once PCA has mixed the columns.
+    """
+
+    X: np.ndarray
+    y: np.ndarray
+    groups: np.ndarray
+    n_classes: int
+    names: tuple[str, ...] | None
+    seed: int = 0
+
+    def take(self, rows: np.ndarray) -> Self:
+        return replace(self, X=self.X[rows], y=self.y[rows], groups=self.groups[rows])
+
+
+def array(*axes: str, dtype: type = np.float64, below: str | None = None, low: float | None = None) -> Any:
+    """Declare a saved array. Axes of one name have one length; `below` names the axis that it indexes."""
+    return field(metadata={"axes": axes, "dtype": dtype, "below": below, "low": 0 if below else low})
+
+
+@dataclass(frozen=True, eq=False)
+class Arrays:
+    """A fitted step whose whole state is fields declared with `array`."""
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        return {f.name: np.asarray(getattr(self, f.name), f.metadata["dtype"]) for f in fields(self)}
+
+    @classmethod
+    def from_arrays(cls, arrays: Mapping[str, np.ndarray], **lengths: int) -> Self:
+        """Rebuild from a file's arrays, refusing any that could send a kernel out of bounds."""
+        for f in fields(cls):
+            values, axes = arrays[f.name], f.metadata["axes"]
+            fits = values.dtype == f.metadata["dtype"] and values.ndim == len(axes) and values.size > 0
+            if not fits or values.shape != tuple(map(lengths.setdefault, axes, values.shape)):
+                raise InputError(f"array {f.name!r} has the wrong type or shape")
+        for f in fields(cls):
+            values, low, below = arrays[f.name], f.metadata["low"], f.metadata["below"]
+            too_low = low is not None and values.min() < low
+            if not np.isfinite(values).all() or too_low or (below and values.max() >= lengths[below]):
+                raise InputError(f"array {f.name!r} has values out of range")
+        return cls(**{f.name: np.array(arrays[f.name], order="C") for f in fields(cls)})
+
+
+@dataclass(frozen=True, eq=False)
+class Classifier(Arrays):
+    """Its arrays call the axis of input columns `features`, and that of classes `classes`."""
+
+    @classmethod
+    def fit(cls, training: Training) -> Self:
+        """Learn from finite rows."""
+        raise NotImplementedError
+
+    def probabilities(self, X: np.ndarray) -> np.ndarray:
+        """One row for each row of `X`, and one column for each class."""
+        raise NotImplementedError
+
+
+def softmax(scores: np.ndarray) -> np.ndarray:
+    weights = np.exp(scores - scores.max(axis=1, keepdims=True))
+    return weights / weights.sum(axis=1, keepdims=True)
+
+
+def inverse_spread(X: np.ndarray) -> np.ndarray:
+    """The factor that standardises each column; 0 for a constant one."""
+    spread = (X - X[0]).std(axis=0)  # the shift makes a constant column's spread exactly 0
+    return np.divide(1, spread, out=np.zeros_like(spread), where=spread > 0)

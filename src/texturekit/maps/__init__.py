@@ -1,0 +1,1 @@
+"""Sliding-window maps and segmentation of large images."""
