@@ -1,0 +1,44 @@
+"""Which numeric columns of a table are features, and finding them by name."""
+
+import logging
+import re
+from collections.abc import Sequence
+
+import numpy as np
+
+from texturekit._errors import InputError
+
+log = logging.getLogger("texturekit")
+
+_ID_NAME = re.compile(
+    r"|unnamed: ?\d+|\.\.\.\d+|#|(.*[ _.-])?(id|uid|idx)|(sample|image|patient|subject|slide|case|row)[ _.-]?"
+    r"(id|no\.?|nr\.?|num|number|index)?|index|level_0|__index_level_\d+__|no\.?|nr\.?|region|fold",
+    re.IGNORECASE,
+)
+
+
+def feature_columns(names: Sequence[str], values: np.ndarray) -> list[int]:
+    """Leave out, and say so, the columns that number the rows. Rows sorted by class make them give it away."""
+    ids = [i for i, name in enumerate(names) if _ID_NAME.fullmatch(name) or _counts_rows(values[:, i])]
+    if ids:
+        log.warning("not used as features, as they number the rows: %s", listed([repr(names[i]) for i in ids]))
+    return sorted(set(range(len(names))) - set(ids))
+
+
+def _counts_rows(column: np.ndarray) -> bool:
+    if len(column) < 8 or not float(column[0]).is_integer() or not (column == np.round(column)).all():
+        return False
+    steps = np.diff(column)
+    return bool((steps > 0).all() or (steps < 0).all() or (np.diff(np.sort(column)) == 1).all())
+
+
+def find_columns(wanted: Sequence[str], names: Sequence[str]) -> list[int]:
+    """The positions of `wanted`. Letter case only matters where two names need it."""
+    position = {name.lower(): i for i, name in enumerate(names)} | {name: i for i, name in enumerate(names)}
+    if missing := [name for name in wanted if name not in position and name.lower() not in position]:
+        raise InputError(f"no column is named {listed(missing)}; there are {listed(names)}")
+    return [position[name] if name in position else position[name.lower()] for name in wanted]
+
+
+def listed(names: Sequence[str], most: int = 4) -> str:
+    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")

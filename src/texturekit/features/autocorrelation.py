@@ -1,0 +1,107 @@
+"""Turkova and Gaidel's correlative features: the autocorrelation at short lags, and two fitted surfaces."""
+
+from functools import lru_cache
+from itertools import product
+
+import numpy as np
+
+from texturekit._jit import summing_kernel
+from texturekit._parallel import ordered_map, spans
+from texturekit.image.picture import Picture
+from texturekit.image.views import valid_mean
+
+MAX_LAG = 64
+_FLOOR = 0.01  # the fits take logarithms, and correlations can be negative
+_BAND_PIXELS = 2**20
+
+
+def columns(max_lag: int) -> list[str]:
+    lags = [f"rho_{x}_{y}" for x, y in product(range(max_lag + 1), repeat=2)]
+    return [*lags[1:], "rho_minus1_1", "fit_a1", "fit_a2", "fit_a3", "fit_b1", "fit_b2"]
+
+
+def measure(grey: Picture, max_lag: int) -> np.ndarray:
+    rho = autocorrelation(grey, max_lag)
+    return np.concatenate([rho[1:], fit_surfaces(rho[:-1], max_lag)])
+
+
+def autocorrelation(grey: Picture, max_lag: int) -> np.ndarray:
+    """ρ(x, y) for x rows down and y columns across, x changing slowest, and then ρ(−1, 1)."""
+    pixels = grey.pixels.view(np.uint8) if grey.pixels.dtype == bool else grey.pixels
+    mean = valid_mean(grey)
+    products = _lag_sums(pixels, grey.valid, mean, max_lag)
+    if grey.valid is None:
+        x, y = np.append(_lags(max_lag), [[1], [1]], axis=1)
+        pairs = np.maximum(grey.shape[0] - x, 0) * np.maximum(grey.shape[1] - y, 0)
+    else:
+        pairs = _lag_sums(grey.valid.view(np.uint8), None, 0.0, max_lag)
+    means = np.divide(products, pairs, out=np.full(len(pairs), np.nan), where=pairs > 0)
+    constant = means[0] <= (1e-12 * mean) ** 2  # all that is left is the mean's rounding
+    return np.where(pairs > 0, 1.0, np.nan) if constant else means / means[0]
+
+
+def fit_surfaces(rho: np.ndarray, max_lag: int) -> np.ndarray:
+    """Least-squares a1, a2, a3, b1, b2 in ln ρ = a1·x² + a2·y² + a3 and ln ρ = b1·√(x² + y²) + b2."""
+    return _fitter(max_lag) @ np.log(np.maximum(rho, _FLOOR))
+
+
+def surface_terms(x: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """What the a and the b coefficients multiply, on a last axis."""
+    one = np.ones(x.shape)
+    return np.stack([x**2, y**2, one], axis=-1), np.stack([np.hypot(x, y), one], axis=-1)
+
+
+@lru_cache
+def _lags(max_lag: int) -> np.ndarray:
+    return np.indices((max_lag + 1, max_lag + 1)).reshape(2, -1)
+
+
+@lru_cache
+def _fitter(max_lag: int) -> np.ndarray:
+    return np.vstack([np.linalg.pinv(terms) for terms in surface_terms(*_lags(max_lag))])
+
+
+def _lag_sums(pixels: np.ndarray, valid: np.ndarray | None, mean: float, max_lag: int) -> np.ndarray:
+    def band_sums(band: slice) -> np.ndarray:
+        return _band_products(pixels, valid, mean, max_lag, band.start, band.stop)
+
+    bands = spans(len(pixels), max(_BAND_PIXELS // pixels.shape[1], 8 * max_lag))
+    return band_sums(bands[0]) if len(bands) == 1 else np.sum(list(ordered_map(band_sums, bands)), axis=0)
+
+
+@summing_kernel
+def _band_products(
+    pixels: np.ndarray, valid: np.ndarray | None, mean: float, max_lag: int, first: int, last: int
+) -> np.ndarray:
+    """Sum the products whose lower pixel is in the band. Only the latest rows are kept, so they stay in cache."""
+    side, width = max_lag + 1, pixels.shape[1]
+    recent = np.zeros((side, width + side + 4))
+    sums = np.zeros(side * side + 1)
+    for row in range(max(first - max_lag, 0), last):
+        lower = recent[row % side]
+        for i in range(width):
+            lower[i] = pixels[row, i] - mean
+            if valid is not None:
+                lower[i] = lower[i] if valid[row, i] else 0.0
+        if row < first:
+            continue
+        for x in range(min(side, row + 1)):
+            upper = recent[(row - x) % side]
+            for y in range(0, side, 5):  # five lags share each load of the upper row
+                shifted = lower[y:]
+                s0 = s1 = s2 = s3 = s4 = 0.0
+                for i in range(width):
+                    s0 += upper[i] * shifted[i]
+                    s1 += upper[i] * shifted[i + 1]
+                    s2 += upper[i] * shifted[i + 2]
+                    s3 += upper[i] * shifted[i + 3]
+                    s4 += upper[i] * shifted[i + 4]
+                five = (s0, s1, s2, s3, s4)
+                for k in range(min(5, side - y)):
+                    sums[x * side + y + k] += five[k]
+        if row:
+            upper, rising = recent[(row - 1) % side], 0.0
+            for i in range(width):
+                rising += lower[i] * upper[i + 1]
+            sums[-1] += rising
+    return sums

@@ -1,0 +1,58 @@
+"""Box-counting dimension."""
+
+import math
+
+import numpy as np
+
+from texturekit._jit import kernel
+from texturekit.image.picture import Picture
+from texturekit.image.views import valid_mean
+
+
+def fractal_dimension(grey: Picture) -> float:
+    """The slope of log(boxes that hold a pixel above the mean) against log(1 / box size).
+
+    Sizes are the powers of two up to half the longer side. No pixel of a constant picture is above its
+    mean, so it counts as filled, or as empty (dimension 0) if it is black.
+    """
+    mean = valid_mean(grey)
+    # A pixel that equals the mean must not pass it through rounding.
+    threshold = np.float64(mean + abs(mean) * max(grey.precision, 1e-12))
+    marked = grey.pixels > (math.floor(threshold) if grey.pixels.dtype.kind in "bu" else threshold)
+    if grey.valid is not None:
+        marked &= grey.valid
+    dimension = _box_slope(marked.view(np.uint8))
+    if math.isnan(dimension) and mean:
+        dimension = _box_slope((~marked if grey.valid is None else grey.valid).view(np.uint8))
+    return 0.0 if math.isnan(dimension) else dimension
+
+
+@kernel
+def _box_slope(marked: np.ndarray) -> float:
+    """NaN if nothing is marked."""
+    longer = max(marked.shape[0], marked.shape[1])
+    sizes, total, moment = 0, 0.0, 0.0
+    while sizes < 2 or 2 << sizes <= longer:
+        if sizes:
+            marked = _halved(marked)
+        boxes = 0
+        for box in marked.reshape(-1):
+            boxes += box
+        if not boxes:
+            return np.nan
+        total, moment = total + math.log2(boxes), moment + sizes * math.log2(boxes)
+        sizes += 1
+    return (total * (sizes - 1) / 2 - moment) * 12 / (sizes * (sizes * sizes - 1))
+
+
+@kernel
+def _halved(marked: np.ndarray) -> np.ndarray:
+    height, width = marked.shape
+    out = np.empty(((height + 1) // 2, (width + 1) // 2), np.uint8)
+    for y in range(len(out)):
+        upper, lower, row = marked[2 * y], marked[min(2 * y + 1, height - 1)], out[y]
+        for x in range(width // 2):
+            row[x] = upper[2 * x] | upper[2 * x + 1] | lower[2 * x] | lower[2 * x + 1]
+        if width % 2:
+            row[-1] = upper[-1] | lower[-1]
+    return out

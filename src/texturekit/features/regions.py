@@ -1,0 +1,69 @@
+"""The labelled regions of a picture, each as its own small picture."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from texturekit._errors import InputError
+from texturekit._jit import kernel
+from texturekit.image.picture import Picture
+
+_DENSE_IDS = 2**22
+
+
+def checked_labels(labels: ArrayLike, shape: tuple[int, ...]) -> np.ndarray:
+    """Whole numbers, with 0 for the background. A colour picture's labels are 0xRRGGBB."""
+    ids = np.ma.filled(labels, 0)
+    if ids.shape == (*shape, 3) and ids.dtype == np.uint8:
+        ids = ids @ np.array([1 << 16, 1 << 8, 1], np.uint32)
+    if ids.shape != shape:
+        raise InputError(f"the label image's shape {ids.shape} differs from the image's {shape}")
+    if ids.dtype.kind == "f":
+        ids = np.nan_to_num(ids)
+    if ids.dtype.kind not in "biuf" or ids.min() < 0 or (ids.dtype.kind == "f" and (ids % 1).any()):
+        raise InputError("a label image must hold whole numbers: 0 for the background, then 1, 2 and so on")
+    if not ids.any():
+        raise InputError("the label image marks no region: every pixel is 0")
+    return ids
+
+
+def region_boxes(ids: np.ndarray) -> list[tuple[int, tuple[slice, ...]]]:
+    """Each label and its bounding box, in rising order, from one pass over the image."""
+    if (top := int(ids.max())) < _DENSE_IDS:
+        names, codes = np.arange(top + 1), ids.astype(np.uint32)
+    else:
+        names = np.union1d(ids, [0]).astype(np.int64)
+        codes = np.searchsorted(names, ids).astype(np.uint32)
+    starts, stops = np.full((len(names), 3), ids.size), np.zeros((len(names), 3), np.int64)
+    _bound(np.ascontiguousarray(codes).reshape(-1, *ids.shape[-2:]), starts, stops)
+    found = np.flatnonzero(stops[:, 0])
+    corners = (corner[found, -ids.ndim :].tolist() for corner in (starts, stops))
+    return [(name, tuple(map(slice, *box))) for name, *box in zip(names[found].tolist(), *corners, strict=True)]
+
+
+def region_pictures(
+    picture: Picture, ids: np.ndarray, boxes: list[tuple[int, tuple[slice, ...]]]
+) -> Iterator[Picture | None]:
+    """None stands for a region with no valid pixel."""
+    for name, box in boxes:
+        region = picture.crop(box, ids[box] == name)
+        if picture.valid is None:
+            yield region
+        else:
+            yield region.trimmed() if region.valid is None or region.valid.any() else None
+
+
+@kernel
+def _bound(codes: np.ndarray, starts: np.ndarray, stops: np.ndarray) -> None:
+    for z in range(codes.shape[0]):
+        for y in range(codes.shape[1]):
+            row, x = codes[z, y], 0
+            while x < row.size:
+                code, first = row[x], x
+                while x < row.size and row[x] == code:
+                    x += 1
+                if code:
+                    for axis, (low, high) in enumerate(((z, z + 1), (y, y + 1), (first, x))):
+                        starts[code, axis] = min(starts[code, axis], low)
+                        stops[code, axis] = max(stops[code, axis], high)

@@ -1,0 +1,293 @@
+"""The co-occurrence statistics, each written once, as formulas over a few sums.
+
+Whole matrices (`matrix_sums`) and sliding windows both produce the sums. In them, levels i and j count
+from 0, d is |i - j|, s is i + j - ORIGIN, and c is the count in a cell or in a histogram's bin.
+"""
+
+import math
+from collections.abc import Sequence
+from enum import IntEnum
+from functools import lru_cache
+
+import numpy as np
+
+from texturekit._errors import InputError, check_choice
+from texturekit._jit import kernel, summing_kernel
+
+# fmt: off
+(
+    PAIRS, I1, I2, J1, J2,  # Σc, Σc·i, Σc·i², Σc·j, Σc·j²
+    S3, S4, ORIGIN,  # Σc·s³, Σc·s⁴
+    D1, D2, D_INVERSE, D_INVERSE_SCALED, D_MOMENT, D_MOMENT_SCALED, D_VARIANCE,  # Σc·difference_weights
+    I_LOG, J_LOG, S_LOG, D_LOG,  # Σc·log2(c) over the histograms of i, j, i + j and d
+    CELL_LOG, CELL_SQUARE, CELL_POWER, CELL_MAX,  # Σc·log2(c), Σc², Σc^q and max(c) over the cells
+    N_SUMS,
+) = range(24)
+# fmt: on
+
+
+class Statistic(IntEnum):
+    angular_second_moment = 0
+    contrast = 1
+    correlation = 2
+    variance = 3
+    inverse_difference_moment = 4
+    sum_average = 5
+    sum_variance = 6
+    sum_entropy = 7
+    entropy = 8
+    difference_variance = 9
+    difference_entropy = 10
+    information_correlation_1 = 11
+    information_correlation_2 = 12
+    max_probability = 13
+    cluster_shade = 14
+    cluster_prominence = 15
+    tsallis_entropy = 16
+    joint_average = 17
+    difference_average = 18
+    dissimilarity = 19
+    inverse_difference = 20
+    normalised_inverse_difference = 21
+    normalised_inverse_difference_moment = 22
+    inverse_variance = 23
+    autocorrelation = 24
+    cluster_tendency = 25
+    maximal_correlation_coefficient = 26
+    # IBSI's names for three of the above
+    joint_maximum = 13
+    joint_variance = 3
+    joint_entropy = 8
+
+
+ALL_NAMES = tuple(statistic.name for statistic in Statistic)
+HARALICK_NAMES = ALL_NAMES[:17]
+
+_MOMENTS = (I1, I2, J1, J2, D2)
+_INFORMATION = (*_MOMENTS, I_LOG, J_LOG, CELL_LOG)
+SUMS_NEEDED: dict[Statistic, tuple[int, ...]] = {
+    Statistic.angular_second_moment: (CELL_SQUARE,),
+    Statistic.contrast: (D2,),
+    Statistic.correlation: _MOMENTS,
+    Statistic.variance: _MOMENTS,
+    Statistic.inverse_difference_moment: (D_MOMENT,),
+    Statistic.sum_average: (I1, J1),
+    Statistic.sum_variance: _MOMENTS,
+    Statistic.sum_entropy: (S_LOG,),
+    Statistic.entropy: (CELL_LOG,),
+    Statistic.difference_variance: (D1, D2),
+    Statistic.difference_entropy: (D_LOG,),
+    Statistic.information_correlation_1: _INFORMATION,
+    Statistic.information_correlation_2: _INFORMATION,
+    Statistic.max_probability: (CELL_MAX,),
+    Statistic.cluster_shade: (*_MOMENTS, S3),
+    Statistic.cluster_prominence: (*_MOMENTS, S3, S4),
+    Statistic.tsallis_entropy: (CELL_POWER, CELL_LOG),
+    Statistic.joint_average: (I1, J1),
+    Statistic.difference_average: (D1,),
+    Statistic.dissimilarity: (D1,),
+    Statistic.inverse_difference: (D_INVERSE,),
+    Statistic.normalised_inverse_difference: (D_INVERSE_SCALED,),
+    Statistic.normalised_inverse_difference_moment: (D_MOMENT_SCALED,),
+    Statistic.inverse_variance: (D_VARIANCE,),
+    Statistic.autocorrelation: _MOMENTS,
+    Statistic.cluster_tendency: _MOMENTS,
+    Statistic.maximal_correlation_coefficient: (),
+}
+_TABULATED = 4096
+
+
+def checked_names(features: str | Sequence[str] | None) -> tuple[str, ...]:
+    if features is None:
+        return HARALICK_NAMES
+    names = [name.strip() for name in features.split(",")] if isinstance(features, str) else features
+    for name in list(names) or [""]:
+        check_choice("statistic", name, Statistic.__members__)
+    return tuple(dict.fromkeys(names))
+
+
+def checked_q(q: float) -> float:
+    if not 0 <= q <= 10:
+        raise InputError(f"Tsallis q must be from 0 to 10, not {q!r}")
+    return float(q)
+
+
+@lru_cache(maxsize=64)
+def statistic_codes(names: tuple[str, ...]) -> np.ndarray:
+    return np.array([Statistic[name] for name in names], np.int64)
+
+
+@lru_cache(maxsize=16)
+def difference_weights(levels: int) -> np.ndarray:
+    """The weight of each d in the sums from D1 to D_VARIANCE."""
+    d = np.arange(levels, dtype=float)
+    inverses = 1 / (1 + np.array([d, d / levels, d**2, (d / levels) ** 2]))
+    return np.array([d, d**2, *inverses, np.divide(1, d**2, out=np.zeros(levels), where=d > 0)])
+
+
+@lru_cache(maxsize=16)
+def count_terms(length: int, q: float) -> np.ndarray:
+    """c·log2(c), c² and c^q in the columns, for each count c below `length`."""
+    c = np.arange(length, dtype=float)
+    return np.stack([c * np.log2(np.maximum(c, 1)), c**2, np.where(c > 0, c**q, 0)], axis=1)
+
+
+def matrix_statistics(counts: np.ndarray, names: tuple[str, ...], q: float) -> np.ndarray:
+    """A row for each name and a column for each matrix. A matrix with no pairs gives NaN."""
+    sums, values = np.zeros((N_SUMS, len(counts))), np.empty((len(names), len(counts)))
+    _matrix_sums(counts, difference_weights(counts.shape[1]), count_terms(_TABULATED, q), q, sums)
+    apply_formulas(statistic_codes(names), sums, q, values)
+    if "maximal_correlation_coefficient" in names:
+        values[names.index("maximal_correlation_coefficient")] = list(map(_maximal_correlation, counts))
+    return values
+
+
+def _maximal_correlation(counts: np.ndarray) -> float:
+    """The second singular value of p(i, j) / sqrt(p(i)·p(j)), whose square is Haralick's eigenvalue."""
+    rows, columns = counts.sum(axis=1), counts.sum(axis=0)
+    seen_rows, seen_columns = rows > 0, columns > 0
+    if min(seen_rows.sum(), seen_columns.sum()) < 2:
+        return 1.0 if seen_rows.any() else math.nan
+    scaled = counts[seen_rows][:, seen_columns] * rows[seen_rows, None] ** -0.5 * columns[seen_columns] ** -0.5
+    return math.sqrt(min(max(np.linalg.eigvalsh(scaled @ scaled.T)[-2], 0), 1))
+
+
+@summing_kernel
+def _matrix_sums(counts: np.ndarray, weights: np.ndarray, terms: np.ndarray, q: float, sums: np.ndarray) -> None:
+    levels = counts.shape[1]
+    for m in range(len(counts)):
+        histograms = np.zeros((5, 2 * levels), np.int64)
+        of_i, of_j, of_s, of_d, signed = histograms[0], histograms[1], histograms[2], histograms[3], histograms[4]
+        logs = squares = powers = 0.0
+        largest = 0
+        for i in range(levels):
+            row, along_s, along_d = counts[m, i], of_s[i:], signed[levels - 1 - i :]
+            total, first, last = 0, levels, 0
+            for j in range(levels):
+                total += row[j]
+                first, last = min(first, j if row[j] else levels), max(last, j if row[j] else 0)
+            of_i[i] = total
+            for j in range(np.uint64(first), np.uint64(last + 1)):
+                c = row[j]
+                of_j[j] += c
+                along_s[j] += c
+                along_d[j] += c
+                largest = max(largest, c)
+                if c < len(terms):
+                    logs += terms[np.uint64(c), 0]
+                    squares += terms[np.uint64(c), 1]
+                    powers += terms[np.uint64(c), 2]
+                else:
+                    logs += c * math.log2(c)
+                    squares += float(c) * c
+                    powers += float(c) ** q
+        out = sums[:, m]
+        out[CELL_LOG], out[CELL_SQUARE], out[CELL_POWER], out[CELL_MAX] = logs, squares, powers, largest
+        pairs = i1 = i2 = j1 = j2 = 0
+        for k in range(levels):
+            of_d[k] = signed[levels - 1 + k] + (signed[levels - 1 - k] if k else 0)
+            pairs += of_i[k]
+            i1, i2, j1, j2 = i1 + k * of_i[k], i2 + k * k * of_i[k], j1 + k * of_j[k], j2 + k * k * of_j[k]
+            for w in range(len(weights)):
+                out[D1 + w] += weights[w, k] * of_d[k]
+        out[PAIRS], out[I1], out[I2], out[J1], out[J2] = pairs, i1, i2, j1, j2
+        out[ORIGIN] = (i1 + j1) // max(pairs, 1)  # near the mean, so that high powers do not cancel
+        for k in range(2 * levels - 1):
+            s = k - out[ORIGIN]
+            out[S3] += s * s * s * of_s[k]
+            out[S4] += s * s * s * s * of_s[k]
+        for h in range(4):
+            logs = 0.0
+            for c in histograms[h]:
+                logs += terms[c, 0] if c < len(terms) else c * math.log2(c)
+            out[I_LOG + h] = logs
+
+
+@kernel
+def apply_formulas(wanted: np.ndarray, sums: np.ndarray, q: float, out: np.ndarray) -> None:
+    """Fill `out[k, m]` with statistic `wanted[k]` of the sums in column m."""
+    n = per = bits = per_power = 0.0
+    for m in range(sums.shape[1]):
+        if sums[PAIRS, m] == 0:
+            for k in range(wanted.size):
+                out[k, m] = np.nan
+            continue
+        if sums[PAIRS, m] != n:  # neighbouring windows mostly hold as many pairs
+            n = sums[PAIRS, m]
+            per, bits, per_power = 1 / n, math.log2(n), n**-q
+        i1, i2, j1, j2, d2 = sums[I1, m], sums[I2, m], sums[J1, m], sums[J2, m], sums[D2, m]
+        # Subtracting before dividing makes these exactly 0 for a constant image.
+        variance_i, variance_j = (n * i2 - i1 * i1) * per * per, (n * j2 - j1 * j1) * per * per
+        products = (i2 + j2 - d2) * 0.5
+        covariance = (n * products - i1 * j1) * per * per
+        sum_variance = max(variance_i + variance_j + 2 * covariance, 0.0)
+        varies = variance_i > 0 and variance_j > 0
+        for k in range(wanted.size):
+            name = wanted[k]
+            if name == Statistic.angular_second_moment:
+                value = sums[CELL_SQUARE, m] * per * per
+            elif name == Statistic.contrast:
+                value = d2 * per
+            elif name == Statistic.correlation:
+                value = max(-1.0, min(covariance / math.sqrt(variance_i * variance_j), 1.0)) if varies else 1.0
+            elif name == Statistic.variance:
+                value = variance_i
+            elif name == Statistic.inverse_difference_moment:
+                value = sums[D_MOMENT, m] * per
+            elif name == Statistic.sum_average:
+                value = (i1 + j1) / n + 2
+            elif name == Statistic.sum_variance or name == Statistic.cluster_tendency:
+                value = sum_variance
+            elif name == Statistic.sum_entropy:
+                value = _entropy(sums[S_LOG, m], per, bits)
+            elif name == Statistic.entropy:
+                value = _entropy(sums[CELL_LOG, m], per, bits)
+            elif name == Statistic.difference_variance:
+                value = (n * d2 - sums[D1, m] ** 2) * per * per
+            elif name == Statistic.difference_entropy:
+                value = _entropy(sums[D_LOG, m], per, bits)
+            elif name == Statistic.information_correlation_1 or name == Statistic.information_correlation_2:
+                of_i, of_j = _entropy(sums[I_LOG, m], per, bits), _entropy(sums[J_LOG, m], per, bits)
+                shared = of_i + of_j - _entropy(sums[CELL_LOG, m], per, bits)
+                if not varies or shared < 1e-12:
+                    value = 0.0
+                elif name == Statistic.information_correlation_1:
+                    value = -shared / max(of_i, of_j)
+                else:
+                    value = math.sqrt(1 - math.exp(-2 * shared))
+            elif name == Statistic.max_probability:
+                value = sums[CELL_MAX, m] / n
+            elif name == Statistic.cluster_shade or name == Statistic.cluster_prominence:
+                mean = (i1 + j1) / n - sums[ORIGIN, m]
+                value = sums[S3, m] / n - mean * (3 * sum_variance + mean * mean)
+                if name == Statistic.cluster_prominence:
+                    value = sums[S4, m] / n - mean * (4 * value + mean * (6 * sum_variance + mean * mean))
+            elif name == Statistic.tsallis_entropy:
+                if q == 1:  # the limit is the entropy in nats
+                    value = _entropy(sums[CELL_LOG, m], per, bits) * math.log(2)
+                else:
+                    value = (1 - sums[CELL_POWER, m] * per_power) / (q - 1)
+                    value = value if value > 1e-13 else 0.0
+            elif name == Statistic.joint_average:
+                value = i1 / n + 1
+            elif name == Statistic.difference_average or name == Statistic.dissimilarity:
+                value = sums[D1, m] * per
+            elif name == Statistic.inverse_difference:
+                value = sums[D_INVERSE, m] * per
+            elif name == Statistic.normalised_inverse_difference:
+                value = sums[D_INVERSE_SCALED, m] * per
+            elif name == Statistic.normalised_inverse_difference_moment:
+                value = sums[D_MOMENT_SCALED, m] * per
+            elif name == Statistic.inverse_variance:
+                value = sums[D_VARIANCE, m] * per
+            elif name == Statistic.autocorrelation:
+                value = (products + i1 + j1) * per + 1
+            else:  # the maximal correlation coefficient needs the whole matrix
+                value = np.nan
+            out[k, m] = value
+
+
+@kernel
+def _entropy(count_logs: float, per_pair: float, bits: float) -> float:
+    entropy = bits - count_logs * per_pair
+    return entropy if entropy > 1e-12 else 0.0  # one occupied bin leaves only rounding

@@ -1,0 +1,95 @@
+"""Grey values to a fixed number of levels."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from texturekit._errors import InputError, check_whole
+from texturekit._jit import kernel
+from texturekit.image.picture import Picture
+
+MAX_LEVELS = 4096
+Range = tuple[float, float]
+
+
+class Levels(NamedTuple):
+    """Value v has level `floor((v - low) * scale + guard)`. Level `number` marks an invalid pixel."""
+
+    number: int
+    low: float
+    scale: float
+    guard: float
+
+
+def value_span(grey: Picture) -> Range:
+    """The least and greatest valid value; (inf, -inf) if there is none."""
+    if grey.valid is None:
+        return float(np.minimum.reduce(grey.pixels, None)), float(np.maximum.reduce(grey.pixels, None))
+    return _masked_span(_numbers(grey.pixels).reshape(-1), grey.valid.reshape(-1))
+
+
+def checked_range(value_range: Range) -> Range:
+    try:
+        low, high = map(float, value_range)
+    except (TypeError, ValueError):
+        low = high = math.nan
+    if not -math.inf < low < high < math.inf:
+        raise InputError(f"value_range must be two finite numbers, low then high, not {value_range!r}")
+    return low, high
+
+
+def choose_levels(
+    grey: Picture, levels: int, value_range: Range | None = None, span: Range | None = None
+) -> Levels:
+    """`span` stands in for the picture's own least and greatest value when it is a tile of a larger one."""
+    levels = check_whole("levels", levels, 2, MAX_LEVELS)
+    if grey.pixels.dtype == bool:
+        return Levels(2, 0.0, 1.0, 0.0)
+    low, high = (span or value_span(grey)) if value_range is None else checked_range(value_range)
+    if not high > low:
+        return Levels(levels, 0.0, 0.0, 0.0)
+    scale = levels / (high - low)
+    # A value that lay on a bin edge before its number type rounded it must stay in the upper bin.
+    guard = min(grey.precision * max(abs(low), abs(high)) * scale, 1e-3)
+    return Levels(levels, low, scale, guard)
+
+
+def quantise(grey: Picture, levels: Levels) -> np.ndarray:
+    out = np.empty(grey.shape, np.uint16)
+    quantise_into(grey.pixels[:, None], None if grey.valid is None else grey.valid[:, None], levels, out[:, None])
+    return out
+
+
+def quantise_into(values: np.ndarray, valid: np.ndarray | None, levels: Levels, out: np.ndarray) -> None:
+    """Write the levels of a 3-D block into the corner of `out`, which may be larger."""
+    _quantise(_numbers(values), valid, *levels, out)
+
+
+def _numbers(values: np.ndarray) -> np.ndarray:
+    return values.view(np.uint8) if values.dtype == bool else values
+
+
+@kernel
+def _masked_span(values: np.ndarray, valid: np.ndarray) -> Range:
+    low, high = np.inf, -np.inf
+    for i in range(values.size):
+        if valid[i]:
+            low, high = min(low, float(values[i])), max(high, float(values[i]))
+    return low, high
+
+
+@kernel
+def _quantise(
+    values: np.ndarray, valid: np.ndarray | None, number: int, low: float, scale: float, guard: float, out: np.ndarray
+) -> None:
+    top = number - 1.0
+    for z in range(values.shape[0]):
+        for y in range(values.shape[1]):
+            for x in range(values.shape[2]):
+                level = (np.float64(values[z, y, x]) - low) * scale + guard
+                level = level if level > 0.0 else 0.0  # also catches NaN
+                code = np.int32(level if level < top else top)
+                if valid is not None:
+                    code = code if valid[z, y, x] else np.int32(number)
+                out[z, y, x] = code
