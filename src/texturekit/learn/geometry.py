@@ -1,0 +1,42 @@
+"""What the kernel classifier and the novelty flag share: distances, samples and principal axes."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+_BLOCK_ROWS = 2048
+
+
+def blocks(count: int) -> Iterator[slice]:
+    """Runs of rows, so that no temporary grows with the table."""
+    return (slice(start, start + _BLOCK_ROWS) for start in range(0, count, _BLOCK_ROWS))
+
+
+def squared_distances(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    out = first @ second.T
+    out *= -2
+    out += np.einsum("ij,ij->i", first, first)[:, None]
+    out += np.einsum("ij,ij->i", second, second)
+    return np.maximum(out, 0, out=out)
+
+
+def sample_rows(y: np.ndarray, limit: int, seed: int) -> np.ndarray:
+    """At most `limit` rows, in order. A class's share follows the root of its size, so rare ones stay."""
+    if len(y) <= limit:
+        return np.arange(len(y))
+    shuffled = np.random.default_rng(seed).permutation(len(y))
+    by_class = shuffled[np.argsort(y[shuffled], kind="stable")]
+    counts = np.bincount(y)
+    rank = np.arange(len(y)) - (np.cumsum(counts) - counts)[y[by_class]]
+    return np.sort(by_class[np.argsort(rank / np.sqrt(counts[y[by_class]]), kind="stable")[:limit]])
+
+
+def principal_axes(rows: np.ndarray, limit: int) -> tuple[np.ndarray, np.ndarray]:
+    """The mean squares along the leading axes of `rows`, and those axes as rows; 0 past the rank."""
+    wide = rows.shape[1] > len(rows)
+    squares, vectors = np.linalg.eigh(rows @ rows.T if wide else rows.T @ rows)
+    squares, axes = squares[::-1][:limit], vectors.T[::-1][:limit]
+    real = squares > 1e-10 * squares[0]
+    if wide:
+        axes = axes @ rows / np.sqrt(np.where(real, squares, 1))[:, None]
+    return squares * real / len(rows), axes * real[:, None]
