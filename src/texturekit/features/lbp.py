@@ -5,7 +5,7 @@ Each scale compares a pixel with eight points on a circle, on a copy blurred to 
 
 import numpy as np
 
-from texturekit._jit import kernel
+from texturekit._jit import kernel, summing_kernel
 from texturekit.features.scalespace import MARGIN, STEPS, Tile, at, f32, mean_over_tiles
 from texturekit.image.picture import Picture
 
@@ -38,52 +38,62 @@ def measure(picture: Picture) -> np.ndarray:
 
 def measure_tile(tile: Tile) -> np.ndarray:
     shares = np.zeros(len(COLUMNS))
+    thresholds = np.empty(len(STEPS), f32)
+    _mean_differences(tile.levels, tile.weights, thresholds)
     codes = np.empty(tile.levels.shape[2], np.uint32)
-    _count(tile.levels, tile.weights, _PATTERN_OF_CODE, codes, shares)
+    _count(tile.levels, tile.weights, thresholds, _PATTERN_OF_CODE, codes, shares)
     return shares
+
+
+@summing_kernel
+def _mean_differences(levels: np.ndarray, weights: np.ndarray, out: np.ndarray) -> None:
+    """At each scale, the mean absolute difference between a pixel and its four nearest points."""
+    height, width = levels.shape[1] - 2 * MARGIN, levels.shape[2] - 2 * MARGIN
+    for k in range(len(out)):
+        step, total = 1 << k, 0.0
+        for y in range(MARGIN, MARGIN + height):
+            row = f32(0)
+            for x in range(MARGIN, MARGIN + width):
+                centre = levels[k, y, at(x)]
+                across = abs(levels[k, y, at(x - step)] - centre) + abs(levels[k, y, at(x + step)] - centre)
+                down = abs(levels[k, y - step, at(x)] - centre) + abs(levels[k, y + step, at(x)] - centre)
+                row += weights[at((y - MARGIN) * width + x - MARGIN)] * (across + down)
+            total += row
+        out[k] = total / 4
 
 
 @kernel
 def _count(
-    levels: np.ndarray, weights: np.ndarray, patterns: np.ndarray, codes: np.ndarray, shares: np.ndarray
+    levels: np.ndarray,
+    weights: np.ndarray,
+    thresholds: np.ndarray,
+    patterns: np.ndarray,
+    codes: np.ndarray,
+    shares: np.ndarray,
 ) -> None:
     height, width = levels.shape[1] - 2 * MARGIN, levels.shape[2] - 2 * MARGIN
     # Bilinear weights of a diagonal point on the circle.
     corner, side, tie = f32(0.5), f32(0.5**0.5 - 0.5), f32(TOLERANCE)
-    for k in range(len(levels) - 1):
-        step = 1 << k
+    for k in range(len(thresholds)):
+        step, mean = 1 << k, thresholds[k] + tie
         for y in range(height):
-            above, here = levels[k, y + MARGIN - step], levels[k, y + MARGIN]
-            below = levels[k, y + MARGIN + step]
-            surround = levels[k + 2 if k + 2 < len(levels) else k + 1, y + MARGIN]
+            above, here, below = y + MARGIN - step, y + MARGIN, y + MARGIN + step
             for x in range(width):
                 left, middle, right = at(x + MARGIN - step), at(x + MARGIN), at(x + MARGIN + step)
-                centre = here[middle]
-                e, n = here[right] - centre, above[middle] - centre
-                w, s = here[left] - centre, below[middle] - centre
-                ne = corner * (above[right] - centre) + side * (n + e)
-                nw = corner * (above[left] - centre) + side * (n + w)
-                sw = corner * (below[left] - centre) + side * (s + w)
-                se = corner * (below[right] - centre) + side * (s + e)
-                code = (e > tie) | (ne > tie) << 1 | (n > tie) << 2 | (nw > tie) << 3
-                code |= (w > tie) << 4 | (sw > tie) << 5 | (s > tie) << 6 | (se > tie) << 7
-                e, ne, n, nw, w, sw, s, se = (
-                    abs(e),
-                    abs(ne),
-                    abs(n),
-                    abs(nw),
-                    abs(w),
-                    abs(sw),
-                    abs(s),
-                    abs(se),
-                )
-                mean = (((e + w) + (n + s)) + ((ne + sw) + (nw + se))) * f32(0.125) + tie
-                code |= (e > mean) << 8 | (ne > mean) << 9 | (n > mean) << 10 | (nw > mean) << 11
-                code |= (w > mean) << 12 | (sw > mean) << 13 | (s > mean) << 14 | (se > mean) << 15
-                codes[x] = code | (centre - surround[middle] > tie) << 16
+                centre = levels[k, here, middle]
+                e, n = levels[k, here, right] - centre, levels[k, above, middle] - centre
+                w, s = levels[k, here, left] - centre, levels[k, below, middle] - centre
+                ne = corner * (levels[k, above, right] - centre) + side * (n + e)
+                nw = corner * (levels[k, above, left] - centre) + side * (n + w)
+                sw = corner * (levels[k, below, left] - centre) + side * (s + w)
+                se = corner * (levels[k, below, right] - centre) + side * (s + e)
+                code = int(centre > tie)
+                for difference in (e, ne, n, nw, w, sw, s, se):
+                    code = np.uint32(code << 1 | (difference > tie) | (abs(difference) > mean) << 16)
+                codes[x] = code
             for x in range(width):
-                first, weight = 40 * k + 10 * (codes[x] >> 16), weights[at(y * width + x)]
+                first, weight = 40 * k + 10 * (codes[x] >> 8 & 1), weights[at(y * width + x)]
                 shares[at(first + patterns[at(codes[x] & 255)])] += weight
-                shares[at(first + 20 + patterns[at(codes[x] >> 8 & 255)])] += weight
+                shares[at(first + 20 + patterns[at(codes[x] >> 16)])] += weight
     for i in range(shares.size):
         shares[i] = np.sqrt(shares[i])

@@ -12,15 +12,17 @@ import cv2
 import numpy as np
 
 from texturekit._jit import kernel, summing_kernel
+from texturekit.features.scratch import scratch
 from texturekit.image.picture import Picture
 
 STEPS = (1, 2, 4, 8)  # pixels between a stencil's taps, at each scale
-MARGIN = 2 * STEPS[-1]  # the reach of the widest blur
+MARGIN = STEPS[-1]  # the reach of the widest stencil, and of the widest blur
 TILE_SIDE = 256
 LEAST_CONTRAST = 1e-6  # below this share of the brightness, variation is rounding noise
 
 f32 = np.float32
 at = np.uintp  # an unsigned index needs no wrap-around check, so its loop vectorises
+FLAT = f32(1e-6)  # a squared slope, in a standardised plane, below which direction means nothing
 
 
 class Tile(NamedTuple):
@@ -59,10 +61,10 @@ def _tile(picture: Picture) -> Tile:
         weights = np.full(height * width, 1 / (height * width), f32)
     else:
         picture, weights = _filled(picture, picture.valid), _trust(picture.valid)
-    plane = np.empty((height, width), f32)
+    plane = scratch("plane", height, width)
     grey = picture.grey.pixels if picture.colour else picture.pixels
     brightness, contrast = _standardise(grey.astype(np.float64, copy=False).ravel(), weights, plane.ravel())
-    return Tile(picture, weights, blurred(plane, len(STEPS) + 1), brightness, contrast)
+    return Tile(picture, weights, blurred(plane, len(STEPS), "levels"), brightness, contrast)
 
 
 def _filled(picture: Picture, valid: np.ndarray) -> Picture:
@@ -88,18 +90,18 @@ def _trust(valid: np.ndarray) -> np.ndarray:
     return (weights / weights.sum()).astype(f32)
 
 
-def blurred(plane: np.ndarray, count: int) -> np.ndarray:
+def blurred(plane: np.ndarray, count: int, slot: str) -> np.ndarray:
     """`count` levels: the plane, then binomial blurs of the level before with taps 1, 2, 4... apart."""
     height, width = plane.shape
-    levels = np.empty((count, height + 2 * MARGIN, width + 2 * MARGIN), f32)
+    levels = scratch(slot, count, height + 2 * MARGIN, width + 2 * MARGIN)
     _blur(plane, levels, np.empty(width + 2 * MARGIN, f32))
     return levels
 
 
-def derivatives(levels: np.ndarray, scales: int) -> np.ndarray:
+def derivatives(levels: np.ndarray, slot: str) -> np.ndarray:
     """For each scale, the planes Lx, Ly, Lxx + Lyy, Lxx − Lyy and 2 Lxy, flattened."""
     height, width = levels.shape[1] - 2 * MARGIN, levels.shape[2] - 2 * MARGIN
-    out = np.empty((scales, 5, height * width), f32)
+    out = scratch(slot, len(levels), 5, height * width)
     _differentiate(levels, out)
     return out
 
