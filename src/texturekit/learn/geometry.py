@@ -1,15 +1,15 @@
 """What the kernel classifier and the novelty flag share: distances, samples and principal axes."""
 
-from collections.abc import Iterator
-
 import numpy as np
+
+from texturekit._parallel import spans
 
 _BLOCK_ROWS = 2048
 
 
-def blocks(count: int) -> Iterator[slice]:
+def blocks(count: int) -> list[slice]:
     """Runs of rows, so that no temporary grows with the table."""
-    return (slice(start, start + _BLOCK_ROWS) for start in range(0, count, _BLOCK_ROWS))
+    return spans(count, _BLOCK_ROWS)
 
 
 def squared_distances(first: np.ndarray, second: np.ndarray) -> np.ndarray:

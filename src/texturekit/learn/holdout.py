@@ -4,10 +4,26 @@ from typing import NamedTuple
 
 import numpy as np
 
+_ENOUGH_ROWS = 20_000
+
 
 class Holdout(NamedTuple):
     units: np.ndarray  # rows with one code leave together
     scored: np.ndarray  # rows whose class survives their unit's leaving
+
+    def share(self, y: np.ndarray, seed: int) -> np.ndarray:
+        """Mark whole units, until a fifth of the rows are marked. Every class keeps an unmarked row."""
+        order = np.argsort(self.units, kind="stable")
+        ends = np.cumsum(np.bincount(self.units))
+        left, marked, wanted = np.bincount(y), np.zeros(len(y), bool), min(len(y) // 5, _ENOUGH_ROWS)
+        for unit in np.random.default_rng(seed).permutation(len(ends)):
+            rows = order[ends[unit - 1] if unit else 0 : ends[unit]]
+            after = left - np.bincount(y[rows], minlength=len(left))
+            if after.all():
+                left, marked[rows] = after, True
+                if (wanted := wanted - len(rows)) <= 0:
+                    break
+        return marked
 
 
 def hold_out(y: np.ndarray, groups: np.ndarray) -> Holdout:

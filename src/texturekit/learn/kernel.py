@@ -1,39 +1,122 @@
 """Kernel ridge classification that tunes and calibrates itself on its training rows."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import Self
 
 import numpy as np
 
-from texturekit.learn.base import Classifier, Training, array, inverse_spread, softmax
-from texturekit.learn.geometry import sample_rows, squared_distances
+from texturekit.learn.base import Classifier, Training, array, softmax
+from texturekit.learn.calibration import class_factors, log_losses
+from texturekit.learn.embedding import Embedding
+from texturekit.learn.geometry import blocks, sample_rows, squared_distances
+from texturekit.learn.holdout import hold_out
+from texturekit.learn.ridge import solve_exactly, solve_low_rank
+
+TUNING_ROWS = 1200
+MAX_CENTRES = 3000  # past this many rows, the fit is of low rank
+
+_DECAYS = (0.2, 0.4, 0.8, 1.6, 3.2, 6.4, 12.8, 25.6)  # of the kernel, over the typical distance
+_PENALTIES = (1e-5, 3e-4, 0.005, 0.05, 0.3, 1.5, 8.0)
+_DAMPED = (False, True)
+_START = (3, 2, 1)
+_ABSENT = -1000.0  # a score whose softmax is exactly 0
 
 
 @dataclass(frozen=True, eq=False)
 class KernelRidge(Classifier):
+    """Least squares on one-hot classes with a Matérn 3/2 kernel, and a softmax fitted to held-out scores."""
+
     mean: np.ndarray = array("features")
     scale: np.ndarray = array("features")
+    weights: np.ndarray = array("features")
+    axes: np.ndarray = array("axes", "features")
     centres: np.ndarray = array("centres", "features", dtype=np.float32)
     coefficients: np.ndarray = array("centres", "classes")
+    offsets: np.ndarray = array("classes")
 
     @classmethod
     def fit(cls, training: Training) -> Self:
-        training = training.take(sample_rows(training.y, 3000, training.seed))
-        mean, scale = training.X.mean(axis=0), inverse_spread(training.X)
-        centres = np.arcsinh((training.X - mean) * scale)
-        gram = _similarity(centres, centres) + 0.003 * np.eye(len(centres))
-        return cls(
-            mean,
-            scale,
-            centres.astype(np.float32),
-            10 * np.linalg.solve(gram, np.eye(training.n_classes)[training.y]),
-        )
+        present, y = np.unique(training.y, return_inverse=True)
+        embedding, penalty = _tune(training.take(sample_rows(y, TUNING_ROWS, training.seed)))
+        centres = embedding.apply(training.X[sample_rows(y, MAX_CENTRES, training.seed)]).astype(np.float32)
+        points = centres.astype(np.float64)
+        gram, holdout = _similarity(points, points), hold_out(y, training.groups)
+        if len(y) <= MAX_CENTRES:
+            solution, scores = solve_exactly(gram, penalty, y, holdout)
+            checked = holdout.scored
+        else:
+            checked = holdout.share(y, training.seed)
+            solution, scores = solve_low_rank(
+                lambda rows: _similarity(embedding.apply(training.X[rows]), points),
+                gram * penalty,
+                y,
+                checked,
+            )
+        coefficients = np.zeros((len(centres), training.n_classes))
+        coefficients[:, present] = solution * class_factors(scores, y[checked], np.bincount(y))
+        offsets = np.full(training.n_classes, _ABSENT)
+        offsets[present] = 0
+        return cls(*embedding, centres, coefficients, offsets)
 
     def probabilities(self, X: np.ndarray) -> np.ndarray:
-        rows = np.arcsinh((X - self.mean) * self.scale)
-        return softmax(_similarity(rows, self.centres.astype(np.float64)) @ self.coefficients)
+        embedding = Embedding(self.mean, self.scale, self.weights, self.axes)
+        points = self.centres.astype(np.float64)
+        out = np.empty((len(X), len(self.offsets)))
+        for rows in blocks(len(X)):
+            out[rows] = softmax(
+                _similarity(embedding.apply(X[rows]), points) @ self.coefficients + self.offsets
+            )
+        return out
 
 
 def _similarity(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    distance = np.sqrt(squared_distances(first, second) * (1.5 / first.shape[1]))
-    return (1 + distance) * np.exp(-distance)
+    return _matern(np.sqrt(squared_distances(first, second)))
+
+
+def _matern(distances: np.ndarray) -> np.ndarray:
+    return (1 + distances) * np.exp(-distances)
+
+
+def _tune(training: Training) -> tuple[Embedding, float]:
+    """The embedding, scaled to the kernel's width, and the penalty with the least held-out log loss."""
+    y = np.unique(training.y, return_inverse=True)[1]
+    holdout = hold_out(y, training.groups)
+
+    @cache
+    def embedded(damped: bool) -> tuple[Embedding, np.ndarray]:
+        embedding = Embedding.fit(training.X, training.names, damped)
+        rows = embedding.apply(training.X)
+        return embedding, np.sqrt(squared_distances(rows, rows))
+
+    def losses(decay: float, penalty: float, damped: bool) -> np.ndarray:
+        scores = solve_exactly(_matern(decay * embedded(damped)[1]), penalty, y, holdout)[1]
+        return log_losses(scores, y[holdout.scored])
+
+    decay, penalty, damped = _climb(losses, (_DECAYS, _PENALTIES, _DAMPED), _START)
+    embedding = embedded(damped)[0]
+    return embedding._replace(weights=embedding.weights * decay), penalty
+
+
+def _climb(losses: Callable[..., np.ndarray], ladders: Sequence[Sequence], start: tuple[int, ...]) -> list:
+    """Move one rung at a time while that gains more than twice its standard error, so noise moves nothing."""
+
+    def settings(rungs: tuple[int, ...]) -> list:
+        return [ladder[rung] for ladder, rung in zip(ladders, rungs, strict=True)]
+
+    losses_at = cache(lambda rungs: losses(*settings(rungs)))
+    here = start
+    while len(losses_at(here)) > 1:
+        neighbours = [
+            (*here[:i], rung, *here[i + 1 :])
+            for i, ladder in enumerate(ladders)
+            for rung in (here[i] - 1, here[i] + 1)
+            if 0 <= rung < len(ladder)
+        ]
+        gains = np.array([losses_at(here) - losses_at(rungs) for rungs in neighbours])
+        sure = gains.mean(axis=1) - 2 * gains.std(axis=1, ddof=1) / np.sqrt(gains.shape[1])
+        if sure.max() <= 1e-4:
+            break
+        here = neighbours[sure.argmax()]
+    return settings(here)

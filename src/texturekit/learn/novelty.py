@@ -1,28 +1,60 @@
 """Flag rows that resemble nothing in training."""
 
 from dataclasses import dataclass
+from math import ceil
 from typing import Self
 
 import numpy as np
 
-from texturekit.learn.base import Arrays, Training, array, inverse_spread
-from texturekit.learn.geometry import sample_rows, squared_distances
+from texturekit.learn.base import Arrays, Training, array
+from texturekit.learn.embedding import Embedding
+from texturekit.learn.geometry import blocks, sample_rows, squared_distances
+from texturekit.learn.holdout import hold_out
+
+MAX_LANDMARKS = 1000
+FALSE_ALARMS = 0.025
+_NEIGHBOURS = 5
+_LEAST_SPACING = 1e-3  # of the typical distance, for rows that repeat
 
 
 @dataclass(frozen=True, eq=False)
 class Novelty(Arrays):
+    """A ball around each of some training rows, wider where rows are sparse. Outside them all is unfamiliar."""
+
     mean: np.ndarray = array("features")
     scale: np.ndarray = array("features")
-    landmarks: np.ndarray = array("landmarks", "features")
-    reach: np.ndarray = array("landmarks")
+    weights: np.ndarray = array("features")
+    axes: np.ndarray = array("axes", "features")
+    landmarks: np.ndarray = array("landmarks", "features", dtype=np.float32)
+    radii: np.ndarray = array("landmarks", low=0)
 
     @classmethod
     def fit(cls, training: Training) -> Self:
-        X = training.X[sample_rows(training.y, 1000, training.seed)]
-        mean, scale = X.mean(axis=0), inverse_spread(X)
-        landmarks = (X - mean) * scale
-        nearest = np.sort(squared_distances(landmarks, landmarks))[:, min(1, len(X) - 1)]
-        return cls(mean, scale, landmarks, np.full(len(X), nearest.max()))
+        """Grow the balls until they cover all but `FALSE_ALARMS` of the rows, each without its own group."""
+        sample = training.take(sample_rows(training.y, MAX_LANDMARKS, training.seed))
+        embedding = Embedding.fit(sample.X, sample.names, damped=False)
+        landmarks = embedding.apply(sample.X)
+        distances = np.sqrt(squared_distances(landmarks, landmarks))
+        spacing = np.sort(distances)[:, : _NEIGHBOURS + 1].mean(axis=1)
+        # Neither a tight clump nor a stray row may be far from the usual size.
+        usual = max(np.median(spacing), _LEAST_SPACING)
+        spacing = np.minimum(spacing, 2 * usual) + 0.2 * usual
+        units, scored = hold_out(sample.y, sample.groups)
+        distances[units[:, None] == units] = np.inf
+        needed = (distances / spacing).min(axis=1, initial=1 / _LEAST_SPACING)
+        growth = _growth(needed[scored] if scored.any() else needed)
+        return cls(*embedding, landmarks.astype(np.float32), np.maximum(growth * spacing, _LEAST_SPACING))
 
     def unfamiliar(self, X: np.ndarray) -> np.ndarray:
-        return (squared_distances((X - self.mean) * self.scale, self.landmarks) > self.reach).all(axis=1)
+        embedding = Embedding(self.mean, self.scale, self.weights, self.axes)
+        landmarks = self.landmarks.astype(np.float64)
+        flags = np.empty(len(X), bool)
+        for rows in blocks(len(X)):
+            flags[rows] = (squared_distances(embedding.apply(X[rows]), landmarks) > self.radii**2).all(axis=1)
+        return flags
+
+
+def _growth(needed: np.ndarray) -> float:
+    """A conformal quantile. A handful of rows cannot show their tail, so they get a margin as well."""
+    rank = min(ceil((len(needed) + 1) * (1 - FALSE_ALARMS)), len(needed))
+    return float(np.sort(needed)[rank - 1]) * (1 + (4 / len(needed)) ** 1.5)

@@ -1,0 +1,55 @@
+"""The space in which the kernel classifier measures distance."""
+
+from collections.abc import Sequence
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from texturekit.learn.base import inverse_spread
+from texturekit.learn.geometry import principal_axes
+
+_DAMPED_AXES = 32
+
+
+class Embedding(NamedTuple):
+    """Standardise, squash outliers, weigh the columns, then shorten the dominant axes.
+
+    Two training rows end up about 1 apart.
+    """
+
+    mean: np.ndarray
+    scale: np.ndarray
+    weights: np.ndarray
+    axes: np.ndarray
+
+    @classmethod
+    def fit(cls, X: np.ndarray, names: Sequence[str] | None, damped: bool) -> Self:
+        """A family's say grows as the root of its number of columns, so that a small one is heard.
+
+        Hundreds of columns may repeat one fact, such as how coarse a texture is, and drown the rest.
+        `damped` shortens each principal axis until it holds at most a fortieth of the former variance.
+        """
+        mean, scale = X.mean(axis=0), inverse_spread(X)
+        rows = np.arcsinh((X - mean) * scale)
+        family = _families(names) if names else np.zeros(X.shape[1], int)
+        sizes = np.bincount(family, scale > 0)
+        weights = inverse_spread(rows) / np.maximum(sizes, 1)[family] ** 0.25
+        rows = (rows - rows.mean(axis=0)) * weights
+        variance = np.vdot(rows, rows) / len(rows)
+        axes = np.zeros((1, X.shape[1]))
+        if damped and variance:
+            variances, axes = principal_axes(rows, _DAMPED_AXES)
+            kept = 1 / (1 + 40 * variances / variance)
+            variance -= variances @ (1 - kept)
+            axes *= np.sqrt(1 - np.sqrt(kept))[:, None]
+        return cls(mean, scale, weights / np.sqrt(2 * variance or 1), axes)
+
+    def apply(self, X: np.ndarray) -> np.ndarray:
+        rows = np.arcsinh((X - self.mean) * self.scale) * self.weights
+        return rows - rows @ self.axes.T @ self.axes
+
+
+def _families(names: Sequence[str]) -> np.ndarray:
+    """A code for each `ms_<family>_`, and one for all other columns."""
+    prefixes = [name.split("_")[1] if name.startswith("ms_") else "" for name in names]
+    return np.unique(prefixes, return_inverse=True)[1]
