@@ -5,10 +5,11 @@ edits to a kernel's own file, so a kernel may call kernels of the same file alon
 """
 
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.core import event
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -18,6 +19,23 @@ def _compile(function: Function, **options: Any) -> Function:
     with suppress(RuntimeError):  # no writable cache folder: compile on every run
         dispatcher.enable_caching()
     return cast(Function, dispatcher)
+
+
+class _FirstCompile(event.Listener):
+    def __init__(self, announce: Callable[[], None]) -> None:
+        self._pending = [announce]
+
+    def on_start(self, _: event.Event) -> None:
+        if self._pending:
+            self._pending.pop()()
+
+    def on_end(self, _: event.Event) -> None:
+        pass
+
+
+def announcing_compiles(announce: Callable[[], None]) -> AbstractContextManager[Any]:
+    """Call `announce` once if a kernel has to be compiled, and not if all come from the cache."""
+    return event.install_listener("numba:compile", _FirstCompile(announce))
 
 
 def kernel(function: Function) -> Function:

@@ -4,7 +4,7 @@ import os
 import sys
 import threading
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
@@ -57,7 +57,7 @@ def batches(items: Iterable[Item], size: int) -> Iterator[list[Item]]:
 
 def ordered_map(
     function: Callable[[Item], Result], items: Iterable[Item], executor: Executor | None = None
-) -> Iterator[Result]:
+) -> Generator[Result, None, None]:
     """Yield `function(item)` in order, with a few items in flight for each job.
 
     Items share the thread budget, so a lone item can spread its own work over all of it.

@@ -37,6 +37,9 @@ class Dataset:
     shapes: list[tuple[int, ...]] = field(default_factory=list)
 
     def only(self, columns: Sequence[str]) -> Self:
+        """With no columns named, all of them."""
+        if not columns:
+            return self
         at = list(dict.fromkeys(find_columns(columns, self.names)))
         return replace(self, values=self.values[:, at], names=tuple(self.names[i] for i in at))
 
@@ -65,7 +68,7 @@ def load_dataset(path: str, request: Request, runner: Runner, on_failure: OnFail
             dataset = dataset.only(settings.columns)
     else:
         dataset = _from_images(data, request, settings, runner, on_failure)
-    return dataset.only(request.columns) if request.columns else dataset
+    return dataset.only(request.columns)
 
 
 def _holds_features(table: Table, request: Request, settings: Settings) -> bool:
@@ -167,5 +170,7 @@ def _groups(paths: Sequence[str], pattern: str | None, table: Table | None = Non
     except re.error as error:
         raise InputError(f"--group-by {pattern!r} is not a regular expression: {error}") from error
     if None in matches:
-        raise InputError(f"--group-by {pattern!r} does not match {paths[matches.index(None)]}; it must match every path")
+        raise InputError(
+            f"--group-by {pattern!r} does not match {paths[matches.index(None)]}; it must match every path"
+        )
     return ["/".join(match.groups("")) or match[0] for match in matches if match]

@@ -14,7 +14,7 @@ from texturekit.features.sets import Settings
 from texturekit.image.picture import Picture, as_picture
 from texturekit.io.images import failure_reason, read_marks, read_mask, read_scan
 from texturekit.io.medical import read_dicom
-from texturekit.io.scan import pick_channels
+from texturekit.io.scan import array_band
 from texturekit.io.sources import Source
 
 
@@ -23,7 +23,6 @@ class Measured(NamedTuple):
 
     values: np.ndarray
     shape: tuple[int, ...]
-    colour: bool
     regions: tuple[int, ...] = ()
 
     def pack(self) -> bytes:
@@ -32,8 +31,8 @@ class Measured(NamedTuple):
     @classmethod
     def unpack(cls, packed: bytes) -> Self:
         head, _, values = packed.partition(b"\n")
-        shape, colour, regions = orjson.loads(head)
-        return cls(np.frombuffer(values).reshape(len(regions) or 1, -1), tuple(shape), colour, tuple(regions))
+        shape, regions = orjson.loads(head)
+        return cls(np.frombuffer(values).reshape(len(regions) or 1, -1), tuple(shape), tuple(regions))
 
 
 Outcome = Measured | str
@@ -66,12 +65,7 @@ def load_picture(source: Source, band: int | None = None, volume: bool = False) 
         return read_dicom(source.slices, band).picture(mask)
     if is_path(source.image):
         return read_scan(os.fspath(source.image), band).picture(mask)
-    pixels = source.image
-    if band is not None:
-        pixels = np.asanyarray(pixels)
-        pixels = pixels if pixels.ndim > 2 + volume else pixels[..., None]
-        hidden = np.ma.getmaskarray(pixels)[..., band - 1 : band].any(axis=-1)
-        pixels = pick_channels(np.ma.getdata(pixels), hidden, band)
+    pixels = source.image if band is None else array_band(source.image, band, volume)
     return as_picture(pixels, mask, volume=volume)
 
 
@@ -79,11 +73,11 @@ def _measure(picture: Picture, regions: Any, settings: Settings) -> Measured:
     settings.check(picture)
     if regions is None:
         trimmed = picture.trimmed()
-        return Measured(settings.measure(trimmed)[None], trimmed.shape, picture.colour)
+        return Measured(settings.measure(trimmed)[None], trimmed.shape)
     ids = checked_labels(read_marks(os.fspath(regions)) if is_path(regions) else regions, picture.shape)
     boxes = region_boxes(ids)
     parts = ordered_map(partial(_measure_regions, picture, ids, settings), batches(boxes, 256))
-    return Measured(np.concatenate(list(parts)), picture.shape, picture.colour, tuple(name for name, _ in boxes))
+    return Measured(np.concatenate(list(parts)), picture.shape, tuple(name for name, _ in boxes))
 
 
 def _measure_regions(

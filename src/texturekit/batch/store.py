@@ -5,10 +5,13 @@ import os
 import sqlite3
 import zlib
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import platformdirs
+
+from texturekit._errors import InputError
+from texturekit.io.atomic import remove_drafts
 
 log = logging.getLogger("texturekit")
 
@@ -17,6 +20,27 @@ DEFAULT_CACHE_MB = 2048
 
 def cache_path() -> Path:
     return Path(os.environ.get("TEXTUREKIT_CACHE") or platformdirs.user_cache_dir("texturekit"), "features.sqlite")
+
+
+@contextmanager
+def journal_beside(output: str) -> Iterator[Path]:
+    """The path of a store that outlives any run which is cut off. It needs no cache, and has no size limit."""
+    journal = Path(output).with_name(f".{Path(output).name}.resume")
+    earlier = journal.exists()
+    try:
+        yield journal
+    except InputError:
+        if not earlier:  # a mistyped command must not cost an earlier run's work
+            _delete(journal)
+        raise
+    _delete(journal)
+    remove_drafts(output)
+
+
+def _delete(path: Path) -> None:
+    for ending in ("", "-journal"):
+        with suppress(OSError):
+            Path(f"{path}{ending}").unlink()
 
 
 class Store:
@@ -58,11 +82,6 @@ class Store:
             self._db.close()
         self._db = None
 
-    def delete(self) -> None:
-        self.close()
-        for ending in ("", "-journal"):
-            Path(f"{self.path}{ending}").unlink(missing_ok=True)
-
     def _evict(self, db: sqlite3.Connection) -> None:
         size = "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size"
         oldest = "SELECT rowid FROM entries ORDER BY rowid LIMIT (SELECT count(*) / 8 + 1 FROM entries)"
@@ -79,4 +98,4 @@ class Store:
             log.warning("going on without %s: %s", self.path, error)
             self.close()
             if type(error) is sqlite3.DatabaseError:  # damaged, so the next run starts a new one
-                self.delete()
+                _delete(self.path)

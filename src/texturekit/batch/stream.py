@@ -4,7 +4,7 @@ import hashlib
 import os
 import stat
 from collections import deque
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import Executor
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
@@ -38,7 +38,7 @@ class Runner:
     progress: Progress = no_progress
     volume: bool = False
 
-    def measure(self, sources: SourceList, settings: Settings) -> Iterator[tuple[Source, Outcome]]:
+    def measure(self, sources: SourceList, settings: Settings) -> Generator[tuple[Source, Outcome], None, None]:
         total, done = len(sources), 0
         self.progress(0, total)
         with ExitStack() as stack:
@@ -55,8 +55,7 @@ class Runner:
                     yield missing if self.executor is None else list(map(_absolute, missing))
 
             results = ordered_map(partial(measure_sources, settings, self.volume), tasks(), self.executor)
-            stack.callback(results.close)  # type: ignore[attr-defined]
-            for fresh in map(iter, results):
+            for fresh in map(iter, stack.enter_context(closing(results))):
                 keys, batch, known = waiting.popleft()
                 outcomes = [
                     Measured.unpack(known[keys[i]]) if keys.get(i) in known else next(fresh) for i in range(len(batch))
@@ -121,13 +120,17 @@ def _stamps(source: Source) -> list[tuple[str, str, int, int, int, int]]:
         # A folder, or a mosaic of other files, can change without a trace here.
         if status is None or stat.S_ISDIR(status.st_mode) or os.fspath(path).lower().endswith(".vrt"):
             return []
-        stamps.append((role, os.path.abspath(path), status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino))
+        stamps.append(
+            (role, os.path.abspath(path), status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino)
+        )
     return stamps
 
 
 def _absolute(source: Source) -> Source:
     """Workers have another working folder."""
-    paths = {role: os.path.abspath(item) for role in ("image", "mask", "regions") if is_path(item := getattr(source, role))}
+    paths = {
+        role: os.path.abspath(item) for role in ("image", "mask", "regions") if is_path(item := getattr(source, role))
+    }
     return source._replace(slices=tuple(map(os.path.abspath, source.slices)), **paths)
 
 

@@ -14,14 +14,7 @@ from texturekit.features.statistics import checked_names, checked_q, matrix_stat
 from texturekit.image.levels import Levels, Range, choose_levels
 from texturekit.image.picture import Picture, as_picture
 
-AGGREGATES = (
-    "2d-averaged",
-    "2d-slice-merged",
-    "2.5d-direction-merged",
-    "2.5d-merged",
-    "3d-averaged",
-    "3d-merged",
-)
+AGGREGATES = ("2d-averaged", "2d-slice-merged", "2.5d-direction-merged", "2.5d-merged", "3d-averaged", "3d-merged")
 
 
 def haralick(

@@ -120,7 +120,7 @@ class Settings:
         names = [name.strip() for name in features.split(",")] if isinstance(features, str) else list(features)
         for name in names or [""]:
             check_choice("feature set", name, SETS)
-        return cls._checked(tuple(dict.fromkeys(family for name in names for family in SETS[name])), options)
+        return cls.checked(tuple(dict.fromkeys(family for name in names for family in SETS[name])), options)
 
     @classmethod
     def for_columns(cls, columns: Sequence[str]) -> Self | None:
@@ -130,7 +130,7 @@ class Settings:
         try:
             tags = {tag for column in columns for tag in column.split("@")[1:]}
             options = {name: _parse_option(name, text) for name, text in (tag.split("=") for tag in tags)}
-            everything = cls._checked(tuple(FAMILIES), options)
+            everything = cls.checked(tuple(FAMILIES), options)
         except ValueError:
             return None
         wanted = set(columns)
@@ -139,9 +139,9 @@ class Settings:
         return settings if wanted <= set(settings.columns) else None
 
     @classmethod
-    def _checked(cls, families: tuple[str, ...], options: dict[str, Any]) -> Self:
+    def checked(cls, families: tuple[str, ...], options: dict[str, Any]) -> Self:
         for name in options:
-            check_choice("feature option", name, [field.name for field in fields(cls)[1:]])
+            check_choice("feature option", name, cls.option_names())
         raw = cls(families, **options)
         check_choice("aggregate", raw.aggregate, AGGREGATES)
         return replace(
@@ -153,6 +153,10 @@ class Settings:
             distances=tuple(dict.fromkeys(checked_distances(raw.distances))),
             band=None if raw.band is None else check_whole("band", raw.band, 1),
         )
+
+    @classmethod
+    def option_names(cls) -> list[str]:
+        return [field.name for field in fields(cls)[1:]]
 
     def columns_of(self, name: str) -> list[str]:
         family, default = FAMILIES[name], Settings(())

@@ -157,7 +157,7 @@ def _matrix_sums(counts: np.ndarray, weights: np.ndarray, terms: np.ndarray, q: 
     levels = counts.shape[1]
     for m in range(len(counts)):
         histograms = np.zeros((5, 2 * levels), np.int64)
-        of_i, of_j, of_s, of_d, signed = histograms[0], histograms[1], histograms[2], histograms[3], histograms[4]
+        of_i, of_j, of_s, of_d, signed = (histograms[0], histograms[1], histograms[2], histograms[3], histograms[4])
         logs = squares = powers = 0.0
         largest = 0
         for i in range(levels):

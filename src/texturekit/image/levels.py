@@ -39,9 +39,7 @@ def checked_range(value_range: Range) -> Range:
     return low, high
 
 
-def choose_levels(
-    grey: Picture, levels: int, value_range: Range | None = None, span: Range | None = None
-) -> Levels:
+def choose_levels(grey: Picture, levels: int, value_range: Range | None = None, span: Range | None = None) -> Levels:
     """`span` stands in for the picture's own least and greatest value when it is a tile of a larger one."""
     levels = check_whole("levels", levels, 2, MAX_LEVELS)
     if grey.pixels.dtype == bool:

@@ -57,7 +57,7 @@ class Picture:
 def as_picture(image: ArrayLike, mask: ArrayLike | None = None, *, volume: bool = False) -> Picture:
     """Check an array and settle which of its pixels count. Masked arrays keep their mask."""
     pixels = np.asarray(image)
-    colour = _has_colour_axis(pixels, volume)
+    colour = has_colour_axis(pixels, volume)
     valid = None
     if hasattr(image, "mask") and np.ma.is_masked(image):
         hidden = np.ma.getmaskarray(image)
@@ -75,7 +75,8 @@ def as_picture(image: ArrayLike, mask: ArrayLike | None = None, *, volume: bool 
     return _settled(_in_kernel_type(pixels), valid, colour, precision)
 
 
-def _has_colour_axis(pixels: np.ndarray, volume: bool) -> bool:
+def has_colour_axis(pixels: np.ndarray, volume: bool) -> bool:
+    """Also refuses an array that is no image."""
     if pixels.dtype.kind not in "biuf":
         raise InputError(f"an image must hold real numbers, not {pixels.dtype}")
     if not pixels.size:
@@ -91,11 +92,19 @@ def _has_colour_axis(pixels: np.ndarray, volume: bool) -> bool:
     )
 
 
-def _checked_mask(mask: ArrayLike, shape: tuple[int, ...]) -> np.ndarray:
+def marked(mask: ArrayLike) -> np.ndarray:
+    """True where a mask is not 0, NaN or itself masked."""
     marks = np.ma.filled(mask, 0)
+    if marks.dtype.kind not in "biuf":
+        raise InputError(f"a mask must be an array of numbers or booleans, not of {marks.dtype}")
+    return marks if marks.dtype == bool else (marks > 0) | (marks < 0)
+
+
+def _checked_mask(mask: ArrayLike, shape: tuple[int, ...]) -> np.ndarray:
+    marks = marked(mask)
     if marks.shape != shape:
         raise InputError(f"the mask's shape {marks.shape} differs from the image's {shape}")
-    return marks if marks.dtype == bool else np.abs(marks) > 0
+    return marks
 
 
 def _both(first: np.ndarray | None, second: np.ndarray | None) -> np.ndarray | None:

@@ -7,11 +7,13 @@ from contextlib import contextmanager
 import numpy as np
 
 from texturekit._errors import InputError
+from texturekit.image.picture import marked
 from texturekit.io import medical
 from texturekit.io.atomic import PathLike
 from texturekit.io.bitmaps import SIGNATURES, read_bitmap
 from texturekit.io.scan import Scan
 
+JPEG_SIGNATURE = b"\xff\xd8"
 TIFF_SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 GDAL_ENDINGS = (".jp2", ".vrt", ".img")
 NIFTI_ENDINGS = (".nii", ".nii.gz")
@@ -112,5 +114,5 @@ def read_mask(path: str) -> np.ndarray:
         scan = read_scan(path)
         values = np.ma.filled(scan.pixels, 0)
         # JPEG's ringing lifts the black beside every edge.
-        inside = values > values.max() / 2 if file_head(path).startswith(b"\xff\xd8") else np.abs(values) > 0
+        inside = values > values.max() / 2 if file_head(path).startswith(JPEG_SIGNATURE) else marked(values)
         return inside.any(axis=-1) if inside.ndim > 2 + scan.volume else inside

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from html import escape
 from typing import Any
@@ -12,9 +12,10 @@ import numpy as np
 import tifffile
 
 from texturekit._errors import InputError
+from texturekit.image.picture import marked
 from texturekit.io import gdal, tiff
 from texturekit.io.atomic import PathLike, replacing
-from texturekit.io.images import GDAL_ENDINGS, TIFF_SIGNATURES, file_head, naming, read_scan
+from texturekit.io.images import GDAL_ENDINGS, JPEG_SIGNATURE, TIFF_SIGNATURES, file_head, naming, read_mask, read_scan
 
 RowReader = Callable[[], np.ndarray]
 """Reads a band of rows when called. It pickles small, so that a worker can do the reading."""
@@ -49,6 +50,25 @@ def open_raster(path: PathLike, band: int | None = None) -> Raster:
         if scan.volume:
             raise InputError(f"it is a stack of {len(scan.pixels)} slices, and this takes one image")
         return array_raster(scan.pixels, tags)
+
+
+def open_mask(path: PathLike) -> Raster:
+    raster, lossy = open_raster(path), file_head(os.fspath(path)).startswith(JPEG_SIGNATURE)
+    return array_raster(read_mask(os.fspath(path))) if lossy else raster
+
+
+def masked(image: Raster, mask: Raster | None) -> Raster:
+    """The image, less the pixels where the mask is 0."""
+    if mask is None:
+        return image
+    if mask.shape != image.shape:
+        raise InputError(f"the mask's shape {mask.shape} differs from the image's {image.shape}")
+    return replace(image, rows=lambda rows: partial(_read_masked, image.rows(rows), mask.rows(rows)))
+
+
+def _read_masked(image: RowReader, mask: RowReader) -> np.ndarray:
+    pixels, inside = image(), np.atleast_3d(marked(mask())).any(axis=-1)
+    return np.ma.masked_where(np.broadcast_to(~inside.T, pixels.shape[::-1]).T, pixels)
 
 
 def _read_named(read: Callable[..., np.ndarray], path: str, band: int | None, rows: slice) -> np.ndarray:

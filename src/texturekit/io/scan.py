@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from texturekit._errors import InputError
 from texturekit.image.picture import Picture, as_picture, channels_equal
@@ -51,6 +52,14 @@ def pick_channels(
     if hidden is None or not hidden.any():
         return samples
     return np.ma.MaskedArray(samples, hidden if hidden.ndim == samples.ndim else np.stack([hidden] * 3, axis=-1))
+
+
+def array_band(image: ArrayLike, band: int, volume: bool = False) -> np.ndarray:
+    """One band of an array that has its bands on the last axis."""
+    pixels = np.asanyarray(image)
+    pixels = pixels if pixels.ndim > 2 + volume else pixels[..., None]
+    hidden = np.ma.getmaskarray(pixels)[..., band - 1 : band].any(axis=-1)
+    return pick_channels(np.ma.getdata(pixels), hidden, band)
 
 
 def upright(pixels: np.ndarray, orientation: int, first_axis: int = 0) -> np.ndarray:

@@ -160,7 +160,9 @@ def _read_csv(path: str, file: TextIO, expected: Sequence[str]) -> Table:
                 values.append(math.nan if value is None else value)
     matrix = np.frombuffer(values).reshape(len(rows), len(others))
     has_numbers = ~np.isnan(matrix).all(axis=0)
-    mixed = [first_word[column] for column, has in zip(others, has_numbers, strict=True) if has and column in first_word]
+    mixed = [
+        first_word[column] for column, has in zip(others, has_numbers, strict=True) if has and column in first_word
+    ]
     if mixed:
         fault = fault or f"{mixed[0]}; correct it, or leave the cell empty"
     try:

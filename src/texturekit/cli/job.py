@@ -1,0 +1,125 @@
+"""What surrounds a command's work: threads or workers, the cache, and the images that failed."""
+
+from collections.abc import Iterator, Sequence
+from concurrent.futures import Executor
+from contextlib import ExitStack, closing, contextmanager, nullcontext
+from dataclasses import dataclass, field
+from typing import Any
+
+from texturekit._errors import InputError, import_extra
+from texturekit._jit import announcing_compiles
+from texturekit._parallel import using_jobs
+from texturekit.batch.dataset import Dataset, Request, load_dataset
+from texturekit.batch.measure import Measured
+from texturekit.batch.store import journal_beside
+from texturekit.batch.stream import Runner, SourceList
+from texturekit.cli.console import notice, print_json, progress
+from texturekit.cli.options import Measuring, Running
+from texturekit.features.sets import Settings
+from texturekit.io.images import read_marks
+from texturekit.io.sources import Source
+
+_CONNECT_SECONDS = 10
+
+
+@dataclass
+class Job:
+    executor: Executor | None
+    cache_mb: int
+    failed: list[dict[str, str]] = field(default_factory=list)
+
+    @property
+    def status(self) -> int:
+        return 1 if self.failed else 0
+
+    def fail(self, path: str, reason: str, alone: bool = False) -> None:
+        """The failure of a job's only image is the job's error."""
+        if alone:
+            raise InputError(f"{path}: {reason}")
+        self.failed.append({"path": path, "reason": reason})
+        notice(f"skipped {path}: {reason}")
+
+    def dataset(
+        self,
+        data: str,
+        measuring: Measuring,
+        group_by: str | None = None,
+        columns: Sequence[str] = (),
+        default: str | None = None,
+    ) -> Dataset:
+        request = _request(measuring, group_by, columns, default)
+        with progress("Measuring") as advance:
+            return load_dataset(
+                data, request, Runner(self.executor, self.cache_mb, None, advance, measuring.volume), self.fail
+            )
+
+    def painted(
+        self, image: str, labels: str, window: int | None, measuring: Measuring, columns: Sequence[str], seed: int
+    ) -> Dataset:
+        from texturekit.io.rasters import masked, open_mask, open_raster
+        from texturekit.maps.painted import DEFAULT_WINDOW, painted_dataset
+
+        settings, side = (_request(measuring, None, columns).settings(), DEFAULT_WINDOW if window is None else window)
+        raster = masked(open_raster(image, settings.band), open_mask(measuring.mask) if measuring.mask else None)
+        with progress("Measuring") as advance:
+            return painted_dataset(raster, read_marks(labels), side, settings, seed, advance).only(columns)
+
+    @contextmanager
+    def measured(
+        self, sources: SourceList, settings: Settings, output: str | None
+    ) -> Iterator[Iterator[tuple[Source, Measured]]]:
+        """The sources that can be measured."""
+
+        def good() -> Iterator[tuple[Source, Measured]]:
+            for source, outcome in outcomes:
+                if isinstance(outcome, str):
+                    self.fail(source.image, outcome, alone=len(sources) == 1)
+                else:
+                    yield source, outcome
+            if len(self.failed) == len(sources):
+                raise InputError("none of the images could be used")
+
+        with (
+            journal_beside(output) if output else nullcontext() as journal,
+            progress("Measuring") as advance,
+            closing(Runner(self.executor, self.cache_mb, journal, advance).measure(sources, settings)) as outcomes,
+        ):
+            yield good()
+
+    def finish(self, as_json: bool, result: dict[str, Any], summary: str = "") -> int:
+        if as_json:
+            print_json({**result, "failed": self.failed})
+        elif summary:
+            print(summary, flush=True)
+        if self.failed:
+            notice(f"{len(self.failed):,} could not be used; the rest were")
+        return self.status
+
+
+def _request(measuring: Measuring, group_by: str | None, columns: Sequence[str], default: str | None = None) -> Request:
+    return Request(
+        measuring.features, measuring.options, columns, measuring.mask, group_by, default or measuring.default_set
+    )
+
+
+@contextmanager
+def started(running: Running, scheduler: str | None = None) -> Iterator[Job]:
+    with ExitStack() as stack:
+        stack.enter_context(
+            announcing_compiles(lambda: notice("compiling kernels for this computer; later runs reuse them"))
+        )
+        executor, jobs = None, running.jobs
+        if scheduler:
+            distributed = import_extra("distributed", "dask")
+            try:
+                client = stack.enter_context(
+                    distributed.Client(scheduler, timeout=_CONNECT_SECONDS, set_as_default=False)
+                )
+                client.wait_for_workers(1, timeout=6 * _CONNECT_SECONDS)
+            except (OSError, ValueError, TimeoutError) as error:
+                raise InputError(
+                    f"no Dask workers answer at {scheduler} ({error}); start dask scheduler and dask worker"
+                ) from error
+            executor, jobs = client.get_executor(pure=False), jobs or sum(client.nthreads().values())
+        stack.enter_context(using_jobs(jobs))
+        yield Job(executor, running.cache_size * running.cache)

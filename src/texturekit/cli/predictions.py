@@ -1,0 +1,77 @@
+"""The rows that predict writes, for images or for feature tables."""
+
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+
+import numpy as np
+
+from texturekit._columns import find_columns
+from texturekit._errors import InputError
+from texturekit._parallel import batches
+from texturekit.batch.dataset import table_features
+from texturekit.cli.console import notice
+from texturekit.cli.job import Job
+from texturekit.io.sources import Sources
+from texturekit.io.table_writer import Row
+from texturekit.io.tables import Table, is_table, read_table
+from texturekit.learn.rows import as_values
+from texturekit.model.trained import Model
+
+COLUMNS = ("path", "prediction", "probability", "unfamiliar")
+_Input = tuple[str, np.ndarray, tuple[int, ...] | None]
+"""A name, the model's columns, and the image's shape if there is an image."""
+
+
+@contextmanager
+def predictions(
+    job: Job, model: Model, inputs: Sequence[str], mask: str | None, output: str | None
+) -> Iterator[Iterator[Row]]:
+    items = [read_table(path, model.columns) if is_table(path) and os.path.isfile(path) else path for path in inputs]
+    tables = [item for item in items if isinstance(item, Table) and _stands_in_for_images(item, model)]
+    if tables:
+        if len(tables) < len(items):
+            raise InputError("give either feature tables or images, not both at once")
+        yield _classify(job, model, _table_rows(tables, model), alone=False)
+        return
+    settings = model.image_settings()
+    sources = Sources(items, mask, series=len(model.shape or ()) == 3)
+    with job.measured(sources, settings, output) as measured:
+        rows = ((source.image, model.inputs(one.values)[0], one.shape) for source, one in measured)
+        yield _classify(job, model, rows, alone=len(sources) == 1)
+
+
+def _stands_in_for_images(table: Table, model: Model) -> bool:
+    has_columns = {name.lower() for name in table.names} >= {name.lower() for name in model.columns}
+    return has_columns or model.settings is None or "path" not in table.text or "region" in table.text
+
+
+def _table_rows(tables: Iterable[Table], model: Model) -> Iterator[_Input]:
+    for table in tables:
+        values, names = table_features(table)
+        paths = table.text.get("path") or [f"row {row}" for row in table.rows]
+        if "region" in table.text:
+            paths = [f"{path}#{region}" for path, region in zip(paths, table.text["region"], strict=True)]
+        for path, row in zip(paths, as_values(values[:, find_columns(model.columns, names)]), strict=True):
+            yield path, row, None
+
+
+def _classify(job: Job, model: Model, inputs: Iterable[_Input], alone: bool) -> Iterator[Row]:
+    def accepted() -> Iterator[tuple[str, np.ndarray]]:
+        for name, row, shape in inputs:
+            if reason := model.objection(row, shape):
+                job.fail(name, reason, alone)
+            else:
+                yield name, row
+
+    count = flagged = 0
+    for batch in batches(accepted(), 512):
+        rows = np.stack([row for _, row in batch])
+        probabilities, flags = model.probabilities(rows), model.unfamiliar(rows)
+        count, flagged = count + len(batch), flagged + int(flags.sum())
+        for (name, _), row, flag in zip(batch, probabilities, flags.tolist(), strict=True):
+            yield (name, model.classes[row.argmax()], round(float(row.max()), 6), flag), np.empty(0)
+    if not count:
+        raise InputError("none of the images could be used")
+    if flagged:
+        notice(f"{flagged:,} of {count:,} resemble nothing in training; see the unfamiliar column")

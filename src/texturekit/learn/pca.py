@@ -1,0 +1,63 @@
+"""Principal components."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from texturekit.learn.base import Arrays, Classifier, Training, array, inverse_spread
+from texturekit.learn.splits import Protocol
+
+_TUNING_ROWS = 5000
+
+
+@dataclass(frozen=True, eq=False)
+class Projection(Arrays):
+    centre: np.ndarray = array("features")
+    axes: np.ndarray = array("features", "components")
+
+    @classmethod
+    def fit(cls, X: np.ndarray) -> Self:
+        """Every component of the standardised columns that stands clear of rounding, largest first."""
+        centre, scale = X.mean(axis=0), inverse_spread(X)
+        standard = (X - centre) * scale
+        wide = len(X) < X.shape[1]
+        variances, vectors = np.linalg.eigh(standard @ standard.T if wide else standard.T @ standard)
+        kept = np.flatnonzero(variances >= variances[-1] * 1e-11)[::-1]
+        axes = vectors[:, kept]
+        if wide:
+            axes = standard.T @ axes / np.sqrt(np.maximum(variances[kept], 1e-300))
+        return cls(centre, axes * scale[:, None])
+
+    @classmethod
+    def fit_unscaled(cls, X: np.ndarray) -> Self:
+        """Centred only, with every component above the numerical rank tolerance, as in Blanco Valentín et al."""
+        centre = X.mean(axis=0)
+        _, singular, axes = np.linalg.svd(X - centre, full_matrices=False)
+        return cls(centre, axes[singular >= singular[0] * max(X.shape) * np.finfo(float).eps].T)
+
+    def first(self, count: int) -> Self:
+        return replace(self, axes=np.ascontiguousarray(self.axes[:, :count]))
+
+    def apply(self, X: np.ndarray) -> np.ndarray:
+        return (X - self.centre) @ self.axes
+
+
+def best_count(training: Training, judge: type[Classifier]) -> int:
+    """The number of components that scores best over inner folds, each of which fits its own PCA."""
+    if len(training.y) > _TUNING_ROWS:
+        training = training.take(np.random.default_rng(training.seed).permutation(len(training.y))[:_TUNING_ROWS])
+    width = training.X.shape[1]
+    counts = np.unique(np.geomspace(1, width, 2 + int(3 * np.log2(width))).round().astype(int))
+    if len(np.unique(training.groups)) < 2:  # nothing can be held out
+        return min(width, training.n_classes)
+    correct = np.zeros(len(counts))
+    for trains in Protocol.of().each(training):
+        inner = training.take(trains)
+        projection = Projection.fit(inner.X)
+        fitted, tested = projection.apply(inner.X), projection.apply(training.X[~trains])
+        for i, count in enumerate(counts):
+            model = judge.fit(replace(inner, X=fitted[:, :count].copy(), names=None))
+            correct[i] += (model.probabilities(tested[:, :count].copy()).argmax(axis=1) == training.y[~trains]).sum()
+    # Neighbouring counts score alike, so averaging them takes out much of the luck.
+    return int(counts[np.convolve(np.pad(correct, 1, "edge"), [1, 2, 1], "valid").argmax()])

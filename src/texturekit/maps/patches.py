@@ -1,0 +1,31 @@
+"""Features of windows cut from a large picture."""
+
+from collections.abc import Sequence
+from functools import partial
+
+import numpy as np
+
+from texturekit._parallel import ordered_map, spans
+from texturekit.features.sets import Settings
+from texturekit.image.picture import Picture
+
+_TASK_PIXELS = 2**18
+
+
+def measure_patches(
+    picture: Picture, corners: Sequence[tuple[int, int]], window: tuple[int, int], settings: Settings
+) -> np.ndarray:
+    """A row for each top left corner, all NaN where too few pixels count."""
+    parts = (corners[part] for part in spans(len(corners), min(_TASK_PIXELS // (window[0] * window[1]), 64)))
+    return np.concatenate(list(ordered_map(partial(_measure, picture, window, settings), parts)))
+
+
+def _measure(
+    picture: Picture, window: tuple[int, int], settings: Settings, corners: Sequence[tuple[int, int]]
+) -> np.ndarray:
+    values = np.full((len(corners), len(settings.columns)), np.nan)
+    for row, (top, left) in enumerate(corners):
+        patch = picture.crop((slice(top, top + window[0]), slice(left, left + window[1])))
+        if patch.valid is None or patch.valid.any():
+            values[row] = settings.measure(patch.trimmed())
+    return values

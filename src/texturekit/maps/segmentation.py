@@ -1,0 +1,84 @@
+"""The class at each place in a large image: classify a grid of windows, and blend between them."""
+
+from collections.abc import Callable, Iterator
+from itertools import product
+from typing import NamedTuple
+
+import numpy as np
+
+from texturekit._jit import kernel
+from texturekit._parallel import spans
+from texturekit.features.sets import Settings
+from texturekit.image.picture import Picture, as_picture
+from texturekit.io.rasters import Raster
+from texturekit.maps.patches import measure_patches
+
+_BAND_PIXELS = 2**23
+_BAND_WINDOWS = 4096
+
+
+class Band(NamedTuple):
+    """Some rows of the result. `codes` index the model's classes, and are -1 where nothing is known."""
+
+    rows: slice
+    codes: np.ndarray
+    confidence: np.ndarray
+    picture: Picture
+
+
+def segment_bands(
+    image: Raster,
+    window: tuple[int, int],
+    stride: int,
+    settings: Settings,
+    classify: Callable[[np.ndarray], np.ndarray],
+) -> Iterator[Band]:
+    """`classify` turns rows of features into probabilities."""
+    height, width = image.shape
+    tops, lefts = (
+        np.unique(np.append(np.arange(0, length - side, stride), length - side))
+        for length, side in zip(image.shape, window, strict=True)
+    )
+    row_middles, column_middles = tops + (window[0] - 1) / 2, lefts + (window[1] - 1) / 2
+    across = np.interp(np.arange(width), column_middles, np.arange(len(lefts)))
+    carried: list[np.ndarray] = []
+    start = 0
+    for part in spans(len(tops), min(_BAND_PIXELS // (width * stride), _BAND_WINDOWS // len(lefts))):
+        stop = height if part.stop == len(tops) else int(row_middles[part.stop - 1]) + 1
+        first = min(start, tops[part.start])
+        picture = as_picture(image.rows(slice(first, tops[part.stop - 1] + window[0]))())
+        corners = list(product((tops[part] - first).tolist(), lefts.tolist()))
+        values = measure_patches(picture, corners, window, settings)
+        probabilities = classify(values) * ~np.isnan(values).all(axis=1, keepdims=True)
+        grid = np.concatenate([*carried, probabilities.reshape(-1, len(lefts), probabilities.shape[1])])
+        down = np.interp(np.arange(start, stop), row_middles[part.stop - len(grid) : part.stop], np.arange(len(grid)))
+        codes, confidence = (np.empty((stop - start, width), np.int32), np.empty((stop - start, width), np.float32))
+        _blend(grid, down, across, codes, confidence)
+        shown = picture.crop((slice(start - first, stop - first),))
+        if shown.valid is not None:
+            codes[~shown.valid], confidence[~shown.valid] = -1, np.nan
+        yield Band(slice(start, stop), codes, confidence, shown)
+        carried, start = [grid[-1:]], stop
+
+
+@kernel
+def _blend(grid: np.ndarray, down: np.ndarray, across: np.ndarray, codes: np.ndarray, confidence: np.ndarray) -> None:
+    """Bilinear in the probabilities. A window with no valid pixel holds zeros, so it has no say."""
+    rows, columns, n_classes = grid.shape
+    line = np.empty((columns, n_classes))
+    for y in range(down.size):
+        upper = int(down[y])
+        lower, share = min(upper + 1, rows - 1), down[y] - upper
+        for column in range(columns):
+            for c in range(n_classes):
+                line[column, c] = grid[upper, column, c] + share * (grid[lower, column, c] - grid[upper, column, c])
+        for x in range(across.size):
+            left = int(across[x])
+            right, share = min(left + 1, columns - 1), across[x] - left
+            best, most, total = -1, 0.0, 0.0
+            for c in range(n_classes):
+                value = line[left, c] + share * (line[right, c] - line[left, c])
+                total += value
+                if value > most:
+                    best, most = c, value
+            codes[y, x], confidence[y, x] = best, most / total

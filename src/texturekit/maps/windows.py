@@ -1,0 +1,176 @@
+"""The co-occurrence statistics of every window in a block of levels."""
+
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+
+import numpy as np
+
+from texturekit._jit import kernel
+from texturekit.features import statistics as st
+from texturekit.features.cooccurrence import count_pairs
+from texturekit.features.haralick import with_mean_and_range
+from texturekit.features.offsets import Offsets
+from texturekit.image.levels import Levels
+from texturekit.image.picture import Picture
+from texturekit.maps.sliding import box_sums, fixed_point, histogram_peaks, histogram_sums
+
+_FIRST, _SECOND, _SUM, _GAP = range(4)
+_WHOLE_MATRIX = "maximal_correlation_coefficient"
+_SINGLE, _DOUBLED, _MIRRORED, _IGNORED = range(4)
+"""How a bin's count c enters a sum: as f(c), as f(2c), as 2·f(c), or not at all."""
+
+
+@dataclass(frozen=True)
+class Windows:
+    """Blocks come framed by half a window, in which pixels outside the image have the invalid level."""
+
+    size: int
+    stride: int
+    names: tuple[str, ...]
+    levels: int
+    offsets: Offsets
+    symmetric: bool
+    q: float
+
+    def measure(self, block: np.ndarray, out: np.ndarray) -> None:
+        """Fill `out` (name, row, column) with the mean over the offsets that have pairs."""
+        shape = out.shape[1:]
+        sums, values = np.zeros((st.N_SUMS, *shape)), np.empty((len(self.names), shape[0] * shape[1]))
+        total, counted = np.zeros_like(values), np.zeros(values.shape[1])
+        for offset in self.offsets:
+            if max(map(abs, offset)) < self.size:
+                self._fill_sums(block, offset, sums)
+                st.apply_formulas(st.statistic_codes(self.names), sums.reshape(st.N_SUMS, -1), self.q, values)
+                _accumulate(values, sums[st.PAIRS].reshape(-1), total, counted)
+        with np.errstate(invalid="ignore"):
+            np.multiply(total.reshape(out.shape), (counted / counted**2).reshape(shape), out=out, casting="same_kind")
+        if _WHOLE_MATRIX in self.names:
+            self._maximal_correlations(block, out[self.names.index(_WHOLE_MATRIX)])
+
+    @cached_property
+    def _needed(self) -> set[int]:
+        return {st.PAIRS}.union(*(st.SUMS_NEEDED[st.Statistic[name]] for name in self.names))
+
+    @cached_property
+    def _linear_tables(self) -> dict[int, list[tuple[int, np.ndarray, float]]]:
+        """For each sum that is linear in the pairs: the planes that it adds up, with each code's weight."""
+        level, both_ways = np.arange(self.levels, dtype=float), 1 + self.symmetric
+        centred_sum = np.arange(2 * self.levels - 1.0) - (self.levels - 1)
+        weights: dict[int, list[tuple[int, np.ndarray]]] = {
+            st.PAIRS: [(_GAP, np.full(self.levels, both_ways))],
+            st.S3: [(_SUM, both_ways * centred_sum**3)],
+            st.S4: [(_SUM, both_ways * centred_sum**4)],
+            **{st.D1 + k: [(_GAP, both_ways * w)] for k, w in enumerate(st.difference_weights(self.levels))},
+        }
+        if self.symmetric:  # the J sums are then copies
+            weights[st.I1] = [(_SUM, np.arange(2 * self.levels - 1.0))]
+            weights[st.I2] = [(_FIRST, level**2), (_SECOND, level**2)]
+        else:
+            weights |= {st.I1: [(_FIRST, level)], st.I2: [(_FIRST, level**2)]}
+            weights |= {st.J1: [(_SECOND, level)], st.J2: [(_SECOND, level**2)]}
+        return {
+            name: [(plane, *fixed_point(np.append(table, 0), self.size**2)) for plane, table in parts]
+            for name, parts in weights.items()
+            if name in self._needed
+        }
+
+    def _fill_sums(self, block: np.ndarray, offset: tuple[int, ...], sums: np.ndarray) -> None:
+        down, across = offset
+        rows, columns = block.shape[0] - abs(down), block.shape[1] - abs(across)
+        planes = np.empty((4, rows, columns), np.uint16)
+        _pair_planes(block, down, across, self.levels, planes)
+        window = self.size - abs(down), self.size - abs(across), self.stride
+        sums[st.ORIGIN] = self.levels - 1
+        for name, parts in self._linear_tables.items():
+            sums[name] = 0
+            for plane, table, unit in parts:
+                box_sums(planes[plane], table, unit, *window, sums[name])
+        self._fill_histogram_sums(planes, window, sums)
+        if self.symmetric:
+            for copy, original in ((st.J1, st.I1), (st.J2, st.I2), (st.J_LOG, st.I_LOG)):
+                if copy in self._needed:
+                    sums[copy] = sums[original]
+
+    def _fill_histogram_sums(self, planes: np.ndarray, window: tuple[int, int, int], sums: np.ndarray) -> None:
+        stretch, levels = 2 * self.size**2 + 2, self.levels
+        steps, units, peaks = _count_steps(stretch, self.q)
+        kind = _DOUBLED if self.symmetric else _SINGLE
+        histograms = {st.S_LOG: ([_SUM], 2 * levels - 1, kind), st.D_LOG: ([_GAP], levels, kind)}
+        if self.symmetric:
+            histograms[st.I_LOG] = ([_FIRST, _SECOND], levels, _SINGLE)
+        else:
+            histograms |= {st.I_LOG: ([_FIRST], levels, _SINGLE), st.J_LOG: ([_SECOND], levels, _SINGLE)}
+        scratch = np.empty((3, *sums.shape[1:]))
+        for name, (members, bins, kind) in histograms.items():
+            if name in self._needed:
+                codes = np.ascontiguousarray(planes[members].transpose(2, 1, 0), np.uint32)
+                histogram_sums(codes, _start_states(np.full(bins, kind), stretch), steps, units, *window, scratch)
+                sums[name] = scratch[0]
+        if self._needed.isdisjoint(range(st.CELL_LOG, st.N_SUMS)):
+            return
+        cells = np.empty((planes.shape[2], planes.shape[1], 1), np.uint32)
+        _cell_codes(planes, levels, self.symmetric, cells)
+        kinds = np.full(levels**2, _MIRRORED if self.symmetric else _SINGLE, np.uint32)
+        kinds[:: levels + 1] = _DOUBLED if self.symmetric else _SINGLE
+        states = _start_states(kinds, stretch)
+        if not self._needed.isdisjoint(range(st.CELL_LOG, st.CELL_MAX)):
+            histogram_sums(cells, states, steps, units, *window, sums[st.CELL_LOG : st.CELL_MAX])
+        if st.CELL_MAX in self._needed:
+            histogram_peaks(cells[..., 0], states, peaks, *window, sums[st.CELL_MAX])
+
+    def _maximal_correlations(self, block: np.ndarray, out: np.ndarray) -> None:
+        """An eigenvalue has no running update, so each window is counted afresh."""
+        picture, levels = Picture(block, block < self.levels), Levels(self.levels, 0.0, 1.0, 0.0)
+        for place in np.ndindex(out.shape):
+            box = tuple(slice(i * self.stride, i * self.stride + self.size) for i in place)
+            counts = count_pairs(picture.crop(box), levels, self.offsets, self.symmetric)
+            out[place] = with_mean_and_range(st.matrix_statistics(counts, (_WHOLE_MATRIX,), self.q))[0, -2]
+
+
+def _start_states(kinds: np.ndarray, stretch: int) -> np.ndarray:
+    """The last bin is for pairs that do not count."""
+    return np.append(kinds, _IGNORED).astype(np.uint32) * np.uint32(stretch)
+
+
+@lru_cache(maxsize=4)
+def _count_steps(stretch: int, q: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """A stretch for each kind of bin: the steps of the three count terms, their units, and the cell's value."""
+    terms, count = st.count_terms(stretch, q), np.arange(stretch)
+    doubled = np.minimum(2 * count, stretch - 1)
+    table = np.concatenate([terms, terms[doubled], 2 * terms, 0 * terms])
+    scaled, units = zip(*(fixed_point(column, stretch) for column in table.T), strict=True)
+    steps = np.diff(np.stack([*scaled, scaled[0]], axis=1), axis=0, append=0)  # the fourth column only aligns
+    return steps, np.array(units), np.concatenate([count, doubled, count, 0 * count]).astype(np.uint32)
+
+
+@kernel
+def _pair_planes(block: np.ndarray, down: int, across: int, levels: int, planes: np.ndarray) -> None:
+    """Each pair's two levels, their sum and their gap. A pair that does not count gets one past the greatest."""
+    for y in range(planes.shape[1]):
+        firsts, seconds = (block[y + max(-down, 0), max(-across, 0) :], block[y + max(down, 0), max(across, 0) :])
+        for x in range(planes.shape[2]):
+            first, second = np.int32(firsts[x]), np.int32(seconds[x])
+            counts = max(first, second) < levels
+            planes[_FIRST, y, x] = first if counts else levels
+            planes[_SECOND, y, x] = second if counts else levels
+            planes[_SUM, y, x] = first + second if counts else 2 * levels - 1
+            planes[_GAP, y, x] = abs(first - second) if counts else levels
+
+
+@kernel
+def _cell_codes(planes: np.ndarray, levels: int, symmetric: bool, cells: np.ndarray) -> None:
+    for x in range(planes.shape[2]):
+        for y in range(planes.shape[1]):
+            first, second = planes[_FIRST, y, x], planes[_SECOND, y, x]
+            if symmetric:
+                first, second = min(first, second), max(first, second)
+            cells[x, y, 0] = min(np.int64(first) * levels + second, levels * levels)
+
+
+@kernel
+def _accumulate(values: np.ndarray, pairs: np.ndarray, total: np.ndarray, counted: np.ndarray) -> None:
+    for k in range(len(values)):
+        for i in range(pairs.size):
+            total[k, i] += values[k, i] if pairs[i] else 0.0
+    for i in range(pairs.size):
+        counted[i] += pairs[i] > 0

@@ -1,0 +1,66 @@
+"""Pictures of maps and segmentations, gathered as their bands go by."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+from matplotlib.patches import Patch
+
+from texturekit.image.picture import Picture, as_picture
+from texturekit.io.atomic import PathLike
+from texturekit.report.figures import class_colours, displayable, drawing, save, short
+
+_SIDE = 1200
+
+
+class Miniature:
+    """Every so many rows and columns of a raster that is too large to keep."""
+
+    def __init__(self, shape: tuple[int, int]) -> None:
+        self.shape, self._step = shape, math.ceil(max(shape) / _SIDE)
+        self._parts: list[np.ndarray] = []
+
+    def add(self, rows: slice, values: np.ndarray) -> None:
+        self._parts.append(values[-rows.start % self._step :: self._step, :: self._step].copy())
+
+    def add_picture(self, rows: slice, picture: Picture) -> None:
+        """As RGB with a fourth channel that says whether the pixel counts."""
+        valid = np.ones(picture.shape, bool) if picture.valid is None else picture.valid
+        self.add(rows, np.dstack([picture.pixels] * (1 if picture.colour else 3) + [valid]))
+
+    def whole(self) -> np.ndarray:
+        return np.concatenate(self._parts)
+
+    @property
+    def extent(self) -> tuple[float, float, float, float]:
+        return 0, self.shape[1], self.shape[0], 0
+
+    @property
+    def aspect(self) -> float:
+        return min(max(self.shape[0] / self.shape[1], 0.25), 2.5)
+
+
+def write_map_preview(path: PathLike, maps: Miniature, names: Sequence[str]) -> None:
+    across = min(len(names), math.ceil(math.sqrt(len(names) * maps.aspect * 1.5)))
+    down = math.ceil(len(names) / across)
+    with drawing(4 * across, (3.1 * maps.aspect + 0.5) * down) as figure:
+        for index, (name, values) in enumerate(zip(names, np.moveaxis(maps.whole(), -1, 0), strict=True), 1):
+            axes, known = figure.add_subplot(down, across, index), values[np.isfinite(values)]
+            low, high = np.percentile(known, (1, 99)) if known.size else (0, 1)
+            figure.colorbar(axes.imshow(values, vmin=low, vmax=high, extent=maps.extent), shrink=0.85)
+            axes.set_title(name)
+        save(figure, path)
+
+
+def write_overlay(path: PathLike, image: Miniature, codes: Miniature, legend: Sequence[str]) -> None:
+    colours, found = class_colours(len(legend)), codes.whole()
+    shown = displayable(as_picture(image.whole())).mean(axis=-1, keepdims=True)
+    tinted = np.where(found[..., None] >= 0, 0.55 * shown + 0.45 * colours[found], shown)
+    columns = math.ceil(len(legend) / 30)
+    with drawing(7 + 3 * columns, max(7 * image.aspect, 0.22 * min(len(legend), 30)) + 0.4) as figure:
+        figure.subplots().imshow(tinted, extent=image.extent)
+        patches = [Patch(color=colour) for colour in colours]
+        figure.legend(
+            patches, [short(entry, 48) for entry in legend], loc="outside right upper", ncols=columns, frameon=False
+        )
+        save(figure, path)

@@ -1,0 +1,78 @@
+"""Turkova and Gaidel: autocorrelation features, nearest neighbour, and a search for the best few."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+from texturekit._parallel import Progress, no_progress
+from texturekit.batch.dataset import Dataset
+from texturekit.features.sets import Settings
+from texturekit.learn.base import Training
+from texturekit.learn.selection import Selector
+
+N_FEATURES = 30
+CAVEAT = (
+    "The paper's figures are for the full Kylberg set (28 classes of 160 images), and its 90.11 % has not been "
+    "reproduced with texturekit. If you have that set, with a folder for each class, run: "
+    "texturekit reproduce correlative KYLBERG_FOLDER"
+)
+
+
+class Scored(NamedTuple):
+    """Features go by the paper's numbers, 0 to 29."""
+
+    features: tuple[int, ...]
+    accuracy: float
+
+
+@dataclass(frozen=True)
+class Experiment:
+    table: int
+    search: str
+    size: int
+    n_subsets: int
+    seconds: float
+    best: list[Scored]
+    paper: list[Scored]
+
+
+def _published(*rows: tuple[Sequence[int], float]) -> list[Scored]:
+    return [Scored(tuple(features), round(percent / 100, 4)) for features, percent in rows]
+
+
+_GROUPS = _published((range(30), 86.93), (range(25), 69.82), (range(25, 30), 53.19))
+_SINGLES = _published(([4], 44.02), ([0], 35.09), ([5], 32.54), ([9], 30.84), ([24], 30.22))
+_TRIPLES = _published(([4, 14, 19], 77.05), ([3, 4, 19], 76.38), ([4, 19, 29], 76.38))
+_FOURS = _published(([4, 14, 28, 29], 82.77), ([4, 14, 19, 25], 82.59), ([4, 19, 26, 29], 82.59))
+_FIVES = _published(([0, 2, 3, 25, 29], 90.11), ([0, 2, 3, 25, 27], 89.69), ([0, 2, 3, 4, 29], 89.22))
+
+
+def own_columns(dataset: Dataset) -> Dataset:
+    """Any table of 30 columns is taken to be in the paper's order."""
+    return dataset if len(dataset.names) == N_FEATURES else dataset.only(Settings.of("correlative").columns)
+
+
+def reproduce(data: Training, samples: int, progress: Progress = no_progress) -> list[Experiment]:
+    """The paper's Tables 2 to 5. It could only sample sizes four and five; here they are also searched whole."""
+    every = tuple(range(N_FEATURES))
+    plan = [(2, "fixed", group.features, len(group.features), [group]) for group in _GROUPS]
+    plan += [(3, "exhaustive", every, 1, _SINGLES), (4, "exhaustive", every, 3, _TRIPLES)]
+    plan += [
+        (5, search, every, size, paper)
+        for size, paper in ((4, _FOURS), (5, _FIVES))
+        for search in ("random", "exhaustive")
+    ]
+    experiments = []
+    for done, (table, search, pool, size, paper) in enumerate(plan):
+        progress(done, len(plan))
+        rows = replace(data, X=data.X.take(pool, axis=1), names=tuple(map(str, pool)))
+        selector = Selector(size, "random" if search == "random" else "exhaustive", "nearest", len(paper), 0, samples)
+        if not done:
+            selector.run(rows)  # compiles, outside the timing
+        start = time.perf_counter()
+        found = selector.run(rows)
+        best = [Scored(tuple(map(int, subset.features)), subset.accuracy) for subset in found.subsets]
+        experiments.append(Experiment(table, search, size, found.n_subsets, time.perf_counter() - start, best, paper))
+    progress(len(plan), len(plan))
+    return experiments

@@ -1,0 +1,179 @@
+"""Blanco Valentín et al. (2016): Haralick features on filtered views, with PCA and naive Bayes."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from texturekit._columns import find_columns
+from texturekit._parallel import Progress, no_progress, serial_libraries
+from texturekit.batch.dataset import Dataset
+from texturekit.features.sets import Settings
+from texturekit.learn.base import Training
+from texturekit.learn.evaluation import score
+from texturekit.learn.pca import Projection
+from texturekit.learn.pipeline import Filler, Learner
+from texturekit.learn.rows import as_training
+from texturekit.learn.scores import Evaluation
+from texturekit.learn.splits import Protocol
+
+FEATURES = "spectral,gaussian"
+DEFAULT_SPLITS = 10_000
+Q_GRID = (0.05, 0.1, 0.2, 0.3, 0.5, 0.75, 1.0, 1.5, 2.0, 3.0)
+_SLOW_SPLITS = 20  # for the rows that tune or train on every split
+_ALL_IMAGES = "all images"
+
+
+class Published(NamedTuple):
+    """A row of the paper's Table XVI. Accuracies are percentages."""
+
+    mean: float
+    std: float
+    best: float
+    n_features: int
+    misclassified: int
+    confused_pairs: int
+
+
+_TABLE_XVI = (
+    Published(72.28, 1.97, 78.60, 104, 135, 31),
+    Published(52.07, 1.63, 58.44, 104, 233, 42),
+    Published(77.01, 1.79, 83.33, 208, 111, 32),
+    Published(80.14, 1.47, 85.60, 104, 97, 29),
+    Published(81.70, 1.48, 86.63, 208, 89, 32),
+    Published(82.33, 1.48, 87.04, 208, 86, 33),
+    Published(83.22, 1.30, 87.65, 312, 81, 30),
+    Published(82.35, 1.90, 89.09, 87, 86, 37),
+    Published(58.90, 1.88, 65.43, 70, 200, 38),
+    Published(83.28, 1.80, 89.71, 157, 81, 34),
+    Published(79.63, 1.60, 86.01, 86, 99, 40),
+    Published(84.15, 1.77, 90.95, 173, 77, 42),
+    Published(81.91, 1.73, 88.68, 156, 88, 38),
+    Published(84.24, 1.78, 90.12, 243, 76, 42),
+)
+_KTH_TIPS_WORDS = (
+    "foil",
+    "bread",
+    "corduroy",
+    "cotton",
+    "cracker",
+    "linen",
+    "orange",
+    "sandpaper",
+    "sponge",
+    "styrofoam",
+)
+
+
+class Recipe(NamedTuple):
+    """`pca` says which rows the components come from."""
+
+    case: int | str
+    views: tuple[str, ...]
+    pca: str | None = None
+    classifier: str = "bayes"
+
+
+_VIEWS = ("original", "canny", "mean")
+_COMBINATIONS = [tuple(view for bit, view in enumerate(_VIEWS) if case >> bit & 1) for case in range(1, 8)]
+_PAPER = [
+    Recipe(first + i, views, pca)
+    for first, pca in ((1, None), (8, _ALL_IMAGES))
+    for i, views in enumerate(_COMBINATIONS)
+]
+_BEYOND = [
+    Recipe("A", ("original", "canny", "gaussian")),
+    Recipe("B", ("original", "canny", "gaussian"), _ALL_IMAGES),
+    Recipe("C", _VIEWS, "training rows"),
+    Recipe("D", _VIEWS, classifier="mlp"),
+]
+
+
+@dataclass(frozen=True)
+class Case:
+    recipe: Recipe
+    result: Evaluation
+    published: Published | None
+
+    @property
+    def misclassified(self) -> float:
+        return float(self.result.errors.sum() / len(self.result.accuracies))
+
+    @property
+    def confused_pairs(self) -> int:
+        """The pairs that show in the paper's tables, which give shares of the errors to 0.1 %."""
+        return int(np.sum(self.result.pair_shares >= 0.0005))
+
+    def to_dict(self) -> dict[str, Any]:
+        values, counts = np.unique(self.result.accuracies, return_counts=True)
+        return {
+            **self.recipe._asdict(),
+            "accuracy": asdict(self.result.accuracy),
+            "n_features": self.result.n_features,
+            "n_splits": len(self.result.accuracies),
+            "misclassified": self.misclassified,
+            "confused_pairs": self.confused_pairs,
+            "pair_confusion": self.result.pair_shares.tolist(),
+            "distribution": {"accuracy": values.tolist(), "splits": counts.tolist()},
+            "paper": self.published and self.published._asdict(),
+        }
+
+
+def reproduce(dataset: Dataset, splits: int, seed: int, progress: Progress = no_progress) -> list[Case]:
+    """The paper's 14 cases, and then the rows that go beyond it."""
+    find_columns(Settings.of("spectral").columns, [name.partition("@")[0] for name in dataset.names])
+    data, classes = as_training(dataset.values, dataset.labels, dataset.groups, seed, dataset.names)
+    has_gaussian = any(name.startswith("gaussian_") for name in dataset.names)
+    recipes = _PAPER + [recipe for recipe in _BEYOND if has_gaussian or "gaussian" not in recipe.views]
+    published = dict(enumerate(_TABLE_XVI, 1)) if _is_kth_tips(dataset.labels) else {}
+    cases = []
+    for done, recipe in enumerate(recipes):
+        progress(done, len(recipes))
+        result = _run(recipe, data, classes, splits)
+        cases.append(Case(recipe, result, published.get(recipe.case) if isinstance(recipe.case, int) else None))
+    progress(len(recipes), len(recipes))
+    return cases
+
+
+def _run(recipe: Recipe, data: Training, classes: np.ndarray, splits: int) -> Evaluation:
+    names = data.names or ()
+    wanted = tuple(name for name in names if name.startswith(recipe.views))
+    data = replace(data, X=data.X.take(find_columns(wanted, names), axis=1), names=wanted)
+    learner = Learner(recipe.classifier, "auto" if recipe.pca == "training rows" else None)
+    if recipe.pca == _ALL_IMAGES:
+        filled = Filler.fit(data.X).apply(data.X)
+        with serial_libraries:
+            data = replace(data, X=Projection.fit_unscaled(filled).apply(filled), names=None)
+    splits = splits if learner == Learner("bayes") else min(splits, _SLOW_SPLITS)
+    return score(data, classes, learner, Protocol.of(splits, stratified=False))
+
+
+def _is_kth_tips(labels: Sequence[str]) -> bool:
+    sizes = Counter(label.lower() for label in labels)
+    return list(sizes.values()) == [81] * 10 and all(any(word in name for name in sizes) for word in _KTH_TIPS_WORDS)
+
+
+class QScore(NamedTuple):
+    """`spread` is the paper's criterion: how much the entropy differs between images."""
+
+    q: float
+    spread: float
+    between_classes: float
+    accuracy: float
+
+
+def scan_q(measure: Callable[[float], Dataset], splits: int, seed: int) -> list[QScore]:
+    """For each q: the deviation of Tsallis entropy, the share of its variance due to class, and case 1's accuracy."""
+    scores = []
+    for q in Q_GRID:
+        dataset = measure(q)
+        data, classes = as_training(dataset.values, dataset.labels, dataset.groups, seed, dataset.names)
+        column = next(i for i, name in enumerate(dataset.names) if name.startswith("original_tsallis_entropy_mean"))
+        entropy = data.X[:, column]
+        class_means = (np.bincount(data.y, entropy) / np.bincount(data.y))[data.y]
+        explained = class_means.var() / entropy.var() if entropy.var() else 0.0
+        accuracy = _run(_PAPER[0], data, classes, splits).accuracy.mean
+        scores.append(QScore(q, float(entropy.std()), float(explained), accuracy))
+    return scores
