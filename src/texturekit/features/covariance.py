@@ -22,7 +22,7 @@ def columns(responses: Sequence[str]) -> tuple[str, ...]:
 
 
 def describe(stacks: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """A row of `columns` for each stack. `stacks` has the axes stack, response and pixel."""
+    """A row of `columns` for each stack of flat planes, with that stack's row of `weights`."""
     n_stacks, count, _ = stacks.shape
     out = np.zeros((n_stacks, 3 * count + count * (count + 1) // 2))
     padded = -(-count // 4) * 4  # products come in blocks
@@ -44,7 +44,7 @@ def _moments(
         for a in range(count):
             mean = 0.0
             for i in range(size):
-                mean += stacks[k, a, i] * weights[i]
+                mean += stacks[k, a, i] * weights[k, i]
             out[k, 3 * a] = mean
         # Short float32 sums feed float64 totals: the speed of the one, nearly the precision of the other.
         for start in range(0, size, _CHUNK):
@@ -54,7 +54,7 @@ def _moments(
                 for i in range(length):
                     value = stacks[k, a, at(start + i)] - shift
                     centred[a, i] = value
-                    cube = weights[at(start + i)] * value * value * value
+                    cube = weights[k, at(start + i)] * value * value * value
                     third += cube
                     fourth += cube * value
                 out[k, 3 * a + 1] += third
@@ -63,7 +63,7 @@ def _moments(
                 for b in range(0, a + 2, 4):
                     s0 = s1 = s2 = s3 = t0 = t1 = t2 = t3 = zero
                     for i in range(length):
-                        weight = weights[at(start + i)]
+                        weight = weights[k, at(start + i)]
                         s, t = centred[a, i] * weight, centred[a + 1, i] * weight
                         b0, b1, b2, b3 = (
                             centred[b, i],

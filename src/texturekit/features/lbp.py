@@ -3,10 +3,13 @@
 Each scale compares a pixel with eight points on a circle, on a copy blurred to suit the radius.
 """
 
+from collections.abc import Sequence
+
 import numpy as np
 
-from texturekit._jit import kernel, summing_kernel
-from texturekit.features.scalespace import MARGIN, STEPS, Tile, at, f32, mean_over_tiles
+from texturekit._jit import kernel
+from texturekit.features.scalespace import MARGIN, STEPS, ScaleSpace, at, f32, scale_space
+from texturekit.features.tiling import mean_over_tiles
 from texturekit.image.picture import Picture
 
 # In standard deviations of the tile. A smaller difference is a tie, whatever rounding made of it.
@@ -33,67 +36,71 @@ _PATTERN_OF_CODE = np.array([_pattern(code) for code in range(256)], np.uint8)
 
 def measure(picture: Picture) -> np.ndarray:
     """The square root of each pattern's share of the pixels."""
-    return mean_over_tiles(picture, measure_tile)
+    return measure_many([picture])[0]
 
 
-def measure_tile(tile: Tile) -> np.ndarray:
-    shares = np.zeros(len(COLUMNS))
-    thresholds = np.empty(len(STEPS), f32)
-    _mean_differences(tile.levels, tile.weights, thresholds)
-    codes = np.empty(tile.levels.shape[2], np.uint32)
-    _count(tile.levels, tile.weights, thresholds, _PATTERN_OF_CODE, codes, shares)
-    return shares
+def measure_many(pictures: Sequence[Picture]) -> np.ndarray:
+    return mean_over_tiles(pictures, lambda stack: patterns(scale_space(stack)), len(COLUMNS))
 
 
-@summing_kernel
-def _mean_differences(levels: np.ndarray, weights: np.ndarray, out: np.ndarray) -> None:
-    """At each scale, the mean absolute difference between a pixel and its four nearest points."""
-    height, width = levels.shape[1] - 2 * MARGIN, levels.shape[2] - 2 * MARGIN
-    for k in range(len(out)):
-        step, total = 1 << k, 0.0
-        for y in range(MARGIN, MARGIN + height):
-            row = f32(0)
-            for x in range(MARGIN, MARGIN + width):
-                centre = levels[k, y, at(x)]
-                across = abs(levels[k, y, at(x - step)] - centre) + abs(levels[k, y, at(x + step)] - centre)
-                down = abs(levels[k, y - step, at(x)] - centre) + abs(levels[k, y + step, at(x)] - centre)
-                row += weights[at((y - MARGIN) * width + x - MARGIN)] * (across + down)
-            total += row
-        out[k] = total / 4
+def patterns(space: ScaleSpace) -> np.ndarray:
+    n_tiles, _, _, padded_width = space.levels.shape
+    width = padded_width - 2 * MARGIN
+    shares = np.zeros((n_tiles, len(STEPS), len(COLUMNS) // len(STEPS)))
+    sums, codes = np.zeros(width, f32), np.empty(width, np.uint32)
+    _count(space.levels, MARGIN, space.weights, _PATTERN_OF_CODE, sums, codes, shares)
+    return np.sqrt(shares).reshape(n_tiles, -1)
 
 
 @kernel
 def _count(
     levels: np.ndarray,
+    margin: int,
     weights: np.ndarray,
-    thresholds: np.ndarray,
-    patterns: np.ndarray,
+    pattern_of: np.ndarray,
+    sums: np.ndarray,
     codes: np.ndarray,
     shares: np.ndarray,
 ) -> None:
-    height, width = levels.shape[1] - 2 * MARGIN, levels.shape[2] - 2 * MARGIN
-    # Bilinear weights of a diagonal point on the circle.
-    corner, side, tie = f32(0.5), f32(0.5**0.5 - 0.5), f32(TOLERANCE)
-    for k in range(len(thresholds)):
-        step, mean = 1 << k, thresholds[k] + tie
+    """A magnitude's bit is set where a difference exceeds the tile's mean one along rows and columns."""
+    n_tiles, scales = levels.shape[0], levels.shape[1]
+    height, width = levels.shape[2] - 2 * margin, len(codes)
+    corner, side = f32(0.5), f32(0.5**0.5 - 0.5)  # bilinear weights of a diagonal point on the circle
+    tie = f32(TOLERANCE)
+    for job in range(n_tiles * scales):
+        t, k = divmod(job, scales)
+        level, counts, step = levels[t, k], shares[t, k], 1 << k
         for y in range(height):
-            above, here, below = y + MARGIN - step, y + MARGIN, y + MARGIN + step
+            above, here, below = at(y + margin - step), at(y + margin), at(y + margin + step)
             for x in range(width):
-                left, middle, right = at(x + MARGIN - step), at(x + MARGIN), at(x + MARGIN + step)
-                centre = levels[k, here, middle]
-                e, n = levels[k, here, right] - centre, levels[k, above, middle] - centre
-                w, s = levels[k, here, left] - centre, levels[k, below, middle] - centre
-                ne = corner * (levels[k, above, right] - centre) + side * (n + e)
-                nw = corner * (levels[k, above, left] - centre) + side * (n + w)
-                sw = corner * (levels[k, below, left] - centre) + side * (s + w)
-                se = corner * (levels[k, below, right] - centre) + side * (s + e)
-                code = int(centre > tie)
+                left, middle, right = at(x + margin - step), at(x + margin), at(x + margin + step)
+                centre = level[here, middle]
+                across = abs(level[here, left] - centre) + abs(level[here, right] - centre)
+                down = abs(level[above, middle] - centre) + abs(level[below, middle] - centre)
+                sums[x] += weights[t, at(y * width + x)] * (across + down)
+        total = 0.0
+        for x in range(width):
+            total += sums[x]
+            sums[x] = 0
+        mean = f32(total / 4) + tie
+        for y in range(height):
+            above, here, below = at(y + margin - step), at(y + margin), at(y + margin + step)
+            for x in range(width):
+                left, middle, right = at(x + margin - step), at(x + margin), at(x + margin + step)
+                centre = level[here, middle]
+                e, n = level[here, right] - centre, level[above, middle] - centre
+                w, s = level[here, left] - centre, level[below, middle] - centre
+                ne = corner * (level[above, right] - centre) + side * (n + e)
+                nw = corner * (level[above, left] - centre) + side * (n + w)
+                sw = corner * (level[below, left] - centre) + side * (s + w)
+                se = corner * (level[below, right] - centre) + side * (s + e)
+                # Signs end in bits 0 to 7, the centre in bit 8, and magnitudes in bits 16 to 23.
+                code = np.uint32(centre > tie)
                 for difference in (e, ne, n, nw, w, sw, s, se):
                     code = np.uint32(code << 1 | (difference > tie) | (abs(difference) > mean) << 16)
                 codes[x] = code
             for x in range(width):
-                first, weight = 40 * k + 10 * (codes[x] >> 8 & 1), weights[at(y * width + x)]
-                shares[at(first + patterns[at(codes[x] & 255)])] += weight
-                shares[at(first + 20 + patterns[at(codes[x] >> 16)])] += weight
-    for i in range(shares.size):
-        shares[i] = np.sqrt(shares[i])
+                code, weight = codes[x], weights[t, at(y * width + x)]
+                first = 10 * (code >> 8 & 1)
+                counts[at(first + pattern_of[at(code & 255)])] += weight
+                counts[at(first + 20 + pattern_of[at(code >> 16)])] += weight

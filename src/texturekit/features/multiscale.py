@@ -1,9 +1,12 @@
 """The default features. A column's name starts with `ms_` and its family."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from texturekit.features import colour, lbp, orientation, shape
-from texturekit.features.scalespace import Tile, derivatives, mean_over_tiles
+from texturekit.features.scalespace import derivatives, scale_space
+from texturekit.features.tiling import Stack, mean_over_tiles
 from texturekit.image.picture import Picture
 
 COLUMNS = (
@@ -16,16 +19,22 @@ COLUMNS = (
 
 def measure(picture: Picture) -> np.ndarray:
     """The values of `COLUMNS`. Those with `colour` in their name are 0 for a grey picture."""
-    return mean_over_tiles(picture, _measure_tile)
+    return measure_many([picture])[0]
 
 
-def _measure_tile(tile: Tile) -> np.ndarray:
-    jets = derivatives(tile.levels, "jets")
-    responses = shape.respond(tile, jets)
+def measure_many(pictures: Sequence[Picture]) -> np.ndarray:
+    """The rows that `measure` gives, and much sooner for runs of small pictures of one shape."""
+    return mean_over_tiles(pictures, _measure_stack, len(COLUMNS))
+
+
+def _measure_stack(stack: Stack) -> np.ndarray:
+    space = scale_space(stack)
+    jets = derivatives(space.levels, "jets")
+    responses = shape.respond(space.levels, jets, space.contrast, "responses")
     families = (
-        shape.measure(tile, responses),
-        lbp.measure_tile(tile),
-        orientation.measure(tile, jets),
-        colour.measure(tile, jets, responses),
+        shape.measure(space, responses),
+        lbp.patterns(space),
+        orientation.measure(space, jets),
+        colour.measure(space, jets, responses),
     )
-    return np.concatenate(families)
+    return np.concatenate(families, axis=1)

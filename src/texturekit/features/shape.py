@@ -1,48 +1,68 @@
 """Local shape: how slopes and curvatures, none of which a rotation changes, vary together over scales."""
 
+from functools import lru_cache
 from math import copysign, sqrt
 
 import numpy as np
 
 from texturekit._jit import kernel
 from texturekit.features import covariance
-from texturekit.features.scalespace import FLAT, MARGIN, STEPS, Tile, at, f32
+from texturekit.features.scalespace import FLAT, JET_STEPS, MARGIN, ScaleSpace, at, blurred, derivatives, f32
 from texturekit.features.scratch import scratch
 
-SCALES = 3
 _KINDS = ("slope", "valley", "ridge", "bend", "spot")
-RESPONSES = ("grey", *(f"{kind}{step}" for kind in _KINDS for step in STEPS[:SCALES]))
-COLUMNS = covariance.columns(RESPONSES)
+RESPONSES = ("grey", *(f"{kind}{step}" for kind in _KINDS for step in JET_STEPS))
+COLUMNS = covariance.columns(RESPONSES)[1:]  # the mean of standardised grey is 0
 
 _FAINT = 0.003  # keeps faint texture on a large offset above the covariance's floor
 
 
-def respond(tile: Tile, jets: np.ndarray) -> np.ndarray:
-    """The planes named in `RESPONSES`, flattened. They grow with the root of the contrast."""
-    out = scratch("responses", len(RESPONSES), tile.weights.size)
-    _respond(tile.levels, jets, sqrt(tile.contrast + _FAINT), out)
+def respond(levels: np.ndarray, jets: np.ndarray, contrast: np.ndarray, slot: str) -> np.ndarray:
+    """For each tile, the planes named in `RESPONSES`. They grow with the root of the contrast."""
+    out = scratch(slot, len(jets), len(RESPONSES), jets.shape[-1])
+    _respond(levels, MARGIN, jets, FLAT, contrast, out)
     return out
 
 
-def measure(tile: Tile, responses: np.ndarray) -> np.ndarray:
-    return covariance.describe(responses[None], tile.weights)[0]
+def measure(space: ScaleSpace, responses: np.ndarray) -> np.ndarray:
+    """The mean over the tile and a copy half an octave smaller, which changes more gently with zoom."""
+    planes = space.levels[:, 0, MARGIN:-MARGIN, MARGIN:-MARGIN]
+    down, across = _shrinker(planes.shape[1]), _shrinker(planes.shape[2]).T
+    weights = (down @ space.weights.reshape(planes.shape) @ across).reshape(len(planes), -1)
+    weights *= planes[0].size / weights[0].size
+    levels = blurred(down @ planes @ across, len(JET_STEPS), "small levels")
+    small = respond(levels, derivatives(levels, "small jets"), space.contrast, "small responses")
+    return (covariance.describe(responses, space.weights) + covariance.describe(small, weights))[:, 1:] / 2
+
+
+@lru_cache(maxsize=16)
+def _shrinker(length: int) -> np.ndarray:
+    """The matrix that averages a line of pixels, by area, into one √2 times shorter."""
+    edges = np.linspace(0, length, round(length / sqrt(2)) + 1)
+    covered = np.clip(edges[:, None] - np.arange(length), 0, 1)
+    return (np.diff(covered, axis=0) / edges[1]).astype(f32)
 
 
 @kernel
-def _respond(levels: np.ndarray, jets: np.ndarray, scale: float, out: np.ndarray) -> None:
+def _respond(
+    levels: np.ndarray, margin: int, jets: np.ndarray, flat: np.float32, contrast: np.ndarray, out: np.ndarray
+) -> None:
     """Square roots tame the long tails, which would otherwise let a few edges set the covariance."""
-    width, gain = levels.shape[2] - 2 * MARGIN, f32(scale)
-    for y in range(levels.shape[1] - 2 * MARGIN):
-        for x in range(width):
-            out[0, at(y * width + x)] = gain * levels[0, y + MARGIN, at(x + MARGIN)]
-    for k in range(SCALES):
-        for i in range(jets.shape[2]):
-            dx, dy, spot = jets[k, 0, i], jets[k, 1, i], jets[k, 2, i]
-            plus, cross = jets[k, 3, i], jets[k, 4, i]
-            steepness, saddle = dx * dx + dy * dy, sqrt(plus * plus + cross * cross)
-            bend = (plus * (dx * dx - dy * dy) + cross * f32(2) * dx * dy) / (steepness + FLAT)
-            out[1 + k, i] = gain * sqrt(sqrt(steepness))
-            out[1 + k + SCALES, i] = gain * copysign(sqrt(abs(spot + saddle)), spot + saddle)
-            out[1 + k + 2 * SCALES, i] = gain * copysign(sqrt(abs(spot - saddle)), spot - saddle)
-            out[1 + k + 3 * SCALES, i] = gain * copysign(sqrt(abs(bend)), bend)
-            out[1 + k + 4 * SCALES, i] = gain * sqrt(abs(spot))
+    n_tiles, scales, _, size = jets.shape
+    width = levels.shape[3] - 2 * margin
+    for t in range(n_tiles):
+        gain = f32(sqrt(contrast[t] + _FAINT))
+        for y in range(levels.shape[2] - 2 * margin):
+            for x in range(width):
+                out[t, 0, at(y * width + x)] = gain * levels[t, 0, at(y + margin), at(x + margin)]
+        for k in range(scales):
+            for i in range(size):
+                dx, dy, spot = jets[t, k, 0, i], jets[t, k, 1, i], jets[t, k, 2, i]
+                plus, cross = jets[t, k, 3, i], jets[t, k, 4, i]
+                steepness, saddle = dx * dx + dy * dy, sqrt(plus * plus + cross * cross)
+                bend = (plus * (dx * dx - dy * dy) + cross * f32(2) * dx * dy) / (steepness + flat)
+                out[t, at(1 + k), i] = gain * sqrt(sqrt(steepness))
+                out[t, at(1 + k + scales), i] = gain * copysign(sqrt(abs(spot + saddle)), spot + saddle)
+                out[t, at(1 + k + 2 * scales), i] = gain * copysign(sqrt(abs(spot - saddle)), spot - saddle)
+                out[t, at(1 + k + 3 * scales), i] = gain * copysign(sqrt(abs(bend)), bend)
+                out[t, at(1 + k + 4 * scales), i] = gain * sqrt(abs(spot))

@@ -65,9 +65,7 @@ class KernelRidge(Classifier):
         points = self.centres.astype(np.float64)
         out = np.empty((len(X), len(self.offsets)))
         for rows in blocks(len(X)):
-            out[rows] = softmax(
-                _similarity(embedding.apply(X[rows]), points) @ self.coefficients + self.offsets
-            )
+            out[rows] = softmax(_similarity(embedding.apply(X[rows]), points) @ self.coefficients + self.offsets)
         return out
 
 

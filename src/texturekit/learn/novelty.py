@@ -19,7 +19,7 @@ _LEAST_SPACING = 1e-3  # of the typical distance, for rows that repeat
 
 @dataclass(frozen=True, eq=False)
 class Novelty(Arrays):
-    """A ball around each of some training rows, wider where rows are sparse. Outside them all is unfamiliar."""
+    """Balls around some training rows, wider where rows are sparse. Outside them all is unfamiliar."""
 
     mean: np.ndarray = array("features")
     scale: np.ndarray = array("features")

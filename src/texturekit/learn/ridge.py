@@ -12,9 +12,7 @@ _SMALL = 64
 _MOST_JOBS = 4  # each holds a few hundred megabytes
 
 
-def solve_exactly(
-    gram: np.ndarray, penalty: float, y: np.ndarray, holdout: Holdout
-) -> tuple[np.ndarray, np.ndarray]:
+def solve_exactly(gram: np.ndarray, penalty: float, y: np.ndarray, holdout: Holdout) -> tuple[np.ndarray, np.ndarray]:
     """The coefficients, and what each scored row would get from a fit without its unit. Overwrites `gram`.
 
     That needs no refit: a unit's held-out residuals are its coefficients over its block of the inverse.
