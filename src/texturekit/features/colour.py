@@ -58,17 +58,19 @@ def measure(space: ScaleSpace, jets: np.ndarray, responses: np.ndarray) -> np.nd
 def _split(rgb: np.ndarray, brightness: np.ndarray, opponents: np.ndarray, joint: np.ndarray) -> None:
     """Opponent colours, and their ratios to each pixel's brightness, which shading leaves alone."""
     for t in range(len(rgb)):
-        gain = 1 / brightness[t]
         for i in range(joint.shape[2]):
-            red, green = f32(rgb[t, at(3 * i)] * gain), f32(rgb[t, at(3 * i + 1)] * gain)
-            blue = f32(rgb[t, at(3 * i + 2)] * gain)
+            r, g, b = rgb[t, at(3 * i)], rgb[t, at(3 * i + 1)], rgb[t, at(3 * i + 2)]
+            # Signed channels can cancel in the grey, and leave a brightness of next to nothing.
+            size = (abs(r) + abs(g) + abs(b)) * 1e-5
+            gain = 1 / (brightness[t] if brightness[t] > size else size)
+            red, green, blue = f32(r * gain), f32(g * gain), f32(b * gain)
             redness, yellowness = red - green, f32(0.5) * (red + green) - blue
             opponents[t, 0, i], opponents[t, 1, i] = redness, yellowness
             inverse = f32(3) / (abs(red) + abs(green) + abs(blue) + f32(0.05))
             redness, yellowness = redness * inverse, yellowness * inverse
             saturation = sqrt(redness * redness + yellowness * yellowness)
             joint[t, 0, i], joint[t, 1, i], joint[t, 2, i] = redness, yellowness, sqrt(saturation)
-            inverse = f32(1) / (f32(saturation) + f32(0.02))  # the hue of a near grey is noise
+            inverse = f32(1) / (saturation + f32(0.02))  # the hue of a near grey is noise
             joint[t, 3, i], joint[t, 4, i] = redness * inverse, yellowness * inverse
 
 
@@ -102,7 +104,7 @@ def _band_means(joint: np.ndarray, weights: np.ndarray, bins: np.ndarray, out: n
         for i in range(weights.shape[1]):
             value = joint[t, axis, i]
             slot = np.uint32(value * f32(_BINS / 6) + f32(_BINS / 2 + 0.5))
-            slot = slot if slot < _BINS else np.uint32(_BINS)  # an overflow must not write out of bounds
+            slot = slot if slot < _BINS else np.uint32(_BINS)  # no value may write out of bounds
             bins[slot, 0] += weights[t, i]
             bins[slot, 1] += weights[t, i] * value
         below = 0.0

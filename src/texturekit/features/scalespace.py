@@ -4,6 +4,7 @@ No copy is decimated: the blur's taps and the stencils spread out instead. So no
 quarter turn or a mirror image only permutes the pixels.
 """
 
+from functools import lru_cache
 from math import sqrt
 from typing import NamedTuple
 
@@ -27,10 +28,11 @@ _LEAST_CONTRAST = 1e-6  # below this share of the brightness, variation is round
 
 
 class ScaleSpace(NamedTuple):
-    """The first axis runs over tiles. `levels[t, k]` is standardised grey after k blurs, inside a margin."""
+    """The first axis runs over tiles. `planes` is standardised grey; `levels` blurs it, in a margin."""
 
     pixels: np.ndarray
     weights: np.ndarray
+    planes: np.ndarray
     levels: np.ndarray
     brightness: np.ndarray  # root mean square of the grey values
     contrast: np.ndarray  # their standard deviation over `brightness`
@@ -42,7 +44,7 @@ def scale_space(stack: Stack) -> ScaleSpace:
     planes = scratch("planes", *grey.shape)
     brightness, contrast = np.empty((2, len(grey)))
     _standardise(grey.reshape(weights.shape), weights, planes.reshape(weights.shape), brightness, contrast)
-    return ScaleSpace(pixels, weights, blurred(planes, len(STEPS), "levels"), brightness, contrast)
+    return ScaleSpace(pixels, weights, planes, blurred(planes, len(STEPS), "levels"), brightness, contrast)
 
 
 def blurred(planes: np.ndarray, count: int, slot: str) -> np.ndarray:
@@ -59,6 +61,47 @@ def derivatives(levels: np.ndarray, slot: str) -> np.ndarray:
     out = scratch(slot, n_planes, len(JET_STEPS), 5, (height - 2 * MARGIN) * (width - 2 * MARGIN))
     _differentiate(levels, out)
     return out
+
+
+def shrunk(planes: np.ndarray, slot: str) -> np.ndarray:
+    """Each plane √2 times smaller, by area. OpenCV would need a call for each, and so the GIL."""
+    n_planes, height, width = planes.shape
+    (rows, down), (columns, across) = _area_taps(height), _area_taps(width)
+    out = scratch(slot, n_planes, len(rows), len(columns))
+    _shrink(planes, rows, down, columns, across, np.empty(width, f32), out)
+    return out
+
+
+@lru_cache(maxsize=512)
+def _area_taps(length: int) -> tuple[np.ndarray, np.ndarray]:
+    """For each pixel of the shorter line, the three that it may cover, and their shares."""
+    edges = np.linspace(0, length, round(length / sqrt(2)) + 1)
+    taps = edges[:-1, None].astype(int) + np.arange(3)
+    shares = (np.clip(edges[1:, None] - taps, 0, 1) - np.clip(edges[:-1, None] - taps, 0, 1)) / edges[1]
+    return np.minimum(taps, length - 1).astype(np.uint32), shares.astype(f32)
+
+
+@kernel
+def _shrink(
+    planes: np.ndarray,
+    rows: np.ndarray,
+    down: np.ndarray,
+    columns: np.ndarray,
+    across: np.ndarray,
+    line: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    for t in range(len(planes)):
+        for y in range(len(rows)):
+            a, b, c = rows[y, 0], rows[y, 1], rows[y, 2]
+            u, v, w = down[y, 0], down[y, 1], down[y, 2]
+            for x in range(len(line)):
+                line[x] = u * planes[t, a, x] + v * planes[t, b, x] + w * planes[t, c, x]
+            for x in range(len(columns)):
+                total = f32(0)
+                for j in range(3):
+                    total += across[x, j] * line[columns[x, j]]
+                out[t, y, x] = total
 
 
 @summing_kernel

@@ -1,13 +1,12 @@
 """Local shape: how slopes and curvatures, none of which a rotation changes, vary together over scales."""
 
-from functools import lru_cache
 from math import copysign, sqrt
 
 import numpy as np
 
 from texturekit._jit import kernel
 from texturekit.features import covariance
-from texturekit.features.scalespace import FLAT, JET_STEPS, MARGIN, ScaleSpace, at, blurred, derivatives, f32
+from texturekit.features.scalespace import FLAT, JET_STEPS, MARGIN, ScaleSpace, at, blurred, derivatives, f32, shrunk
 from texturekit.features.scratch import scratch
 
 _KINDS = ("slope", "valley", "ridge", "bend", "spot")
@@ -26,21 +25,11 @@ def respond(levels: np.ndarray, jets: np.ndarray, contrast: np.ndarray, slot: st
 
 def measure(space: ScaleSpace, responses: np.ndarray) -> np.ndarray:
     """The mean over the tile and a copy half an octave smaller, which changes more gently with zoom."""
-    planes = space.levels[:, 0, MARGIN:-MARGIN, MARGIN:-MARGIN]
-    down, across = _shrinker(planes.shape[1]), _shrinker(planes.shape[2]).T
-    weights = (down @ space.weights.reshape(planes.shape) @ across).reshape(len(planes), -1)
-    weights *= planes[0].size / weights[0].size
-    levels = blurred(down @ planes @ across, len(JET_STEPS), "small levels")
+    weights = shrunk(space.weights.reshape(space.planes.shape), "small weights").reshape(len(responses), -1)
+    weights *= space.weights.size / weights.size
+    levels = blurred(shrunk(space.planes, "small planes"), len(JET_STEPS), "small levels")
     small = respond(levels, derivatives(levels, "small jets"), space.contrast, "small responses")
     return (covariance.describe(responses, space.weights) + covariance.describe(small, weights))[:, 1:] / 2
-
-
-@lru_cache(maxsize=16)
-def _shrinker(length: int) -> np.ndarray:
-    """The matrix that averages a line of pixels, by area, into one √2 times shorter."""
-    edges = np.linspace(0, length, round(length / sqrt(2)) + 1)
-    covered = np.clip(edges[:, None] - np.arange(length), 0, 1)
-    return (np.diff(covered, axis=0) / edges[1]).astype(f32)
 
 
 @kernel

@@ -5,7 +5,7 @@ import numpy as np
 from texturekit.learn.base import softmax
 
 _LEAST, _MOST = 0.1, 100.0
-_UNCHECKED = 4.0  # the sharpness when no row could be held out
+_UNCHECKED = 6.0  # the sharpness when no row could be held out
 _LIFTS = (0.0, 0.15, 0.3)
 
 
@@ -40,4 +40,6 @@ def _sharpness(scores: np.ndarray, y: np.ndarray) -> float:
 
 def log_losses(scores: np.ndarray, y: np.ndarray) -> np.ndarray:
     """Each row's log loss after calibration."""
+    if not len(y):
+        return np.empty(0)
     return -np.log(softmax(_sharpness(scores, y) * scores)[np.arange(len(y)), y] + 1e-300)

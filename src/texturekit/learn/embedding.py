@@ -9,6 +9,7 @@ from texturekit.learn.base import inverse_spread
 from texturekit.learn.geometry import principal_axes
 
 _DAMPED_AXES = 32
+_DAMPING = 40  # no axis keeps more than one part in this of the variance
 
 
 class Embedding(NamedTuple):
@@ -27,7 +28,7 @@ class Embedding(NamedTuple):
         """A family's say grows as the root of its number of columns, so that a small one is heard.
 
         Hundreds of columns may repeat one fact, such as how coarse a texture is, and drown the rest.
-        `damped` shortens each principal axis until it holds at most a fortieth of the former variance.
+        `damped` shortens the principal axes that result.
         """
         mean, scale = X.mean(axis=0), inverse_spread(X)
         rows = np.arcsinh((X - mean) * scale)
@@ -39,7 +40,8 @@ class Embedding(NamedTuple):
         axes = np.zeros((1, X.shape[1]))
         if damped and variance:
             variances, axes = principal_axes(rows, _DAMPED_AXES)
-            kept = 1 / (1 + 40 * variances / variance)
+            # The axes of a handful of rows are the very differences between their classes.
+            kept = 1 / (1 + min(_DAMPING, len(X) / 4) * variances / variance)
             variance -= variances @ (1 - kept)
             axes *= np.sqrt(1 - np.sqrt(kept))[:, None]
         return cls(mean, scale, weights / np.sqrt(2 * variance or 1), axes)

@@ -12,7 +12,7 @@ class Holdout(NamedTuple):
     scored: np.ndarray  # rows whose class survives their unit's leaving
 
     def share(self, y: np.ndarray, seed: int) -> np.ndarray:
-        """Mark whole units, until a fifth of the rows are marked. Every class keeps an unmarked row."""
+        """Mark whole units, up to a fifth of the rows and two classes. Each class keeps an unmarked row."""
         order = np.argsort(self.units, kind="stable")
         ends = np.cumsum(np.bincount(self.units))
         left, marked, wanted = np.bincount(y), np.zeros(len(y), bool), min(len(y) // 5, _ENOUGH_ROWS)
@@ -21,7 +21,7 @@ class Holdout(NamedTuple):
             after = left - np.bincount(y[rows], minlength=len(left))
             if after.all():
                 left, marked[rows] = after, True
-                if (wanted := wanted - len(rows)) <= 0:
+                if (wanted := wanted - len(rows)) <= 0 and np.ptp(y[marked]):
                     break
         return marked
 
@@ -32,5 +32,5 @@ def hold_out(y: np.ndarray, groups: np.ndarray) -> Holdout:
         units = np.unique(labels, return_inverse=True)[1]
         units_of_class = np.bincount(np.unique(y.astype(np.int64) * len(y) + units) // len(y))
         if np.count_nonzero(units_of_class > 1) > 1:
-            break
-    return Holdout(units, units_of_class[y] > 1)
+            return Holdout(units, units_of_class[y] > 1)
+    return Holdout(units, np.zeros(len(y), bool))  # rows of one class alone would only reward a bias

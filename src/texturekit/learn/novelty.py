@@ -36,9 +36,11 @@ class Novelty(Arrays):
         landmarks = embedding.apply(sample.X)
         distances = np.sqrt(squared_distances(landmarks, landmarks))
         spacing = np.sort(distances)[:, : _NEIGHBOURS + 1].mean(axis=1)
-        # Neither a tight clump nor a stray row may be far from the usual size.
-        usual = max(np.median(spacing), _LEAST_SPACING)
-        spacing = np.minimum(spacing, 2 * usual) + 0.2 * usual
+        for code in np.unique(sample.y):
+            # Neither a tight clump nor a stray row may get a ball far from its class's usual size.
+            members = sample.y == code
+            usual = max(np.median(spacing[members]), _LEAST_SPACING)
+            spacing[members] = np.minimum(spacing[members], 2 * usual) + 0.2 * usual
         units, scored = hold_out(sample.y, sample.groups)
         distances[units[:, None] == units] = np.inf
         needed = (distances / spacing).min(axis=1, initial=1 / _LEAST_SPACING)

@@ -1,0 +1,206 @@
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy.spatial.distance import cdist, pdist
+
+from texturekit._parallel import serial_libraries, using_jobs
+from texturekit.learn import kernel
+from texturekit.learn.base import Training
+from texturekit.learn.embedding import Embedding
+from texturekit.learn.geometry import principal_axes, sample_rows
+from texturekit.learn.holdout import hold_out
+from texturekit.learn.kernel import KernelRidge
+from texturekit.learn.ridge import solve_exactly, solve_low_rank
+
+seeds = st.integers(0, 2**32 - 1)
+quick = settings(max_examples=15)
+
+
+def blobs(sizes, columns=8, apart=3.0, seed=0):
+    """Unit normal classes around the same centres for every seed."""
+    y = np.repeat(np.arange(len(sizes)), sizes)
+    centres = np.random.default_rng(99).normal(size=(len(sizes), columns)) * apart
+    return centres[y] + np.random.default_rng(seed).normal(size=(len(y), columns)), y
+
+
+def fit(X, y, groups=None, n_classes=None, names=None):
+    groups = np.arange(len(y)) if groups is None else groups
+    return KernelRidge.fit(Training(X, y, groups, n_classes or y.max() + 1, names))
+
+
+def accuracy(model, X, y):
+    return np.mean(model.probabilities(X).argmax(axis=1) == y)
+
+
+@pytest.fixture
+def few_centres(monkeypatch):
+    monkeypatch.setattr(kernel, "MAX_CENTRES", 150)
+    monkeypatch.setattr(kernel, "TUNING_ROWS", 150)
+
+
+@quick
+@given(seeds, st.integers(12, 150), st.integers(2, 40))
+def test_held_out_scores_equal_those_of_refits(seed, rows, n_groups):
+    random = np.random.default_rng(seed)
+    X, y = random.normal(size=(rows, 3)), np.arange(rows) % 3
+    gram, targets = np.exp(-cdist(X, X)), np.eye(3)[y]
+    holdout = hold_out(y, random.integers(n_groups, size=rows))
+    expected = np.empty((rows, 3))
+    for unit in set(holdout.units):
+        kept = holdout.units != unit
+        refit = np.linalg.solve(gram[kept][:, kept] + 0.01 * np.eye(kept.sum()), targets[kept])
+        expected[~kept] = gram[~kept][:, kept] @ refit
+    solution, scores = solve_exactly(gram.copy(), 0.01, y, holdout)
+    np.testing.assert_allclose(scores, expected[holdout.scored], atol=1e-8)
+    np.testing.assert_allclose((gram + 0.01 * np.eye(rows)) @ solution, targets, atol=1e-8)
+
+
+@quick
+@given(seeds, st.integers(40, 2500))
+def test_the_low_rank_form_is_penalised_least_squares(seed, rows):
+    random = np.random.default_rng(seed)
+    X, y, checked = random.normal(size=(rows, 5)), np.arange(rows) % 3, random.random(rows) < 0.1
+    similar = np.exp(-cdist(X, X[:20]))
+    root = np.linalg.cholesky(0.1 * similar[:20]).T
+
+    def least_squares(kept):
+        return np.linalg.lstsq(np.vstack([similar[kept], root]), np.vstack([np.eye(3)[y[kept]], np.zeros((20, 3))]))[0]
+
+    solution, scores = solve_low_rank(similar.__getitem__, 0.1 * similar[:20], y, checked)
+    np.testing.assert_allclose(solution, least_squares(slice(None)), atol=1e-6)
+    np.testing.assert_allclose(scores, similar[checked] @ least_squares(~checked), atol=1e-6)
+
+
+@pytest.mark.parametrize("shape", [(30, 8), (8, 30)])
+def test_principal_axes_are_those_of_the_svd(shape):
+    rows = np.random.default_rng(0).normal(size=shape)
+    squares, axes = principal_axes(rows, 5)
+    _, singular, expected = np.linalg.svd(rows)
+    np.testing.assert_allclose(squares, singular[:5] ** 2 / len(rows))
+    np.testing.assert_allclose(abs(axes @ expected[:5].T), np.eye(5), atol=1e-9)
+
+
+@pytest.mark.parametrize("damped", [False, True])
+def test_embedded_rows_lie_about_one_apart(damped):
+    X, _ = blobs([100] * 4, columns=60)
+    assert np.mean(pdist(Embedding.fit(X, None, damped).apply(X)) ** 2) == pytest.approx(1, rel=0.01)
+
+
+def test_a_small_family_gets_more_weight_for_each_column():
+    X = np.tile(np.arange(9.0)[:, None], 17)
+    weights = Embedding.fit(X, ["ms_small_a", *(f"ms_large_{i}" for i in range(16))], False).weights
+    np.testing.assert_allclose(weights[0], 2 * weights[1:])
+
+
+def test_a_sample_keeps_rare_classes():
+    y = np.repeat([0, 1, 3], [5000, 2, 500])
+    rows = sample_rows(y, 100, 0)
+    assert len(set(rows)) == 100
+    assert np.bincount(y[rows])[1] == 2
+
+
+def test_tuning_finds_the_narrow_kernel_that_a_chequerboard_needs():
+    X = np.random.default_rng(0).random((1200, 2))
+    y = (X * 4).astype(int).sum(axis=1) % 2
+    assert accuracy(fit(X[:600], y[:600]), X[600:], y[600:]) > 0.92
+
+
+def test_shuffled_labels_score_at_chance_and_claim_no_more():
+    X, y = blobs([300] * 4, columns=40)
+    y = np.random.default_rng(0).permutation(y)
+    model = fit(X[::3], y[::3])
+    unseen = np.arange(len(y)) % 3 > 0
+    assert accuracy(model, X[unseen], y[unseen]) == pytest.approx(0.25, abs=0.05)
+    assert model.probabilities(X[unseen]).max(axis=1).mean() < 0.33
+
+
+@pytest.mark.parametrize("sizes", [[150] * 4, [500, 60, 20]])
+@pytest.mark.parametrize("low_rank", [False, True])
+def test_probabilities_come_true_as_often_as_they_say(sizes, low_rank, request):
+    if low_rank:
+        request.getfixturevalue("few_centres")
+        sizes = np.multiply(sizes, 16)
+    model = fit(*blobs(sizes, apart=0.6))
+    X, y = blobs(np.multiply(sizes, 5), apart=0.6, seed=1)
+    chances = model.probabilities(X)
+    assert 0.6 < accuracy(model, X, y) < 0.97
+    assert chances.max(axis=1).mean() == pytest.approx(accuracy(model, X, y), abs=0.04)
+
+
+@pytest.mark.parametrize("low_rank", [False, True])
+def test_groups_keep_near_copies_from_inflating_confidence(low_rank, request):
+    if low_rank:
+        request.getfixturevalue("few_centres")
+    random = np.random.default_rng(0)
+    groups = np.arange(60).repeat(8)
+    X, y = random.normal(size=(60, 20))[groups] + 0.05 * random.normal(size=(480, 20)), groups % 2
+    honest, fooled = (fit(X, y, g).probabilities(X).max(axis=1).mean() for g in (groups, None))
+    assert honest < 0.85 < 0.95 < fooled
+
+
+@pytest.mark.parametrize("low_rank", [False, True])
+@pytest.mark.parametrize(
+    "grouping",
+    [lambda y: 0 * y, lambda y: y, lambda y: np.arange(len(y)) % 2, lambda y: np.arange(len(y)) % 3 * (y > 0)],
+    ids=["one group", "a group a class", "two groups", "one class in one group"],
+)
+def test_awkward_groups_still_give_confident_right_answers(grouping, low_rank, request):
+    if low_rank:
+        request.getfixturevalue("few_centres")
+    X, y = blobs([80] * 3)
+    tests, truth = blobs([50] * 3, seed=1)
+    assert fit(X, y, grouping(y)).probabilities(tests)[np.arange(150), truth].mean() > 0.9
+
+
+@pytest.mark.parametrize("sizes", [[1, 1], [1, 1, 1, 1], [2, 1], [2, 2], [3] * 5, [200, 3, 3], [2] * 200])
+def test_few_rows_a_class_are_enough(sizes):
+    X, y = blobs(sizes, columns=30)
+    assert accuracy(fit(X, y), *blobs([10] * len(sizes), columns=30, seed=1)) > 0.95
+
+
+def test_an_absent_class_is_never_predicted():
+    X, y = blobs([10, 0, 10])
+    chances = fit(X, y, n_classes=4).probabilities(X * 50)
+    assert not chances[:, [1, 3]].any()
+    np.testing.assert_allclose(chances.sum(axis=1), 1)
+    np.testing.assert_array_equal(fit(X[:10], y[:10], n_classes=2).probabilities(X)[:, 0], 1)
+
+
+def test_one_column_is_enough():
+    X, y = np.r_[0:20, 30:50, 60:80][:, None] * 1.0, np.arange(3).repeat(20)
+    assert accuracy(fit(X, y), X + 0.5, y) == 1
+
+
+def test_constant_columns_and_units_change_nothing():
+    X, y = blobs([30] * 3, apart=0.7)
+    padded = np.c_[X * np.geomspace(1e-9, 1e9, 8), np.full(90, 0.1)]
+    model = fit(padded, y)
+    padded[:, -1] = 5
+    np.testing.assert_allclose(model.probabilities(padded), fit(X, y).probabilities(X), atol=1e-4)
+
+
+def test_a_table_that_says_nothing_gives_the_commonest_class():
+    _, y = blobs([10, 30])
+    chances = fit(np.ones((40, 3)), y).probabilities(np.ones((1, 3)))
+    assert chances[0, 1] == pytest.approx(0.75, abs=0.05)
+
+
+def test_a_large_table_keeps_few_centres_whatever_the_threads(few_centres):
+    X, y = blobs([4000, 1000, 20], columns=3, apart=6)
+    X[:500] = X[0]
+    with serial_libraries:
+        with using_jobs(1):
+            serial = fit(X, y)
+        with using_jobs(3):
+            threaded = fit(X, y)
+    assert len(serial.centres) == 150
+    np.testing.assert_array_equal(serial.coefficients, threaded.coefficients)
+    assert accuracy(serial, *blobs([100] * 3, columns=3, apart=6, seed=1)) > 0.95
+
+
+def test_saved_arrays_give_the_same_probabilities():
+    X, y = blobs([10, 0, 10], apart=0.5)
+    model = fit(X, y)
+    loaded = KernelRidge.from_arrays(model.arrays(), features=8, classes=3)
+    np.testing.assert_array_equal(loaded.probabilities(X), model.probabilities(X))
