@@ -56,7 +56,9 @@ class Request:
     default: str = "multiscale"
 
     def settings(self) -> Settings:
-        return Settings.for_columns(self.columns) or Settings.of(self.features or self.default, **self.options)
+        return (
+            Settings.for_columns(self.columns) or Settings.of(self.features or self.default, **self.options).all_used()
+        )
 
 
 def load_dataset(path: str, request: Request, runner: Runner, on_failure: OnFailure) -> Dataset:

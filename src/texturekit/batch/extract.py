@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterable, Sequence
 from concurrent.futures import Executor
+from contextlib import closing
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -41,7 +42,7 @@ def extract(
     """
     import pandas as pd
 
-    settings = Settings.of(features, **options)
+    settings = Settings.of(features, **options).all_used()
     sources = as_sources(images, masks, regions, volume)
     with using_jobs(jobs):
         measured = measure_all(sources, settings, Runner(executor, DEFAULT_CACHE_MB * cache, volume=volume))
@@ -87,10 +88,11 @@ def _as_list(images: Any, volume: bool) -> list[Any]:
 def measure_all(sources: list[Source], settings: Settings, runner: Runner) -> list[Measured]:
     """Raise at the first image that cannot be measured."""
     measured = []
-    for position, (source, outcome) in enumerate(runner.measure(sources, settings)):
-        if isinstance(outcome, str):
-            raise InputError(f"{source_name(source, position)}: {outcome}")
-        measured.append(outcome)
+    with closing(runner.measure(sources, settings)) as outcomes:
+        for position, (source, outcome) in enumerate(outcomes):
+            if isinstance(outcome, str):
+                raise InputError(f"{source_name(source, position)}: {outcome}")
+            measured.append(outcome)
     return measured
 
 

@@ -1,21 +1,21 @@
 """From one source to its rows of features."""
 
 import os
-from functools import partial
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 import orjson
 
-from texturekit._errors import InputError
 from texturekit._parallel import batches, ordered_map
-from texturekit.features.regions import checked_labels, region_boxes, region_pictures
+from texturekit.features.regions import checked_labels, region_boxes, region_picture
 from texturekit.features.sets import Settings
 from texturekit.image.picture import Picture, as_picture
 from texturekit.io.images import failure_reason, read_marks, read_mask, read_scan
 from texturekit.io.medical import read_dicom
 from texturekit.io.scan import array_band
 from texturekit.io.sources import Source
+
+_GROUP_PIXELS = 2**18
 
 
 class Measured(NamedTuple):
@@ -40,18 +40,25 @@ Outcome = Measured | str
 
 
 def measure_sources(settings: Settings, volume: bool, sources: list[Source]) -> list[Outcome]:
-    outcomes: list[Outcome] = []
-    for source in sources:
+    """Small pictures wait, and are measured together."""
+    outcomes: dict[int, Outcome] = {}
+    waiting: dict[int, Picture] = {}
+    pixels = 0
+    for position, source in enumerate(sources):
         try:
             picture = load_picture(source, settings.band, volume)
+            settings.check(picture)
+            if source.regions is None:
+                waiting[position] = picture.trimmed()
+                pixels += picture.pixels.size
+            else:
+                outcomes[position] = _measure_regions(picture, source.regions, settings)
         except Exception as error:  # decoders raise all kinds, and one bad file must not end the job
-            outcomes.append(failure_reason(error))
-            continue
-        try:
-            outcomes.append(_measure(picture, source.regions, settings))
-        except (InputError, MemoryError) as error:
-            outcomes.append(failure_reason(error))
-    return outcomes
+            outcomes[position] = failure_reason(error)
+        if waiting and (pixels >= _GROUP_PIXELS or position == len(sources) - 1):
+            outcomes.update(zip(waiting, _measure_whole(list(waiting.values()), settings), strict=True))
+            waiting, pixels = {}, 0
+    return [outcomes[position] for position in range(len(sources))]
 
 
 def is_path(item: Any) -> bool:
@@ -69,22 +76,21 @@ def load_picture(source: Source, band: int | None = None, volume: bool = False) 
     return as_picture(pixels, mask, volume=volume)
 
 
-def _measure(picture: Picture, regions: Any, settings: Settings) -> Measured:
-    settings.check(picture)
-    if regions is None:
-        trimmed = picture.trimmed()
-        return Measured(settings.measure(trimmed)[None], trimmed.shape)
+def _measure_whole(pictures: list[Picture], settings: Settings) -> list[Outcome]:
+    try:
+        rows = settings.measure(pictures)
+    except MemoryError as error:
+        return [failure_reason(error)] * len(pictures)
+    return [Measured(row[None], picture.shape) for row, picture in zip(rows, pictures, strict=True)]
+
+
+def _measure_regions(picture: Picture, regions: Any, settings: Settings) -> Measured:
     ids = checked_labels(read_marks(os.fspath(regions)) if is_path(regions) else regions, picture.shape)
     boxes = region_boxes(ids)
-    parts = ordered_map(partial(_measure_regions, picture, ids, settings), batches(boxes, 256))
-    return Measured(np.concatenate(list(parts)), picture.shape, tuple(name for name, _ in boxes))
 
+    def measure(group: list[tuple[int, tuple[slice, ...]]]) -> np.ndarray:
+        return settings.measure([region_picture(picture, ids, *region) for region in group])
 
-def _measure_regions(
-    picture: Picture, ids: np.ndarray, settings: Settings, boxes: list[tuple[int, tuple[slice, ...]]]
-) -> np.ndarray:
-    values = np.full((len(boxes), len(settings.columns)), np.nan)
-    for row, region in enumerate(region_pictures(picture, ids, boxes)):
-        if region is not None:
-            values[row] = settings.measure(region)
-    return values
+    largest = max(ids[box].size for _, box in boxes)
+    values = np.concatenate(list(ordered_map(measure, batches(boxes, min(1 + 16 * _GROUP_PIXELS // largest, 128)))))
+    return Measured(values, picture.shape, tuple(name for name, _ in boxes))

@@ -14,7 +14,7 @@ from texturekit.cli import options as o
 
 def demo(
     keep: Annotated[
-        str | None, Option(metavar="FOLDER", help="Keep the images and the model in this new folder.")
+        str | None, Option(metavar="FOLDER", help="Keep the images, the model and a scene to map in this new folder.")
     ] = None,
     jobs: o.Jobs = None,
     seed: o.Seed = 0,
@@ -22,7 +22,7 @@ def demo(
     """Evaluate, train and predict on a small set of synthetic textures."""
     import numpy as np
 
-    from texturekit.studies.synthetic import PATTERNS, write_set
+    from texturekit.studies.synthetic import PATTERNS, write_scene, write_set
 
     rng = np.random.default_rng(check_whole("seed", seed, 0))
     measuring, running = o.Measuring(), o.Running(jobs, cache=False)
@@ -32,6 +32,8 @@ def demo(
             raise InputError(f"{folder} is not empty; give --keep a new folder")
         write_set(folder / "textures", 20, rng)
         write_set(folder / "new", 1, rng)
+        if keep:
+            write_scene(folder, rng)
         stack.enter_context(chdir(folder))
         print(f"Made {20 * len(PATTERNS)} synthetic textures, varied in rotation, scale and light.")
         _show("evaluate textures")

@@ -31,7 +31,7 @@ def extract(
     from texturekit.io.sources import Sources
     from texturekit.io.table_writer import OUTPUT_ENDINGS, Row, write_table
 
-    settings = Settings.of(measuring.features or measuring.default_set, **measuring.options)
+    settings = Settings.of(measuring.features or measuring.default_set, **measuring.options).all_used()
     check_output(output, OUTPUT_ENDINGS, inputs)
     sources = Sources(inputs, measuring.mask, regions, measuring.volume)
     present = {"path": True, "label": sources.has_labels, "group": sources.has_groups, "region": regions}

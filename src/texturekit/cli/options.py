@@ -3,7 +3,7 @@
 import functools
 import inspect
 from collections.abc import Callable
-from dataclasses import dataclass, is_dataclass
+from dataclasses import dataclass
 from typing import Annotated, Any, TypeVar
 
 from typer import Argument, Option
@@ -78,7 +78,7 @@ class Measuring:
         str | None,
         Option(
             metavar="SETS",
-            help="multiscale, haralick, spectral, gaussian, correlative, glcm or lbp; combine with commas. [default: multiscale]",
+            help="multiscale (the default), haralick, spectral, gaussian, correlative, glcm, lbp; join with commas.",
         ),
     ] = None
     mask: Mask = None
@@ -112,10 +112,13 @@ class Running:
     cache_size: Annotated[int, Option(metavar="MB", envvar="TEXTUREKIT_CACHE_SIZE", help="The cache's limit.")] = 2048
 
 
-def with_option_groups(command: Callable[..., int]) -> Callable[..., int]:
-    """Let a parameter that is a dataclass stand for the options that are its fields."""
+_GROUPS = (Measuring, Running)
+
+
+def with_option_groups(command: Any) -> Callable[..., int]:
+    """Let a parameter of one of those types stand for the options that are its fields."""
     parameters = inspect.signature(command).parameters
-    groups = {name: inspect.signature(p.annotation) for name, p in parameters.items() if is_dataclass(p.annotation)}
+    groups = {name: inspect.signature(p.annotation) for name, p in parameters.items() if p.annotation in _GROUPS}
 
     @functools.wraps(command)
     def grouped(**values: Any) -> int:

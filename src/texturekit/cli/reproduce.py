@@ -126,5 +126,5 @@ def _correlative(
             tables,
             subject="All 30 features on random splits",
         )
-    found = [asdict(one) for one in experiments]
+    found = list(map(asdict, experiments))
     return {"experiments": found, "features": table.names, "n_images": len(table.labels), "note": correlative.CAVEAT}

@@ -1,5 +1,6 @@
 """Turkova and Gaidel's correlative features: the autocorrelation at short lags, and two fitted surfaces."""
 
+from collections.abc import Sequence
 from functools import lru_cache
 from itertools import product
 
@@ -20,29 +21,29 @@ def columns(max_lag: int) -> list[str]:
     return [*lags[1:], "rho_minus1_1", "fit_a1", "fit_a2", "fit_a3", "fit_b1", "fit_b2"]
 
 
-def measure(grey: Picture, max_lag: int) -> np.ndarray:
-    rho = autocorrelation(grey, max_lag)
-    return np.concatenate([rho[1:], fit_surfaces(rho[:-1], max_lag)])
+def measure(greys: Sequence[Picture], max_lag: int) -> np.ndarray:
+    rho = np.array([autocorrelation(grey, max_lag) for grey in greys])
+    return np.hstack([rho[:, 1:], fit_surfaces(rho[:, :-1], max_lag)])
 
 
 def autocorrelation(grey: Picture, max_lag: int) -> np.ndarray:
     """ρ(x, y) for x rows down and y columns across, x changing slowest, and then ρ(−1, 1)."""
-    pixels = grey.pixels.view(np.uint8) if grey.pixels.dtype == bool else grey.pixels
     mean = valid_mean(grey)
-    products = _lag_sums(pixels, grey.valid, mean, max_lag)
+    products = _lag_sums(grey.numbers, grey.valid, mean, max_lag)
     if grey.valid is None:
-        x, y = np.append(_lags(max_lag), [[1], [1]], axis=1)
-        pairs = np.maximum(grey.shape[0] - x, 0) * np.maximum(grey.shape[1] - y, 0)
+        pairs = _pair_counts(grey.shape, max_lag)
     else:
         pairs = _lag_sums(grey.valid.view(np.uint8), None, 0.0, max_lag)
-    means = np.divide(products, pairs, out=np.full(len(pairs), np.nan), where=pairs > 0)
+        pairs[pairs == 0] = np.nan
+    means = products / pairs
     constant = means[0] <= (1e-12 * mean) ** 2  # all that is left is the mean's rounding
-    return np.where(pairs > 0, 1.0, np.nan) if constant else means / means[0]
+    return pairs / pairs if constant else means / means[0]
 
 
 def fit_surfaces(rho: np.ndarray, max_lag: int) -> np.ndarray:
     """Least-squares a1, a2, a3, b1, b2 in ln ρ = a1·x² + a2·y² + a3 and ln ρ = b1·√(x² + y²) + b2."""
-    return _fitter(max_lag) @ np.log(np.maximum(rho, _FLOOR))
+    # Not a matrix product, whose rounding would depend on how many rows come at once.
+    return (np.log(np.maximum(rho, _FLOOR))[..., None, :] * _fitter(max_lag)).sum(axis=-1)
 
 
 def surface_terms(x: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -52,6 +53,11 @@ def surface_terms(x: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]
 
 
 @lru_cache
+def _pair_counts(shape: tuple[int, ...], max_lag: int) -> np.ndarray:
+    x, y = np.append(_lags(max_lag), [[1], [1]], axis=1)
+    return (shape[0] - x) * (shape[1] - y)
+
+
 def _lags(max_lag: int) -> np.ndarray:
     return np.indices((max_lag + 1, max_lag + 1)).reshape(2, -1)
 

@@ -75,7 +75,7 @@ def _count_band(grey: Picture, levels: Levels, offsets: Offsets, symmetric: bool
     lead = reach + 1
     framed = np.full((band.stop - band.start + 2 * lead, *frame), levels.number, np.uint16)
     valid = None if grey.valid is None else grey.valid.reshape(block)[first:last]
-    quantise_into(grey.pixels.reshape(block)[first:last], valid, levels, framed[lead + first - band.start :])
+    quantise_into(grey.numbers.reshape(block)[first:last], valid, *levels, framed[lead + first - band.start :])
     counts = np.empty((len(steps), levels.number, levels.number), np.int64)
     _count(framed.reshape(-1), lead * frame[0] * frame[1], steps, bool(symmetric), counts)
     return counts

@@ -1,7 +1,5 @@
 """The labelled regions of a picture, each as its own small picture."""
 
-from collections.abc import Iterator
-
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -42,16 +40,9 @@ def region_boxes(ids: np.ndarray) -> list[tuple[int, tuple[slice, ...]]]:
     return [(name, tuple(map(slice, *box))) for name, *box in zip(names[found].tolist(), *corners, strict=True)]
 
 
-def region_pictures(
-    picture: Picture, ids: np.ndarray, boxes: list[tuple[int, tuple[slice, ...]]]
-) -> Iterator[Picture | None]:
-    """None stands for a region with no valid pixel."""
-    for name, box in boxes:
-        region = picture.crop(box, ids[box] == name)
-        if picture.valid is None:
-            yield region
-        else:
-            yield region.trimmed() if region.valid is None or region.valid.any() else None
+def region_picture(picture: Picture, ids: np.ndarray, name: int, box: tuple[slice, ...]) -> Picture | None:
+    """None if no pixel of it counts. The box is already tight unless the picture has holes of its own."""
+    return (picture.crop if picture.valid is None else picture.part)(box, ids[box] == name)
 
 
 @kernel

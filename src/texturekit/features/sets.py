@@ -15,7 +15,7 @@ from texturekit.features.fractal import fractal_dimension
 from texturekit.features.haralick import AGGREGATES, pooled, with_mean_and_range
 from texturekit.features.lyapunov import lyapunov_exponent
 from texturekit.features.offsets import ANGLES, PLANE, checked_distances
-from texturekit.features.statistics import ALL_NAMES, HARALICK_NAMES, checked_q, matrix_statistics
+from texturekit.features.statistics import ALL_NAMES, HARALICK_NAMES, checked_q, from_sums, matrix_sums
 from texturekit.image.levels import MAX_LEVELS, Range, checked_range, choose_levels
 from texturekit.image.picture import Picture
 from texturekit.image.views import VIEWS
@@ -25,10 +25,10 @@ _THREAD_PIXELS = 2**19
 
 @dataclass(frozen=True)
 class Family:
-    """Columns that are computed together. `options` are the settings that change their values."""
+    """Columns that are computed together, a row to a picture. `options` are the settings that change them."""
 
     columns: Callable[["Settings"], Iterable[str]]
-    measure: Callable[[Picture, "Settings"], np.ndarray]
+    measure: Callable[[Sequence[Picture], "Settings"], np.ndarray]
     least_side: Callable[["Settings"], int]
     options: tuple[str, ...] = ()
     takes_thin_regions: bool = False
@@ -41,11 +41,16 @@ def _view_columns(view: str, settings: "Settings") -> list[str]:
     return [*statistics, f"{view}_fractal_dimension", f"{view}_lyapunov_exponent"]
 
 
-def _measure_view(view: str, picture: Picture, settings: "Settings") -> np.ndarray:
-    grey = VIEWS[view](picture.grey)
-    counts = count_pairs(grey, choose_levels(grey, settings.levels, settings.value_range), PLANE, False)
-    statistics = with_mean_and_range(matrix_statistics(counts, HARALICK_NAMES, settings.q))
-    return np.concatenate((statistics.reshape(-1), (fractal_dimension(grey), lyapunov_exponent(grey))))
+def _measure_view(view: str, pictures: Sequence[Picture], settings: "Settings") -> np.ndarray:
+    sums, rest = [], []
+    for picture in pictures:
+        grey = VIEWS[view](picture.grey)
+        counts = count_pairs(grey, choose_levels(grey, settings.levels, settings.value_range), PLANE, False)
+        sums.append(matrix_sums(counts, settings.q))
+        rest.append((fractal_dimension(grey), lyapunov_exponent(grey)))
+    values = from_sums(np.hstack(sums), HARALICK_NAMES, settings.q)
+    by_direction = with_mean_and_range(values.reshape(-1, len(PLANE))).reshape(len(values), len(pictures), -1)
+    return np.hstack([*by_direction, rest])
 
 
 def _view_family(view: str, least_side: int) -> Family:
@@ -57,24 +62,27 @@ def _glcm_columns(settings: "Settings") -> list[str]:
     return [f"glcm_{name}_d{distance}_mean" for distance in settings.distances for name in ALL_NAMES]
 
 
-def _measure_glcm(picture: Picture, settings: "Settings") -> np.ndarray:
-    grey = picture.grey
-    levels = choose_levels(grey, settings.levels, settings.value_range)
-    return np.concatenate(
-        [pooled(grey, levels, settings.aggregate, d, ALL_NAMES, settings.q, True) for d in settings.distances]
-    )
+def _measure_glcm(pictures: Sequence[Picture], settings: "Settings") -> np.ndarray:
+    def row(grey: Picture) -> np.ndarray:
+        levels = choose_levels(grey, settings.levels, settings.value_range)
+        each = [pooled(grey, levels, settings.aggregate, d, ALL_NAMES, settings.q, True) for d in settings.distances]
+        return np.concatenate(each)
+
+    return np.array([row(picture.grey) for picture in pictures])
 
 
 FAMILIES = {
-    "multiscale": Family(lambda _: multiscale.COLUMNS, lambda p, _: multiscale.measure(p), lambda _: 8),
-    "lbp": Family(lambda _: lbp.COLUMNS, lambda p, _: lbp.measure(p), lambda _: 8),
+    "multiscale": Family(
+        lambda _: multiscale.COLUMNS, lambda pictures, _: multiscale.measure_many(pictures), lambda _: 8
+    ),
+    "lbp": Family(lambda _: lbp.COLUMNS, lambda pictures, _: lbp.measure_many(pictures), lambda _: 8),
     "original": _view_family("original", 2),
     "canny": _view_family("canny", 5),
     "mean": _view_family("mean", 5),
     "gaussian": _view_family("gaussian", 5),
     "correlative": Family(
         lambda s: autocorrelation.columns(s.max_lag),
-        lambda p, s: autocorrelation.measure(p.grey, s.max_lag),
+        lambda pictures, s: autocorrelation.measure([picture.grey for picture in pictures], s.max_lag),
         lambda s: s.max_lag + 1,
         ("max_lag",),
     ),
@@ -172,6 +180,15 @@ class Settings:
     def least_side(self) -> int:
         return max(FAMILIES[name].least_side(self) for name in self.families)
 
+    def all_used(self) -> Self:
+        """Refuse an option that none of the sets would heed."""
+        used = {"band"}.union(*(FAMILIES[name].options for name in self.families))
+        for key in set(self.option_names()) - used:
+            if getattr(self, key) != getattr(Settings(()), key):
+                heeding = [name for name, members in SETS.items() if key in FAMILIES[members[0]].options]
+                raise InputError(f"{key} has no effect on these features; it is for the set {', '.join(heeding)}")
+        return self
+
     def check(self, picture: Picture) -> None:
         """Refuse a whole picture that these sets cannot measure."""
         size = "×".join(map(str, picture.shape))
@@ -182,19 +199,22 @@ class Settings:
             side = self.least_side
             raise InputError(f"it is too small to measure: {size} pixels, and these features need {side}×{side}")
 
-    def measure(self, trimmed: Picture) -> np.ndarray:
-        """One row. Families that need more room than a region has give NaN."""
-        measure = partial(self._measure_family, trimmed)
-        if len(self.families) == 1:
-            return measure(self.families[0])
-        spread = ordered_map if trimmed.pixels.size >= _THREAD_PIXELS else map
-        return np.concatenate(list(spread(measure, self.families)))
+    def measure(self, pictures: Sequence[Picture | None]) -> np.ndarray:
+        """A row for each trimmed picture. None gives NaN, as do families that need more room than a region has."""
+        large = any(picture and picture.pixels.size >= _THREAD_PIXELS for picture in pictures)
+        spread = ordered_map if large else map
+        return np.hstack(list(spread(partial(self._measure_family, pictures), self.families)))
 
-    def _measure_family(self, picture: Picture, name: str) -> np.ndarray:
-        family = FAMILIES[name]
-        if family.takes_thin_regions or min(picture.shape) >= family.least_side(self):
-            return family.measure(picture, self)
-        return np.full(len(self.columns_of(name)), np.nan)
+    @cached_property
+    def _widths(self) -> dict[str, int]:
+        return {name: len(self.columns_of(name)) for name in self.families}
+
+    def _measure_family(self, pictures: Sequence[Picture | None], name: str) -> np.ndarray:
+        family, values = FAMILIES[name], np.full((len(pictures), self._widths[name]), np.nan)
+        side = 1 if family.takes_thin_regions else family.least_side(self)
+        if roomy := {row: picture for row, picture in enumerate(pictures) if picture and min(picture.shape) >= side}:
+            values[list(roomy)] = family.measure(list(roomy.values()), self)
+        return values
 
 
 def _format_option(value: object) -> str:

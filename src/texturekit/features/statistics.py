@@ -113,7 +113,7 @@ def checked_q(q: float) -> float:
 
 
 @lru_cache(maxsize=64)
-def statistic_codes(names: tuple[str, ...]) -> np.ndarray:
+def _codes(names: tuple[str, ...]) -> np.ndarray:
     return np.array([Statistic[name] for name in names], np.int64)
 
 
@@ -134,11 +134,22 @@ def count_terms(length: int, q: float) -> np.ndarray:
 
 def matrix_statistics(counts: np.ndarray, names: tuple[str, ...], q: float) -> np.ndarray:
     """A row for each name and a column for each matrix. A matrix with no pairs gives NaN."""
-    sums, values = np.zeros((N_SUMS, len(counts))), np.empty((len(names), len(counts)))
-    _matrix_sums(counts, difference_weights(counts.shape[1]), count_terms(_TABULATED, q), q, sums)
-    apply_formulas(statistic_codes(names), sums, q, values)
+    values = from_sums(matrix_sums(counts, q), names, q)
     if "maximal_correlation_coefficient" in names:
         values[names.index("maximal_correlation_coefficient")] = list(map(_maximal_correlation, counts))
+    return values
+
+
+def matrix_sums(counts: np.ndarray, q: float) -> np.ndarray:
+    sums = np.zeros((N_SUMS, len(counts)))
+    _matrix_sums(counts, difference_weights(counts.shape[1]), count_terms(_TABULATED, q), q, sums)
+    return sums
+
+
+def from_sums(sums: np.ndarray, names: tuple[str, ...], q: float) -> np.ndarray:
+    """A row for each name, and a column for each column of sums."""
+    values = np.empty((len(names), sums.shape[1]))
+    _apply_formulas(_codes(names), sums, q, values)
     return values
 
 
@@ -204,7 +215,7 @@ def _matrix_sums(counts: np.ndarray, weights: np.ndarray, terms: np.ndarray, q: 
 
 
 @kernel
-def apply_formulas(wanted: np.ndarray, sums: np.ndarray, q: float, out: np.ndarray) -> None:
+def _apply_formulas(wanted: np.ndarray, sums: np.ndarray, q: float, out: np.ndarray) -> None:
     """Fill `out[k, m]` with statistic `wanted[k]` of the sums in column m."""
     n = per = bits = per_power = 0.0
     for m in range(sums.shape[1]):

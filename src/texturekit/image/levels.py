@@ -26,7 +26,7 @@ def value_span(grey: Picture) -> Range:
     """The least and greatest valid value; (inf, -inf) if there is none."""
     if grey.valid is None:
         return float(np.minimum.reduce(grey.pixels, None)), float(np.maximum.reduce(grey.pixels, None))
-    return _masked_span(_numbers(grey.pixels).reshape(-1), grey.valid.reshape(-1))
+    return _masked_span(grey.numbers.reshape(-1), grey.valid.reshape(-1))
 
 
 def checked_range(value_range: Range) -> Range:
@@ -55,17 +55,8 @@ def choose_levels(grey: Picture, levels: int, value_range: Range | None = None, 
 
 def quantise(grey: Picture, levels: Levels) -> np.ndarray:
     out = np.empty(grey.shape, np.uint16)
-    quantise_into(grey.pixels[:, None], None if grey.valid is None else grey.valid[:, None], levels, out[:, None])
+    quantise_into(grey.numbers[None], None if grey.valid is None else grey.valid[None], *levels, out[None])
     return out
-
-
-def quantise_into(values: np.ndarray, valid: np.ndarray | None, levels: Levels, out: np.ndarray) -> None:
-    """Write the levels of a 3-D block into the corner of `out`, which may be larger."""
-    _quantise(_numbers(values), valid, *levels, out)
-
-
-def _numbers(values: np.ndarray) -> np.ndarray:
-    return values.view(np.uint8) if values.dtype == bool else values
 
 
 @kernel
@@ -78,14 +69,15 @@ def _masked_span(values: np.ndarray, valid: np.ndarray) -> Range:
 
 
 @kernel
-def _quantise(
+def quantise_into(
     values: np.ndarray, valid: np.ndarray | None, number: int, low: float, scale: float, guard: float, out: np.ndarray
 ) -> None:
+    """Write the levels of a 3-D block into the corner of `out`, which may be larger."""
     top = number - 1.0
     for z in range(values.shape[0]):
         for y in range(values.shape[1]):
             for x in range(values.shape[2]):
-                level = (np.float64(values[z, y, x]) - low) * scale + guard
+                level: float = (np.float64(values[z, y, x]) - low) * scale + guard
                 level = level if level > 0.0 else 0.0  # also catches NaN
                 code = np.int32(level if level < top else top)
                 if valid is not None:

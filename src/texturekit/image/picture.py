@@ -1,7 +1,7 @@
 """One image or volume in the form that kernels take, with the pixels that count."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -30,6 +30,11 @@ class Picture:
     def shape(self) -> tuple[int, ...]:
         return self.pixels.shape[:-1] if self.colour else self.pixels.shape
 
+    @property
+    def numbers(self) -> np.ndarray:
+        """The pixels, with booleans as 0 and 1."""
+        return self.pixels.view(np.uint8) if self.pixels.dtype == bool else self.pixels
+
     @cached_property
     def grey(self) -> "Picture":
         if not self.colour:
@@ -42,6 +47,11 @@ class Picture:
         """The part in `box`, of which only the pixels marked in `inside` count."""
         valid = _both(inside, None if self.valid is None else self.valid[box])
         return _settled(self.pixels[box], valid, self.colour, self.precision)
+
+    def part(self, box: tuple[slice, ...], inside: np.ndarray | None = None) -> "Picture | None":
+        """The crop, trimmed; None if no pixel of it counts."""
+        crop = self.crop(box, inside)
+        return crop.trimmed() if crop.valid is None or crop.valid.any() else None
 
     def trimmed(self) -> "Picture":
         """The bounding box of the valid pixels, so that the canvas around them has no say."""
@@ -60,8 +70,8 @@ def as_picture(image: ArrayLike, mask: ArrayLike | None = None, *, volume: bool 
     colour = has_colour_axis(pixels, volume)
     valid = None
     if hasattr(image, "mask") and np.ma.is_masked(image):
-        hidden = np.ma.getmaskarray(image)
-        valid = ~(hidden.any(axis=-1) if colour else hidden)
+        hidden = np.ma.getmaskarray(np.asanyarray(image))
+        valid = ~(in_any_band(hidden) if colour else hidden)
     if colour and pixels.shape[-1] == 4:
         pixels, valid = pixels[..., :3], _both(valid, pixels[..., 3] != 0)
     precision = _EXACT
@@ -69,7 +79,7 @@ def as_picture(image: ArrayLike, mask: ArrayLike | None = None, *, volume: bool 
         precision = max(_EXACT, float(np.finfo(pixels.dtype).eps))
         finite = np.isfinite(pixels)
         if not finite.all():
-            valid = _both(valid, finite.all(axis=-1) if colour else finite)
+            valid = _both(valid, ~in_any_band(~finite) if colour else finite)
     if mask is not None:
         valid = _both(valid, _checked_mask(mask, pixels.shape[:-1] if colour else pixels.shape))
     return _settled(_in_kernel_type(pixels), valid, colour, precision)
@@ -98,6 +108,11 @@ def marked(mask: ArrayLike) -> np.ndarray:
     if marks.dtype.kind not in "biuf":
         raise InputError(f"a mask must be an array of numbers or booleans, not of {marks.dtype}")
     return marks if marks.dtype == bool else (marks > 0) | (marks < 0)
+
+
+def in_any_band(flags: np.ndarray) -> np.ndarray:
+    """`any` over the last axis, which NumPy's own is slow at when that axis is short."""
+    return reduce(np.logical_or, np.moveaxis(flags, -1, 0))
 
 
 def _checked_mask(mask: ArrayLike, shape: tuple[int, ...]) -> np.ndarray:

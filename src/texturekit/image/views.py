@@ -41,8 +41,8 @@ def canny_view(grey: Picture) -> Picture:
     counted.partition(rank)
     high, peak = math.sqrt(counted[rank]), math.sqrt(counted[rank:].max())
     gain = 20_000 / max(peak, 1000)  # OpenCV takes gradients as int16; the floor keeps rounding noise at 0
-    across, down = (cv2.multiply(d, gain, dtype=cv2.CV_16S) for d in (across, down))
-    edges = cv2.Canny(across, down, 0.4 * high * gain, high * gain, L2gradient=True)
+    dx, dy = (cv2.addWeighted(d, gain, d, 0, 0, dtype=cv2.CV_16S) for d in (across, down))
+    edges = cv2.Canny(dx, dy, 0.4 * high * gain, high * gain, L2gradient=True)
     return Picture(edges > 0, grey.valid)
 
 
@@ -67,8 +67,7 @@ def centred(grey: Picture) -> np.ndarray:
 
 
 def valid_mean(grey: Picture) -> float:
-    pixels = grey.pixels.view(np.uint8) if grey.pixels.dtype == bool else grey.pixels
-    return cv2.mean(pixels, None if grey.valid is None else grey.valid.view(np.uint8))[0]
+    return cv2.mean(grey.numbers, None if grey.valid is None else grey.valid.view(np.uint8))[0]
 
 
 def _smooth_view(grey: Picture, taps: np.ndarray) -> Picture:

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from texturekit._errors import import_extra
+from texturekit.image.picture import in_any_band
 from texturekit.io.scan import check_size, pick_channels
 from texturekit.io.tiff import geo_tags
 
@@ -32,10 +33,11 @@ def read_rows(path: str, band: int | None, rows: slice) -> np.ndarray:
     with _opened(path) as dataset:
         check_size((rows.stop - rows.start, dataset.width))
         bands = [i for i, kind in enumerate(dataset.colorinterp, 1) if kind.name != "alpha"]
-        if band in dataset.indexes:
+        if band and band in dataset.indexes:
             bands, band = [band], None
         values = dataset.read(bands, window=((rows.start, rows.stop), (0, dataset.width)), masked=True)
-        return pick_channels(np.moveaxis(values.data, 0, -1), np.ma.getmaskarray(values).any(axis=0), band)
+        samples = np.moveaxis(values, 0, -1)
+        return pick_channels(np.ma.getdata(samples), in_any_band(np.ma.getmaskarray(samples)), band)
 
 
 def georeferencing(path: str) -> list[tuple[Any, ...]]:

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 import numpy as np
 
 from texturekit._errors import InputError
-from texturekit.image.picture import marked
+from texturekit.image.picture import in_any_band, marked
 from texturekit.io import medical
 from texturekit.io.atomic import PathLike
 from texturekit.io.bitmaps import SIGNATURES, read_bitmap
@@ -115,4 +115,4 @@ def read_mask(path: str) -> np.ndarray:
         values = np.ma.filled(scan.pixels, 0)
         # JPEG's ringing lifts the black beside every edge.
         inside = values > values.max() / 2 if file_head(path).startswith(JPEG_SIGNATURE) else marked(values)
-        return inside.any(axis=-1) if inside.ndim > 2 + scan.volume else inside
+        return in_any_band(inside) if inside.ndim > 2 + scan.volume else inside

@@ -16,11 +16,11 @@ def is_dicom(head: bytes) -> bool:
 
 def read_nifti(path: str) -> Scan:
     nibabel = import_extra("nibabel", "medical")
-    image = nibabel.load(path)
+    image = nibabel.load(path, mmap=False)
     check_size(image.shape)
     if any(n > 1 for n in image.shape[3:]):
         raise InputError(f"it holds several volumes (shape {image.shape}); save one volume to a file")
-    voxels = np.array(image.dataobj).reshape((*image.shape, 1)[:3]).T  # x, y, z to slice, row, column
+    voxels = np.asarray(image.dataobj).reshape((*image.shape, 1)[:3]).T  # x, y, z to slice, row, column
     return Scan(voxels, True) if len(voxels) > 1 else Scan(voxels[0])
 
 

@@ -12,7 +12,7 @@ import numpy as np
 import tifffile
 
 from texturekit._errors import InputError
-from texturekit.image.picture import marked
+from texturekit.image.picture import in_any_band, marked
 from texturekit.io import gdal, tiff
 from texturekit.io.atomic import PathLike, replacing
 from texturekit.io.images import GDAL_ENDINGS, JPEG_SIGNATURE, TIFF_SIGNATURES, file_head, naming, read_mask, read_scan
@@ -67,7 +67,7 @@ def masked(image: Raster, mask: Raster | None) -> Raster:
 
 
 def _read_masked(image: RowReader, mask: RowReader) -> np.ndarray:
-    pixels, inside = image(), np.atleast_3d(marked(mask())).any(axis=-1)
+    pixels, inside = image(), in_any_band(np.atleast_3d(marked(mask())))
     return np.ma.masked_where(np.broadcast_to(~inside.T, pixels.shape[::-1]).T, pixels)
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from texturekit._errors import InputError
-from texturekit.image.picture import Picture, as_picture, channels_equal
+from texturekit.image.picture import Picture, as_picture, channels_equal, in_any_band
 
 MAX_PIXELS = 500_000_000
 
@@ -44,7 +44,7 @@ def pick_channels(
         raise InputError(f"it has {count} bands; choose one with --band (band= in Python)")
     if nodata is not None:
         with np.errstate(over="ignore"):
-            empty = (samples == (samples.dtype.type(nodata) if samples.dtype.kind == "f" else nodata)).any(axis=-1)
+            empty = in_any_band(samples == (samples.dtype.type(nodata) if samples.dtype.kind == "f" else nodata))
         hidden = empty if hidden is None else hidden | empty
     if samples.shape[-1] == 1 or channels_equal(samples, None if hidden is None else ~hidden):
         samples = samples[..., 0]
@@ -58,7 +58,7 @@ def array_band(image: ArrayLike, band: int, volume: bool = False) -> np.ndarray:
     """One band of an array that has its bands on the last axis."""
     pixels = np.asanyarray(image)
     pixels = pixels if pixels.ndim > 2 + volume else pixels[..., None]
-    hidden = np.ma.getmaskarray(pixels)[..., band - 1 : band].any(axis=-1)
+    hidden = np.ma.getmaskarray(pixels)[..., min(band, pixels.shape[-1]) - 1]
     return pick_channels(np.ma.getdata(pixels), hidden, band)
 
 

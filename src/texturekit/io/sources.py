@@ -83,7 +83,8 @@ class Sources:
             else:
                 found = iter([Source(item)])
             for source in found:
-                yield source._replace(**{role: find(source.image) for role, find in self._finders.items()})
+                companions: dict[str, Any] = {role: find(source.image) for role, find in self._finders.items()}
+                yield source._replace(**companions)
 
 
 def checked_input(path: str) -> str | Table:

@@ -159,7 +159,7 @@ def _read_csv(path: str, file: TextIO, expected: Sequence[str]) -> Table:
                     first_word.setdefault(column, f"{place} holds {cells[column][:40]!r}, which is not a number")
                 values.append(math.nan if value is None else value)
     matrix = np.frombuffer(values).reshape(len(rows), len(others))
-    has_numbers = ~np.isnan(matrix).all(axis=0)
+    has_numbers = ~np.isnan(np.fmax.reduce(matrix, axis=0, initial=np.nan))
     mixed = [
         first_word[column] for column, has in zip(others, has_numbers, strict=True) if has and column in first_word
     ]

@@ -71,7 +71,7 @@ def _picture_series(tiff: tifffile.TiffFile) -> list[Any]:
     return full if full[0].kind in ("generic", "shaped", "ome", "uniform") else full[:1]
 
 
-def _check_complete(tiff: tifffile.TiffFile, page: Any) -> None:
+def _check_complete(tiff: Any, page: Any) -> None:
     """tifffile reads what there is of a cut file, which can be only the first pages of a stack."""
     file, layout = tiff.filehandle, tiff.tiff
     file.seek(tiff.pages.next_page_offset)
@@ -82,7 +82,7 @@ def _check_complete(tiff: tifffile.TiffFile, page: Any) -> None:
         raise InputError("it is cut short")
 
 
-def _mask_page(tiff: tifffile.TiffFile, page: Any) -> Any:
+def _mask_page(tiff: Any, page: Any) -> Any:
     size = (page.imagelength, page.imagewidth)
     return next((other for other in tiff.pages if other.keyframe.is_mask and other.shape == size), None)
 

@@ -118,7 +118,8 @@ def _screen(
                 bound = np.int32(0)
                 for key in run_keys:
                     bound = max(bound, key)
-                a, b, survivors = run[0, 0], run[0, 1], 0
+                a, b = run[0, 0], run[0, 1]
+                survivors = np.int64(0)
                 for row in range(padded):
                     chosen[np.uint64(survivors)] = row
                     survivors += np.float32(squares[a, row] + squares[b, row]).view(np.int32) <= bound + 1

@@ -23,9 +23,5 @@ def measure_patches(
 def _measure(
     picture: Picture, window: tuple[int, int], settings: Settings, corners: Sequence[tuple[int, int]]
 ) -> np.ndarray:
-    values = np.full((len(corners), len(settings.columns)), np.nan)
-    for row, (top, left) in enumerate(corners):
-        patch = picture.crop((slice(top, top + window[0]), slice(left, left + window[1])))
-        if patch.valid is None or patch.valid.any():
-            values[row] = settings.measure(patch.trimmed())
-    return values
+    boxes = ((slice(top, top + window[0]), slice(left, left + window[1])) for top, left in corners)
+    return settings.measure(list(map(picture.part, boxes)))

@@ -134,18 +134,24 @@ def _map_tile(windows: Windows, span: Range, tile: _Tile) -> np.ndarray:
         windows = replace(windows, levels=levels.number)
     height, width = tile.rows.stop - tile.rows.start, grey.shape[1]
     above, below = tile.rows.start - tile.read.start, tile.read.stop - tile.rows.stop
-    # A square that the border cuts short can have its middle outside the image.
-    margins = (reach - above, reach - below + stride), (reach, reach + stride)
-    framed = np.pad(quantise(grey, levels), margins, constant_values=levels.number)[stride // 2 :, stride // 2 :]
-    maps = np.empty((len(windows.names), -(-height // stride), -(-width // stride)), np.float32)
-    parts = (
-        spans(count, max(side, 2 * windows.size // stride)) for count, side in zip(maps.shape[1:], _BLOCK, strict=True)
+    framed = np.pad(
+        quantise(grey, levels), [(reach - above, reach - below), (reach, reach)], constant_values=levels.number
     )
-    for part in product(*parts):
-        box = tuple(slice(side.start * stride, (side.stop - 1) * stride + windows.size) for side in part)
-        windows.measure(framed[box].copy(), maps[:, *part])
+    maps = np.empty((len(windows.names), -(-height // stride), -(-width // stride)), np.float32)
+    for (rows, top), (columns, left) in product(_runs(height, windows, _BLOCK[0]), _runs(width, windows, _BLOCK[1])):
+        windows.measure(framed[top, left].copy(), maps[:, rows, columns])
     if stride > 1:
         maps = maps[:, np.arange(height)[:, None] // stride, np.arange(width) // stride]
     if grey.valid is not None:
         maps[:, ~grey.valid[above : above + height]] = np.nan
     return maps
+
+
+def _runs(length: int, windows: Windows, most: int) -> Iterator[tuple[slice, slice]]:
+    """Runs of windows along one axis, each with the framed pixels that it covers."""
+    stride, size = windows.stride, windows.size
+    regular = len(range(stride // 2, length, stride))
+    for run in spans(regular, max(most, 2 * size // stride)):
+        yield run, slice(run.start * stride + stride // 2, (run.stop - 1) * stride + stride // 2 + size)
+    if regular * stride < length:  # the last square's middle is outside, so it takes the last pixel's window
+        yield slice(regular, regular + 1), slice(length - 1, length - 1 + size)

@@ -35,12 +35,12 @@ class Windows:
     def measure(self, block: np.ndarray, out: np.ndarray) -> None:
         """Fill `out` (name, row, column) with the mean over the offsets that have pairs."""
         shape = out.shape[1:]
-        sums, values = np.zeros((st.N_SUMS, *shape)), np.empty((len(self.names), shape[0] * shape[1]))
-        total, counted = np.zeros_like(values), np.zeros(values.shape[1])
+        sums = np.zeros((st.N_SUMS, *shape))
+        total, counted = np.zeros((len(self.names), sums[0].size)), np.zeros(sums[0].size)
         for offset in self.offsets:
             if max(map(abs, offset)) < self.size:
                 self._fill_sums(block, offset, sums)
-                st.apply_formulas(st.statistic_codes(self.names), sums.reshape(st.N_SUMS, -1), self.q, values)
+                values = st.from_sums(sums.reshape(st.N_SUMS, -1), self.names, self.q)
                 _accumulate(values, sums[st.PAIRS].reshape(-1), total, counted)
         with np.errstate(invalid="ignore"):
             np.multiply(total.reshape(out.shape), (counted / counted**2).reshape(shape), out=out, casting="same_kind")

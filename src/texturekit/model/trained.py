@@ -131,4 +131,4 @@ def _colour_columns(columns: Sequence[str]) -> np.ndarray:
 
 
 def _grey_rows(X: np.ndarray, colour: np.ndarray) -> np.ndarray:
-    return ~X.any(axis=1, where=colour)
+    return np.logical_not(X.any(axis=1, where=colour))

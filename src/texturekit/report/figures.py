@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from io import BytesIO
 from pathlib import Path
+from typing import Any
 
 import matplotlib
 import numpy as np
@@ -26,7 +27,7 @@ _MOST_IN_LEGEND = 60
 @contextmanager
 def drawing(width: float, height: float) -> Iterator[Figure]:
     """Users' text is never parsed as a formula, and SVG keeps it as text, so a browser finds every script's font."""
-    style = {"text.parse_math": False, "svg.fonttype": "none", "svg.hashsalt": "texturekit", "font.size": 9}
+    style: Any = {"text.parse_math": False, "svg.fonttype": "none", "svg.hashsalt": "texturekit", "font.size": 9}
     with matplotlib.rc_context(style), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
         yield Figure((width, height), layout="constrained")

@@ -22,7 +22,7 @@ _MOST_SHOWN = 1024
 def write_inspection(path: PathLike, grey: Picture, title: str, settings: Settings) -> None:
     with drawing(12, 13) as figure:
         figure.suptitle(short(title, 100), fontsize=12)
-        views, matrices, surfaces = figure.subfigures(3, height_ratios=(2.1, 0.95, 1.15))
+        views, matrices, surfaces = figure.subfigures(3, height_ratios=(2.1, 0.95, 1.15), squeeze=False)[:, 0]
         _draw_views(views, grey)
         _draw_matrices(matrices, grey, settings)
         _draw_surfaces(surfaces, grey, settings.max_lag)

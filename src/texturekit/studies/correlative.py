@@ -3,7 +3,6 @@
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
 
 from texturekit._parallel import Progress, no_progress
 from texturekit.batch.dataset import Dataset
@@ -19,7 +18,8 @@ CAVEAT = (
 )
 
 
-class Scored(NamedTuple):
+@dataclass(frozen=True)
+class Scored:
     """Features go by the paper's numbers, 0 to 29."""
 
     features: tuple[int, ...]

@@ -48,5 +48,22 @@ def write_set(folder: Path, per_class: int, rng: np.random.Generator, side: int 
     for name in PATTERNS:
         (folder / name).mkdir(parents=True)
         for number in range(1, per_class + 1):
-            encoded = cv2.imencode(".png", texture(name, (side, side), rng))[1]
-            (folder / name / f"{name}_{number:02}.png").write_bytes(encoded.tobytes())
+            _write_png(folder / name / f"{name}_{number:02}.png", texture(name, (side, side), rng))
+
+
+def write_scene(folder: Path, rng: np.random.Generator, shape: tuple[int, int] = (480, 640)) -> None:
+    """One image of four textures, a label image of its regions, and one of a stroke painted in each."""
+    y, x = np.indices(shape)
+    middles = np.array([(0.25, 0.2), (0.3, 0.72), (0.78, 0.3), (0.8, 0.8)]) * shape
+    bent_y, bent_x = y + 25 * np.sin(x / 55), x + 25 * np.sin(y / 70)
+    region = np.argmin([np.hypot(bent_y - row, bent_x - column) for row, column in middles], axis=0)
+    painted = np.zeros(shape, np.uint8)
+    for number, (row, column) in enumerate(middles, 1):
+        painted[(abs(y - row - 30 * np.sin((x - column) / 25)) < 3) & (abs(x - column) < 90)] = number
+    scene = np.choose(region, [texture(name, shape, rng) for name in ("weave", "pores", "fibres", "veins")])
+    for name, image in (("scene", scene), ("regions", region + 1), ("painted", painted)):
+        _write_png(folder / f"{name}.png", image)
+
+
+def _write_png(path: Path, image: np.ndarray) -> None:
+    path.write_bytes(cv2.imencode(".png", image.astype(np.uint8))[1].tobytes())

@@ -1,0 +1,29 @@
+PYTHON ?= python3
+SOURCES := $(shell find src -type f -not -path '*/__pycache__/*')
+
+.PHONY: demo test benchmarks
+
+# The demo installs as a user would. Tests and benchmarks run on the checkout itself.
+demo: .venv-demo/installed
+	.venv-demo/bin/texturekit demo
+
+test: .venv/installed
+	.venv/bin/ruff check .
+	.venv/bin/ruff format --check .
+	.venv/bin/mypy
+	.venv/bin/lint-imports
+	.venv/bin/pytest -n auto --maxprocesses 4 --dist loadfile
+
+benchmarks: .venv/installed
+	.venv/bin/pip install --quiet -e '.[benchmarks]'
+	.venv/bin/python benchmarks/run.py $(PARTS)
+
+.venv-demo/installed: pyproject.toml $(SOURCES)
+	$(PYTHON) -m venv .venv-demo
+	.venv-demo/bin/pip install --quiet .
+	touch $@
+
+.venv/installed: pyproject.toml
+	$(PYTHON) -m venv .venv
+	.venv/bin/pip install --quiet -e '.[dev]'
+	touch $@

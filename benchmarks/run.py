@@ -1,0 +1,35 @@
+"""Print the speed tables: python benchmarks/run.py [PART...]. With no part named, all of them."""
+
+import contextlib
+import importlib
+import os
+import sys
+import tempfile
+import warnings
+
+PARTS = {
+    "kernels": ("haralick", "features", "threads", "learning", "maps"),
+    "doors": ("features", "classifiers", "searches", "scenes"),
+    "scale": ("startup", "memory", "dask"),
+}
+# Peers get one thread, like us. Our own threads come from `jobs` alone.
+THREAD_LIMITS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "NUMBA_NUM_THREADS", "ITK_GLOBAL_DEFAULT_NUMBER_OF_THREADS")
+
+
+def main():
+    names = [f"{module}.{part}" for module, parts in PARTS.items() for part in parts]
+    chosen = [name for name in names if not sys.argv[1:] or {name, name.split(".")[0]} & set(sys.argv[1:])]
+    if not chosen:
+        sys.exit(f"choose from: {', '.join([*PARTS, *names])}")
+    os.environ |= dict.fromkeys(THREAD_LIMITS, "1")
+    if "TEXTUREKIT_DATA" in os.environ:
+        os.environ["TEXTUREKIT_DATA"] = os.path.abspath(os.environ["TEXTUREKIT_DATA"])
+    warnings.simplefilter("ignore")
+    for module, part in (name.split(".") for name in chosen):
+        with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
+            os.environ["TEXTUREKIT_CACHE"] = scratch
+            getattr(importlib.import_module(module), part)()
+
+
+if __name__ == "__main__":
+    main()

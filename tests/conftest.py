@@ -1,0 +1,49 @@
+import os
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import HealthCheck, settings
+
+from texturekit.cli.main import run
+from texturekit.studies.synthetic import write_set
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, max_examples=60, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def data():
+    if "TEXTUREKIT_DATA" not in os.environ:
+        pytest.skip("this test reads real data; set TEXTUREKIT_DATA to its folder")
+    return Path(os.environ["TEXTUREKIT_DATA"]).resolve()
+
+
+@pytest.fixture(autouse=True)
+def private_cache(tmp_path_factory, monkeypatch):
+    folder = tmp_path_factory.mktemp("cache")
+    monkeypatch.setenv("TEXTUREKIT_CACHE", str(folder))
+    return folder
+
+
+@pytest.fixture(scope="session")
+def textures(tmp_path_factory):
+    """Six class folders of eight synthetic images. Tests must not change it."""
+    folder = tmp_path_factory.mktemp("textures")
+    write_set(folder, 8, np.random.default_rng(0), side=48)
+    return folder
+
+
+@pytest.fixture
+def cli(capsys, tmp_path, monkeypatch):
+    """Run a command in an empty folder, and return its exit status, stdout and lines of stderr."""
+    monkeypatch.chdir(tmp_path)
+
+    def call(*arguments):
+        status = run(list(map(str, arguments)))
+        out, err = capsys.readouterr()
+        return status, out, [line for line in err.splitlines() if "compiling kernels" not in line]
+
+    return call

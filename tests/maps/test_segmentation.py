@@ -1,0 +1,80 @@
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+import tifffile
+from numpy.testing import assert_allclose, assert_array_equal
+from PIL import Image
+from scipy import ndimage
+
+import texturekit as tk
+from texturekit.maps import segmentation
+from texturekit.studies.synthetic import texture
+
+
+@pytest.fixture(scope="module")
+def scene():
+    rng = np.random.default_rng(0)
+    truth = np.kron([[0, 1], [2, 0]], np.ones((100, 120), int))
+    image = np.choose(truth, [texture(name, truth.shape, rng) for name in ("weave", "pores", "fibres")])
+    painted = np.zeros(truth.shape, np.uint8)
+    painted[50, 20:100], painted[20:80, 180], painted[150, 20:100] = 1, 5, 7
+    return image, truth, painted
+
+
+def far_from_seams(truth, window):
+    return ndimage.maximum_filter(truth, window + 1) == ndimage.minimum_filter(truth, window + 1)
+
+
+@pytest.mark.parametrize("form", ["numbers", "palette", "colours on white"])
+def test_painted_strokes_train_a_model_that_segments(cli, scene, form):
+    image, truth, painted = scene
+    alpha = np.full_like(image, 255)
+    alpha[:10] = 0
+    Image.fromarray(np.dstack([image, alpha])).save("scene.png")
+    marks = Image.fromarray(painted)
+    if form != "numbers":
+        marks.putpalette([255, 255, 255, *(c for i in range(1, 8) for c in (30 * i, 0, 0))])
+    (marks.convert("RGB") if form == "colours on white" else marks).save("painted.png")
+    assert cli("train", "scene.png", "--labels", "painted.png", "-o", "m.tkm")[0] == 0
+    status, out, _ = cli("segment", "m.tkm", "scene.png", "-o", "c.tif", "--json")
+    classes, confidence = tifffile.imread("c.tif"), tifffile.imread("c_confidence.tif")
+    values = np.array([1, 2, 3] if form == "colours on white" else [1, 5, 7])
+    assert status == 0 and Path("c_overlay.png").exists()
+    assert not classes[:10].any() and np.isnan(confidence[:10]).all()
+    assert confidence[10:].min() >= 1 / 3 and confidence[10:].max() <= 1
+    assert np.mean((classes == values[truth])[10:][far_from_seams(truth, 32)[10:]]) > 0.95
+    assert_allclose([c["share"] for c in json.loads(out)["classes"]], [np.mean(classes[10:] == v) for v in values])
+
+
+def test_bands_leave_no_seams(scene, monkeypatch):
+    image, _, painted = scene
+    model = tk.TextureClassifier().fit_painted(image, painted, window=24)
+    whole = model.segment(image, stride=7)
+    monkeypatch.setattr(segmentation, "_BAND_WINDOWS", 1)
+    banded = model.segment(image, stride=7)
+    assert model.classes_.tolist() == [1, 5, 7]
+    assert_array_equal(banded[0], whole[0])
+    assert_allclose(banded[1], whole[1], atol=1e-4)
+
+
+def test_an_image_of_one_window_gets_that_windows_prediction(textures):
+    paths = sorted(textures.glob("*/*.png"))
+    model = tk.TextureClassifier().fit(paths, [path.parent.name for path in paths])
+    codes, confidence = model.segment(paths[0])
+    assert_array_equal(model.classes_[codes], model.predict(paths[:1])[0])
+    assert_allclose(confidence, model.predict_proba(paths[:1]).max(), rtol=1e-6)
+
+
+def test_a_mosaic_of_unseen_kth_tips_images(data):
+    rng = np.random.default_rng(0)
+    paths = rng.permutation(sorted((data / "kth_tips").glob("*/*.png")))
+    model = tk.TextureClassifier().fit(paths[:405], [path.parent.name for path in paths[:405]])
+    unseen = [path for path in paths[405:] if tk.read_image(path).shape == (200, 200)][:16]
+    # Each image is mirrored into a 400×400 square, so that some pixels lie half a window from every seam.
+    squares = [np.pad(tk.read_image(path), 100, "symmetric") for path in unseen]
+    codes, _ = model.segment(np.block([squares[i : i + 4] for i in range(0, 16, 4)]))
+    square = np.kron(np.arange(16).reshape(4, 4), np.ones((400, 400), int))
+    right = model.classes_[codes] == np.array([path.parent.name for path in unseen])[square]
+    assert right[far_from_seams(square, 200)].mean() >= 0.9

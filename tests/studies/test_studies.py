@@ -1,0 +1,31 @@
+import json
+from pathlib import Path
+
+import pytest
+
+
+def test_the_spectral_study_on_kth_tips(cli, data):
+    result = json.loads(cli("reproduce", "spectral", data / "kth_tips", "--splits", "300", "--json")[1])
+    cases = result["cases"]
+    assert [case["case"] for case in cases] == list(range(1, 15))
+    for case in cases[7:]:
+        assert 100 * case["accuracy"]["mean"] == pytest.approx(case["paper"]["mean"], abs=3.5)
+    assert cases[13]["accuracy"]["mean"] >= 0.84 and cases[7]["n_features"] == 87
+    assert cases[0]["misclassified"] == pytest.approx(486 * (1 - cases[0]["accuracy"]["mean"]))
+
+
+def test_the_spectral_study_on_other_data(cli, textures):
+    status, out, _ = cli(
+        "reproduce", "spectral", textures, "--splits", "4", "--q-scan", "--pairs", "--report", "r.html"
+    )
+    assert status == 0 and "72.28" not in out and "sees the test images" in out
+    for text in (out, Path("r.html").read_text()):
+        assert all(part in text for part in ("gaussian", "mlp", "training rows", "Case 14: % of errors", "Tsallis"))
+
+
+def test_the_correlative_study(cli, textures):
+    result = json.loads(cli("reproduce", "correlative", textures, "--json", "--report", "r.html")[1])
+    experiments = result["experiments"]
+    assert [one["n_subsets"] for one in experiments] == [1, 1, 1, 30, 4060, 1000, 27405, 1000, 142506]
+    assert experiments[-1]["best"][0]["accuracy"] >= experiments[-2]["best"][0]["accuracy"]
+    assert "not been reproduced" in result["note"] and "Table 5" in Path("r.html").read_text()

@@ -1,0 +1,87 @@
+"""Threads, forks, odd installs, and rules about the source."""
+
+import importlib
+import multiprocessing
+import os
+import pkgutil
+import shutil
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import cv2
+import numpy as np
+import pytest
+from numba.core.dispatcher import Dispatcher
+from threadpoolctl import threadpool_info
+
+import texturekit as tk
+from texturekit._parallel import ordered_map, using_jobs
+
+IMAGES = list(np.random.default_rng(0).integers(0, 256, (12, 300, 300), np.uint8))
+
+
+def work(_=None):
+    table = tk.extract(IMAGES, "multiscale,spectral", jobs=2)
+    return table.to_numpy().tobytes(), tk.evaluate(table, [0, 1] * 6, jobs=2).confusion.tolist()
+
+
+def test_many_threads_at_once_leave_the_callers_settings():
+    expected = work()
+    before = cv2.getNumThreads(), threadpool_info()
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(work, range(4))) == [expected] * 4
+    assert (cv2.getNumThreads(), threadpool_info()) == before
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="forks")
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+def test_after_a_fork():
+    expected = work()
+    cv2.GaussianBlur(np.zeros((2000, 2000), np.uint8), (9, 9), 2)  # starts OpenCV's own threads
+    with multiprocessing.get_context("fork").Pool(2) as pool:
+        assert pool.map_async(work, range(2)).get(120) == [expected] * 2
+
+
+def test_the_loop_keeps_order_and_bounds_what_is_in_flight():
+    taken = []
+    with using_jobs(3):
+        for done, square in enumerate(ordered_map(lambda n: n * n, (taken.append(n) or n for n in range(200)))):
+            assert square == done**2 and len(taken) <= done + 7
+
+
+def test_with_nowhere_to_write_a_cache(tmp_path, textures):
+    """A file in place of each folder stops root too, which permissions do not."""
+    package = shutil.copytree(
+        Path(tk.__file__).parent, tmp_path / "texturekit", ignore=shutil.ignore_patterns("__pycache__")
+    )
+    for blocked in (tmp_path / "home", *(init.with_name("__pycache__") for init in package.rglob("__init__.py"))):
+        blocked.touch()
+    environment = {"PATH": os.environ["PATH"], "HOME": str(tmp_path / "home"), "PYTHONPATH": str(tmp_path)}
+    command = [sys.executable, "-m", "texturekit", "extract", textures, "-o", "t.csv", "--features", "correlative"]
+    done = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True)
+    assert done.returncode == 0 and "compiling" in done.stderr
+    assert len((tmp_path / "t.csv").read_text().splitlines()) == 49
+
+
+def test_kernels_call_only_kernels_of_their_own_file():
+    """Numba's cache would go on running the old version of a callee from another file."""
+    kernels = 0
+    for info in pkgutil.walk_packages(tk.__path__, "texturekit."):
+        names = vars(importlib.import_module(info.name))
+        for kernel in (value for value in names.values() if isinstance(value, Dispatcher)):
+            scope, kernels = kernel.py_func.__globals__, kernels + 1
+            callees = [
+                scope[name] for name in kernel.py_func.__code__.co_names if isinstance(scope.get(name), Dispatcher)
+            ]
+            assert all(callee.py_func.__module__ == kernel.py_func.__module__ for callee in callees), kernel
+    assert kernels > 20
+
+
+def test_help_and_predict_skip_the_slow_imports(cli, textures):
+    cli("train", textures, "-o", "m.tkm")
+    script = "import sys; from texturekit.cli.main import run; run(sys.argv[1:]); print(*sys.modules)"
+    for arguments, heavy in ((["--help"], "numpy"), (["predict", "m.tkm", textures / "veins"], "pandas")):
+        loaded = subprocess.check_output([sys.executable, "-c", script, *arguments], text=True).splitlines()[-1].split()
+        assert not {heavy, "sklearn", "matplotlib", "rich"} & set(loaded)
