@@ -76,23 +76,23 @@ def percent(share, digits=1):
 PROTOCOLS = (*SETS, "kth_tips, 5 a class", "kth_tips by scale", "kather_800 by slide")
 
 
-def scores(table=lambda name: load(name)[1], **options):
+def scores(table=lambda name: load(name)[1], count=20, **options):
     """The accuracy under each of `PROTOCOLS`."""
 
     def score(name, **protocol):
         return percent(tk.evaluate(table(name), load(name)[2], **protocol, **options).accuracy.mean, 2)
 
     return [
-        *(score(name, splits=20, train=0.4) for name in SETS),
-        score("kth_tips", splits=20, train=5 / 81),
-        *(score(name, splits=20, train=0.4, groups=groups_of(name)) for name in GROUPS),
+        *(score(name, splits=count, train=0.4) for name in SETS),
+        score("kth_tips", splits=count, train=5 / 81),
+        *(score(name, splits=count, train=0.4, groups=groups_of(name)) for name in GROUPS),
     ]
 
 
 def accuracy():
     header("", *PROTOCOLS)
-    for seed in range(3):
-        row(f"Defaults, seed {seed}", *scores(seed=seed))
+    row("Defaults", *scores())
+    row("Defaults, 100 other splits", *scores(count=100, seed=1))
     grid = {"C": [1, 10, 100], "gamma": np.array([0.1, 0.3, 1]) / len(multiscale.COLUMNS)}
     row(
         "scikit-learn `SVC` with a grid search",

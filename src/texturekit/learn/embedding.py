@@ -9,7 +9,8 @@ from texturekit.learn.base import inverse_spread
 from texturekit.learn.geometry import principal_axes
 
 _DAMPED_AXES = 32
-_DAMPING = 40  # no axis keeps more than one part in this of the variance
+_DAMPING = 80  # no axis keeps more than one part in this of the variance
+_SAYS = {"lbp": 0.5, "orientation": 0.5}  # at full weight, these cost accuracy at unseen zooms
 
 
 class Embedding(NamedTuple):
@@ -25,23 +26,17 @@ class Embedding(NamedTuple):
 
     @classmethod
     def fit(cls, X: np.ndarray, names: Sequence[str] | None, damped: bool) -> Self:
-        """A family's say grows as the root of its number of columns, so that a small one is heard.
-
-        Hundreds of columns may repeat one fact, such as how coarse a texture is, and drown the rest.
-        `damped` shortens the principal axes that result.
-        """
+        """Hundreds of columns may repeat one fact and drown the rest. `damped` shortens such axes."""
         mean, scale = X.mean(axis=0), inverse_spread(X)
         rows = np.arcsinh((X - mean) * scale)
-        family = _families(names) if names else np.zeros(X.shape[1], int)
-        sizes = np.bincount(family, scale > 0)
-        weights = inverse_spread(rows) / np.maximum(sizes, 1)[family] ** 0.25
+        weights = inverse_spread(rows) * (_family_weights(names, scale > 0) if names else 1)
         rows = (rows - rows.mean(axis=0)) * weights
         variance = np.vdot(rows, rows) / len(rows)
         axes = np.zeros((1, X.shape[1]))
         if damped and variance:
             variances, axes = principal_axes(rows, _DAMPED_AXES)
             # The axes of a handful of rows are the very differences between their classes.
-            kept = 1 / (1 + min(_DAMPING, len(X) / 4) * variances / variance)
+            kept = 1 / (1 + min(_DAMPING, len(X) / 2) * variances / variance)
             variance -= variances @ (1 - kept)
             axes *= np.sqrt(1 - np.sqrt(kept))[:, None]
         return cls(mean, scale, weights / np.sqrt(2 * variance or 1), axes)
@@ -51,7 +46,12 @@ class Embedding(NamedTuple):
         return rows - rows @ self.axes.T @ self.axes
 
 
-def _families(names: Sequence[str]) -> np.ndarray:
-    """A code for each `ms_<family>_`, and one for all other columns."""
+def _family_weights(names: Sequence[str], varies: np.ndarray) -> np.ndarray:
+    """A family's say grows only as the root of its number of columns, so that a small one is heard.
+
+    Each `ms_<family>_` is a family, and all other columns make one more.
+    """
     prefixes = [name.split("_")[1] if name.startswith("ms_") else "" for name in names]
-    return np.unique(prefixes, return_inverse=True)[1]
+    codes = np.unique(prefixes, return_inverse=True)[1]
+    sizes = np.maximum(np.bincount(codes, varies), 1)[codes]
+    return np.sqrt([_SAYS.get(prefix, 1) for prefix in prefixes] / np.sqrt(sizes))

@@ -20,7 +20,7 @@ MAX_CENTRES = 3000  # past this many rows, the fit is of low rank
 _DECAYS = (0.2, 0.4, 0.8, 1.6, 3.2, 6.4, 12.8, 25.6)  # of the kernel, over the typical distance
 _PENALTIES = (1e-5, 3e-4, 0.005, 0.05, 0.3, 1.5, 8.0)
 _DAMPED = (False, True)
-_START = (3, 2, 1)
+_START = (3, 2, 1)  # a rung on each of the three
 _ABSENT = -1000.0  # a score whose softmax is exactly 0
 
 
