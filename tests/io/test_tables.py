@@ -34,6 +34,7 @@ def with_first_column(name, cells):
         "\ufeff" + CLEAN.replace("\n", "\r\n"),
         CLEAN.replace("\n", "\r"),
         SEMICOLONS,
+        CLEAN + "Total,8.625,-1997.25\n",
         "sep=;\n" + SEMICOLONS.replace("-2000,25", "-2.000,25"),
         CLEAN.replace(",", "\t"),
         CLEAN.replace(",", " , ").replace("label", " Label"),

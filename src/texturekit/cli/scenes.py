@@ -104,7 +104,10 @@ def segment(
     dtype = np.uint8 if max(numbers) < 256 else np.uint16
     palette = np.zeros((3, np.iinfo(dtype).max + 1), np.uint16)
     palette[:, numbers] = 257 * np.rint(255 * class_colours(len(numbers)).T)
-    legend = [f"{number} {name}" for number, name in zip(numbers, names, strict=True)]
+    legend = [
+        f"Class {name}" if name == str(number) else f"{number}: {name}"
+        for number, name in zip(numbers, names, strict=True)
+    ]
     areas, small_image, small_codes = (
         np.zeros(len(names) + 1, np.int64),
         Miniature(raster.shape),

@@ -1,7 +1,7 @@
 """One image or volume in the form that kernels take, with the pixels that count."""
 
-from dataclasses import dataclass
-from functools import cached_property, reduce
+from dataclasses import dataclass, field
+from functools import reduce
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -25,6 +25,7 @@ class Picture:
     valid: np.ndarray | None = None
     colour: bool = False
     precision: float = _EXACT
+    _grey: "Picture | None" = field(default=None, init=False, repr=False)
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -35,13 +36,15 @@ class Picture:
         """The pixels, with booleans as 0 and 1."""
         return self.pixels.view(np.uint8) if self.pixels.dtype == bool else self.pixels
 
-    @cached_property
+    @property
     def grey(self) -> "Picture":
         if not self.colour:
-            return Picture(self.pixels, self.valid, False, self.precision)
-        luma = np.empty(self.shape)
-        _luma(self.pixels.reshape(-1), luma.reshape(-1))
-        return Picture(luma, self.valid, False, self.precision)
+            return self
+        if self._grey is None:  # cached_property would make all threads take turns on Python 3.11
+            luma = np.empty(self.shape)
+            _luma(self.pixels.reshape(-1), luma.reshape(-1))
+            self._grey = Picture(luma, self.valid, False, self.precision)
+        return self._grey
 
     def crop(self, box: tuple[slice, ...], inside: np.ndarray | None = None) -> "Picture":
         """The part in `box`, of which only the pixels marked in `inside` count."""

@@ -1,12 +1,13 @@
 """Reading manifests and feature tables, as spreadsheets save them."""
 
 import csv
+import logging
 import math
 import re
 from array import array
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import chain, islice
 from typing import TextIO
 
@@ -15,6 +16,8 @@ import numpy as np
 from texturekit._errors import InputError, import_extra
 from texturekit.io.cells import NumberReader, unguarded
 from texturekit.io.images import naming
+
+log = logging.getLogger("texturekit")
 
 TABLE_ENDINGS = (".csv", ".tsv", ".txt", ".parquet")
 _ROLES = {
@@ -25,6 +28,8 @@ _ROLES = {
     "region": ("region",),
 }
 _HEADER_WITHIN = 50
+_SPACERS = str.maketrans("", "", " _-\xa0\r\n")
+_SUMMARIES = ("total", "totals", "grand total", "sum", "mean", "average")
 
 
 @dataclass
@@ -70,11 +75,21 @@ def read_table(path: str, expected: Sequence[str] = ()) -> Table:
         if not table.rows:
             raise InputError("it has a header but no rows")
         table.values[np.isinf(table.values)] = np.nan
+        return _without_summary(table)
+
+
+def _without_summary(table: Table) -> Table:
+    """A spreadsheet's closing row of totals would become a class of its own."""
+    cells = table.text.get("path") or table.text.get("label") or [""]
+    if len(cells) < 2 or cells[-1].lower().rstrip(":") not in _SUMMARIES or cells.count(cells[-1]) > 1:
         return table
+    log.warning("passed over row %d of %s, %r, as a summary", table.rows[-1], table.path, cells[-1])
+    text = {role: column[:-1] for role, column in table.text.items()}
+    return replace(table, text=text, rows=table.rows[:-1], values=table.values[:-1])
 
 
 def _key(name: str) -> str:
-    return re.sub(r"[\s_-]", "", name).lower()
+    return name.strip().lower().translate(_SPACERS)
 
 
 def _roles(header: Sequence[str]) -> dict[str, int]:
@@ -94,6 +109,8 @@ def _find_header(lines: list[str], expected: Sequence[str]) -> tuple[int, str]:
     known = {*_ROLES["path"], *_ROLES["label"], *map(_key, expected)}
     found = []
     for number, line in enumerate(lines):
+        if known.isdisjoint(re.split(r'[,;\t|"]', line.lower().translate(_SPACERS))):
+            continue
         for delimiter in ",;\t|":
             keys = [_key(cell) for cell in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])]
             if hits := len(known.intersection(keys)):

@@ -59,7 +59,7 @@ def score(
     n_splits = protocol.n_splits(data)
     _check_classes(data, classes)
     confusion = np.zeros(data.n_classes**2, np.int64)
-    errors, tests = np.zeros((2, len(data.y)), np.int64)
+    mistakes, tests = np.zeros((len(data.y), data.n_classes), np.int64), np.zeros(len(data.y), np.int64)
     accuracies: list[float] = []
     balanced: list[float] = []
     progress(0, n_splits)
@@ -68,7 +68,7 @@ def score(
         right = predicted == truth
         confusion += np.bincount(truth * data.n_classes + predicted, minlength=len(confusion))
         tests += np.bincount(rows, minlength=len(tests))
-        errors += np.bincount(rows[~right], minlength=len(errors))
+        np.add.at(mistakes.reshape(-1), (rows * data.n_classes + predicted)[~right], 1)
         cells, size = split * data.n_classes + truth, (split.max() + 1) * data.n_classes
         seen, hit = (np.bincount(part, minlength=size).reshape(-1, data.n_classes) for part in (cells, cells[right]))
         accuracies.extend(hit.sum(axis=1) / seen.sum(axis=1))
@@ -76,7 +76,7 @@ def score(
         progress(len(accuracies), n_splits)
     by_split = np.array(accuracies), np.array(balanced)
     square = confusion.reshape(data.n_classes, -1)
-    return Evaluation(classes.tolist(), square, *by_split, errors, tests, data.X.shape[1], protocol.describe(data))
+    return Evaluation(classes.tolist(), square, *by_split, mistakes, tests, data.X.shape[1], protocol.describe(data))
 
 
 def _check_classes(data: Training, classes: np.ndarray) -> None:

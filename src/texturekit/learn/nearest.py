@@ -22,7 +22,7 @@ class Nearest(Classifier):
 
     @classmethod
     def fit(cls, training: Training) -> Self:
-        # Principal components come from standardised columns; scaling them again would blow up noise.
+        # Standardising principal components would blow up the last ones, which are noise.
         scale = np.ones(training.X.shape[1]) if training.names is None else inverse_spread(training.X)
         return cls(training.X, scale, training.y, np.bincount(training.y, minlength=training.n_classes))
 

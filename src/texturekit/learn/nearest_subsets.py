@@ -118,11 +118,10 @@ def _screen(
                 bound = np.int32(0)
                 for key in run_keys:
                     bound = max(bound, key)
-                a, b = run[0, 0], run[0, 1]
-                survivors = np.int64(0)
+                a, b, survivors = run[0, 0], run[0, 1], 0
                 for row in range(padded):
                     chosen[np.uint64(survivors)] = row
-                    survivors += np.float32(squares[a, row] + squares[b, row]).view(np.int32) <= bound + 1
+                    survivors += int(np.float32(squares[a, row] + squares[b, row]).view(np.int32) <= bound + 1)
                 while survivors % _LANES:
                     chosen[survivors] = q
                     survivors += 1

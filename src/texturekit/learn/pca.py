@@ -1,6 +1,7 @@
 """Principal components."""
 
 from dataclasses import dataclass, replace
+from itertools import product
 from typing import Self
 
 import numpy as np
@@ -43,21 +44,22 @@ class Projection(Arrays):
         return (X - self.centre) @ self.axes
 
 
-def best_count(training: Training, judge: type[Classifier]) -> int:
-    """The number of components that scores best over inner folds, each of which fits its own PCA."""
-    if len(training.y) > _TUNING_ROWS:
-        training = training.take(np.random.default_rng(training.seed).permutation(len(training.y))[:_TUNING_ROWS])
-    width = training.X.shape[1]
+def tuned_projection(training: Training, judge: type[Classifier]) -> Projection:
+    """The number of components, of standardised or of raw columns, that scores best over inner folds."""
+    rows = training.take(np.sort(np.random.default_rng(training.seed).permutation(len(training.y))[:_TUNING_ROWS]))
+    if len(np.unique(rows.groups)) < 2:  # nothing can be held out
+        return Projection.fit(training.X).first(training.n_classes)
+    width, fitters = training.X.shape[1], (Projection.fit, Projection.fit_unscaled)
     counts = np.unique(np.geomspace(1, width, 2 + int(3 * np.log2(width))).round().astype(int))
-    if len(np.unique(training.groups)) < 2:  # nothing can be held out
-        return min(width, training.n_classes)
-    correct = np.zeros(len(counts))
-    for trains in Protocol.of().each(training):
-        inner = training.take(trains)
-        projection = Projection.fit(inner.X)
-        fitted, tested = projection.apply(inner.X), projection.apply(training.X[~trains])
+    correct = np.zeros((len(fitters), len(counts)))
+    for trains, (kind, fit) in product(Protocol.of().each(rows), enumerate(fitters)):
+        inner = rows.take(trains)
+        projection = fit(inner.X)
+        fitted, tested = projection.apply(inner.X), projection.apply(rows.X[~trains])
         for i, count in enumerate(counts):
             model = judge.fit(replace(inner, X=fitted[:, :count].copy(), names=None))
-            correct[i] += (model.probabilities(tested[:, :count].copy()).argmax(axis=1) == training.y[~trains]).sum()
+            correct[kind, i] += np.sum(model.probabilities(tested[:, :count].copy()).argmax(axis=1) == rows.y[~trains])
     # Neighbouring counts score alike, so averaging them takes out much of the luck.
-    return int(counts[np.convolve(np.pad(correct, 1, "edge"), [1, 2, 1], "valid").argmax()])
+    padded = np.pad(correct, ((0, 0), (1, 1)), "edge")
+    kind, i = divmod(int((padded[:, :-2] + 2 * correct + padded[:, 2:]).argmax()), len(counts))
+    return fitters[kind](training.X).first(counts[i])

@@ -12,7 +12,7 @@ from texturekit.learn.bayes import Bayes
 from texturekit.learn.kernel import KernelRidge
 from texturekit.learn.mlp import Network
 from texturekit.learn.nearest import Nearest
-from texturekit.learn.pca import Projection, best_count
+from texturekit.learn.pca import Projection, tuned_projection
 
 CLASSIFIERS: dict[str, type[Classifier]] = {"kernel": KernelRidge, "bayes": Bayes, "nearest": Nearest, "mlp": Network}
 
@@ -82,10 +82,11 @@ class Learner:
         with serial_libraries:
             filler, projection = Filler.fit(training.X), None
             training = replace(training, X=filler.apply(training.X))
-            if self.pca is not None:
-                judge = Bayes if self.classifier == "bayes" else Nearest
-                count = best_count(training, judge) if self.pca == "auto" else int(self.pca)
-                projection = Projection.fit(training.X).first(count)
+            if self.pca == "auto":
+                projection = tuned_projection(training, Bayes if self.classifier == "bayes" else Nearest)
+            elif self.pca is not None:
+                projection = Projection.fit(training.X).first(int(self.pca))
+            if projection:
                 training = replace(training, X=projection.apply(training.X), names=None)
             if isinstance(self.classifier, str):
                 return Pipeline(filler, projection, CLASSIFIERS[self.classifier].fit(training))

@@ -31,21 +31,26 @@ class Summary(Record):
 @dataclass(frozen=True, repr=False, eq=False)
 class Evaluation(Record):
     """`confusion[i, j]` counts rows of class i called class j, over all splits. `accuracies` and
-    `balanced_accuracies` have a value for each split, and `errors` and `tests` a count for each row.
+    `balanced_accuracies` have a value for each split, and `tests` a count for each row. `mistakes[row, j]`
+    counts how often a row was wrongly called class j.
     """
 
     classes: list[Any]
     confusion: np.ndarray
     accuracies: np.ndarray
     balanced_accuracies: np.ndarray
-    errors: np.ndarray
+    mistakes: np.ndarray
     tests: np.ndarray
     n_features: int
     protocol: str
 
     @property
     def n_images(self) -> int:
-        return len(self.errors)
+        return len(self.tests)
+
+    @property
+    def errors(self) -> np.ndarray:
+        return self.mistakes.sum(axis=1)
 
     @property
     def has_spread(self) -> bool:

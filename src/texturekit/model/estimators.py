@@ -1,6 +1,7 @@
 """scikit-learn estimators."""
 
 from collections.abc import Sequence
+from concurrent.futures import Executor
 from dataclasses import asdict
 from typing import Any, Self
 
@@ -40,12 +41,12 @@ class _OverImages(BaseEstimator):
         return Settings.of(self.features, **options)
 
     def _measure(
-        self, images: Any, masks: Any, settings: Settings
+        self, images: Any, masks: Any, settings: Settings, executor: Executor | None = None
     ) -> tuple[np.ndarray, list[tuple[int, ...]], list[str]]:
         """The rows, and each image's shape and name."""
         sources = as_sources(images, masks, volume=self.volume)
         with using_jobs(self.jobs):
-            measured = measure_all(sources, settings, Runner(volume=self.volume))
+            measured = measure_all(sources, settings, Runner(executor, volume=self.volume))
         names = [source_name(source, position) for position, source in enumerate(sources)]
         return np.concatenate([one.values for one in measured]), [one.shape for one in measured], names
 
@@ -146,19 +147,19 @@ class TextureClassifier(ClassifierMixin, _OverImages):
         data, classes = as_training(table.values, labels, table.groups, self.seed, table.names)
         return self._adopt(Model.fit(data, classes, Learner(self.classifier, self.pca), table.shapes))
 
-    def predict(self, X: Any, masks: Any = None) -> np.ndarray:
-        codes = self.predict_proba(X, masks).argmax(axis=1)
+    def predict(self, X: Any, masks: Any = None, executor: Executor | None = None) -> np.ndarray:
+        codes = self.predict_proba(X, masks, executor).argmax(axis=1)
         return self.classes_[codes]
 
-    def predict_proba(self, X: Any, masks: Any = None) -> np.ndarray:
+    def predict_proba(self, X: Any, masks: Any = None, executor: Executor | None = None) -> np.ndarray:
         """A column for each of `classes_`."""
-        inputs = self._inputs(X, masks)
+        inputs = self._inputs(X, masks, executor)
         with using_jobs(self.jobs):
             return self.model_.probabilities(inputs)
 
-    def unfamiliar(self, X: Any, masks: Any = None) -> np.ndarray:
+    def unfamiliar(self, X: Any, masks: Any = None, executor: Executor | None = None) -> np.ndarray:
         """True for each image that resembles nothing in training."""
-        inputs = self._inputs(X, masks)
+        inputs = self._inputs(X, masks, executor)
         return self.model_.unfamiliar(inputs)
 
     def segment(
@@ -182,7 +183,7 @@ class TextureClassifier(ClassifierMixin, _OverImages):
         self.model_, self.classes_ = model, np.array(model.classes)
         return self
 
-    def _inputs(self, X: Any, masks: Any) -> np.ndarray:
+    def _inputs(self, X: Any, masks: Any, executor: Executor | None) -> np.ndarray:
         check_is_fitted(self)
         model = self.model_
         shapes: Sequence[tuple[int, ...] | None]
@@ -190,7 +191,7 @@ class TextureClassifier(ClassifierMixin, _OverImages):
             inputs = as_values(_pick(X, model.columns))
             shapes, names = [None] * len(inputs), [f"row {name}" for name in X.index]
         else:
-            values, shapes, names = self._measure(X, masks, model.image_settings())
+            values, shapes, names = self._measure(X, masks, model.image_settings(), executor)
             inputs = model.inputs(values)
         for row, shape, name in zip(inputs, shapes, names, strict=True):
             if reason := model.objection(row, shape):

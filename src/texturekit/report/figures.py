@@ -71,8 +71,8 @@ def accuracy_histogram(accuracies: np.ndarray, published: float | None = None) -
     with drawing(4.6, 2.8) as figure:
         axes, values = figure.subplots(), 100 * accuracies
         # Accuracies come in whole images. Bins of whole steps keep the bars from beating against them.
-        step = np.diff(np.unique(values.round(9))).min(initial=1.0)
-        width = step * np.ceil(max(np.ptp(values), step) / step / 30)
+        step = min(np.diff(np.unique(values.round(9))), default=0.1)
+        width = step * np.ceil(max(np.ptp(values), step) / step / min(30, len(values)))
         axes.hist(values, np.arange(values.min() - step / 2, values.max() + width, width).tolist(), rwidth=0.9)
         axes.axvline(values.mean(), color="black", linewidth=1, label=f"mean {values.mean():.2f} %")
         if published is not None:

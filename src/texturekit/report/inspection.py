@@ -51,7 +51,7 @@ def _draw_matrices(figure: Any, grey: Picture, settings: Settings) -> None:
         shown = axes.imshow(matrix, norm=scale)
         axes.set(title=f"Co-occurrence at {angle}°", xlabel="Neighbour's level")
     row[0].set_ylabel("Level")
-    figure.colorbar(shown, ax=row, label="Pairs", shrink=0.8)
+    figure.colorbar(shown, ax=row, label="Pairs", shrink=0.8, format="%g")
 
 
 def _draw_surfaces(figure: Any, grey: Picture, max_lag: int) -> None:

@@ -24,6 +24,7 @@ _THUMBNAIL_SIDE = 160
 class Mistake(NamedTuple):
     name: str
     label: str
+    called: str
     errors: int
     tests: int
     thumbnail: str | None
@@ -73,6 +74,7 @@ def _mistakes(dataset: Dataset, result: Evaluation, band: int | None) -> list[Mi
         Mistake(
             dataset.paths[row] if dataset.paths else f"data row {row + 1}",
             dataset.labels[row],
+            result.classes[result.mistakes[row].argmax()],
             int(result.errors[row]),
             int(result.tests[row]),
             _thumbnail(dataset.paths[row], band) if dataset.paths else None,

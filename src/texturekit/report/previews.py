@@ -41,7 +41,7 @@ class Miniature:
 
 
 def write_map_preview(path: PathLike, maps: Miniature, names: Sequence[str]) -> None:
-    across = min(len(names), math.ceil(math.sqrt(len(names) * maps.aspect * 1.5)))
+    across = min(len(names), max(3, math.ceil(math.sqrt(len(names) * maps.aspect * 1.5))))
     down = math.ceil(len(names) / across)
     with drawing(4 * across, (3.1 * maps.aspect + 0.5) * down) as figure:
         for index, (name, values) in enumerate(zip(names, np.moveaxis(maps.whole(), -1, 0), strict=True), 1):
@@ -56,11 +56,12 @@ def write_overlay(path: PathLike, image: Miniature, codes: Miniature, legend: Se
     colours, found = class_colours(len(legend)), codes.whole()
     shown = displayable(as_picture(image.whole())).mean(axis=-1, keepdims=True)
     tinted = np.where(found[..., None] >= 0, 0.55 * shown + 0.45 * colours[found], shown)
-    columns = math.ceil(len(legend) / 30)
-    with drawing(7 + 3 * columns, max(7 * image.aspect, 0.22 * min(len(legend), 30)) + 0.4) as figure:
+    columns, labels = math.ceil(len(legend) / 30), [short(entry, 48) for entry in legend]
+    with drawing(
+        7.4 + (0.6 + 0.065 * max(len(entry) for entry in labels)) * columns,
+        max(7 * image.aspect, 0.22 * min(len(legend), 30)) + 0.4,
+    ) as figure:
         figure.subplots().imshow(tinted, extent=image.extent)
         patches = [Patch(color=colour) for colour in colours]
-        figure.legend(
-            patches, [short(entry, 48) for entry in legend], loc="outside right upper", ncols=columns, frameon=False
-        )
+        figure.legend(patches, labels, loc="outside right upper", ncols=columns, frameon=False)
         save(figure, path)
