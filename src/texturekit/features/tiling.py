@@ -15,7 +15,8 @@ from texturekit._parallel import batches
 from texturekit.image.picture import Picture
 
 TILE_SIDE = 256
-_MOST_TILES = 128  # in a stack
+_STACK_PIXELS = 2**15  # any more, and their responses leave the cache
+_STACK_TILES = 128
 
 
 class Stack(NamedTuple):
@@ -35,7 +36,7 @@ def mean_over_tiles(pictures: Sequence[Picture], measure: Callable[[Stack], np.n
     """A row for each picture. Memory stays bounded, and a photograph resembles its own crops."""
     out = np.zeros((len(pictures), n_columns))
     for shape, alike in groupby(_tiles(pictures), lambda tile: tile.picture.pixels.shape):
-        for tiles in batches(alike, min(TILE_SIDE**2 // prod(shape[:2]), _MOST_TILES)):
+        for tiles in batches(alike, min(-(-_STACK_PIXELS // prod(shape[:2])), _STACK_TILES)):
             owners, shares, parts = zip(*tiles, strict=True)
             np.add.at(out, list(owners), measure(_stack(parts)) * np.array(shares)[:, None])
     return out
