@@ -9,7 +9,10 @@ from contextlib import AbstractContextManager, suppress
 from typing import Any, TypeVar, cast
 
 import numba
+import numpy as np
 from numba.core import event
+
+at = np.uintp  # an unsigned index needs no check for wrapping round, so its loop vectorises
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 

@@ -4,9 +4,10 @@ import json
 import mahotas
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import ndimage
 
 import texturekit as tk
 from reference import glcm
@@ -164,3 +165,15 @@ def test_all_ibsi_reference_values(data):
 def test_bad_input_is_named(image, options, message):
     with pytest.raises(tk.InputError, match=message):
         tk.haralick(image, **options)
+
+
+@settings(max_examples=200)
+@given(seeds, st.sampled_from([2, 5, 64, 200]), st.sampled_from([0, 0.5, 3]), st.booleans())
+def test_the_maximal_correlation_matches_a_full_decomposition(seed, levels, blur, symmetric):
+    rng = np.random.default_rng(seed)
+    image = ndimage.gaussian_filter(rng.random(rng.integers(3, 150, 2)), blur) ** rng.choice([1, 9])
+    found = tk.haralick(image, features="maximal_correlation_coefficient", levels=levels, symmetric=symmetric)
+    matrices = tk.cooccurrence(image, levels=levels, symmetric=symmetric)
+    for name, values in found.items():
+        assert_allclose(values, [glcm.statistics(matrix)[name] for matrix in matrices], atol=1e-7)
+        assert values.min() >= 0 and values.max() <= 1

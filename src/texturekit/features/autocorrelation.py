@@ -81,7 +81,7 @@ def _band_products(
 ) -> np.ndarray:
     """Sum the products whose lower pixel is in the band. Only the latest rows are kept, so they stay in cache."""
     side, width = max_lag + 1, pixels.shape[1]
-    recent = np.zeros((side, width + side + 4))
+    recent = np.zeros((side, (width + side + 7) // 8 * 8))  # aligned rows
     sums = np.zeros(side * side + 1)
     for row in range(max(first - max_lag, 0), last):
         lower = recent[row % side]
@@ -91,20 +91,19 @@ def _band_products(
                 lower[i] = lower[i] if valid[row, i] else 0.0
         if row < first:
             continue
-        for x in range(min(side, row + 1)):
-            upper = recent[(row - x) % side]
-            for y in range(0, side, 5):  # five lags share each load of the upper row
+        for x in range(0, side, 5):  # five rows above share each load of the shifted one
+            u0, u1, u2 = recent[(row - x) % side], recent[(row - x - 1) % side], recent[(row - x - 2) % side]
+            u3, u4 = recent[(row - x - 3) % side], recent[(row - x - 4) % side]
+            for y in range(side):
                 shifted = lower[y:]
                 s0 = s1 = s2 = s3 = s4 = 0.0
                 for i in range(width):
-                    s0 += upper[i] * shifted[i]
-                    s1 += upper[i] * shifted[i + 1]
-                    s2 += upper[i] * shifted[i + 2]
-                    s3 += upper[i] * shifted[i + 3]
-                    s4 += upper[i] * shifted[i + 4]
+                    value = shifted[i]
+                    s0, s1, s2 = s0 + u0[i] * value, s1 + u1[i] * value, s2 + u2[i] * value
+                    s3, s4 = s3 + u3[i] * value, s4 + u4[i] * value
                 five = (s0, s1, s2, s3, s4)
-                for k in range(min(5, side - y)):
-                    sums[x * side + y + k] += five[k]
+                for k in range(min(5, side - x)):
+                    sums[(x + k) * side + y] += five[k]
         if row:
             upper, rising = recent[(row - 1) % side], 0.0
             for i in range(width):

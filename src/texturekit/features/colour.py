@@ -4,9 +4,9 @@ from math import copysign, sqrt
 
 import numpy as np
 
-from texturekit._jit import kernel
+from texturekit._jit import at, kernel
 from texturekit.features import covariance, shape
-from texturekit.features.scalespace import JET_STEPS, ScaleSpace, at, blurred, derivatives, f32
+from texturekit.features.scalespace import JET_STEPS, ScaleSpace, blurred, derivatives, f32
 from texturekit.features.scratch import scratch
 
 _OPPONENTS = ("redness", "yellowness")

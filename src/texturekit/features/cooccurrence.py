@@ -11,12 +11,11 @@ from texturekit._jit import kernel
 from texturekit._parallel import job_count, ordered_map, spans, using_jobs
 from texturekit.features.offsets import PLANE, VOLUME, Offsets, resolve_offsets
 from texturekit.image.levels import Levels, Range, choose_levels, quantise_into
-from texturekit.image.picture import Picture, as_picture
+from texturekit.image.picture import THREAD_PIXELS, Picture, as_picture
 
 MAX_CELLS = 2**28
 _BAND_PIXELS = 2**22  # bounds the scratch memory, and keeps 32-bit counters far from overflow
-_THREAD_PIXELS = 2**19  # below this, starting a thread costs more than it saves
-_CHUNK = 512
+_CHUNK = 1024
 
 
 def cooccurrence(
@@ -55,9 +54,9 @@ def count_pairs(grey: Picture, levels: Levels, offsets: Offsets, symmetric: bool
     if len(offsets) * levels.number**2 > MAX_CELLS:
         raise InputError(f"the matrices would pass the limit of {MAX_CELLS:,} cells; use fewer levels or offsets")
     size, length = grey.pixels.size, len(grey.pixels)
-    if size < 2 * _THREAD_PIXELS:
+    if size < 2 * THREAD_PIXELS:
         return _count_band(grey, levels, offsets, symmetric, slice(0, length))
-    parts = max(min(job_count(), size // _THREAD_PIXELS), -(-size // _BAND_PIXELS))
+    parts = max(min(job_count(), size // THREAD_PIXELS), -(-size // _BAND_PIXELS))
     bands = ordered_map(partial(_count_band, grey, levels, offsets, symmetric), spans(length, -(-length // parts)))
     total = next(bands)
     for counts in bands:
@@ -76,8 +75,13 @@ def _count_band(grey: Picture, levels: Levels, offsets: Offsets, symmetric: bool
     framed = np.full((band.stop - band.start + 2 * lead, *frame), levels.number, np.uint16)
     valid = None if grey.valid is None else grey.valid.reshape(block)[first:last]
     quantise_into(grey.numbers.reshape(block)[first:last], valid, *levels, framed[lead + first - band.start :])
-    counts = np.empty((len(steps), levels.number, levels.number), np.int64)
-    _count(framed.reshape(-1), lead * frame[0] * frame[1], steps, bool(symmetric), counts)
+    side, margin = levels.number + 1, lead * frame[0] * frame[1]
+    tables = np.zeros((len(steps), side, side), np.uint32)
+    # Increments are the cost. With few levels, one cell can stand for a pixel and two of its neighbours.
+    tally = _tally_triples if 8 * side**3 <= min(framed.size, 2**19) else _tally_pairs
+    tally(framed.reshape(-1), margin, steps, tables)
+    counts = np.empty((len(offsets), levels.number, levels.number), np.int64)
+    _keep_valid(tables, bool(symmetric), counts)
     return counts
 
 
@@ -89,78 +93,62 @@ def _layout(shape: tuple[int, ...], offsets: Offsets) -> tuple[tuple[int, ...], 
     clipped = [[max(-n, min(n, part)) for part, n in zip(step, shape, strict=True)] for step in offsets]
     reach = [max(map(abs, parts)) for parts in zip(*clipped, strict=True)]
     height, width = shape[1] + reach[1], shape[2] + reach[2]
-    return shape, reach[0], (height, width), np.array([(z * height + y) * width + x for z, y, x in clipped])
+    steps = [(z * height + y) * width + x for z, y, x in clipped]
+    return shape, reach[0], (height, width), np.array(steps + [0] * (-len(steps) % 4))  # the kernels take fours
 
 
 @kernel
-def _count(framed: np.ndarray, margin: int, steps: np.ndarray, symmetric: bool, counts: np.ndarray) -> None:
-    """Increments are the cost, so with few levels one table cell stands for a pixel and several neighbours."""
-    side = counts.shape[1] + 1
-    pixels = framed.size - 2 * margin
-    group, cells = 1, side * side
-    while 2 * group <= steps.size and cells * side**group <= min(pixels // 4, 40_000):
-        group, cells = 2 * group, cells * side**group
-    n_tables = (steps.size + group - 1) // group
-    tables = np.zeros(n_tables * cells, np.uint32)
-    codes = np.empty(n_tables * _CHUNK, np.uint32)
-    for start in range(margin, margin + pixels, _CHUNK):
-        length = min(_CHUNK, margin + pixels - start)
-        for table in range(n_tables):
-            out = codes[table * length : (table + 1) * length]
-            step = steps[table * group]
-            _pair_codes(framed[start:], framed[start + step :], side, table * side * side, out)
-            for member in range(1, group):
-                step = steps[min(table * group + member, steps.size - 1)]
-                _extend_codes(framed[start + step :], side, out)
-        _tally(codes[: n_tables * length], tables)
-    for index in range(steps.size):
-        base = index // group * cells
-        _unpack(tables[base : base + cells], side, group - 1 - index % group, symmetric, counts[index])
+def _tally_pairs(framed: np.ndarray, margin: int, steps: np.ndarray, tables: np.ndarray) -> None:
+    for k in range(0, steps.size, 4):
+        a, b = framed[margin + steps[k] :], framed[margin + steps[k + 1] :]
+        c, d = framed[margin + steps[k + 2] :], framed[margin + steps[k + 3] :]
+        first, to_a, to_b, to_c, to_d = framed[margin:], tables[k], tables[k + 1], tables[k + 2], tables[k + 3]
+        for i in range(framed.size - 2 * margin):
+            level = first[i]
+            to_a[level, a[i]] += 1
+            to_b[level, b[i]] += 1
+            to_c[level, c[i]] += 1
+            to_d[level, d[i]] += 1
 
 
 @kernel
-def _pair_codes(first: np.ndarray, second: np.ndarray, side: int, base: int, out: np.ndarray) -> None:
-    for i in range(out.size):
-        out[i] = np.uint32(base) + np.uint32(first[i]) * np.uint32(side) + second[i]
+def _tally_triples(framed: np.ndarray, margin: int, steps: np.ndarray, tables: np.ndarray) -> None:
+    """Four streams take turns, since repeats of one cell would each wait for the last."""
+    side, end = np.uint32(tables.shape[1]), framed.size - margin
+    cells = tables.shape[1] ** 3
+    apart = np.uint32(cells if cells < 2048 else 0)  # small tables also get a copy for each stream
+    codes = np.empty(_CHUNK, np.uint32)
+    for k in range(0, steps.size, 2):
+        triples = np.zeros(cells + 3 * apart, np.uint32)
+        copy_b, copy_c, copy_d = triples[apart:], triples[2 * apart :], triples[3 * apart :]
+        for start in range(margin, end, _CHUNK):
+            first, a, b = framed[start:], framed[start + steps[k] :], framed[start + steps[k + 1] :]
+            length = _CHUNK if start + _CHUNK < end else end - start
+            for i in range(length):
+                codes[i] = (first[i] * side + a[i]) * side + b[i]
+            for i in range(length, _CHUNK):
+                codes[i] = cells - 1  # three invalid levels
+            for i in range(_CHUNK // 4):
+                triples[codes[i]] += 1
+                copy_b[codes[i + _CHUNK // 4]] += 1
+                copy_c[codes[i + _CHUNK // 2]] += 1
+                copy_d[codes[i + 3 * _CHUNK // 4]] += 1
+        for copy in range(triples.size // cells):
+            for level in range(side):
+                for near in range(side):
+                    run, total = triples[copy * cells + (level * side + near) * side :], 0
+                    for far in range(side):
+                        total += run[far]
+                        tables[k + 1, level, far] += run[far]
+                    tables[k, level, near] += total
 
 
 @kernel
-def _extend_codes(neighbour: np.ndarray, side: int, out: np.ndarray) -> None:
-    for i in range(out.size):
-        out[i] = out[i] * np.uint32(side) + neighbour[i]
-
-
-@kernel
-def _tally(codes: np.ndarray, tables: np.ndarray) -> None:
-    """Four streams, since repeats of one cell would each wait for the last."""
-    quarter = codes.size // 4
-    second, third, fourth = codes[quarter:], codes[2 * quarter :], codes[3 * quarter :]
-    for i in range(quarter):
-        tables[codes[i]] += 1
-        tables[second[i]] += 1
-        tables[third[i]] += 1
-        tables[fourth[i]] += 1
-    for i in range(4 * quarter, codes.size):
-        tables[codes[i]] += 1
-
-
-@kernel
-def _unpack(table: np.ndarray, side: int, later_members: int, symmetric: bool, matrix: np.ndarray) -> None:
-    """Sum a table over every neighbour but one, and drop the invalid level."""
-    levels, per_level, inner = side - 1, table.size // side, side**later_members
-    for i in range(levels):
-        row, cells = matrix[i], table[i * per_level : (i + 1) * per_level]
-        if per_level == side:
-            for j in range(levels):
-                row[j] = cells[j]
-            continue
-        for j in range(levels):
-            total = 0
-            for start in range(j * inner, per_level, side * inner):
-                for cell in range(start, start + inner):
-                    total += cells[np.uint64(cell)]
-            row[j] = total
-    if symmetric:
-        for i in range(levels):
-            for j in range(i + 1):
-                matrix[i, j] = matrix[j, i] = matrix[i, j] + matrix[j, i]
+def _keep_valid(tables: np.ndarray, symmetric: bool, counts: np.ndarray) -> None:
+    for k in range(len(counts)):
+        table, matrix = tables[k], counts[k]
+        for i in range(len(matrix)):
+            for j in range(len(matrix)):
+                matrix[i, j] = table[i, j]
+            for j in range(len(matrix) if symmetric else 0):
+                matrix[i, j] += table[j, i]

@@ -8,8 +8,8 @@ from itertools import combinations_with_replacement
 
 import numpy as np
 
-from texturekit._jit import kernel, summing_kernel
-from texturekit.features.scalespace import at, f32
+from texturekit._jit import at, kernel, summing_kernel
+from texturekit.features.scalespace import f32
 
 FLOOR = 1e-5  # variances count from here, so that a flat plane gives zeros
 _CHUNK = 496  # pixels whose responses stay in the cache; no power of two, or their rows would collide there

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from texturekit._jit import kernel
-from texturekit.features.scalespace import MARGIN, STEPS, ScaleSpace, at, f32, scale_space
+from texturekit._jit import at, kernel
+from texturekit.features.scalespace import MARGIN, STEPS, ScaleSpace, f32, scale_space
 from texturekit.features.tiling import mean_over_tiles
 from texturekit.image.picture import Picture
 

@@ -2,13 +2,14 @@
 
 import numpy as np
 
-from texturekit._jit import kernel
+from texturekit._jit import at, kernel
 from texturekit.image.levels import Levels, choose_levels, quantise
 from texturekit.image.picture import Picture
 
 _LEVELS = 256
 _LEAST_GAP = 4
-_LOGS = np.log(np.maximum(np.arange(_LEVELS), 1))
+_UNIT = 2.0**-32  # logarithms are added as integers, which is quicker
+_LOGS = np.rint(np.log(np.maximum(np.arange(_LEVELS + 1), 1)) / _UNIT).astype(np.int64)
 
 
 def lyapunov_exponent(grey: Picture) -> float:
@@ -24,14 +25,13 @@ def lyapunov_exponent(grey: Picture) -> float:
 
 @kernel
 def _mean_divergence(levels: np.ndarray, logs: np.ndarray) -> float:
-    # What follows the latest pixel of each level.
-    follower = np.full(_LEVELS + 1, _LEVELS, np.uint16)
-    for row in levels:
-        for x in range(row.size - 1):
-            if row[x + 1] != _LEVELS:
-                follower[row[x]] = row[x + 1]
-    partner = np.full(_LEVELS + 1, _LEVELS, np.uint16)
-    start_log = np.zeros(_LEVELS + 1)
+    height, width = levels.shape
+    follower = np.full(_LEVELS + 1, _LEVELS, np.uint16)  # what follows the latest pixel of each level
+    for y in range(height):
+        for x in range(width - 1):
+            if levels[y, x + 1] != _LEVELS:
+                follower[levels[y, x]] = levels[y, x + 1]
+    partner, start_log = np.full(_LEVELS + 1, _LEVELS, np.uint16), np.zeros(_LEVELS + 1, np.int64)
     for level in range(_LEVELS):
         for gap in range(_LEAST_GAP, _LEVELS if follower[level] != _LEVELS else 0):
             below = level >= gap and follower[level - gap] != _LEVELS
@@ -39,13 +39,15 @@ def _mean_divergence(levels: np.ndarray, logs: np.ndarray) -> float:
                 partner[level], start_log[level] = level - gap if below else level + gap, logs[gap]
                 break
     total, count = 0.0, 0
-    for row in levels:
-        for x in range(row.size - 1):
-            level, after = row[x], row[x + 1]
+    for y in range(height):
+        in_row = 0
+        for x in range(width - 1):
+            own, after = levels[y, x], levels[y, x + 1]
+            other = partner[own]
+            if (after | other) < _LEVELS:
+                in_row += logs[at(abs(np.int64(after) - np.int64(follower[other])))] - start_log[own]
+                count += 1
             if after != _LEVELS:
-                if partner[level] != _LEVELS:
-                    distance = abs(np.int64(after) - np.int64(follower[partner[level]]))
-                    total += logs[np.uint64(distance)] - start_log[level]
-                    count += 1
-                follower[level] = after
-    return total / count if count else 0.0
+                follower[own] = after
+        total += in_row
+    return total * _UNIT / count if count else 0.0

@@ -4,8 +4,8 @@ from math import sqrt
 
 import numpy as np
 
-from texturekit._jit import kernel
-from texturekit.features.scalespace import FLAT, JET_STEPS, ScaleSpace, at, f32
+from texturekit._jit import at, kernel
+from texturekit.features.scalespace import FLAT, JET_STEPS, ScaleSpace, f32
 
 CELL = 4  # pixels; windows are squares of cells
 WINDOWS = (4, 8, 16, 32, 64)

@@ -10,13 +10,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from texturekit._jit import kernel, summing_kernel
+from texturekit._jit import at, kernel, summing_kernel
 from texturekit.features.scratch import scratch
 from texturekit.features.tiling import Stack
 from texturekit.image.picture import Picture
 
 f32 = np.float32
-at = np.uintp  # an unsigned index needs no wrap-around check, so its loop vectorises
 
 # Kernels in other files take these constants as arguments, as Numba's cache would miss a change to them.
 STEPS = (1, 2, 4, 8)  # pixels between a stencil's taps, at each scale

@@ -8,7 +8,6 @@ from typing import Any, Self
 import numpy as np
 
 from texturekit._errors import InputError, check_choice, check_whole
-from texturekit._parallel import ordered_map
 from texturekit.features import autocorrelation, lbp, multiscale
 from texturekit.features.cooccurrence import count_pairs
 from texturekit.features.fractal import fractal_dimension
@@ -17,10 +16,8 @@ from texturekit.features.lyapunov import lyapunov_exponent
 from texturekit.features.offsets import ANGLES, PLANE, checked_distances
 from texturekit.features.statistics import ALL_NAMES, HARALICK_NAMES, checked_q, from_sums, matrix_sums
 from texturekit.image.levels import MAX_LEVELS, Range, checked_range, choose_levels
-from texturekit.image.picture import Picture
+from texturekit.image.picture import Picture, map_over
 from texturekit.image.views import VIEWS
-
-_THREAD_PIXELS = 2**19
 
 
 @dataclass(frozen=True)
@@ -42,15 +39,18 @@ def _view_columns(view: str, settings: "Settings") -> list[str]:
 
 
 def _measure_view(view: str, pictures: Sequence[Picture], settings: "Settings") -> np.ndarray:
-    sums, rest = [], []
-    for picture in pictures:
+    def matrices(grey: Picture) -> np.ndarray:
+        levels = choose_levels(grey, settings.levels, settings.value_range)
+        return matrix_sums(count_pairs(grey, levels, PLANE, symmetric=False), settings.q)
+
+    def parts(picture: Picture) -> list[Any]:
         grey = VIEWS[view](picture.grey)
-        counts = count_pairs(grey, choose_levels(grey, settings.levels, settings.value_range), PLANE, False)
-        sums.append(matrix_sums(counts, settings.q))
-        rest.append((fractal_dimension(grey), lyapunov_exponent(grey)))
+        return list(map_over([grey], lambda part: part(grey), (lyapunov_exponent, matrices, fractal_dimension)))
+
+    exponents, sums, dimensions = zip(*map(parts, pictures), strict=True)
     values = from_sums(np.hstack(sums), HARALICK_NAMES, settings.q)
     by_direction = with_mean_and_range(values.reshape(-1, len(PLANE))).reshape(len(values), len(pictures), -1)
-    return np.hstack([*by_direction, rest])
+    return np.hstack([*by_direction, np.transpose([dimensions, exponents])])
 
 
 def _view_family(view: str, least_side: int) -> Family:
@@ -201,9 +201,7 @@ class Settings:
 
     def measure(self, pictures: Sequence[Picture | None]) -> np.ndarray:
         """A row for each trimmed picture. None gives NaN, as do families that need more room than a region has."""
-        large = any(picture and picture.pixels.size >= _THREAD_PIXELS for picture in pictures)
-        spread = ordered_map if large else map
-        return np.hstack(list(spread(partial(self._measure_family, pictures), self.families)))
+        return np.hstack(list(map_over(pictures, partial(self._measure_family, pictures), self.families)))
 
     @cached_property
     def _widths(self) -> dict[str, int]:

@@ -4,9 +4,9 @@ from math import copysign, sqrt
 
 import numpy as np
 
-from texturekit._jit import kernel
+from texturekit._jit import at, kernel
 from texturekit.features import covariance
-from texturekit.features.scalespace import FLAT, JET_STEPS, MARGIN, ScaleSpace, at, blurred, derivatives, f32, shrunk
+from texturekit.features.scalespace import FLAT, JET_STEPS, MARGIN, ScaleSpace, blurred, derivatives, f32, shrunk
 from texturekit.features.scratch import scratch
 
 _KINDS = ("slope", "valley", "ridge", "bend", "spot")

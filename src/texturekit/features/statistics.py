@@ -12,7 +12,8 @@ from functools import lru_cache
 import numpy as np
 
 from texturekit._errors import InputError, check_choice
-from texturekit._jit import kernel, summing_kernel
+from texturekit._jit import at, kernel, summing_kernel
+from texturekit.features.maximal_correlation import maximal_correlations
 
 # fmt: off
 (
@@ -136,7 +137,7 @@ def matrix_statistics(counts: np.ndarray, names: tuple[str, ...], q: float) -> n
     """A row for each name and a column for each matrix. A matrix with no pairs gives NaN."""
     values = from_sums(matrix_sums(counts, q), names, q)
     if "maximal_correlation_coefficient" in names:
-        values[names.index("maximal_correlation_coefficient")] = list(map(_maximal_correlation, counts))
+        values[names.index("maximal_correlation_coefficient")] = maximal_correlations(counts)
     return values
 
 
@@ -153,65 +154,55 @@ def from_sums(sums: np.ndarray, names: tuple[str, ...], q: float) -> np.ndarray:
     return values
 
 
-def _maximal_correlation(counts: np.ndarray) -> float:
-    """The second singular value of p(i, j) / sqrt(p(i)·p(j)), whose square is Haralick's eigenvalue."""
-    rows, columns = counts.sum(axis=1), counts.sum(axis=0)
-    seen_rows, seen_columns = rows > 0, columns > 0
-    if min(seen_rows.sum(), seen_columns.sum()) < 2:
-        return 1.0 if seen_rows.any() else math.nan
-    scaled = counts[seen_rows][:, seen_columns] * rows[seen_rows, None] ** -0.5 * columns[seen_columns] ** -0.5
-    return math.sqrt(min(max(np.linalg.eigvalsh(scaled @ scaled.T)[-2], 0), 1))
-
-
 @summing_kernel
 def _matrix_sums(counts: np.ndarray, weights: np.ndarray, terms: np.ndarray, q: float, sums: np.ndarray) -> None:
     levels = counts.shape[1]
+    occupied, histograms = np.empty(levels + 1, np.uint64), np.zeros((4, 2 * levels), np.int64)
+    of_i, of_j, of_s, of_d = histograms[0], histograms[1], histograms[2], histograms[3]
     for m in range(len(counts)):
-        histograms = np.zeros((5, 2 * levels), np.int64)
-        of_i, of_j, of_s, of_d, signed = (histograms[0], histograms[1], histograms[2], histograms[3], histograms[4])
         logs = squares = powers = 0.0
         largest = 0
         for i in range(levels):
-            row, along_s, along_d = counts[m, i], of_s[i:], signed[levels - 1 - i :]
-            total, first, last = 0, levels, 0
+            row, total, found = counts[m, i], 0, 0
             for j in range(levels):
                 total += row[j]
-                first, last = min(first, j if row[j] else levels), max(last, j if row[j] else 0)
             of_i[i] = total
-            for j in range(np.uint64(first), np.uint64(last + 1)):
-                c = row[j]
-                of_j[j] += c
-                along_s[j] += c
-                along_d[j] += c
-                largest = max(largest, c)
+            for j in range(levels if total else 0):  # listed first, as a branch on each cell would mispredict
+                occupied[at(found)] = j
+                found += row[j] > 0
+            for k in range(found):
+                column = occupied[k]
+                c = row[column]
+                of_j[column] += c
+                of_s[at(i) + column] += c
+                of_d[at(abs(i - np.int64(column)))] += c
+                largest = c if c > largest else largest
                 if c < len(terms):
-                    logs += terms[np.uint64(c), 0]
-                    squares += terms[np.uint64(c), 1]
-                    powers += terms[np.uint64(c), 2]
+                    logs, squares, powers = logs + terms[at(c), 0], squares + terms[at(c), 1], powers + terms[at(c), 2]
                 else:
-                    logs += c * math.log2(c)
-                    squares += float(c) * c
-                    powers += float(c) ** q
-        out = sums[:, m]
-        out[CELL_LOG], out[CELL_SQUARE], out[CELL_POWER], out[CELL_MAX] = logs, squares, powers, largest
+                    logs, squares, powers = logs + c * math.log2(c), squares + float(c) * c, powers + float(c) ** q
+        sums[CELL_LOG, m], sums[CELL_SQUARE, m], sums[CELL_POWER, m], sums[CELL_MAX, m] = logs, squares, powers, largest
         pairs = i1 = i2 = j1 = j2 = 0
         for k in range(levels):
-            of_d[k] = signed[levels - 1 + k] + (signed[levels - 1 - k] if k else 0)
             pairs += of_i[k]
             i1, i2, j1, j2 = i1 + k * of_i[k], i2 + k * k * of_i[k], j1 + k * of_j[k], j2 + k * k * of_j[k]
-            for w in range(len(weights)):
-                out[D1 + w] += weights[w, k] * of_d[k]
-        out[PAIRS], out[I1], out[I2], out[J1], out[J2] = pairs, i1, i2, j1, j2
-        out[ORIGIN] = (i1 + j1) // max(pairs, 1)  # near the mean, so that high powers do not cancel
-        for k in range(2 * levels - 1):
-            s = k - out[ORIGIN]
-            out[S3] += s * s * s * of_s[k]
-            out[S4] += s * s * s * s * of_s[k]
+        sums[PAIRS, m], sums[I1, m], sums[I2, m], sums[J1, m], sums[J2, m] = pairs, i1, i2, j1, j2
+        for w in range(len(weights)):
+            weighted = 0.0
+            for k in range(levels):
+                weighted += weights[w, k] * of_d[k]
+            sums[D1 + w, m] = weighted
+        origin, third, fourth = (i1 + j1) // (pairs or 1), 0.0, 0.0  # near the mean, so that powers do not cancel
+        for k in range(2 * levels):
+            s = float(k - origin)
+            third, fourth = third + s * s * s * of_s[k], fourth + s * s * s * s * of_s[k]
+        sums[ORIGIN, m], sums[S3, m], sums[S4, m] = origin, third, fourth
         for h in range(4):
             logs = 0.0
-            for c in histograms[h]:
-                logs += terms[c, 0] if c < len(terms) else c * math.log2(c)
-            out[I_LOG + h] = logs
+            for k in range(2 * levels if h == 2 else levels):
+                c, histograms[h, k] = histograms[h, k], 0
+                logs += terms[at(c), 0] if c < len(terms) else c * math.log2(c)
+            sums[I_LOG + h, m] = logs
 
 
 @kernel

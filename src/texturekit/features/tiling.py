@@ -12,7 +12,7 @@ import cv2
 import numpy as np
 
 from texturekit._parallel import batches
-from texturekit.image.picture import Picture
+from texturekit.image.picture import Picture, map_over
 
 TILE_SIDE = 256
 _STACK_PIXELS = 2**15  # any more, and their responses leave the cache
@@ -34,11 +34,19 @@ class _Tile(NamedTuple):
 
 def mean_over_tiles(pictures: Sequence[Picture], measure: Callable[[Stack], np.ndarray], n_columns: int) -> np.ndarray:
     """A row for each picture. Memory stays bounded, and a photograph resembles its own crops."""
+
+    def weighted(tiles: list[_Tile]) -> tuple[list[int], np.ndarray]:
+        owners, shares, parts = zip(*tiles, strict=True)
+        return list(owners), measure(_stack(parts)) * np.array(shares)[:, None]
+
+    def stacks() -> Iterator[list[_Tile]]:
+        for shape, alike in groupby(_tiles(pictures), lambda tile: tile.picture.pixels.shape):
+            yield from batches(alike, min(-(-_STACK_PIXELS // prod(shape[:2])), _STACK_TILES))
+
     out = np.zeros((len(pictures), n_columns))
-    for shape, alike in groupby(_tiles(pictures), lambda tile: tile.picture.pixels.shape):
-        for tiles in batches(alike, min(-(-_STACK_PIXELS // prod(shape[:2])), _STACK_TILES)):
-            owners, shares, parts = zip(*tiles, strict=True)
-            np.add.at(out, list(owners), measure(_stack(parts)) * np.array(shares)[:, None])
+    for owners, rows in map_over(pictures, weighted, stacks()):
+        for owner, row in zip(owners, rows, strict=True):
+            out[owner] += row
     return out
 
 

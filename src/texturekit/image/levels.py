@@ -11,22 +11,26 @@ from texturekit.image.picture import Picture
 
 MAX_LEVELS = 4096
 Range = tuple[float, float]
+Real = float | np.float32
 
 
 class Levels(NamedTuple):
     """Value v has level `floor((v - low) * scale + guard)`. Level `number` marks an invalid pixel."""
 
     number: int
-    low: float
-    scale: float
-    guard: float
+    low: Real
+    scale: Real
+    guard: Real
 
 
 def value_span(grey: Picture) -> Range:
     """The least and greatest valid value; (inf, -inf) if there is none."""
-    if grey.valid is None:
-        return float(np.minimum.reduce(grey.pixels, None)), float(np.maximum.reduce(grey.pixels, None))
-    return _masked_span(grey.numbers.reshape(-1), grey.valid.reshape(-1))
+    if grey.known_span is None:
+        if grey.valid is None:
+            grey.known_span = float(np.minimum.reduce(grey.pixels, None)), float(np.maximum.reduce(grey.pixels, None))
+        else:
+            grey.known_span = _masked_span(grey.numbers.reshape(-1), grey.valid.reshape(-1))
+    return grey.known_span
 
 
 def checked_range(value_range: Range) -> Range:
@@ -50,6 +54,9 @@ def choose_levels(grey: Picture, levels: int, value_range: Range | None = None, 
     scale = levels / (high - low)
     # A value that lay on a bin edge before its number type rounded it must stay in the upper bin.
     guard = min(grey.precision * max(abs(low), abs(high)) * scale, 1e-3)
+    if grey.pixels.dtype == np.uint8 and value_range is None and span is None:
+        # float32 is twice as quick, and exact here: a value off a bin edge is at least 1/255 of a bin from it.
+        return Levels(levels, np.float32(low), np.float32(scale), np.float32(1e-3))
     return Levels(levels, low, scale, guard)
 
 
@@ -70,15 +77,15 @@ def _masked_span(values: np.ndarray, valid: np.ndarray) -> Range:
 
 @kernel
 def quantise_into(
-    values: np.ndarray, valid: np.ndarray | None, number: int, low: float, scale: float, guard: float, out: np.ndarray
+    values: np.ndarray, valid: np.ndarray | None, number: int, low: Real, scale: Real, guard: Real, out: np.ndarray
 ) -> None:
     """Write the levels of a 3-D block into the corner of `out`, which may be larger."""
-    top = number - 1.0
+    bottom, top = np.float32(0), np.float32(number - 1)
     for z in range(values.shape[0]):
         for y in range(values.shape[1]):
             for x in range(values.shape[2]):
-                level: float = (np.float64(values[z, y, x]) - low) * scale + guard
-                level = level if level > 0.0 else 0.0  # also catches NaN
+                level = (values[z, y, x] - low) * scale + guard
+                level = level if level > bottom else bottom  # also catches NaN
                 code = np.int32(level if level < top else top)
                 if valid is not None:
                     code = code if valid[z, y, x] else np.int32(number)

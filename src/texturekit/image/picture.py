@@ -1,5 +1,6 @@
 """One image or volume in the form that kernels take, with the pixels that count."""
 
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import reduce
 
@@ -8,8 +9,10 @@ from numpy.typing import ArrayLike
 
 from texturekit._errors import InputError
 from texturekit._jit import kernel
+from texturekit._parallel import Item, Result, ordered_map
 
 _KERNEL_TYPES = frozenset(map(np.dtype, (np.bool_, np.uint8, np.uint16, np.float32, np.float64)))
+THREAD_PIXELS = 2**19
 _EXACT = 2.0**-48  # a few float64 roundings
 
 
@@ -25,6 +28,7 @@ class Picture:
     valid: np.ndarray | None = None
     colour: bool = False
     precision: float = _EXACT
+    known_span: tuple[float, float] | None = field(default=None, init=False, repr=False)
     _grey: "Picture | None" = field(default=None, init=False, repr=False)
 
     @property
@@ -65,6 +69,14 @@ class Picture:
         if not spans[0].size:
             raise InputError("no pixel counts: all are masked, transparent, nodata or NaN")
         return self.crop(tuple(slice(span[0], span[-1] + 1) for span in spans))
+
+
+def map_over(
+    pictures: Iterable[Picture | None], function: Callable[[Item], Result], items: Iterable[Item]
+) -> Iterator[Result]:
+    """`map` over parts of the work on some pictures, on threads if one is large enough to repay starting them."""
+    large = any(picture and picture.pixels.size >= THREAD_PIXELS for picture in pictures)
+    return ordered_map(function, items) if large else map(function, items)
 
 
 def as_picture(image: ArrayLike, mask: ArrayLike | None = None, *, volume: bool = False) -> Picture:

@@ -6,14 +6,14 @@ from collections.abc import Callable
 import cv2
 import numpy as np
 
-from texturekit._jit import kernel
-from texturekit.image.levels import Levels, choose_levels, quantise, value_span
+from texturekit.image.edges import trace_edges
+from texturekit.image.levels import Levels, quantise, value_span
 from texturekit.image.picture import Picture
 
 SIGMA = math.sqrt(2)  # also the deviation of the 5×5 box
 _GAUSSIAN = cv2.getGaussianKernel(11, SIGMA)
 _EDGE = cv2.BORDER_REPLICATE
-_FINE_LEVELS = 65534  # leaves a uint16 code for invalid pixels
+_FINE_LEVELS = 65532  # leaves a uint16 code for invalid pixels
 
 
 def mean_view(grey: Picture) -> Picture:
@@ -28,22 +28,11 @@ def gaussian_view(grey: Picture) -> Picture:
 
 
 def canny_view(grey: Picture) -> Picture:
-    """Edges, with the high threshold at the 70th percentile of the gradient and the low at 0.4 of it."""
     # Passing through fine levels gives the same numbers, so the same edges, for every number type.
-    coarse = choose_levels(grey, 2)
-    finer = (_FINE_LEVELS - 1) / 2
-    levels = Levels(_FINE_LEVELS, coarse.low, coarse.scale * finer, 0.51)
+    low, high = value_span(grey)
+    levels = Levels(_FINE_LEVELS + 1, low, _FINE_LEVELS / (high - low) if high > low else 0.0, 0.51)
     smooth = _smoothed(quantise(grey, levels).astype(np.float32), grey.valid, _GAUSSIAN)
-    down, across, strength = (np.empty(grey.shape, np.float32) for _ in range(3))
-    _sobel(cv2.copyMakeBorder(smooth, 1, 1, 1, 1, _EDGE), down, across, strength)
-    counted = strength.reshape(-1) if grey.valid is None else strength[grey.valid]
-    rank = int(0.7 * (counted.size - 1))
-    counted.partition(rank)
-    high, peak = math.sqrt(counted[rank]), math.sqrt(counted[rank:].max())
-    gain = 20_000 / max(peak, 1000)  # OpenCV takes gradients as int16; the floor keeps rounding noise at 0
-    dx, dy = (cv2.addWeighted(d, gain, d, 0, 0, dtype=cv2.CV_16S) for d in (across, down))
-    edges = cv2.Canny(dx, dy, 0.4 * high * gain, high * gain, L2gradient=True)
-    return Picture(edges > 0, grey.valid)
+    return Picture(trace_edges(cv2.copyMakeBorder(smooth, 1, 1, 1, 1, _EDGE), grey.valid), grey.valid)
 
 
 VIEWS: dict[str, Callable[[Picture], Picture]] = {
@@ -83,14 +72,3 @@ def _smoothed(values: np.ndarray, valid: np.ndarray | None, taps: np.ndarray) ->
         return cv2.sepFilter2D(values, -1, taps, taps, borderType=_EDGE)
     weight = _smoothed(valid.astype(values.dtype), None, taps)
     return _smoothed(np.where(valid, values, 0), None, taps) / np.maximum(weight, 1e-30)
-
-
-@kernel
-def _sobel(padded: np.ndarray, down: np.ndarray, across: np.ndarray, strength: np.ndarray) -> None:
-    for y in range(down.shape[0]):
-        above, level, below = padded[y], padded[y + 1], padded[y + 2]
-        for x in range(down.shape[1]):
-            falling, rising = below[x + 2] - above[x], above[x + 2] - below[x]
-            vertical, horizontal = below[x + 1] - above[x + 1], level[x + 2] - level[x]
-            dy, dx = falling - rising + vertical + vertical, falling + rising + horizontal + horizontal
-            down[y, x], across[y, x], strength[y, x] = dy, dx, dy * dy + dx * dx
