@@ -57,7 +57,7 @@ def features():
         title = f"{count:,} × {shape[0]}×{shape[1]} {kind}{', masked' * masked}"
         heading(f"{title}; decoding alone takes {duration(floor)}", "Set", *DOORS)
         for name, (peer_name, measure) in peers.FEATURES.items():
-            tk.extract([images[0][:600, :600]], name, masks=[mask])
+            tk.extract([images[0][:1100, :1100]], name, masks=[mask])
             peer = best(partial(list_map, measure, images, masks))
             function = best(partial(tk.extract, images, name, masks=masks, jobs=1))
             estimator = best(partial(tk.TextureFeatures(name, jobs=1).transform, images, masks))
@@ -156,7 +156,8 @@ def scenes():
         images, labels = synthetic(120, (window, window)), np.arange(120) % 6
         model = tk.TextureClassifier(jobs=1).fit(images, labels)
         model.save("m.tkm")
-        theirs = peers.classifier("kernel", 120).fit(list(map(peers.FEATURES["multiscale"][1], images)), labels)
+        X = np.array(list(map(peers.FEATURES["multiscale"][1], images)))
+        theirs = peers.classifier("kernel", X, labels).fit(X, labels)
         Path("peer.pickle").write_bytes(pickle.dumps(theirs))
         cv2.imwrite("scene.png", image := synthetic(1, (side, side))[0])
         estimator = cell(best(partial(model.segment, image)), best(partial(peers.window_loop, image, window, theirs)))

@@ -100,8 +100,8 @@ FEATURES = {
 }
 
 
-def classifier(name, rows):
-    """`kernel` tunes itself, so its peer searches a small grid."""
+def classifier(name, X, y):
+    """`kernel` tunes itself on up to 1200 rows, so its peer searches a small grid on as many."""
     from sklearn.pipeline import make_pipeline
     from sklearn.preprocessing import StandardScaler
 
@@ -121,14 +121,18 @@ def classifier(name, rows):
     from sklearn.svm import SVC
 
     grid = {"C": [1, 10, 100], "gamma": [0.004, 0.016, 0.06]}
-    return make_pipeline(StandardScaler(), GridSearchCV(SVC(), grid, cv=2 if rows < 100 else 3))
+    rank_in_class = np.argsort(y, kind="stable").argsort() - np.searchsorted(np.sort(y), y)
+    rows = np.argsort(rank_in_class, kind="stable")[:1200]
+    search = GridSearchCV(SVC(), grid, cv=2 if len(y) < 100 else 3, refit=False)
+    search.fit(StandardScaler().fit_transform(X[rows]), y[rows])
+    return make_pipeline(StandardScaler(), SVC(**search.best_params_))
 
 
 def half_split_accuracy(name, X, y):
     from sklearn.model_selection import train_test_split
 
     train_X, test_X, train_y, test_y = train_test_split(X, y, train_size=0.5, stratify=y, random_state=0)
-    return classifier(name, len(y)).fit(train_X, train_y).score(test_X, test_y)
+    return classifier(name, train_X, train_y).fit(train_X, train_y).score(test_X, test_y)
 
 
 def subset_accuracy(name, standard, y, columns):
@@ -140,7 +144,7 @@ def subset_accuracy(name, standard, y, columns):
         return np.mean(y[KDTree(X).query(X, 2, return_distance=False)[:, 1]] == y)
     from sklearn.model_selection import cross_val_score
 
-    return cross_val_score(classifier(name, len(y)), X, y).mean()
+    return cross_val_score(classifier(name, X, y), X, y).mean()
 
 
 def xrspatial_maps(image, window):

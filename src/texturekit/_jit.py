@@ -11,17 +11,31 @@ from typing import Any, TypeVar, cast
 import numba
 import numpy as np
 from numba.core import event
+from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
 
 at = np.uintp  # an unsigned index needs no check for wrapping round, so its loop vectorises
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
+class _QuickCache(FunctionCache):
+    """Numba's cache, less the step that loads the whole compiler, and SciPy with it, to run compiled code.
+
+    That step is a third of a short command's time. Our kernels need only the runtime.
+    """
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        rtsys.initialize(context)
+        with self._guard_against_spurious_io_errors():
+            return self._load_overload(signature, context)
+
+
 def _compile(function: Function, **options: Any) -> Function:
     options |= {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
     dispatcher = numba.njit(**options)(function)
     with suppress(RuntimeError):  # no writable cache folder: compile on every run
-        dispatcher.enable_caching()
+        dispatcher._cache = _QuickCache(function)
     return cast(Function, dispatcher)
 
 

@@ -2,11 +2,10 @@
 
 from typing import Annotated
 
-from typer import Option
-
 from texturekit._errors import InputError
 from texturekit.cli import options as o
 from texturekit.cli.console import notice, print_sheets, progress
+from texturekit.cli.parsing import Option
 
 
 def evaluate(

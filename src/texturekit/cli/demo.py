@@ -5,11 +5,10 @@ from contextlib import ExitStack, chdir
 from pathlib import Path
 from typing import Annotated
 
-from typer import Option
-
 from texturekit._errors import InputError, check_whole
 from texturekit.cli import classify
 from texturekit.cli import options as o
+from texturekit.cli.parsing import Option
 
 
 def demo(

@@ -6,40 +6,40 @@ import os
 import signal
 import sys
 from collections.abc import Sequence
-from typing import Annotated
 
-import typer
+import click
 
 from texturekit import __version__
 from texturekit._errors import InputError
 from texturekit.cli import classify, demo, measure, reproduce, scenes
 from texturekit.cli.console import Notices, notice
-from texturekit.cli.options import with_option_groups
-
-app = typer.Typer(add_completion=False, rich_markup_mode=None, context_settings={"help_option_names": ["-h", "--help"]})
-for name, command in {
-    "demo": demo.demo,
-    "extract": measure.extract,
-    "evaluate": classify.evaluate,
-    "select": classify.select,
-    "train": classify.train,
-    "predict": classify.predict,
-    "inspect": measure.inspect,
-    "map": scenes.texture_map,
-    "segment": scenes.segment,
-    "reproduce": reproduce.reproduce,
-}.items():
-    app.command(name)(with_option_groups(command))
+from texturekit.cli.parsing import command
 
 
-@app.callback(invoke_without_command=True)
-def _about(
-    context: typer.Context, version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False
-) -> None:
+@click.group(
+    invoke_without_command=True, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120}
+)
+@click.version_option(__version__, message="texturekit %(version)s")
+@click.pass_context
+def app(context: click.Context) -> None:
     """Measure and classify image textures. Start with: texturekit demo"""
-    if version or context.invoked_subcommand is None:
-        print(f"texturekit {__version__}" if version else context.get_help())
-        raise typer.Exit
+    if context.invoked_subcommand is None:
+        print(context.get_help())
+
+
+app.add_command(command(scenes.texture_map, "map"))
+app.add_command(command(scenes.segment))
+app.add_command(command(demo.demo))
+app.add_command(command(reproduce.reproduce))
+for function in (
+    measure.extract,
+    measure.inspect,
+    classify.evaluate,
+    classify.select,
+    classify.train,
+    classify.predict,
+):
+    app.add_command(command(function))
 
 
 def run(arguments: Sequence[str]) -> int:
@@ -48,8 +48,11 @@ def run(arguments: Sequence[str]) -> int:
     log.addHandler(handler)
     try:
         return app(list(arguments), prog_name="texturekit", standalone_mode=False) or 0
-    except typer.TyperException as error:
+    except click.ClickException as error:
         message = f"{error.format_message().rstrip('.')}; see texturekit --help"
+    except click.Abort:
+        notice("interrupted")
+        return 130
     except InputError as error:
         message = str(error)
     except OSError as error:

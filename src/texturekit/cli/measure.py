@@ -3,10 +3,9 @@
 from collections.abc import Iterator
 from typing import Annotated
 
-from typer import Option
-
 from texturekit._errors import InputError
 from texturekit.cli import options as o
+from texturekit.cli.parsing import Option
 
 
 def extract(

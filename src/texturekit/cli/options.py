@@ -1,14 +1,10 @@
 """Options that several commands share."""
 
-import functools
-import inspect
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Annotated, Any, TypeVar
 
-from typer import Argument, Option
-
 from texturekit._errors import InputError
+from texturekit.cli.parsing import Argument, Option
 
 Number = TypeVar("Number", int, float)
 
@@ -108,26 +104,5 @@ class Measuring:
 @dataclass(frozen=True)
 class Running:
     jobs: Jobs = None
-    cache: Annotated[bool, Option(help="Keep features on disk for the next command.")] = True
+    cache: Annotated[bool, Option(help="Keep features on disk for the next command. [default: on]")] = True
     cache_size: Annotated[int, Option(metavar="MB", envvar="TEXTUREKIT_CACHE_SIZE", help="The cache's limit.")] = 2048
-
-
-_GROUPS = (Measuring, Running)
-
-
-def with_option_groups(command: Any) -> Callable[..., int]:
-    """Let a parameter of one of those types stand for the options that are its fields."""
-    parameters = inspect.signature(command).parameters
-    groups = {name: inspect.signature(p.annotation) for name, p in parameters.items() if p.annotation in _GROUPS}
-
-    @functools.wraps(command)
-    def grouped(**values: Any) -> int:
-        for name, signature in groups.items():
-            values[name] = parameters[name].annotation(**{field: values.pop(field) for field in signature.parameters})
-        return command(**values)
-
-    flat = [p for name, p in parameters.items() if name not in groups]
-    flat += [p for signature in groups.values() for p in signature.parameters.values()]
-    grouped.__signature__ = inspect.Signature([p.replace(kind=p.KEYWORD_ONLY) for p in flat])  # type: ignore[attr-defined]
-    grouped.__annotations__ = {p.name: p.annotation for p in flat}
-    return grouped

@@ -3,11 +3,10 @@
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Argument, Option
-
 from texturekit._errors import check_choice, check_whole
 from texturekit.cli import options as o
 from texturekit.cli.console import notice, print_sheets, progress
+from texturekit.cli.parsing import Argument, Option
 
 if TYPE_CHECKING:
     from texturekit.cli.job import Job

@@ -3,10 +3,9 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Option
-
 from texturekit.cli import options as o
 from texturekit.cli.console import print_sheets, progress
+from texturekit.cli.parsing import Option
 
 _TIFF = (".tif", ".tiff")
 

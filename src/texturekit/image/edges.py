@@ -17,7 +17,7 @@ def trace_edges(padded: np.ndarray, valid: np.ndarray | None) -> np.ndarray:
     _gradients(padded, strength, direction)
     if valid is not None:
         strength[1:-1, 1:-1] *= valid
-    counted = (len(padded) - 2) * (padded.shape[1] - 2) if valid is None else np.count_nonzero(valid)
+    counted = (len(padded) - 2) * (padded.shape[1] - 2) if valid is None else int(np.count_nonzero(valid))
     # The zeros of the border and of the holes rank first.
     near, rank = _near_rank(
         strength.reshape(-1).view(np.uint32), strength.size - counted + int(_HIGH_QUANTILE * (counted - 1))

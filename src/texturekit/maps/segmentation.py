@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from itertools import product
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -10,8 +10,10 @@ from texturekit._jit import kernel
 from texturekit._parallel import spans
 from texturekit.features.sets import Settings
 from texturekit.image.picture import Picture, as_picture
-from texturekit.io.rasters import Raster
 from texturekit.maps.patches import measure_patches
+
+if TYPE_CHECKING:
+    from texturekit.io.rasters import Raster
 
 _BAND_PIXELS = 2**23
 _BAND_WINDOWS = 4096
@@ -27,7 +29,7 @@ class Band(NamedTuple):
 
 
 def segment_bands(
-    image: Raster,
+    image: "Raster",
     window: tuple[int, int],
     stride: int,
     settings: Settings,

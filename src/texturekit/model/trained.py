@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
@@ -11,11 +11,13 @@ from texturekit._columns import find_columns
 from texturekit._errors import InputError, check_whole
 from texturekit._parallel import serial_libraries
 from texturekit.features.sets import Settings
-from texturekit.io.rasters import Raster
 from texturekit.learn.base import Training
 from texturekit.learn.novelty import Novelty
 from texturekit.learn.pipeline import Learner, Pipeline
 from texturekit.maps.segmentation import Band, segment_bands
+
+if TYPE_CHECKING:
+    from texturekit.io.rasters import Raster
 
 TRAINED_ON = ("grey", "colour", "both")
 
@@ -88,7 +90,7 @@ class Model:
         usable = len(set(own)) == len(own) and min(own) > 0 and max(own) < 2**16
         return own if usable else list(range(1, len(own) + 1))
 
-    def segment(self, image: Raster, window: int | None = None, stride: int | None = None) -> Iterator[Band]:
+    def segment(self, image: "Raster", window: int | None = None, stride: int | None = None) -> Iterator[Band]:
         settings = self.image_settings()
         if self.shape and len(self.shape) == 3:
             raise InputError("the model learnt from volumes, and segment takes flat images")
