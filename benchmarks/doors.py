@@ -27,7 +27,7 @@ IMAGES = (
     (80, (480, 640), "float", True),
     (1, (8000, 8000), "8-bit", False),
 )
-TABLES = ((10, 2), (1000, 10), (20_000, 200), (100_000, 20))
+TABLES = ((10, 2), (1000, 10), (10_000, 200), (100_000, 20))
 
 
 def cell(ours, peer):
@@ -98,7 +98,7 @@ def classifiers():
         frame, y = saved_table(rows, classes, 64)
         for name, peer_name in names.items():
             tk.evaluate(frame[:1000], y[:1000], classifier=name, splits=1)
-            peer = best(partial(peers.half_split_accuracy, name, frame.to_numpy(), y))
+            peer = best(partial(peers.half_split_accuracy, name, frame, y))
             function = best(partial(tk.evaluate, frame, y, classifier=name, splits=1, train=0.5, jobs=1))
             estimator = best(partial(fit_and_predict, tk.TextureClassifier(classifier=name, jobs=1), frame, y))
             ours = ["evaluate", "table.csv", "--classifier", name, "--splits", 1, "--train", 0.5]

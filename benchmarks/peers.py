@@ -116,7 +116,9 @@ def classifier(name, X, y):
     if name == "mlp":
         from sklearn.neural_network import MLPClassifier
 
-        return make_pipeline(StandardScaler(), MLPClassifier((128,), random_state=0))
+        return make_pipeline(
+            StandardScaler(), MLPClassifier((128,), max_iter=15 if len(y) > 2500 else 200, random_state=0)
+        )
     from sklearn.model_selection import GridSearchCV
     from sklearn.svm import SVC
 
@@ -124,7 +126,7 @@ def classifier(name, X, y):
     rank_in_class = np.argsort(y, kind="stable").argsort() - np.searchsorted(np.sort(y), y)
     rows = np.argsort(rank_in_class, kind="stable")[:1200]
     search = GridSearchCV(SVC(), grid, cv=2 if len(y) < 100 else 3, refit=False)
-    search.fit(StandardScaler().fit_transform(X[rows]), y[rows])
+    search.fit(StandardScaler().fit_transform(np.asarray(X)[rows]), y[rows])
     return make_pipeline(StandardScaler(), SVC(**search.best_params_))
 
 

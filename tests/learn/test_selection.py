@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 
 import texturekit as tk
 from reference import classifiers as naive
+from texturekit.learn.nearest_boxes import count_correct
 from texturekit.learn.rows import as_training
 from texturekit.learn.selection import SearchInterrupted, Selector
 
@@ -30,6 +31,17 @@ def test_nearest_search_equals_brute_force(seed, size, whole, grouped, top):
     groups = np.arange(70) // (4 if grouped else 1)
     found = tk.select(X, y, size=size, top=top, groups=groups, outer_folds=0, jobs=1 + seed % 3)
     assert ranking(found, 70) == naive.best_subsets("nearest", X, y, groups, size)[:top]
+
+
+@given(st.integers(0, 10**6), st.integers(10, 600), st.booleans(), st.sampled_from([1, 9]))
+def test_skipping_far_boxes_equals_brute_force(seed, rows, whole, group_size):
+    X, y = table(seed, rows, 7, whole)
+    columns, groups = (
+        np.unique(np.random.default_rng(seed).integers(7, size=1 + seed % 5)),
+        np.arange(rows) // group_size,
+    )
+    found = count_correct(X.T[columns], naive.standardiser(X)[columns], y, groups)
+    assert found == naive.subset_score("nearest", X, y, groups, columns)
 
 
 @settings(max_examples=12)

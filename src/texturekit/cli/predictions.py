@@ -57,20 +57,19 @@ def _table_rows(tables: Iterable[Table], model: Model) -> Iterator[_Input]:
 
 
 def _classify(job: Job, model: Model, inputs: Iterable[_Input], alone: bool) -> Iterator[Row]:
-    def accepted() -> Iterator[tuple[str, np.ndarray]]:
-        for name, row, shape in inputs:
-            if reason := model.objection(row, shape):
-                job.fail(name, reason, alone)
-            else:
-                yield name, row
-
     count = flagged = 0
-    for batch in batches(accepted(), 512):
-        rows = np.stack([row for _, row in batch])
-        probabilities, flags = model.probabilities(rows), model.unfamiliar(rows)
-        count, flagged = count + len(batch), flagged + int(flags.sum())
-        for (name, _), row, flag in zip(batch, probabilities, flags.tolist(), strict=True):
-            yield (name, model.classes[row.argmax()], round(float(row.max()), 6), flag), np.empty(0)
+    for batch in batches(inputs, 512):
+        names, values, shapes = zip(*batch, strict=True)
+        rows = np.stack(values)
+        refused = model.objections(rows, shapes if shapes[0] else None)
+        for row, (chances, flag) in enumerate(
+            zip(model.probabilities(rows), model.unfamiliar(rows).tolist(), strict=True)
+        ):
+            if row in refused:
+                job.fail(names[row], refused[row], alone)
+            else:
+                count, flagged = count + 1, flagged + flag
+                yield (names[row], model.classes[chances.argmax()], round(float(chances.max()), 6), flag), np.empty(0)
     if not count:
         raise InputError("none of the images could be used")
     if flagged:

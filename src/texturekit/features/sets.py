@@ -133,7 +133,7 @@ class Settings:
     @classmethod
     def for_columns(cls, columns: Sequence[str]) -> Self | None:
         """The least settings that yield these columns; None if any is not one of ours."""
-        if not columns:
+        if not columns or "_" not in columns[0]:
             return None
         try:
             tags = {tag for column in columns for tag in column.split("@")[1:]}

@@ -3,6 +3,8 @@
 import math
 import re
 
+import orjson
+
 from texturekit._errors import InputError
 
 _MISSING = frozenset(("", "na", "n/a", "n.a.", "#n/a", "null", "none", "-", "–", "—", "?", "."))
@@ -24,6 +26,18 @@ def guarded(text: str) -> str:
 
 def unguarded(cell: str) -> str:
     return cell[1:] if cell.startswith("'") and _needs_guard(cell[1:]) else cell.strip()
+
+
+def plain_numbers(cells: list[str]) -> list[float] | None:
+    """A row that holds nothing but plain numbers, read many times sooner than cell by cell."""
+    text = ",".join(cells).encode()
+    if text.translate(None, b"0123456789.,eE+- "):
+        return None
+    try:
+        numbers = orjson.loads(b"[" + text + b"]")
+    except orjson.JSONDecodeError:
+        return None
+    return numbers if len(numbers) == len(cells) else None
 
 
 class NumberReader:

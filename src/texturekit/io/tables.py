@@ -14,7 +14,7 @@ from typing import TextIO
 import numpy as np
 
 from texturekit._errors import InputError, import_extra
-from texturekit.io.cells import NumberReader, unguarded
+from texturekit.io.cells import NumberReader, plain_numbers, unguarded
 from texturekit.io.images import naming
 
 log = logging.getLogger("texturekit")
@@ -165,11 +165,12 @@ def _read_csv(path: str, file: TextIO, expected: Sequence[str]) -> Table:
             text[role].append(unguarded(cells[column]))
             if "\n" in cells[column] and cells[column].count(delimiter) >= len(header) - 1 > 0:
                 raise InputError(f"row {number}, column {header[column]!r} runs over other rows; close its quotation")
-        try:
-            if numbers.point_at is None:  # the first point's place is still to be noted
-                raise ValueError
-            values.fromlist([float(cells[column]) for column in others])
-        except ValueError:
+        # The careful way also notes where the first decimal point is.
+        if (numbers.point_at or "." not in "".join(cells)) and (
+            plain := plain_numbers([cells[column] for column in others])
+        ):
+            values.fromlist(plain)
+        else:
             for column in others:
                 place = f"row {number}, column {header[column]!r}"
                 if (value := numbers.read(cells[column], place)) is None:

@@ -8,6 +8,8 @@ import numpy as np
 
 from texturekit._errors import InputError
 
+ABSENT = -1e300  # the score of a class with no training row
+
 
 @dataclass(frozen=True)
 class Training:

@@ -11,9 +11,8 @@ from typing import Self
 import numpy as np
 
 from texturekit._jit import kernel, summing_kernel
-from texturekit.learn.base import Classifier, Training, array, softmax
+from texturekit.learn.base import ABSENT, Classifier, Training, array, softmax
 
-ABSENT = -1e300  # the log prior of a class with no training row
 LEAST_VARIANCE = 1e-300
 
 

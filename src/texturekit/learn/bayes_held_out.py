@@ -7,8 +7,8 @@ import numpy as np
 
 from texturekit._errors import InputError
 from texturekit._jit import kernel
-from texturekit.learn.base import Training
-from texturekit.learn.bayes import ABSENT, LEAST_VARIANCE
+from texturekit.learn.base import ABSENT, Training
+from texturekit.learn.bayes import LEAST_VARIANCE
 
 _MOST_TERMS = 2**29
 _CHUNK = 256
@@ -25,12 +25,13 @@ class HeldOutBayes:
         shape = (data.n_classes, self._units.max() + 1)
         self._sizes = np.bincount(cells, minlength=shape[0] * shape[1]).reshape(shape)
         self._kept = self._sizes.sum(axis=1, keepdims=True) - self._sizes
+        self._priors = np.where(self._kept > 0, np.log(np.maximum(self._kept, 1)), ABSENT).take(self._units, axis=1)
 
     def __getstate__(self) -> dict[str, Any]:  # a worker computes the terms sooner than it could receive them
         return {name: value for name, value in self.__dict__.items() if name != "_all_terms"}
 
     def predict(self) -> np.ndarray:
-        scores = self._priors()
+        scores = self._priors.copy()
         for feature in range(self.data.X.shape[1]):
             scores += self._terms(feature)
         return scores.argmax(axis=0)
@@ -38,15 +39,16 @@ class HeldOutBayes:
     def best_of(self, subsets: np.ndarray, top: int, floor: int) -> np.ndarray:
         """How many rows each subset gets right. See `Scorer`."""
         correct = np.zeros(len(subsets), np.int64)
-        _count_correct(self._all_terms, self._priors(), self.data.y, subsets, correct)
+        _count_correct(self._all_terms, self._priors, self.data.y, subsets, correct)
         return correct
 
     def prepare(self, count: int, size: int) -> None:
         self._all_terms  # noqa: B018
 
-    def probe(self, subsets: np.ndarray, rows: int) -> None:
-        terms, priors = self._all_terms[:, :, :rows].copy(), self._priors()[:, :rows].copy()
-        _count_correct(terms, priors, self.data.y[:rows], subsets, np.zeros(len(subsets), np.int64))
+    def probe(self, subsets: np.ndarray) -> float:
+        some = subsets[: 1 + 2**17 // len(self.data.y)]
+        self.best_of(some, 1, 0)
+        return len(some) / len(subsets)
 
     @cached_property
     def _all_terms(self) -> np.ndarray:
@@ -60,9 +62,6 @@ class HeldOutBayes:
         for feature in range(width):
             terms[feature] = self._terms(feature)
         return terms
-
-    def _priors(self) -> np.ndarray:
-        return np.where(self._kept > 0, np.log(np.maximum(self._kept, 1)), ABSENT).take(self._units, axis=1)
 
     def _terms(self, feature: int) -> np.ndarray:
         """Log densities, classes by rows."""

@@ -1,4 +1,4 @@
-"""What the kernel classifier and the novelty flag share: distances, samples and principal axes."""
+"""Distances between rows, samples of them, and their principal axes."""
 
 import numpy as np
 
@@ -13,8 +13,7 @@ def blocks(count: int) -> list[slice]:
 
 
 def squared_distances(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    out = first @ second.T
-    out *= -2
+    out = (-2 * first) @ second.T if first is not second else -2 * (first @ first.T)
     out += np.einsum("ij,ij->i", first, first)[:, None]
     out += np.einsum("ij,ij->i", second, second)
     return np.maximum(out, 0, out=out)

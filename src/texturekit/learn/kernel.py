@@ -7,7 +7,8 @@ from typing import Self
 
 import numpy as np
 
-from texturekit.learn.base import Classifier, Training, array, softmax
+from texturekit._parallel import ordered_map, spans
+from texturekit.learn.base import ABSENT, Classifier, Training, array, softmax
 from texturekit.learn.calibration import class_factors, log_losses
 from texturekit.learn.embedding import Embedding
 from texturekit.learn.geometry import blocks, sample_rows, squared_distances
@@ -21,7 +22,6 @@ _DECAYS = (0.2, 0.4, 0.8, 1.6, 3.2, 6.4, 12.8, 25.6)  # of the kernel, over the 
 _PENALTIES = (1e-5, 3e-4, 0.005, 0.05, 0.3, 1.5, 8.0)
 _DAMPED = (False, True)
 _START = (3, 2, 1)  # a rung on each of the three
-_ABSENT = -1000.0  # a score whose softmax is exactly 0
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,25 +56,31 @@ class KernelRidge(Classifier):
             )
         coefficients = np.zeros((len(centres), training.n_classes))
         coefficients[:, present] = solution * class_factors(scores, y[checked], np.bincount(y))
-        offsets = np.full(training.n_classes, _ABSENT)
+        offsets = np.full(training.n_classes, ABSENT)
         offsets[present] = 0
         return cls(*embedding, centres, coefficients, offsets)
 
     def probabilities(self, X: np.ndarray) -> np.ndarray:
         embedding = Embedding(self.mean, self.scale, self.weights, self.axes)
         points = self.centres.astype(np.float64)
-        out = np.empty((len(X), len(self.offsets)))
-        for rows in blocks(len(X)):
-            out[rows] = softmax(_similarity(embedding.apply(X[rows]), points) @ self.coefficients + self.offsets)
-        return out
+
+        def classify(rows: slice) -> np.ndarray:
+            return softmax(_similarity(embedding.apply(X[rows]), points) @ self.coefficients + self.offsets)
+
+        return np.concatenate(list(ordered_map(classify, blocks(len(X)))))
 
 
 def _similarity(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    return _matern(np.sqrt(squared_distances(first, second)))
+    squares = squared_distances(first, second)
+    return _matern(np.sqrt(squares, out=squares))
 
 
 def _matern(distances: np.ndarray) -> np.ndarray:
-    return (1 + distances) * np.exp(-distances)
+    """In place, a few rows at a time, so that the temporaries stay in cache."""
+    for rows in spans(len(distances), 2**15 // distances.shape[1]):
+        part = distances[rows]
+        np.multiply(1 + part, np.exp(-part), out=part)
+    return distances
 
 
 def _tune(training: Training) -> tuple[Embedding, float]:

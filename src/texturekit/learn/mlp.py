@@ -5,12 +5,13 @@ from typing import Self
 
 import numpy as np
 
-from texturekit.learn.base import Classifier, Training, array, inverse_spread, softmax
+from texturekit.learn.base import ABSENT, Classifier, Training, array, inverse_spread, softmax
 
 _HIDDEN = 128
 _BATCH = 128
 _UPDATES = 300
 _LEAST_EPOCHS = 15
+_MOST_EPOCHS = 100
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,15 +29,16 @@ class Network(Classifier):
 
         centre, scale = training.X.mean(axis=0), inverse_spread(training.X)
         X, batch = ((training.X - centre) * scale).astype(np.float32), min(_BATCH, len(training.y))
-        random = np.random.RandomState(training.seed)
-        network = MLPClassifier((_HIDDEN,), alpha=0.1, batch_size=batch, learning_rate_init=3e-3, random_state=random)
-        # Epoch by epoch, because fit would warn that a fixed budget "did not converge".
-        for _ in range(max(_UPDATES * batch // len(X), _LEAST_EPOCHS)):
-            network.partial_fit(X, training.y, classes=np.arange(training.n_classes))
-        (hidden_weights, weights), (hidden_bias, bias) = network.coefs_, network.intercepts_
-        if training.n_classes == 2:  # one logistic output is a softmax against 0
-            weights, bias = np.pad(weights, ((0, 0), (1, 0))), np.pad(bias, (1, 0))
-        return cls(centre, scale, *(part.astype(float) for part in (hidden_weights, hidden_bias, weights, bias)))
+        epochs = min(max(_UPDATES * batch // len(X), _LEAST_EPOCHS), _MOST_EPOCHS)
+        # Nothing counts as progress, so it stops after `epochs`, with no warning that it "did not converge".
+        budget = {"max_iter": epochs + 9, "n_iter_no_change": epochs - 2, "tol": 1e30}
+        options = {"alpha": 0.1, "batch_size": batch, "learning_rate_init": 3e-3, "random_state": training.seed}
+        network = MLPClassifier((_HIDDEN,), **options, **budget).fit(X, training.y)
+        weights, bias = np.zeros((_HIDDEN, training.n_classes)), np.full(training.n_classes, ABSENT)
+        bias[network.classes_] = 0
+        outputs = network.classes_[-network.n_outputs_ :]  # two classes share one logistic output
+        weights[:, outputs], bias[outputs] = network.coefs_[1], network.intercepts_[1]
+        return cls(centre, scale, network.coefs_[0].astype(float), network.intercepts_[0].astype(float), weights, bias)
 
     def probabilities(self, X: np.ndarray) -> np.ndarray:
         hidden = np.maximum(((X - self.centre) * self.scale) @ self.hidden_weights + self.hidden_bias, 0)

@@ -9,11 +9,13 @@ import numpy as np
 from texturekit._jit import kernel
 from texturekit.learn.base import Training, inverse_spread
 from texturekit.learn.nearest import distance_factors
+from texturekit.learn.nearest_boxes import count_correct
 
 _SEEDS = 64
 _LANES = 64  # rows are padded to this, so that no loop has a remainder
 _FAR = np.float32(1e30)
-_WORTH_FILTERING = 24
+_WORTH_FILTERING = 4
+_FEW_ROWS = 2000
 _QUERY_CHUNK = 128
 
 
@@ -29,22 +31,27 @@ class NearestSubsets:
     def prepare(self, count: int, size: int) -> None:
         """Do what only pays before a long search."""
         width, rows = self._columns.shape
-        if count < 2000 or rows <= 4 * _SEEDS:
+        if size < 3 or count < max(2000, rows // 4) or rows <= 4 * _SEEDS:
             return
         X = self._columns.T
         blocks = distance_factors(X, X, self._scale)
         self._seeds = np.vstack([np.argpartition(left @ right, _SEEDS)[:, :_SEEDS].copy() for _, left, right in blocks])
         # Hard rows go first, because errors are what rules a subset out.
-        sample = np.argsort(np.random.default_rng(0).random((48, width)))[:, :size].copy()
+        sample = np.argsort(np.random.default_rng(0).random((min(48, 200_000 // rows + 4), width)))[:, :size].copy()
         self._queries = np.argsort(-self._screen(sample, self._queries)[1], kind="stable")
 
-    def probe(self, subsets: np.ndarray, rows: int) -> None:
-        self._screen(subsets, self._queries[:: max(len(self._y) // rows, 1)][:rows].copy())
+    def probe(self, subsets: np.ndarray) -> float:
+        if not self._screening_pays(subsets):
+            self._exactly(subsets[0])
+            return 1 / len(subsets)
+        queries = self._queries[:: max(len(self._y) // 32, 1)].copy()
+        self._screen(subsets, queries)
+        return len(queries) / len(self._y)
 
     def best_of(self, subsets: np.ndarray, top: int, floor: int) -> np.ndarray:
         """How many rows each subset gets right. See `Scorer`."""
         caps, live = np.full(len(subsets), len(self._y)), np.arange(len(subsets))
-        for start in range(0, len(self._y), _QUERY_CHUNK):
+        for start in range(0, len(self._y) if self._screening_pays(subsets) else 0, _QUERY_CHUNK):
             if live.size:
                 caps[live] -= self._screen(subsets[live], self._queries[start : start + _QUERY_CHUNK])[0]
                 live = live[caps[live] >= floor]
@@ -54,9 +61,18 @@ class NearestSubsets:
         for s in live[np.lexsort((*ordered[live].T[::-1], -caps[live]))]:
             if len(leaders) == top and (-caps[s], ordered[s].tolist()) > leaders[-1]:
                 break
-            correct[s] = _count_exactly(self._columns, self._scale, self._y, self._groups, ordered[s])
+            correct[s] = self._exactly(ordered[s])
             leaders = sorted([*leaders, (-correct[s], ordered[s].tolist())])[:top]
         return correct
+
+    def _exactly(self, subset: np.ndarray) -> int:
+        return count_correct(self._columns[subset], self._scale[subset], self._y, self._groups)
+
+    def _screening_pays(self, subsets: np.ndarray) -> bool:
+        """The screen passes over every row once for each run of subsets. Boxes skip rows, if columns are few."""
+        rows, filters = len(self._y), self._seeds.shape[1] and subsets.shape[1] > 2
+        runs = 1 + np.diff(subsets[:, :2], axis=0).any(axis=1).sum()
+        return rows <= _FEW_ROWS or subsets.shape[1] > 8 or bool(filters and len(subsets) / runs > rows / 300)
 
     def _screen(self, subsets: np.ndarray, queries: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The errors that are certain, by subset and by query."""
@@ -171,25 +187,3 @@ def _least_keys(
             bits = np.float32(partial[leaf, i] + squares[f, i]).view(np.int32)
             least = min(least, np.int32(bits | rivals[i]) if rivals[i] else np.int32(bits & -2))
         keys[s] = least
-
-
-@kernel
-def _count_exactly(
-    columns: np.ndarray, scale: np.ndarray, y: np.ndarray, groups: np.ndarray, subset: np.ndarray
-) -> int:
-    distances, correct = np.empty(y.size), 0
-    bits = distances.view(np.int64)  # a minimum vectorises on these
-    for q in range(y.size):
-        for row in range(y.size):
-            distances[row] = np.inf if groups[row] == groups[q] else 0.0
-        for f in subset:
-            column, origin, factor = columns[f], columns[f, q], scale[f]
-            for row in range(y.size):
-                distances[row] += ((column[row] - origin) * factor) ** 2
-        least, winner = bits[0], y.size
-        for row in range(y.size):
-            least = min(least, bits[row])
-        for row in range(y.size):
-            winner = min(winner, row if bits[row] == least else y.size)
-        correct += y[winner] == y[q]
-    return correct

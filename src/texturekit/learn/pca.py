@@ -7,6 +7,7 @@ from typing import Self
 import numpy as np
 
 from texturekit.learn.base import Arrays, Classifier, Training, array, inverse_spread
+from texturekit.learn.geometry import principal_axes
 from texturekit.learn.splits import Protocol
 
 _TUNING_ROWS = 5000
@@ -21,14 +22,8 @@ class Projection(Arrays):
     def fit(cls, X: np.ndarray) -> Self:
         """Every component of the standardised columns that stands clear of rounding, largest first."""
         centre, scale = X.mean(axis=0), inverse_spread(X)
-        standard = (X - centre) * scale
-        wide = len(X) < X.shape[1]
-        variances, vectors = np.linalg.eigh(standard @ standard.T if wide else standard.T @ standard)
-        kept = np.flatnonzero(variances >= variances[-1] * 1e-11)[::-1]
-        axes = vectors[:, kept]
-        if wide:
-            axes = standard.T @ axes / np.sqrt(np.maximum(variances[kept], 1e-300))
-        return cls(centre, axes * scale[:, None])
+        variances, axes = principal_axes((X - centre) * scale, X.shape[1])
+        return cls(centre, axes[: max(np.count_nonzero(variances), 1)].T * scale[:, None])
 
     @classmethod
     def fit_unscaled(cls, X: np.ndarray) -> Self:

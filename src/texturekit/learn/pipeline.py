@@ -25,6 +25,8 @@ class Filler(Arrays):
 
     @classmethod
     def fit(cls, X: np.ndarray) -> Self:
+        if not np.isnan(means := X.mean(axis=0)).any():
+            return cls(means)
         low, high = (np.nan_to_num(extreme.reduce(X, axis=0)) for extreme in (np.fmin, np.fmax))
         present = ~np.isnan(X)
         means = X.sum(axis=0, where=present) / np.maximum(present.sum(axis=0), 1)

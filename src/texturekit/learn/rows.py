@@ -53,7 +53,8 @@ def as_values(X: Any) -> np.ndarray:
 
 
 def _frame_features(frame: Any) -> tuple[np.ndarray, list[str]]:
-    frame = frame.drop(columns=["path", "label", "group"], errors="ignore")
+    if roles := [name for name in ("path", "label", "group") if name in frame.columns]:
+        frame = frame.drop(columns=roles)
     try:
         values = frame.to_numpy(np.float64, na_value=np.nan)
     except (TypeError, ValueError) as error:
@@ -81,7 +82,6 @@ def join_twins(values: np.ndarray, groups: np.ndarray) -> np.ndarray:
     """Merge the groups of identical rows. With only a few columns, rows can be equal by chance."""
     if values.shape[1] < _TELLING_COLUMNS:
         return groups
-    parent = list(range(groups.max() + 1))
 
     def root(group: int) -> int:
         while parent[group] != group:
@@ -89,13 +89,13 @@ def join_twins(values: np.ndarray, groups: np.ndarray) -> np.ndarray:
             group = parent[group]
         return group
 
-    first_with: dict[bytes, int] = {}
-    for row, digest in enumerate(hashlib.sha1(row, usedforsecurity=False).digest() for row in values):
-        if (twin := first_with.setdefault(digest, row)) != row:
+    _, keys, sharing = np.unique(np.bitwise_xor.reduce(values.view(np.uint64), axis=1), False, True, True)
+    suspects = np.flatnonzero(sharing[keys] > 1).tolist()
+    parent, first_with = list(range(groups.max() + 1)) if suspects else [], dict[bytes, int]()
+    for row in suspects:
+        if (twin := first_with.setdefault(hashlib.sha256(values[row]).digest(), row)) != row:
             parent[root(groups[row])] = root(groups[twin])
-    if len(first_with) == len(values):
+    if not (copies := len(suspects) - len(first_with)):
         return groups
-    log.warning(
-        "%d rows repeat another row exactly; copies stay on one side of every split", len(values) - len(first_with)
-    )
+    log.warning("%d rows repeat another row exactly; copies stay on one side of every split", copies)
     return np.unique([root(group) for group in groups.tolist()], return_inverse=True)[1]

@@ -25,8 +25,11 @@ Ranked = list[tuple[int, tuple[int, ...]]]
 class Scorer(Protocol):
     def prepare(self, count: int, size: int) -> None: ...
 
-    def probe(self, subsets: np.ndarray, rows: int) -> None:
-        """Do the work of `best_of` for only so many rows, to be timed."""
+    def probe(
+        self,
+        subsets: np.ndarray,
+    ) -> float:
+        """Do a little of the work of `best_of`, to be timed, and return its share of the whole."""
 
     def best_of(self, subsets: np.ndarray, top: int, floor: int) -> np.ndarray:
         """Leave-one-out rows right. It may be -1 for a subset below `floor`, or outside the best `top`."""
@@ -54,7 +57,7 @@ class Search:
         self._width = self.data.X.shape[1]
         filled = replace(self.data, X=Filler.fit(self.data.X).apply(self.data.X))
         self._scorer: Scorer = SCORERS[self.classifier](filled)
-        self._block = int(np.clip(2**38 // len(self.data.y) ** 2, 64, 2**14))
+        self._block = int(np.clip(2**26 // len(self.data.y), 64, 2**14))
 
     @property
     def count(self) -> int:
@@ -68,24 +71,22 @@ class Search:
         self._scorer.prepare(0 if self.method == "forward" else self.count, self.size)
 
     def seconds(self) -> float:
-        """A rough estimate, from timing a few rows."""
-        rows = min(len(self.data.y), 32)
-        sample = next(
-            self._sampled(256) if self.method == "random" else self._every(min(self._block, self.count, 4096))
-        )
-        self._scorer.probe(sample[:1], 1)  # compiles
+        """A rough estimate."""
+        sample = next(self._blocks(min(self._block, 4096)))
+        self._scorer.probe(sample)  # compiles
         start = time.perf_counter()
-        self._scorer.probe(sample, rows)
-        each = (time.perf_counter() - start) / len(sample) * len(self.data.y) / rows
+        share = self._scorer.probe(sample)
+        each = (time.perf_counter() - start) / share / len(sample)
         return each * min(self.count, 10**100) / job_count()
 
     def run(self) -> Ranked:
         if self.method == "forward":
             self._float_forward()
         else:
-            block = min(self._block, -(-self.count // job_count()))
-            sampled = self.count < math.comb(self._width, self.size)
-            self._rank(self._sampled(block) if sampled else self._every(block), self.leaders, self.top)
+            # Later blocks profit from the score that earlier ones reach.
+            self._rank(
+                self._blocks(min(self._block, max(self.count // (4 * job_count()), 512))), self.leaders, self.top
+            )
         return self.leaders
 
     def _rank(self, blocks: Iterable[np.ndarray], leaders: Ranked, top: int) -> Ranked:
@@ -96,6 +97,10 @@ class Search:
             self.scored += count
             self.progress(min(self.scored, self.count), self.count)
         return leaders
+
+    def _blocks(self, block: int) -> Iterator[np.ndarray]:
+        sampled = self.method == "random" and self.count < math.comb(self._width, self.size)
+        return self._sampled(block) if sampled else self._every(block)
 
     def _every(self, block: int) -> Iterator[np.ndarray]:
         subsets = combinations(range(self._width), self.size)

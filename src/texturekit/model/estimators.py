@@ -186,28 +186,26 @@ class TextureClassifier(ClassifierMixin, _OverImages):
     def _inputs(self, X: Any, masks: Any, executor: Executor | None) -> np.ndarray:
         check_is_fitted(self)
         model = self.model_
-        shapes: Sequence[tuple[int, ...] | None]
         if _is_feature_table(X):
-            inputs = as_values(_pick(X, model.columns))
-            shapes, names = [None] * len(inputs), [f"row {name}" for name in X.index]
+            inputs, shapes, names = as_values(_pick(X, model.columns)), None, X.index
         else:
             values, shapes, names = self._measure(X, masks, model.image_settings(), executor)
             inputs = model.inputs(values)
-        for row, shape, name in zip(inputs, shapes, names, strict=True):
-            if reason := model.objection(row, shape):
-                raise InputError(f"{name}: {reason}")
+        for row, reason in model.objections(inputs, shapes).items():
+            raise InputError(f"{'' if shapes else 'row '}{names[row]}: {reason}")
         return inputs
 
 
 def _is_feature_table(X: Any) -> bool:
     if not hasattr(X, "columns"):
         return False
-    numeric = [str(name) for name in X.select_dtypes("number").columns]
+    numeric = [str(name) for name, dtype in zip(X.columns, X.dtypes, strict=True) if dtype.kind in "iuf"]
     return any(Settings.for_columns([name]) for name in numeric) if "path" in X.columns else bool(numeric)
 
 
 def _pick(frame: Any, columns: Sequence[str]) -> Any:
-    return frame.iloc[:, find_columns(columns, list(map(str, frame.columns)))]
+    names = list(map(str, frame.columns))
+    return frame if names == list(columns) else frame.iloc[:, find_columns(columns, names)]
 
 
 def _raster(image: Any, band: int | None) -> Raster:

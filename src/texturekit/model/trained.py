@@ -12,7 +12,8 @@ from texturekit._errors import InputError, check_whole
 from texturekit._parallel import serial_libraries
 from texturekit.features.sets import Settings
 from texturekit.learn.base import Training
-from texturekit.learn.novelty import Novelty
+from texturekit.learn.geometry import sample_rows
+from texturekit.learn.novelty import MAX_LANDMARKS, Novelty
 from texturekit.learn.pipeline import Learner, Pipeline
 from texturekit.maps.segmentation import Band, segment_bands
 
@@ -33,7 +34,7 @@ class Model:
     trained_on: str
     learner: Learner
     pipeline: Pipeline
-    novelty: Novelty
+    familiar: Novelty | Training
 
     @classmethod
     def fit(cls, data: Training, classes: np.ndarray, learner: Learner, shapes: Sequence[tuple[int, ...]] = ()) -> Self:
@@ -44,11 +45,17 @@ class Model:
         grey = _grey_rows(data.X, _colour_columns(columns))
         trained_on = "grey" if grey.all() else "both" if grey.any() else "colour"
         pipeline = learner.fit(data)
-        with serial_libraries:
-            novelty = Novelty.fit(replace(data, X=pipeline.filler.apply(data.X)))
+        sample = data.take(sample_rows(data.y, MAX_LANDMARKS, data.seed))
+        familiar = replace(sample, X=pipeline.filler.apply(sample.X))
         return cls(
-            columns, classes.tolist(), Settings.for_columns(columns), shape, trained_on, learner, pipeline, novelty
+            columns, classes.tolist(), Settings.for_columns(columns), shape, trained_on, learner, pipeline, familiar
         )
+
+    @cached_property
+    def novelty(self) -> Novelty:
+        """Fitted on first use, as a grid search never asks for it."""
+        with serial_libraries:
+            return Novelty.fit(self.familiar) if isinstance(self.familiar, Training) else self.familiar
 
     def image_settings(self) -> Settings:
         if self.settings is None:
@@ -62,19 +69,19 @@ class Model:
         """The model's columns, from rows measured with its settings."""
         return measured.take(self._positions, axis=1)
 
-    def objection(self, row: np.ndarray, shape: tuple[int, ...] | None = None) -> str | None:
-        """Why a row of inputs, from an image of that shape, cannot be classified."""
-        if np.isnan(row).all():
-            return "too few of its pixels count to measure it" if shape else "all its features are missing"
-        if shape and self.shape and len(shape) != len(self.shape):
-            return (
-                "it is a volume, and the model learnt from flat images"
-                if len(shape) == 3
-                else "the model needs volumes"
+    def objections(self, inputs: np.ndarray, shapes: Sequence[tuple[int, ...]] | None = None) -> dict[int, str]:
+        """The rows that cannot be classified, and why. `shapes` are those of the images, if there are images."""
+        faults = {}
+        if self.trained_on == "colour":
+            faults["it is grey, and the model relies on colour; train on grey images to classify grey ones"] = (
+                _grey_rows(inputs, self._colour)
             )
-        if self.trained_on == "colour" and not row[self._colour].any():
-            return "it is grey, and the model relies on colour; train on grey images to classify grey ones"
-        return None
+        if shapes and self.shape:
+            kind = "volumes" if len(self.shape) == 3 else "flat images"
+            faults[f"the model takes only {kind}"] = np.array([len(shape) != len(self.shape) for shape in shapes])
+        empty = "too few of its pixels count to measure it" if shapes else "all its features are missing"
+        faults[empty] = np.isnan(np.fmax.reduce(inputs, axis=1))
+        return {row: reason for reason, rows in faults.items() for row in np.flatnonzero(rows).tolist()}
 
     def probabilities(self, inputs: np.ndarray) -> np.ndarray:
         return self.pipeline.probabilities(self._as_trained(inputs))
@@ -125,7 +132,7 @@ class Model:
 
     def _as_trained(self, inputs: np.ndarray) -> np.ndarray:
         """Without its colour columns, a colour image measures exactly as its grey version does."""
-        return np.where(self._colour, 0.0, inputs) if self.trained_on == "grey" else inputs
+        return np.where(self._colour, 0.0, inputs) if self.trained_on == "grey" and self._colour.any() else inputs
 
 
 def _colour_columns(columns: Sequence[str]) -> np.ndarray:
@@ -133,4 +140,4 @@ def _colour_columns(columns: Sequence[str]) -> np.ndarray:
 
 
 def _grey_rows(X: np.ndarray, colour: np.ndarray) -> np.ndarray:
-    return np.logical_not(X.any(axis=1, where=colour))
+    return np.logical_not(X[:, colour].any(axis=1))
