@@ -1,9 +1,8 @@
 """Measure every figure in docs/accuracy.md.
 
-TEXTUREKIT_DATA=folder python benchmarks/accuracy.py [accuracy families changes calibration flag speed large]
+TEXTUREKIT_DATA=folder python benchmarks/accuracy.py [accuracy families changes mosaic calibration flag speed large]
 """
 
-import os
 import re
 import sys
 import time
@@ -11,7 +10,6 @@ import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import cache, partial
-from pathlib import Path
 from timeit import repeat
 
 import cv2
@@ -22,6 +20,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 
 import texturekit as tk
+from harness import data, header, row
 from texturekit._parallel import serial_libraries
 from texturekit.features import colour, lbp, multiscale, orientation, shape
 from texturekit.features.scalespace import derivatives, scale_space
@@ -39,7 +38,7 @@ FAMILIES = {"shape": "shape", "lbp": "lbp", "orientation": "orientation", "colou
 @cache
 def load(name):
     """Paths, features and class codes."""
-    paths = sorted(Path(os.environ["TEXTUREKIT_DATA"], name).glob("*/*"))
+    paths = sorted(data(name).glob("*/*"))
     return paths, tk.extract(paths), np.unique([path.parent.name for path in paths], return_inverse=True)[1]
 
 
@@ -57,16 +56,6 @@ def training(name, rows):
 def splits(name, count, train=0.4):
     _, X, y = load(name)
     return StratifiedShuffleSplit(count, train_size=train, random_state=0).split(X, y)
-
-
-def row(*cells):
-    print("| " + " | ".join(map(str, cells)) + " |", flush=True)
-
-
-def header(*cells):
-    print()
-    row(*cells)
-    row(*["---"] * len(cells))
 
 
 def percent(share, digits=1):
@@ -150,13 +139,28 @@ def changes():
         cells = []
         for name in GROUPS:
             paths, _, y = load(name)
-            X = np.array([multiscale.measure(as_picture(*change(tk.read_image(path))).trimmed()) for path in paths])
+            X = multiscale.measure([as_picture(*change(tk.read_image(path))).trimmed() for path in paths])
             right = [
                 KernelRidge.fit(training(name, train)).probabilities(X[test]).argmax(axis=1) == y[test]
                 for train, test in splits(name, 5)
             ]
             cells.append(percent(np.mean(right)))
         row(title, *cells)
+
+
+def mosaic():
+    """Train on half of kth_tips, and segment a mosaic of 100 of the other images."""
+    paths, _, y = load("kth_tips")
+    train, test = next(splits("kth_tips", 1, 0.5))
+    model = tk.TextureClassifier().fit([paths[i] for i in train], y[train])
+    test = [i for i in test if tk.read_image(paths[i]).shape == (200, 200)][:100]
+    scene = np.block([[tk.read_image(paths[i]) for i in test[start : start + 10]] for start in range(0, 100, 10)])
+    truth = np.kron(y[test].reshape(10, 10), np.ones((200, 200), int))
+    from_seam = np.minimum(np.arange(2000) % 200, 199 - np.arange(2000) % 200)
+    header("Window", "Right, more than half a window from a seam", "Right, all pixels")
+    for window in (64, 128, 192):
+        right, far = model.segment(scene, window)[0] == truth, from_seam >= window // 2
+        row(window, percent(right[far][:, far].mean()), percent(right.mean()))
 
 
 def calibration():
@@ -207,9 +211,9 @@ def speed():
         for side in (16, 32, 64, 200):
             for kind, pixels in (("grey", image[:side, :side, 1]), ("colour", image[:side, :side])):
                 pictures = [as_picture(pixels)] * (2**18 // max(side, 64) ** 2)
-                alone = milliseconds(partial(multiscale.measure, pictures[0]))
-                stacked = milliseconds(partial(multiscale.measure_many, pictures))
-                paired = milliseconds(lambda both=(pictures, pictures): list(pool.map(multiscale.measure_many, both)))
+                alone = milliseconds(partial(multiscale.measure, pictures[:1]))
+                stacked = milliseconds(partial(multiscale.measure, pictures))
+                paired = milliseconds(lambda both=(pictures, pictures): list(pool.map(multiscale.measure, both)))
                 row(
                     f"{side}×{side} {kind}",
                     f"{alone:.2f}",
@@ -259,6 +263,6 @@ def large():
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (accuracy, families, changes, calibration, flag, speed, large)}
+    parts = {part.__name__: part for part in (accuracy, families, changes, mosaic, calibration, flag, speed, large)}
     for chosen in sys.argv[1:] or parts:
         parts[chosen]()

@@ -90,7 +90,12 @@ def ratio(peer, ours):
 
 
 def heading(title, *columns):
-    print(f"\n### {title}\n")
+    print(f"\n### {title}")
+    header(*columns)
+
+
+def header(*columns):
+    print()
     row(*columns)
     row(*["---"] * len(columns))
 

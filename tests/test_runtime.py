@@ -17,7 +17,7 @@ from numba.core.dispatcher import Dispatcher
 from threadpoolctl import threadpool_info
 
 import texturekit as tk
-from texturekit._parallel import ordered_map, using_jobs
+from texturekit._parallel import ordered_map, serial_libraries, using_jobs
 
 IMAGES = list(np.random.default_rng(0).integers(0, 256, (12, 300, 300), np.uint8))
 
@@ -30,8 +30,12 @@ def work(_=None):
 def test_many_threads_at_once_leave_the_callers_settings():
     expected = work()
     before = cv2.getNumThreads(), threadpool_info()
+    with serial_libraries:
+        assert {library["num_threads"] for library in threadpool_info() if library["user_api"] == "blas"} == {1}
     with ThreadPoolExecutor(4) as pool:
         assert list(pool.map(work, range(4))) == [expected] * 4
+        pool.submit(serial_libraries.__enter__).result()  # the first in need not be the last out
+        serial_libraries.__exit__()
     assert (cv2.getNumThreads(), threadpool_info()) == before
 
 

@@ -8,7 +8,7 @@ __version__ = "0.1.0"
 # Each name loads on first use: scikit-learn alone takes longer to import than a prediction does.
 _HOMES = {
     "InputError": "_errors",
-    "SubsetSelector": "model.estimators",
+    "SubsetSelector": "model.selector",
     "TextureClassifier": "model.estimators",
     "TextureFeatures": "model.estimators",
     "cooccurrence": "features.cooccurrence",
@@ -31,10 +31,10 @@ if TYPE_CHECKING:
     from texturekit.learn.evaluation import evaluate as evaluate
     from texturekit.learn.selection import select as select
     from texturekit.maps.tiles import texture_map as texture_map
-    from texturekit.model.estimators import SubsetSelector as SubsetSelector
     from texturekit.model.estimators import TextureClassifier as TextureClassifier
     from texturekit.model.estimators import TextureFeatures as TextureFeatures
     from texturekit.model.estimators import load_model as load_model
+    from texturekit.model.selector import SubsetSelector as SubsetSelector
 
 
 def __getattr__(name: str) -> Any:

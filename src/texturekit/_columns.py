@@ -1,14 +1,16 @@
-"""Which numeric columns of a table are features, and finding them by name."""
+"""What a table's columns are for: features, row numbers or groups."""
 
 import logging
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from typing import TypeVar
 
 import numpy as np
 
 from texturekit._errors import InputError
 
 log = logging.getLogger("texturekit")
+Item = TypeVar("Item")
 
 _ID_NAME = re.compile(
     r"|unnamed: ?\d+|\.\.\.\d+|#|(.*[ _.-])?(id|uid|idx)|(sample|image|patient|subject|slide|case|row)[ _.-]?"
@@ -30,6 +32,12 @@ def _counts_rows(column: np.ndarray) -> bool:
         return False
     steps = np.diff(column)
     return bool((steps > 0).all() or (steps < 0).all() or (np.diff(np.sort(column)) == 1).all())
+
+
+def groups_of_regions(images: Iterable[Item], labels: Iterable[object]) -> list[Item] | None:
+    """Regions that take their label from their image must stay together, like tiles of a slide."""
+    images = list(images)
+    return images if len(set(zip(images, labels, strict=False))) == len(set(images)) else None
 
 
 def find_columns(wanted: Sequence[str], names: Sequence[str]) -> list[int]:

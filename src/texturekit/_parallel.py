@@ -98,7 +98,14 @@ def _run(function: Callable[[Item], Result], item: Item, jobs: int) -> Result:
 @lru_cache(maxsize=1)
 def _blas(modules_loaded: int) -> Any:
     """Finding the libraries is slow, and only an import can add one."""
-    return ThreadpoolController().select(user_api="blas")
+    return ThreadpoolController().select(user_api="blas").lib_controllers
+
+
+def _set_blas_threads(counts: dict[Any, int]) -> None:
+    """From a thread that then ends, as threadpoolctl ignores all others while the last to set a limit lives."""
+    thread = threading.Thread(target=lambda: [library.set_num_threads(count) for library, count in counts.items()])
+    thread.start()
+    thread.join()
 
 
 class _SerialLibraries:
@@ -118,7 +125,9 @@ class _SerialLibraries:
     def __enter__(self) -> None:
         with self._lock:
             if not self._users:
-                self._restore.enter_context(_blas(len(sys.modules)).limit(limits=1))
+                if counts := {blas: n for blas in _blas(len(sys.modules)) if (n := blas.num_threads or 1) > 1}:
+                    _set_blas_threads(dict.fromkeys(counts, 1))
+                    self._restore.callback(_set_blas_threads, counts)
                 if (cv2 := sys.modules.get("cv2")) and (threads := cv2.getNumThreads()) > 1:
                     cv2.setNumThreads(0)  # 1 would join the pool's threads, which a forked child lacks
                     self._restore.callback(cv2.setNumThreads, threads)

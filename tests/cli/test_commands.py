@@ -170,6 +170,16 @@ def test_the_papers_pipeline_on_half_of_kth_tips(cli, data):
 @pytest.mark.parametrize(("name", "least"), [("kth_tips", 0.995), ("kather_800", 0.915), ("eurosat_1500", 0.91)])
 def test_accuracy_with_default_options(cli, data, name, least):
     assert (
-        json.loads(cli("evaluate", data / name, "--splits", "20", "--train", "0.4", "--json")[1])["accuracy"]["mean"]
+        json.loads(cli("evaluate", data / name, "--splits", "60", "--train", "0.4", "--json")[1])["accuracy"]["mean"]
         >= least
     )
+
+
+def test_regions_of_one_image_stay_together(cli, textures):
+    Image.fromarray((1 + np.indices((48, 48))[1] // 16).astype(np.uint8)).save("thirds.png")
+    cli("extract", textures, "--regions", "thirds.png", "--features", "glcm", "-o", "t.csv")
+    assert (
+        json.loads(cli("evaluate", "t.csv", "--classifier", "bayes", "--leave-one-out", "--json")[1])["n_splits"] == 48
+    )
+    for table in (pd.read_csv("t.csv"), tk.extract(textures, "glcm", regions="thirds.png")):
+        assert len(tk.evaluate(table, np.arange(144) // 24, classifier="bayes", leave_one_out=True).accuracies) == 48

@@ -10,7 +10,7 @@ from texturekit.image.picture import as_picture
 
 
 def shares(image):
-    return dict(zip(lbp.COLUMNS, lbp.measure(as_picture(image)) ** 2, strict=True))
+    return dict(zip(lbp.COLUMNS, lbp.measure([as_picture(image)])[0] ** 2, strict=True))
 
 
 @settings(max_examples=30)
@@ -50,4 +50,4 @@ def test_an_offset_changes_nothing():
 def test_multiscale_holds_the_same_columns():
     picture = as_picture(texture(2, (30, 50, 3)))
     places = [multiscale.COLUMNS.index(f"ms_{name}") for name in lbp.COLUMNS]
-    np.testing.assert_array_equal(multiscale.measure(picture)[places], lbp.measure(picture))
+    np.testing.assert_array_equal(multiscale.measure([picture])[:, places], lbp.measure([picture]))

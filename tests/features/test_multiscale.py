@@ -9,6 +9,7 @@ from scipy import ndimage
 
 from reference.multiscale import multiscale as reference
 from reference.multiscale import texture
+from texturekit._parallel import using_jobs
 from texturekit.features import multiscale
 from texturekit.image.picture import as_picture
 
@@ -20,7 +21,7 @@ quick = settings(max_examples=20)
 
 
 def measure(image, mask=None):
-    return multiscale.measure(as_picture(image, mask).trimmed())
+    return multiscale.measure([as_picture(image, mask).trimmed()])[0]
 
 
 def assert_close(got, expected, size, tolerance=5e-3):
@@ -53,7 +54,7 @@ def test_matches_the_naive_formulas(seed, height, width, channels, offset):
 @pytest.mark.parametrize("shape", [(40, 56), (300, 270)])
 def test_a_colour_picture_has_the_other_columns_of_its_grey(shape):
     picture = as_picture(texture(0, (*shape, 3)))
-    coloured, grey = multiscale.measure(picture), multiscale.measure(picture.grey)
+    coloured, grey = multiscale.measure([picture, picture.grey])
     np.testing.assert_array_equal(coloured[~COLOUR], grey[~COLOUR])
     assert coloured[COLOUR].all()
     assert not grey[COLOUR].any()
@@ -162,9 +163,10 @@ def test_a_large_picture_is_the_mean_of_its_tiles_by_valid_area():
 
 def test_memory_does_not_grow_with_the_picture():
     picture = as_picture(np.tile(texture(10, (256, 256, 3)), (6, 6, 1)))
-    multiscale.measure(picture.crop((slice(256), slice(256))))
+    multiscale.measure([picture.crop((slice(256), slice(256)))])
     tracemalloc.start()
-    multiscale.measure(picture)
+    with using_jobs(1):
+        multiscale.measure([picture])
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < picture.pixels.nbytes
@@ -175,5 +177,5 @@ def test_stacks_and_threads_give_the_same_bits_as_one_at_a_time():
     pictures = [as_picture(texture(seed, shape)) for seed, shape in enumerate(shapes)]
     pictures[3] = as_picture(texture(3, (24, 24)), ~np.eye(24, dtype=bool))
     with ThreadPoolExecutor(3) as pool:
-        alone = list(pool.map(multiscale.measure, pictures))
-    np.testing.assert_array_equal(multiscale.measure_many(pictures), alone)
+        alone = list(pool.map(lambda picture: multiscale.measure([picture])[0], pictures))
+    np.testing.assert_array_equal(multiscale.measure(pictures), alone)

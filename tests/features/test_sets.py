@@ -5,7 +5,8 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 import texturekit as tk
-from texturekit.features.sets import SETS, Settings
+from texturekit.features.sets import SETS
+from texturekit.features.settings import Settings
 from texturekit.studies.synthetic import texture
 
 EVERY_SET = ",".join(SETS)

@@ -90,7 +90,7 @@ def test_a_manifest_as_people_save_it(tmp_path, textures):
     (tmp_path / "pics").symlink_to(textures)
     rows = "0;pics\\veins\\veins_01.png;01;s1;34\n\n1; pics/weave/weave_01.png ;NA;s2;51\n"
     table = load(tmp_path, f"\ufeffMy samples;;;;\n;File Name; CLASS ;Group;age\n{rows}")
-    assert (table.labels, table.groups, len(table.shapes)) == (["01", "NA"], ["s1", "s2"], 2)
+    assert (table.labels, table.groups, len(table.forms)) == (["01", "NA"], ["s1", "s2"], 2)
     assert table.paths[0] == str(tmp_path / "pics/veins/veins_01.png")
 
 

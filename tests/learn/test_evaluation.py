@@ -51,8 +51,9 @@ def test_results_depend_on_the_seed_and_not_on_jobs(classifier):
 
 
 @pytest.mark.parametrize("options", [{}, {"classifier": "bayes", "pca": "auto"}, {"classifier": "nearest"}])
-def test_copies_of_a_row_cannot_lift_noise_above_chance(options):
-    X, y = table(rows=200, classes=4, width=30, signal=0)
+@pytest.mark.parametrize("width", [2, 30])
+def test_copies_of_a_row_cannot_lift_noise_above_chance(options, width):
+    X, y = table(rows=200, classes=4, width=width, signal=0)
     assert tk.evaluate(np.tile(X, (3, 1)), np.tile(y, 3), **options).accuracy.mean < 0.36
 
 

@@ -71,10 +71,8 @@ def test_a_mosaic_of_unseen_kth_tips_images(data):
     rng = np.random.default_rng(0)
     paths = rng.permutation(sorted((data / "kth_tips").glob("*/*.png")))
     model = tk.TextureClassifier().fit(paths[:405], [path.parent.name for path in paths[:405]])
-    unseen = [path for path in paths[405:] if tk.read_image(path).shape == (200, 200)][:16]
-    # Each image is mirrored into a 400×400 square, so that some pixels lie half a window from every seam.
-    squares = [np.pad(tk.read_image(path), 100, "symmetric") for path in unseen]
-    codes, _ = model.segment(np.block([squares[i : i + 4] for i in range(0, 16, 4)]))
-    square = np.kron(np.arange(16).reshape(4, 4), np.ones((400, 400), int))
-    right = model.classes_[codes] == np.array([path.parent.name for path in unseen])[square]
-    assert right[far_from_seams(square, 200)].mean() >= 0.9
+    unseen = [path for path in paths[405:] if tk.read_image(path).shape == (200, 200)][:36]
+    mosaic = np.block([list(map(tk.read_image, unseen[i : i + 6])) for i in range(0, 36, 6)])
+    square = np.kron(np.arange(36).reshape(6, 6), np.ones((200, 200), int))
+    right = model.classes_[model.segment(mosaic)[0]] == np.array([path.parent.name for path in unseen])[square]
+    assert right[far_from_seams(square, model.model_.window_for(mosaic.shape)[0])].mean() >= 0.9

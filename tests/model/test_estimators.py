@@ -94,3 +94,9 @@ def test_the_selector(labelled):
         cross_val_score(make_pipeline(tk.SubsetSelector(2), RidgeClassifier()), table.to_numpy(), labels, cv=2).min()
         > 0.17
     )
+
+
+def test_a_fixed_value_range_refuses_another_bit_depth(labelled):
+    model = tk.TextureClassifier("glcm", value_range=(0, 256)).fit(*labelled)
+    with pytest.raises(tk.InputError, match=r"16-bit.*8-bit"):
+        model.predict([tk.read_image(labelled[0][0]) * np.uint16(257)])

@@ -9,11 +9,12 @@ from typing import Any, Self
 
 import numpy as np
 
-from texturekit._columns import feature_columns, find_columns, listed
+from texturekit._columns import feature_columns, find_columns, groups_of_regions, listed
 from texturekit._errors import InputError
 from texturekit.batch.measure import Measured
 from texturekit.batch.stream import Runner
-from texturekit.features.sets import Settings
+from texturekit.features.settings import Settings
+from texturekit.image.picture import Form
 from texturekit.io.sources import Source, Sources, checked_input, locate
 from texturekit.io.tables import Table
 
@@ -27,14 +28,14 @@ _MOST_NOTES = 7  # a table of paths with more numeric columns than this is taken
 
 @dataclass(frozen=True)
 class Dataset:
-    """`paths` is empty for a table without them, and `shapes` for any table."""
+    """`paths` is empty for a table without them, and `forms` for any table."""
 
     values: np.ndarray
     names: tuple[str, ...]
     labels: list[str]
     groups: list[str] | None = None
     paths: list[str] = field(default_factory=list)
-    shapes: list[tuple[int, ...]] = field(default_factory=list)
+    forms: list[Form] = field(default_factory=list)
 
     def only(self, columns: Sequence[str]) -> Self:
         """With no columns named, all of them."""
@@ -111,6 +112,8 @@ def _from_table(table: Table, request: Request) -> Dataset:
         names = lowered
     paths = [locate(cell, table) for cell in table.text.get("path", [])]
     groups = _groups(table.text.get("path", []), request.group_by, table)
+    if groups is None and paths and "region" in table.text:
+        groups = groups_of_regions(table.text["path"], labels)
     return Dataset(values if len(kept) == values.shape[1] else values[:, kept], names, labels, groups, paths)
 
 
@@ -135,7 +138,7 @@ def _from_images(
     if groups:
         sources = [source._replace(group=group) for source, group in zip(sources, groups, strict=True)]
     values = np.empty((len(sources), len(settings.columns)))
-    kept: list[tuple[Source, tuple[int, ...]]] = []
+    kept: list[tuple[Source, Form]] = []
     for source, outcome in runner.measure(sources, settings):
         if isinstance(outcome, Measured) and np.isnan(outcome.values).all():
             outcome = "too few of its pixels count to measure it"
@@ -143,12 +146,12 @@ def _from_images(
             on_failure(source.image, outcome)
         else:
             values[len(kept)] = outcome.values
-            kept.append((source, outcome.shape))
+            kept.append((source, outcome.form))
     if not kept:
         raise InputError("none of the images could be measured")
     labels, paths = [source.label for source, _ in kept], [source.image for source, _ in kept]
     groups = groups and [source.group for source, _ in kept]
-    return Dataset(values[: len(kept)], settings.columns, labels, groups, paths, [shape for _, shape in kept])
+    return Dataset(values[: len(kept)], settings.columns, labels, groups, paths, [form for _, form in kept])
 
 
 def _checked_labels(labels: list[str]) -> list[str]:

@@ -13,7 +13,7 @@ from texturekit._parallel import using_jobs
 from texturekit.batch.measure import Measured, is_path
 from texturekit.batch.store import DEFAULT_CACHE_MB
 from texturekit.batch.stream import Runner
-from texturekit.features.sets import Settings
+from texturekit.features.settings import Settings
 from texturekit.io.sources import Source, Sources
 
 if TYPE_CHECKING:

@@ -8,8 +8,8 @@ import orjson
 
 from texturekit._parallel import batches, ordered_map
 from texturekit.features.regions import checked_labels, region_boxes, region_picture
-from texturekit.features.sets import Settings
-from texturekit.image.picture import Picture, as_picture
+from texturekit.features.settings import Settings
+from texturekit.image.picture import Form, Picture, as_picture
 from texturekit.io.images import failure_reason, read_marks, read_mask, read_scan
 from texturekit.io.medical import read_dicom
 from texturekit.io.scan import array_band
@@ -22,17 +22,17 @@ class Measured(NamedTuple):
     """A row of `values` for the image, or one for each of its `regions`."""
 
     values: np.ndarray
-    shape: tuple[int, ...]
+    form: Form
     regions: tuple[int, ...] = ()
 
     def pack(self) -> bytes:
-        return orjson.dumps(self[1:]) + b"\n" + self.values.tobytes()
+        return orjson.dumps([*self.form, self.regions]) + b"\n" + self.values.tobytes()
 
     @classmethod
     def unpack(cls, packed: bytes) -> Self:
         head, _, values = packed.partition(b"\n")
-        shape, regions = orjson.loads(head)
-        return cls(np.frombuffer(values).reshape(len(regions) or 1, -1), tuple(shape), tuple(regions))
+        shape, depth, regions = orjson.loads(head)
+        return cls(np.frombuffer(values).reshape(len(regions) or 1, -1), Form(tuple(shape), depth), tuple(regions))
 
 
 Outcome = Measured | str
@@ -81,7 +81,7 @@ def _measure_whole(pictures: list[Picture], settings: Settings) -> list[Outcome]
         rows = settings.measure(pictures)
     except MemoryError as error:
         return [failure_reason(error)] * len(pictures)
-    return [Measured(row[None], picture.shape) for row, picture in zip(rows, pictures, strict=True)]
+    return [Measured(row[None], picture.form) for row, picture in zip(rows, pictures, strict=True)]
 
 
 def _measure_regions(picture: Picture, regions: Any, settings: Settings) -> Measured:
@@ -93,4 +93,4 @@ def _measure_regions(picture: Picture, regions: Any, settings: Settings) -> Meas
 
     largest = max(ids[box].size for _, box in boxes)
     values = np.concatenate(list(ordered_map(measure, batches(boxes, min(1 + 16 * _GROUP_PIXELS // largest, 128)))))
-    return Measured(values, picture.shape, tuple(name for name, _ in boxes))
+    return Measured(values, picture.form, tuple(name for name, _ in boxes))

@@ -16,7 +16,7 @@ from texturekit._errors import check_whole
 from texturekit._parallel import Progress, job_count, no_progress, ordered_map
 from texturekit.batch.measure import Measured, Outcome, is_path, measure_sources
 from texturekit.batch.store import Store, cache_path
-from texturekit.features.sets import Settings
+from texturekit.features.settings import Settings
 from texturekit.io.sources import Source
 
 _BATCH_IMAGES = 64

@@ -47,7 +47,7 @@ def evaluate(
     if report:
         from texturekit.report.page import write_page
 
-        features = measuring.features or (measuring.default_set if table.shapes else "the table's columns")
+        features = measuring.features or (measuring.default_set if table.forms else "the table's columns")
         settings = {
             "Data": data,
             "Features": columns or features,
@@ -143,7 +143,7 @@ def train(
         else:
             table = job.dataset(data, measuring, group_by, o.names(columns))
         model = Model.fit(
-            *as_training(table.values, table.labels, table.groups, seed, table.names), learner, table.shapes
+            *as_training(table.values, table.labels, table.groups, seed, table.names), learner, table.forms
         )
     save_model(model, output)
     count, width = table.values.shape

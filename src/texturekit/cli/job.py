@@ -15,7 +15,7 @@ from texturekit.batch.store import journal_beside
 from texturekit.batch.stream import Runner, SourceList
 from texturekit.cli.console import notice, print_json, progress
 from texturekit.cli.options import Measuring, Running
-from texturekit.features.sets import Settings
+from texturekit.features.settings import Settings
 from texturekit.io.images import read_marks
 from texturekit.io.sources import Source
 

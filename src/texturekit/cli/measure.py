@@ -25,7 +25,7 @@ def extract(
 ) -> int:
     """Write a table of features. After an interruption, the same command resumes."""
     from texturekit.cli.job import started
-    from texturekit.features.sets import Settings
+    from texturekit.features.settings import Settings
     from texturekit.io.atomic import check_output
     from texturekit.io.sources import Sources
     from texturekit.io.table_writer import OUTPUT_ENDINGS, Row, write_table
@@ -63,7 +63,7 @@ def inspect(
     """Draw an image's views, spectra, co-occurrence matrices and autocorrelation."""
     from texturekit.batch.measure import load_picture
     from texturekit.cli.job import started
-    from texturekit.features.sets import Settings
+    from texturekit.features.settings import Settings
     from texturekit.io.atomic import check_output
     from texturekit.io.images import naming
     from texturekit.io.sources import Source

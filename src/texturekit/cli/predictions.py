@@ -12,6 +12,7 @@ from texturekit._parallel import batches
 from texturekit.batch.dataset import table_features
 from texturekit.cli.console import notice
 from texturekit.cli.job import Job
+from texturekit.image.picture import Form
 from texturekit.io.sources import Sources
 from texturekit.io.table_writer import Row
 from texturekit.io.tables import Table, is_table, read_table
@@ -19,8 +20,8 @@ from texturekit.learn.rows import as_values
 from texturekit.model.trained import Model
 
 COLUMNS = ("path", "prediction", "probability", "unfamiliar")
-_Input = tuple[str, np.ndarray, tuple[int, ...] | None]
-"""A name, the model's columns, and the image's shape if there is an image."""
+_Input = tuple[str, np.ndarray, Form | None]
+"""A name, the model's columns, and the image's form if there is an image."""
 
 
 @contextmanager
@@ -37,7 +38,7 @@ def predictions(
     settings = model.image_settings()
     sources = Sources(items, mask, series=len(model.shape or ()) == 3)
     with job.measured(sources, settings, output) as measured:
-        rows = ((source.image, model.inputs(one.values)[0], one.shape) for source, one in measured)
+        rows = ((source.image, model.inputs(one.values)[0], one.form) for source, one in measured)
         yield _classify(job, model, rows, alone=len(sources) == 1)
 
 
@@ -59,9 +60,9 @@ def _table_rows(tables: Iterable[Table], model: Model) -> Iterator[_Input]:
 def _classify(job: Job, model: Model, inputs: Iterable[_Input], alone: bool) -> Iterator[Row]:
     count = flagged = 0
     for batch in batches(inputs, 512):
-        names, values, shapes = zip(*batch, strict=True)
+        names, values, forms = zip(*batch, strict=True)
         rows = np.stack(values)
-        refused = model.objections(rows, shapes if shapes[0] else None)
+        refused = model.objections(rows, forms if forms[0] else None)
         for row, (chances, flag) in enumerate(
             zip(model.probabilities(rows), model.unfamiliar(rows).tolist(), strict=True)
         ):

@@ -74,7 +74,7 @@ def segment(
     output: Annotated[
         str, o.output("CLASSES.tif", "The class image. CLASSES_confidence.tif and CLASSES_overlay.png go beside it.")
     ],
-    window: Annotated[int | None, Option(metavar="PIXELS", help="The window's side. [default: as in training]")] = None,
+    window: Annotated[int | None, Option(metavar="PIXELS", help="The window's side. [default: from training]")] = None,
     stride: Annotated[
         int | None, Option(metavar="PIXELS", help="The step between windows. [default: a quarter of one]")
     ] = None,
@@ -99,6 +99,7 @@ def segment(
         check_output(path, inputs=(image, model, mask))
     trained = read_model(model)
     raster = masked(open_raster(image, trained.image_settings().band), open_mask(mask) if mask else None)
+    sides = trained.window_for(raster.shape, window)
     numbers, names = trained.class_numbers, list(map(str, trained.classes))
     dtype = np.uint8 if max(numbers) < 256 else np.uint16
     palette = np.zeros((3, np.iinfo(dtype).max + 1), np.uint16)
@@ -135,7 +136,15 @@ def segment(
     classes = list(zip(numbers, names, pixels, shares, strict=True))
     if not json:
         rows = [[str(number), name, f"{count:,}", percent(share)] for number, name, count, share in classes]
-        print_sheets([Sheet("Share of the area", [">Value", "Class", ">Pixels", ">%"], rows)])
+        print_sheets(
+            [
+                Sheet(
+                    f"Share of the area, by windows of {sides[0]}×{sides[1]}",
+                    [">Value", "Class", ">Pixels", ">%"],
+                    rows,
+                )
+            ]
+        )
     found = [dict(zip(("value", "class", "pixels", "share"), entry, strict=True)) for entry in classes]
-    result = {"output": output, "confidence": confidence, "overlay": overlay, "classes": found}
+    result = {"output": output, "confidence": confidence, "overlay": overlay, "window": sides, "classes": found}
     return job.finish(json, result, f"Wrote {output}, {confidence} and {overlay}")

@@ -34,12 +34,8 @@ def _pattern(code: int) -> int:
 _PATTERN_OF_CODE = np.array([_pattern(code) for code in range(256)], np.uint8)
 
 
-def measure(picture: Picture) -> np.ndarray:
+def measure(pictures: Sequence[Picture]) -> np.ndarray:
     """The square root of each pattern's share of the pixels."""
-    return measure_many([picture])[0]
-
-
-def measure_many(pictures: Sequence[Picture]) -> np.ndarray:
     return mean_over_tiles(pictures, lambda stack: patterns(scale_space(stack)), len(COLUMNS))
 
 

@@ -17,13 +17,8 @@ COLUMNS = (
 )
 
 
-def measure(picture: Picture) -> np.ndarray:
-    """The values of `COLUMNS`. Those with `colour` in their name are 0 for a grey picture."""
-    return measure_many([picture])[0]
-
-
-def measure_many(pictures: Sequence[Picture]) -> np.ndarray:
-    """The rows that `measure` gives, and much sooner for runs of small pictures of one shape."""
+def measure(pictures: Sequence[Picture]) -> np.ndarray:
+    """A row of `COLUMNS` for each picture. Those with `colour` in their name are 0 for a grey one."""
     return mean_over_tiles(pictures, _measure_stack, len(COLUMNS))
 
 

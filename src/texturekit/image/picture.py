@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import reduce
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,8 +13,16 @@ from texturekit._jit import kernel
 from texturekit._parallel import Item, Result, ordered_map
 
 _KERNEL_TYPES = frozenset(map(np.dtype, (np.bool_, np.uint8, np.uint16, np.float32, np.float64)))
+_DEPTHS = {"?": "1-bit", "B": "8-bit", "H": "16-bit"}
 THREAD_PIXELS = 2**19
 _EXACT = 2.0**-48  # a few float64 roundings
+
+
+class Form(NamedTuple):
+    """What a model remembers of a picture besides its features."""
+
+    shape: tuple[int, ...]
+    depth: str
 
 
 @dataclass
@@ -34,6 +43,10 @@ class Picture:
     @property
     def shape(self) -> tuple[int, ...]:
         return self.pixels.shape[:-1] if self.colour else self.pixels.shape
+
+    @property
+    def form(self) -> Form:
+        return Form(self.shape, _DEPTHS.get(self.pixels.dtype.char, "float or signed"))
 
     @property
     def numbers(self) -> np.ndarray:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from texturekit._columns import feature_columns, listed
+from texturekit._columns import feature_columns, groups_of_regions, listed
 from texturekit._errors import InputError, check_whole
 from texturekit.learn.base import Training
 
@@ -26,6 +26,10 @@ def as_training(
     """
     if hasattr(X, "columns"):
         groups = X["group"] if groups is None and "group" in X.columns else groups
+        if groups is None and "region" in X.index.names and X.index.nlevels == 2:
+            groups = groups_of_regions(X.index.get_level_values(0), y)
+        elif groups is None and "region" in X.columns and "path" in X.columns:
+            groups = groups_of_regions(X["path"], y)
         X, names = _frame_features(X)
     values = as_values(X)
     classes, codes = _encode(y, "labels", len(values))
@@ -79,9 +83,7 @@ def _encode(items: Any, what: str, length: int) -> tuple[np.ndarray, np.ndarray]
 
 
 def join_twins(values: np.ndarray, groups: np.ndarray) -> np.ndarray:
-    """Merge the groups of identical rows. With only a few columns, rows can be equal by chance."""
-    if values.shape[1] < _TELLING_COLUMNS:
-        return groups
+    """Merge the groups of identical rows, unless they are a few round numbers, which can be equal by chance."""
 
     def root(group: int) -> int:
         while parent[group] != group:
@@ -90,7 +92,8 @@ def join_twins(values: np.ndarray, groups: np.ndarray) -> np.ndarray:
         return group
 
     _, keys, sharing = np.unique(np.bitwise_xor.reduce(values.view(np.uint64), axis=1), False, True, True)
-    suspects = np.flatnonzero(sharing[keys] > 1).tolist()
+    telling = values.shape[1] >= _TELLING_COLUMNS or (np.abs(values.round(6) - values) > 0).any(axis=1)
+    suspects = np.flatnonzero((sharing[keys] > 1) & telling).tolist()
     parent, first_with = list(range(groups.max() + 1)) if suspects else [], dict[bytes, int]()
     for row in suspects:
         if (twin := first_with.setdefault(hashlib.sha256(values[row]).digest(), row)) != row:

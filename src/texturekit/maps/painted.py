@@ -8,8 +8,8 @@ from texturekit._errors import InputError, check_whole
 from texturekit._parallel import Progress, no_progress
 from texturekit.batch.dataset import Dataset
 from texturekit.features.regions import checked_labels
-from texturekit.features.sets import Settings
-from texturekit.image.picture import as_picture
+from texturekit.features.settings import Settings
+from texturekit.image.picture import Form, as_picture
 from texturekit.io.rasters import Raster
 from texturekit.maps.patches import measure_patches
 
@@ -47,7 +47,7 @@ def painted_dataset(
     labels = [f"#{name:06x}" if in_colour else str(name) for name in classes[kept].tolist()]
     # Overlapping windows are near copies, so tuning holds out whole neighbourhoods.
     groups = [f"{row},{column}" for row, column in (places[kept] // (2 * window)).tolist()]
-    return Dataset(values[kept], settings.columns, labels, groups, shapes=[(window, window)])
+    return Dataset(values[kept], settings.columns, labels, groups, forms=[Form((window, window), picture.form.depth)])
 
 
 def _sample(ids: np.ndarray, window: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:

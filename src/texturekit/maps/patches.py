@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from texturekit._parallel import ordered_map, spans
-from texturekit.features.sets import Settings
+from texturekit.features.settings import Settings
 from texturekit.image.picture import Picture
 
 _TASK_PIXELS = 2**18

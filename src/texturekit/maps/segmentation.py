@@ -8,7 +8,7 @@ import numpy as np
 
 from texturekit._jit import kernel
 from texturekit._parallel import spans
-from texturekit.features.sets import Settings
+from texturekit.features.settings import Settings
 from texturekit.image.picture import Picture, as_picture
 from texturekit.maps.patches import measure_patches
 

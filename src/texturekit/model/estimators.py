@@ -1,4 +1,4 @@
-"""scikit-learn estimators."""
+"""scikit-learn estimators over images."""
 
 from collections.abc import Sequence
 from concurrent.futures import Executor
@@ -7,8 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, TransformerMixin
-from sklearn.feature_selection import SelectorMixin
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted
 
 from texturekit._columns import find_columns
 from texturekit._errors import InputError
@@ -17,15 +16,15 @@ from texturekit.batch.dataset import Dataset
 from texturekit.batch.extract import as_sources, measure_all, source_name
 from texturekit.batch.measure import is_path
 from texturekit.batch.stream import Runner
-from texturekit.features.sets import SETS, Settings
-from texturekit.image.picture import has_colour_axis
+from texturekit.features.sets import SETS
+from texturekit.features.settings import Settings
+from texturekit.image.picture import Form, has_colour_axis
 from texturekit.io.atomic import PathLike
 from texturekit.io.images import read_marks
 from texturekit.io.rasters import Raster, array_raster, open_raster
 from texturekit.io.scan import array_band
 from texturekit.learn.pipeline import Learner
 from texturekit.learn.rows import as_training, as_values
-from texturekit.learn.selection import Selector
 from texturekit.maps.painted import DEFAULT_WINDOW, painted_dataset
 from texturekit.model.file import read_model, save_model
 from texturekit.model.trained import Model
@@ -42,13 +41,13 @@ class _OverImages(BaseEstimator):
 
     def _measure(
         self, images: Any, masks: Any, settings: Settings, executor: Executor | None = None
-    ) -> tuple[np.ndarray, list[tuple[int, ...]], list[str]]:
-        """The rows, and each image's shape and name."""
+    ) -> tuple[np.ndarray, list[Form], list[str]]:
+        """The rows, and each image's form and name."""
         sources = as_sources(images, masks, volume=self.volume)
         with using_jobs(self.jobs):
             measured = measure_all(sources, settings, Runner(executor, volume=self.volume))
         names = [source_name(source, position) for position, source in enumerate(sources)]
-        return np.concatenate([one.values for one in measured]), [one.shape for one in measured], names
+        return np.concatenate([one.values for one in measured]), [one.form for one in measured], names
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -127,15 +126,15 @@ class TextureClassifier(ClassifierMixin, _OverImages):
     def fit(self, X: Any, y: Any, groups: Any = None, masks: Any = None) -> Self:
         """Images with one value in `groups` stay together when the classifier tunes itself."""
         learner, settings = Learner(self.classifier, self.pca), self._training_settings()
-        shapes: list[tuple[int, ...]] = []
+        forms: list[Form] = []
         if _is_feature_table(X):
             data, classes = as_training(X if self.columns is None else _pick(X, self.columns), y, groups, self.seed)
         else:
-            values, shapes, _ = self._measure(X, masks, settings)
+            values, forms, _ = self._measure(X, masks, settings)
             table = Dataset(values, settings.columns, []).only(self.columns or ())
             data, classes = as_training(table.values, y, groups, self.seed, table.names)
         with using_jobs(self.jobs):
-            return self._adopt(Model.fit(data, classes, learner, shapes))
+            return self._adopt(Model.fit(data, classes, learner, forms))
 
     def fit_painted(self, image: Any, painted: Any, window: int = DEFAULT_WINDOW) -> Self:
         """Learn from windows of one image, about the pixels that are not 0 in the label image `painted`."""
@@ -145,7 +144,7 @@ class TextureClassifier(ClassifierMixin, _OverImages):
         table = table.only(self.columns or ())
         labels = [int(label) if label.isdecimal() else label for label in table.labels]
         data, classes = as_training(table.values, labels, table.groups, self.seed, table.names)
-        return self._adopt(Model.fit(data, classes, Learner(self.classifier, self.pca), table.shapes))
+        return self._adopt(Model.fit(data, classes, Learner(self.classifier, self.pca), table.forms))
 
     def predict(self, X: Any, masks: Any = None, executor: Executor | None = None) -> np.ndarray:
         codes = self.predict_proba(X, masks, executor).argmax(axis=1)
@@ -187,12 +186,12 @@ class TextureClassifier(ClassifierMixin, _OverImages):
         check_is_fitted(self)
         model = self.model_
         if _is_feature_table(X):
-            inputs, shapes, names = as_values(_pick(X, model.columns)), None, X.index
+            inputs, forms, names = as_values(_pick(X, model.columns)), None, X.index
         else:
-            values, shapes, names = self._measure(X, masks, model.image_settings(), executor)
+            values, forms, names = self._measure(X, masks, model.image_settings(), executor)
             inputs = model.inputs(values)
-        for row, reason in model.objections(inputs, shapes).items():
-            raise InputError(f"{'' if shapes else 'row '}{names[row]}: {reason}")
+        for row, reason in model.objections(inputs, forms).items():
+            raise InputError(f"{'' if forms else 'row '}{names[row]}: {reason}")
         return inputs
 
 
@@ -233,39 +232,3 @@ def load_model(path: PathLike) -> TextureClassifier:
         volume=len(model.shape or ()) == 3,
         **options,
     )._adopt(model)
-
-
-class SubsetSelector(SelectorMixin, BaseEstimator):
-    """Keeps the best subset of `size` columns that `select` finds. The runners-up are in `selection_`."""
-
-    def __init__(
-        self,
-        size: int = 3,
-        *,
-        search: str = "exhaustive",
-        classifier: str = "nearest",
-        top: int = 10,
-        samples: int = 10_000,
-        seed: int = 0,
-        jobs: int | None = None,
-    ) -> None:
-        self.size, self.search, self.classifier, self.top = size, search, classifier, top
-        self.samples, self.seed, self.jobs = samples, seed, jobs
-
-    def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
-        values = validate_data(self, X, ensure_all_finite=False)
-        data, _ = as_training(X if hasattr(X, "columns") else values, y, groups, self.seed, twins=False)
-        with using_jobs(self.jobs):
-            self.selection_ = Selector(self.size, self.search, self.classifier, self.top, 0, self.samples).run(data)
-        columns = list(map(str, X.columns)) if hasattr(X, "columns") else list(data.names or ())
-        self.support_ = np.isin(columns, self.selection_.subsets[0].features)
-        return self
-
-    def _get_support_mask(self) -> np.ndarray:
-        check_is_fitted(self)
-        return self.support_
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan, tags.target_tags.required = True, True
-        return tags

@@ -11,7 +11,8 @@ import numpy as np
 
 from texturekit import __version__
 from texturekit._errors import InputError, check_choice, check_whole
-from texturekit.features.sets import FAMILIES, Settings
+from texturekit.features.sets import FAMILIES
+from texturekit.features.settings import Settings
 from texturekit.io.atomic import PathLike, replacing
 from texturekit.learn.base import Arrays
 from texturekit.learn.novelty import Novelty
@@ -39,6 +40,7 @@ def save_model(model: Model, path: PathLike) -> None:
         "columns": model.columns,
         "features": model.settings and asdict(model.settings),
         "shape": model.shape,
+        "depths": model.depths,
         "trained_on": model.trained_on,
     }
     steps = {
@@ -110,7 +112,8 @@ def _read(archive: zipfile.ZipFile) -> Model:
     settings = None if document["features"] is None else _settings(dict(document["features"]), columns)
     shape = None if document["shape"] is None else tuple(check_whole("a side", side, 1) for side in document["shape"])
     check_whole("the number of axes", 2 if shape is None else len(shape), 2, 3)
-    return Model(tuple(columns), classes, settings, shape, document["trained_on"], learner, pipeline, novelty)
+    depths = _distinct(document["depths"], str)
+    return Model(tuple(columns), classes, settings, shape, depths, document["trained_on"], learner, pipeline, novelty)
 
 
 def _member(archive: zipfile.ZipFile, name: str) -> bytes:
@@ -129,7 +132,7 @@ def _array(data: bytes) -> np.ndarray:
 
 def _distinct(items: Any, *kinds: type) -> list[Any]:
     if not isinstance(items, list) or any(type(item) not in kinds for item in items) or len(set(items)) < len(items):
-        raise InputError("its columns or classes are not lists of distinct names")
+        raise InputError("a list of names is malformed")
     return items
 
 

@@ -10,7 +10,8 @@ import numpy as np
 from texturekit._columns import find_columns
 from texturekit._errors import InputError, check_whole
 from texturekit._parallel import serial_libraries
-from texturekit.features.sets import Settings
+from texturekit.features.settings import Settings
+from texturekit.image.picture import Form
 from texturekit.learn.base import Training
 from texturekit.learn.geometry import sample_rows
 from texturekit.learn.novelty import MAX_LANDMARKS, Novelty
@@ -21,6 +22,8 @@ if TYPE_CHECKING:
     from texturekit.io.rasters import Raster
 
 TRAINED_ON = ("grey", "colour", "both")
+_GREY = "it is grey, and the model relies on colour; train on grey images to classify grey ones"
+_AMPLE_WINDOW = 128
 
 
 @dataclass(frozen=True)
@@ -31,14 +34,19 @@ class Model:
     classes: list[Any]
     settings: Settings | None
     shape: tuple[int, ...] | None
+    depths: list[str]
     trained_on: str
     learner: Learner
     pipeline: Pipeline
     familiar: Novelty | Training
 
     @classmethod
-    def fit(cls, data: Training, classes: np.ndarray, learner: Learner, shapes: Sequence[tuple[int, ...]] = ()) -> Self:
-        columns = data.names or ()
+    def fit(cls, data: Training, classes: np.ndarray, learner: Learner, forms: Sequence[Form] = ()) -> Self:
+        columns, shapes, depths = (
+            data.names or (),
+            [form.shape for form in forms],
+            sorted({form.depth for form in forms}),
+        )
         if len({len(shape) for shape in shapes}) > 1:
             raise InputError("the training data mixes volumes and flat images; train a model for each")
         shape = tuple(np.median(shapes, axis=0).astype(int).tolist()) if shapes else None
@@ -48,7 +56,15 @@ class Model:
         sample = data.take(sample_rows(data.y, MAX_LANDMARKS, data.seed))
         familiar = replace(sample, X=pipeline.filler.apply(sample.X))
         return cls(
-            columns, classes.tolist(), Settings.for_columns(columns), shape, trained_on, learner, pipeline, familiar
+            columns,
+            classes.tolist(),
+            Settings.for_columns(columns),
+            shape,
+            depths,
+            trained_on,
+            learner,
+            pipeline,
+            familiar,
         )
 
     @cached_property
@@ -69,19 +85,20 @@ class Model:
         """The model's columns, from rows measured with its settings."""
         return measured.take(self._positions, axis=1)
 
-    def objections(self, inputs: np.ndarray, shapes: Sequence[tuple[int, ...]] | None = None) -> dict[int, str]:
-        """The rows that cannot be classified, and why. `shapes` are those of the images, if there are images."""
-        faults = {}
+    def objections(self, inputs: np.ndarray, forms: Sequence[Form] | None = None) -> dict[int, str]:
+        """The rows that cannot be classified, and why. `forms` are those of the images, if there are images."""
+        faults = {row: reason for row, form in enumerate(forms or ()) if (reason := self._unfit(form))}
         if self.trained_on == "colour":
-            faults["it is grey, and the model relies on colour; train on grey images to classify grey ones"] = (
-                _grey_rows(inputs, self._colour)
-            )
-        if shapes and self.shape:
-            kind = "volumes" if len(self.shape) == 3 else "flat images"
-            faults[f"the model takes only {kind}"] = np.array([len(shape) != len(self.shape) for shape in shapes])
-        empty = "too few of its pixels count to measure it" if shapes else "all its features are missing"
-        faults[empty] = np.isnan(np.fmax.reduce(inputs, axis=1))
-        return {row: reason for reason, rows in faults.items() for row in np.flatnonzero(rows).tolist()}
+            faults |= dict.fromkeys(np.flatnonzero(_grey_rows(inputs, self._colour)).tolist(), _GREY)
+        empty = "too few of its pixels count to measure it" if forms else "all its features are missing"
+        return faults | dict.fromkeys(np.flatnonzero(np.isnan(np.fmax.reduce(inputs, axis=1))).tolist(), empty)
+
+    def _unfit(self, form: Form) -> str | None:
+        if self.shape and len(form.shape) != len(self.shape):
+            return f"the model takes only {'volumes' if len(self.shape) == 3 else 'flat images'}"
+        if self.depths and form.depth not in self.depths and self.image_settings().value_range:
+            return f"it is {form.depth}, and the model's value range is in the units of {self.depths[0]} images"
+        return None
 
     def probabilities(self, inputs: np.ndarray) -> np.ndarray:
         return self.pipeline.probabilities(self._as_trained(inputs))
@@ -97,30 +114,33 @@ class Model:
         usable = len(set(own)) == len(own) and min(own) > 0 and max(own) < 2**16
         return own if usable else list(range(1, len(own) + 1))
 
-    def segment(self, image: "Raster", window: int | None = None, stride: int | None = None) -> Iterator[Band]:
+    def window_for(self, shape: tuple[int, int], window: int | None = None) -> tuple[int, int]:
+        """The training size by default. Multiscale features mean the same in a smaller window, which is sharper."""
         settings = self.image_settings()
-        if self.shape and len(self.shape) == 3:
-            raise InputError("the model learnt from volumes, and segment takes flat images")
         if window is not None:
-            sides: Sequence[int] = [check_whole("window", window, settings.least_side)] * 2
-        elif not (sides := self.shape or ()):
+            sides = [check_whole("window", window, settings.least_side)] * 2
+        elif self.shape is None:
             raise InputError("the model learnt from a table, so give the size of its images with --window")
-        height, width = map(min, sides, image.shape)
-        if min(height, width) < settings.least_side:
-            raise InputError(
-                f"the image is too small to segment: these features need {settings.least_side} pixels a side"
-            )
-        stride = check_whole(
-            "stride", max(min(height, width) // 4, 1) if stride is None else stride, 1, min(height, width)
-        )
-        in_colour = False
-        for band in segment_bands(
-            image, (height, width), stride, settings, lambda rows: self.probabilities(self.inputs(rows))
-        ):
+        else:
+            any_size = set(settings.families) <= {"multiscale", "lbp"}
+            sides = [min(side, _AMPLE_WINDOW) if any_size else side for side in self.shape]
+        if min(shape) < settings.least_side:
+            raise InputError(f"the image is too small: these features need {settings.least_side} pixels a side")
+        return min(sides[0], shape[0]), min(sides[1], shape[1])
+
+    def segment(self, image: "Raster", window: int | None = None, stride: int | None = None) -> Iterator[Band]:
+        def classify(measured: np.ndarray) -> np.ndarray:
+            return self.probabilities(self.inputs(measured))
+
+        sides, in_colour = self.window_for(image.shape, window), False
+        stride = check_whole("stride", max(min(sides) // 4, 1) if stride is None else stride, 1, min(sides))
+        for band in segment_bands(image, sides, stride, self.image_settings(), classify):
+            if reason := self._unfit(band.picture.form):
+                raise InputError(f"cannot segment the image: {reason}")
             in_colour |= band.picture.colour
             yield band
         if self.trained_on == "colour" and not in_colour:  # a blank margin may be grey, so only the end can tell
-            raise InputError("the image is grey, and the model relies on colour; train on grey images")
+            raise InputError(f"cannot segment the image: {_GREY}")
 
     @cached_property
     def _positions(self) -> list[int]:

@@ -8,7 +8,7 @@ from matplotlib.colors import LogNorm
 from texturekit.features import autocorrelation
 from texturekit.features.cooccurrence import count_pairs
 from texturekit.features.offsets import ANGLES, PLANE
-from texturekit.features.sets import Settings
+from texturekit.features.settings import Settings
 from texturekit.image.levels import choose_levels
 from texturekit.image.picture import Picture
 from texturekit.image.views import VIEWS, log_spectrum

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from texturekit._parallel import Progress, no_progress
 from texturekit.batch.dataset import Dataset
-from texturekit.features.sets import Settings
+from texturekit.features.settings import Settings
 from texturekit.learn.base import Training
 from texturekit.learn.selection import Selector
 

@@ -10,7 +10,7 @@ import numpy as np
 from texturekit._columns import find_columns
 from texturekit._parallel import Progress, no_progress, serial_libraries
 from texturekit.batch.dataset import Dataset
-from texturekit.features.sets import Settings
+from texturekit.features.settings import Settings
 from texturekit.learn.base import Training
 from texturekit.learn.evaluation import score
 from texturekit.learn.pca import Projection
