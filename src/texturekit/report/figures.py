@@ -33,9 +33,9 @@ def drawing(width: float, height: float) -> Iterator[Figure]:
         yield Figure((width, height), layout="constrained")
 
 
-def save(figure: Figure, path: PathLike, dpi: float = 110) -> None:
+def save(figure: Figure, path: PathLike) -> None:
     with replacing(path) as draft:
-        figure.savefig(draft, format=Path(path).suffix[1:].lower(), dpi=dpi)
+        figure.savefig(draft, format=Path(path).suffix[1:].lower(), dpi=110, bbox_inches="tight")
 
 
 def data_url(kind: str, data: bytes) -> str:
