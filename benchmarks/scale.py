@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -106,8 +107,10 @@ def dask():
         address = json.loads(listing.read_text())["address"]
         worker = [*program, "worker", address, *local, "--nthreads", "1", "--no-nanny"]
         processes += [subprocess.Popen(worker, stderr=subprocess.DEVNULL) for _ in os.sched_getaffinity(0)]
-        for name, repeats in (("kth_tips", 20), ("eurosat_1500", 20)):
-            arguments = [*TEXTUREKIT, "extract", *[data(name)] * repeats, "-o", "t.csv", "--no-cache"]
+        for name, repeats in (("kth_tips", 10), ("eurosat_1500", 10)):
+            for copy in range(repeats):  # a file that is only named again would not be measured again
+                shutil.copytree(data(name), f"{name}/{copy}")
+            arguments = [*TEXTUREKIT, "extract", name, "-o", "t.csv", "--no-cache"]
             command(*arguments, "--scheduler", address)()
             threads, workers = best(command(*arguments)), best(command(*arguments, "--scheduler", address))
             count = len(np.loadtxt("t.csv", str, delimiter=",", usecols=0)) - 1
