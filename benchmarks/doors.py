@@ -107,28 +107,28 @@ def classifiers():
 
 
 def searches():
-    heading("Searches for 4 of 24 features; the peer is extrapolated from 20 subsets", "Search, rows", *DOORS)
-    for rows, classes in ((60, 2), (2000, 10), (20_000, 50)):
-        frame, y = saved_table(rows, classes, 24)
+    heading("Searches for 4 features; the peer is extrapolated from 10 subsets", "Search, rows × features", *DOORS)
+    for rows, classes, width in ((60, 2, 24), (2000, 10, 24), (20_000, 50, 10)):
+        frame, y = saved_table(rows, classes, width)
         standard, rng = (frame / frame.std()).to_numpy(), np.random.default_rng(0)
-        sample = [rng.permutation(24)[:4] for _ in range(20)]
+        sample = [rng.permutation(width)[:4] for _ in range(10)]
         for name, peer_name in (("nearest", "KD-tree loop"), ("bayes", "GaussianNB loop")):
-            each = best(partial(list_map, partial(peers.subset_accuracy, name, standard, y), sample)) / 20
+            each = best(partial(list_map, partial(peers.subset_accuracy, name, standard, y), sample)) / len(sample)
             start_up = best(command(*PEER_SCRIPT, "select", name, "table.csv", 4, 1))
             for search in ("exhaustive", "random", "forward"):
-                options = {"size": 4, "search": search, "classifier": name, "samples": comb(24, 4) // 10, "jobs": 1}
+                options = {"size": 4, "search": search, "classifier": name, "samples": comb(width, 4) // 4, "jobs": 1}
                 peer = each * tk.select(frame, y, outer_folds=0, **options).n_subsets
                 function = best(partial(tk.select, frame, y, outer_folds=0, **options))
                 estimator = best(partial(tk.SubsetSelector(**options).fit, frame, y))
                 flags = [part for key, value in options.items() for part in (f"--{key}", value)]
                 script = best(command(*TEXTUREKIT, "select", "table.csv", "--outer-folds", 0, *flags))
                 cells = cell(function, peer), cell(estimator, peer), cell(script, start_up + peer)
-                row(f"`{name}` {search}, {rows:,}", peer_name, *cells)
+                row(f"`{name}` {search}, {rows:,} × {width}", peer_name, *cells)
 
 
 def scenes():
     heading("Maps (window 15, 32 levels, one offset, 6 statistics) and segmentation", "Work", *DOORS)
-    for shape, kind in (((64, 64), "8-bit"), ((700, 900), "16-bit"), ((1500, 1100), "colour"), ((3000, 3000), "float")):
+    for shape, kind in (((64, 64), "8-bit"), ((700, 900), "16-bit"), ((1500, 1100), "colour"), ((2500, 2500), "float")):
         if not importlib.util.find_spec("xrspatial"):
             break
         image = synthetic(1, shape, kind)[0]

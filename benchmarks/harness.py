@@ -22,10 +22,10 @@ def data(name):
     return Path(os.environ["TEXTUREKIT_DATA"], name).resolve()
 
 
-def best(call, budget=1.0):
+def best(call, budget=0.4):
     """The least time of as many calls as fit the budget. Give slow calls that compile a warm-up first."""
     times = []
-    while sum(times) < budget or (len(times) < 2 and sum(times) < 5):
+    while sum(times) < budget or (len(times) < 2 and sum(times) < 2):
         start = time.perf_counter()
         call()
         times.append(time.perf_counter() - start)

@@ -69,6 +69,8 @@ def _draw_surfaces(figure: Any, grey: Picture, max_lag: int) -> None:
     ):
         axes.plot_surface(*surface, cmap="viridis", vmin=0, vmax=1, alpha=0.75)
         axes.scatter(*lags.reshape(2, -1), rho, color="black", s=6)
-        axes.set(title=title, xlabel="x, rows", ylabel="y, columns", zlim=(min(np.nanmin(rho), 0), max(1, surface[2].max())))
+        axes.set(
+            title=title, xlabel="x, rows", ylabel="y, columns", zlim=(min(np.nanmin(rho), 0), max(1, surface[2].max()))
+        )
         axes.view_init(25, 35)
         axes.set_box_aspect(None, zoom=0.88)
