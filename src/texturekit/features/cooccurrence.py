@@ -47,7 +47,7 @@ def cooccurrence(
     grey = as_picture(image, mask, volume=volume).grey
     steps = resolve_offsets(offsets, distances, VOLUME if volume else PLANE)
     with using_jobs(jobs):
-        return count_pairs(grey, choose_levels(grey, levels, value_range), steps, symmetric)
+        return count_pairs(grey, choose_levels(grey, levels, value_range), steps, symmetric).astype(np.int64)
 
 
 def count_pairs(grey: Picture, levels: Levels, offsets: Offsets, symmetric: bool) -> np.ndarray:
@@ -58,7 +58,7 @@ def count_pairs(grey: Picture, levels: Levels, offsets: Offsets, symmetric: bool
         return _count_band(grey, levels, offsets, symmetric, slice(0, length))
     parts = max(min(job_count(), size // THREAD_PIXELS), -(-size // _BAND_PIXELS))
     bands = ordered_map(partial(_count_band, grey, levels, offsets, symmetric), spans(length, -(-length // parts)))
-    total = next(bands)
+    total = next(bands).astype(np.int64)
     for counts in bands:
         total += counts
     return total
@@ -80,7 +80,7 @@ def _count_band(grey: Picture, levels: Levels, offsets: Offsets, symmetric: bool
     # Increments are the cost. With few levels, one cell can stand for a pixel and two of its neighbours.
     tally = _tally_triples if 8 * side**3 <= min(framed.size, 2**19) else _tally_pairs
     tally(framed.reshape(-1), margin, steps, tables)
-    counts = np.empty((len(offsets), levels.number, levels.number), np.int64)
+    counts = np.empty((len(offsets), levels.number, levels.number), np.uint32)
     _keep_valid(tables, bool(symmetric), counts)
     return counts
 

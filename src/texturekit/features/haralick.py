@@ -69,7 +69,7 @@ def pooled(
         steps = directions if distance == 1 else resolve_offsets(None, (distance,), directions)
         counts = count_pairs(part, levels, steps, symmetric)
         if aggregate in ("2d-slice-merged", "2.5d-merged", "3d-merged"):
-            counts = counts.sum(axis=0, keepdims=True)
+            counts = counts.sum(axis=0, dtype=np.int64, keepdims=True)
         return matrix_statistics(counts, names, q)
 
     if grey.pixels.ndim == 2:

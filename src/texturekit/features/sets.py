@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from texturekit._parallel import ordered_map
 from texturekit.features import autocorrelation, lbp, multiscale
 from texturekit.features.cooccurrence import count_pairs
 from texturekit.features.fractal import fractal_dimension
@@ -15,7 +16,7 @@ from texturekit.features.lyapunov import lyapunov_exponent
 from texturekit.features.offsets import ANGLES, PLANE
 from texturekit.features.statistics import ALL_NAMES, HARALICK_NAMES, from_sums, matrix_sums
 from texturekit.image.levels import choose_levels
-from texturekit.image.picture import Picture, map_over
+from texturekit.image.picture import THREAD_PIXELS, Picture
 from texturekit.image.views import VIEWS
 
 if TYPE_CHECKING:
@@ -45,9 +46,11 @@ def _measure_view(view: str, pictures: Sequence[Picture], settings: "Settings") 
         levels = choose_levels(grey, settings.levels, settings.value_range)
         return matrix_sums(count_pairs(grey, levels, PLANE, symmetric=False), settings.q)
 
-    def parts(picture: Picture) -> list[Any]:
+    def parts(picture: Picture) -> tuple[Any, ...]:
         grey = VIEWS[view](picture.grey)
-        return list(map_over([grey], lambda part: part(grey), (lyapunov_exponent, matrices, fractal_dimension)))
+        if grey.pixels.size < THREAD_PIXELS:
+            return lyapunov_exponent(grey), matrices(grey), fractal_dimension(grey)
+        return tuple(ordered_map(lambda part: part(grey), (lyapunov_exponent, matrices, fractal_dimension)))
 
     exponents, sums, dimensions = zip(*map(parts, pictures), strict=True)
     values = from_sums(np.hstack(sums), HARALICK_NAMES, settings.q)

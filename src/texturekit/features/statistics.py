@@ -161,18 +161,18 @@ def _matrix_sums(counts: np.ndarray, weights: np.ndarray, terms: np.ndarray, q: 
     of_i, of_j, of_s, of_d = histograms[0], histograms[1], histograms[2], histograms[3]
     for m in range(len(counts)):
         logs = squares = powers = 0.0
-        largest = 0
+        largest = np.int64(0)
         for i in range(levels):
-            row, total, found = counts[m, i], 0, 0
+            total = found = 0
             for j in range(levels):
-                total += row[j]
+                total += counts[m, i, j]
             of_i[i] = total
             for j in range(levels if total else 0):  # listed first, as a branch on each cell would mispredict
                 occupied[at(found)] = j
-                found += row[j] > 0
+                found += counts[m, i, j] > 0
             for k in range(found):
                 column = occupied[k]
-                c = row[column]
+                c = np.int64(counts[m, i, column])
                 of_j[column] += c
                 of_s[at(i) + column] += c
                 of_d[at(abs(i - np.int64(column)))] += c
