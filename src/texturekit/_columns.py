@@ -14,7 +14,8 @@ Item = TypeVar("Item")
 
 _ID_NAME = re.compile(
     r"|unnamed: ?\d+|\.\.\.\d+|#|(.*[ _.-])?(id|uid|idx)|(sample|image|patient|subject|slide|case|row)[ _.-]?"
-    r"(id|no\.?|nr\.?|num|number|index)?|index|level_0|__index_level_\d+__|no\.?|nr\.?|region|fold",
+    r"(id|no\.?|nr\.?|num|number|index)?|index|level_0|__index_level_\d+__|no\.?|nr\.?|region|fold"
+    r"|label|class|category|target|group",
     re.IGNORECASE,
 )
 
@@ -23,8 +24,12 @@ def feature_columns(names: Sequence[str], values: np.ndarray) -> list[int]:
     """Leave out, and say so, the columns that number the rows. Rows sorted by class make them give it away."""
     ids = [i for i, name in enumerate(names) if _ID_NAME.fullmatch(name) or _counts_rows(values[:, i])]
     if ids:
-        log.warning("not used as features, as they number the rows: %s", listed([repr(names[i]) for i in ids]))
-    return sorted(set(range(len(names))) - set(ids))
+        log.warning("not used as features, as they number rows or classes: %s", listed([repr(names[i]) for i in ids]))
+    return [i for i in range(len(names)) if i not in ids and not _is_empty(values[:, i])]
+
+
+def _is_empty(column: np.ndarray) -> bool:
+    return bool(np.isnan(column[0]) and np.isnan(column).all())
 
 
 def _counts_rows(column: np.ndarray) -> bool:

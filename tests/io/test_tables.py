@@ -45,6 +45,8 @@ def with_first_column(name, cells):
         with_first_column("", "012"),
         with_first_column("Unnamed: 0", "012"),
         with_first_column("Sample ID", "739"),
+        with_first_column("class", "011"),
+        with_first_column("remarks", ["", "", ""]),
         with_first_column("notes", ["wet", "", "dry"]),
     ],
 )

@@ -56,11 +56,11 @@ class Job:
     def painted(
         self, image: str, labels: str, window: int | None, measuring: Measuring, columns: Sequence[str], seed: int
     ) -> Dataset:
-        from texturekit.io.rasters import masked, open_mask, open_raster
+        from texturekit.io.rasters import open_raster
         from texturekit.maps.painted import DEFAULT_WINDOW, painted_dataset
 
         settings, side = (_request(measuring, None, columns).settings(), DEFAULT_WINDOW if window is None else window)
-        raster = masked(open_raster(image, settings.band), open_mask(measuring.mask) if measuring.mask else None)
+        raster = open_raster(image, settings.band, measuring.mask)
         with progress("Measuring") as advance:
             return painted_dataset(raster, read_marks(labels), side, settings, seed, advance).only(columns)
 

@@ -34,8 +34,10 @@ def array_raster(pixels: np.ndarray, geo_tags: Sequence[tuple[Any, ...]] = ()) -
     return Raster((pixels.shape[0], pixels.shape[1]), lambda rows: partial(np.asanyarray, pixels[rows]), geo_tags)
 
 
-def open_raster(path: PathLike, band: int | None = None) -> Raster:
+def open_raster(path: PathLike, band: int | None = None, mask: str | None = None) -> Raster:
     """TIFF and GDAL's formats stay on disk. Other formats are decoded whole."""
+    if mask:
+        return masked(open_raster(path, band), _open_mask(mask))
     with naming(path):
         name = os.path.abspath(path)
         is_tiff, needs_gdal = file_head(name).startswith(TIFF_SIGNATURES), name.lower().endswith(GDAL_ENDINGS)
@@ -52,9 +54,10 @@ def open_raster(path: PathLike, band: int | None = None) -> Raster:
         return array_raster(scan.pixels, tags)
 
 
-def open_mask(path: PathLike) -> Raster:
-    raster, lossy = open_raster(path), file_head(os.fspath(path)).startswith(JPEG_SIGNATURE)
-    return array_raster(read_mask(os.fspath(path))) if lossy else raster
+def _open_mask(path: str) -> Raster:
+    with naming(path):
+        lossy = file_head(path).startswith(JPEG_SIGNATURE)
+    return array_raster(read_mask(path)) if lossy else open_raster(path)
 
 
 def masked(image: Raster, mask: Raster | None) -> Raster:

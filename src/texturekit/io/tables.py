@@ -2,9 +2,7 @@
 
 import csv
 import logging
-import math
 import re
-from array import array
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -14,8 +12,9 @@ from typing import TextIO
 import numpy as np
 
 from texturekit._errors import InputError, import_extra
-from texturekit.io.cells import NumberReader, plain_numbers, unguarded
+from texturekit.io.cells import unguarded
 from texturekit.io.images import naming
+from texturekit.io.numbers import NumberColumns
 
 log = logging.getLogger("texturekit")
 
@@ -147,9 +146,7 @@ def _read_csv(path: str, file: TextIO, expected: Sequence[str]) -> Table:
     others = [i for i in range(len(header)) if i not in roles.values()]
     needed = 1 + max((i for i in others if header[i]), default=0)
     text: dict[str, list[str]] = {role: [] for role in roles}
-    rows, values, numbers = [], array("d"), NumberReader(delimiter)
-    first_word: dict[int, str] = {}
-    fault = None
+    rows, numbers, short = [], NumberColumns([header[i] for i in others], delimiter), None
     for number, cells in records:
         if cells == raw_header:  # tables joined end to end
             continue
@@ -158,39 +155,16 @@ def _read_csv(path: str, file: TextIO, expected: Sequence[str]) -> Table:
             if any(cell.strip() for cell in cells[len(header) :]):
                 raise InputError(f"{mismatch}; put quotation marks round a value that holds {delimiter!r}")
             if len(cells) < needed:
-                fault = fault or f"{mismatch}; complete the row or delete it"
+                short = short or f"{mismatch}; complete the row or delete it"
             cells += [""] * (len(header) - len(cells))
         rows.append(number)
         for role, column in roles.items():
             text[role].append(unguarded(cells[column]))
             if "\n" in cells[column] and cells[column].count(delimiter) >= len(header) - 1 > 0:
                 raise InputError(f"row {number}, column {header[column]!r} runs over other rows; close its quotation")
-        # The careful way also notes where the first decimal point is.
-        if (numbers.point_at or "." not in "".join(cells)) and (
-            plain := plain_numbers([cells[column] for column in others])
-        ):
-            values.fromlist(plain)
-        else:
-            for column in others:
-                place = f"row {number}, column {header[column]!r}"
-                if (value := numbers.read(cells[column], place)) is None:
-                    first_word.setdefault(column, f"{place} holds {cells[column][:40]!r}, which is not a number")
-                values.append(math.nan if value is None else value)
-    matrix = np.frombuffer(values).reshape(len(rows), len(others))
-    has_numbers = ~np.isnan(np.fmax.reduce(matrix, axis=0, initial=np.nan))
-    mixed = [
-        first_word[column] for column, has in zip(others, has_numbers, strict=True) if has and column in first_word
-    ]
-    if mixed:
-        fault = fault or f"{mixed[0]}; correct it, or leave the cell empty"
-    try:
-        numbers.check()
-    except InputError as error:
-        fault = fault or str(error)
-    kept = [k for k, i in enumerate(others) if has_numbers[k] or (header[i] and i not in first_word)]
-    words = [header[i] for i in first_word if others.index(i) not in kept]
-    matrix = matrix if len(kept) == len(others) else matrix[:, kept]
-    return Table(path, text, rows, [header[others[k]] for k in kept], matrix, words, fault)
+        numbers.add(number, [cells[i] for i in others])
+    names, values, words, fault = numbers.finish(len(rows))
+    return Table(path, text, rows, names, values, words, short or fault)
 
 
 def _read_parquet(path: str) -> Table:
