@@ -3,6 +3,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.spatial.distance import cdist, pdist
+from scipy.stats import zscore
 
 from texturekit._parallel import serial_libraries, using_jobs
 from texturekit.learn import kernel
@@ -91,6 +92,23 @@ def test_a_small_family_gets_more_weight_for_each_column():
     X = np.tile(np.arange(9.0)[:, None], 17)
     weights = Embedding.fit(X, ["ms_small_a", *(f"ms_large_{i}" for i in range(16))], False).weights
     np.testing.assert_allclose(weights[0], 2 * weights[1:])
+
+
+@quick
+@given(seeds, st.lists(st.integers(1, 30), min_size=2, max_size=5))
+def test_a_column_weighs_more_the_less_it_varies_within_classes(seed, sizes):
+    X, y = blobs(sizes, apart=1, seed=seed)
+    squashed = zscore(np.arcsinh(zscore(X)), ddof=1)
+    within = sum(((squashed[y == c] - squashed[y == c].mean(axis=0)) ** 2).sum(axis=0) for c in set(y))
+    expected = 1 / (0.05 + (within + 20) / (len(y) - len(sizes) + 20))
+    gains = Embedding.fit(X, None, False, y).weights / Embedding.fit(X, None, False).weights
+    np.testing.assert_allclose(gains / gains[0], expected / expected[0])
+
+
+def test_columns_of_noise_do_not_drown_the_few_that_tell():
+    X, y = blobs([200] * 4, columns=3)
+    X = np.c_[X, np.random.default_rng(1).normal(size=(800, 300))]
+    assert accuracy(fit(X[::4], y[::4]), X[1::4], y[1::4]) > 0.85
 
 
 def test_a_sample_keeps_rare_classes():

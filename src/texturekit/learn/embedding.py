@@ -10,6 +10,8 @@ from texturekit.learn.geometry import principal_axes
 
 _DAMPED_AXES = 32
 _DAMPING = 80  # no axis keeps more than one part in this of the variance
+_PRIOR_ROWS = 20  # imagined rows that show no class, so that a handful of real ones cannot favour a column
+_LEAST_SHARE = 0.05  # a column that parts only one class from the rest must not drown the others
 _SAYS = {"lbp": 0.5, "orientation": 0.5}  # at full weight, these cost accuracy at unseen zooms
 
 
@@ -25,12 +27,18 @@ class Embedding(NamedTuple):
     axes: np.ndarray
 
     @classmethod
-    def fit(cls, X: np.ndarray, names: Sequence[str] | None, damped: bool) -> Self:
-        """Hundreds of columns may repeat one fact and drown the rest. `damped` shortens such axes."""
+    def fit(cls, X: np.ndarray, names: Sequence[str] | None, damped: bool, y: np.ndarray | None = None) -> Self:
+        """Hundreds of columns may repeat one fact and drown the rest. `damped` shortens such axes.
+
+        With class codes `y`, a column weighs more the less it varies within classes.
+        """
         mean, scale = X.mean(axis=0), inverse_spread(X)
         rows = np.arcsinh((X - mean) * scale)
         weights = inverse_spread(rows) * (_family_weights(names, scale > 0) if names else 1)
-        rows = (rows - rows.mean(axis=0)) * weights
+        rows -= rows.mean(axis=0)
+        if y is not None:
+            weights /= _LEAST_SHARE + _share_within_classes(rows, y)
+        rows *= weights
         variance = np.vdot(rows, rows) / len(rows)
         axes = np.zeros((1, X.shape[1]))
         if damped and variance:
@@ -44,6 +52,15 @@ class Embedding(NamedTuple):
     def apply(self, X: np.ndarray) -> np.ndarray:
         rows = np.arcsinh((X - self.mean) * self.scale) * self.weights
         return rows - rows @ self.axes.T @ self.axes
+
+
+def _share_within_classes(centred: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """The part of each column's variance that the classes do not explain."""
+    members = np.unique(y)[:, None] == y
+    total = np.einsum("ij,ij->j", centred, centred)
+    between = (1 / members.sum(axis=1)) @ (members @ centred) ** 2
+    unexplained = 1 - np.divide(between, total, out=np.zeros_like(total), where=total > 0)
+    return (unexplained * (len(y) - 1) + _PRIOR_ROWS) / (len(y) - len(members) + _PRIOR_ROWS)
 
 
 def _family_weights(names: Sequence[str], varies: np.ndarray) -> np.ndarray:

@@ -90,7 +90,7 @@ def _tune(training: Training) -> tuple[Embedding, float]:
 
     @cache
     def embedded(damped: bool) -> tuple[Embedding, np.ndarray]:
-        embedding = Embedding.fit(training.X, training.names, damped)
+        embedding = Embedding.fit(training.X, training.names, damped, y)
         rows = embedding.apply(training.X)
         return embedding, np.sqrt(squared_distances(rows, rows))
 
