@@ -58,17 +58,18 @@ def test_held_out_scores_equal_those_of_refits(seed, rows, n_groups):
 
 
 @quick
-@given(seeds, st.integers(40, 2500))
-def test_the_low_rank_form_is_penalised_least_squares(seed, rows):
+@given(seeds, st.integers(200, 2500), st.integers(1, 150))
+def test_the_low_rank_form_is_penalised_least_squares(seed, rows, centres):
     random = np.random.default_rng(seed)
     X, y, checked = random.normal(size=(rows, 5)), np.arange(rows) % 3, random.random(rows) < 0.1
-    similar = np.exp(-cdist(X, X[:20]))
-    root = np.linalg.cholesky(0.1 * similar[:20]).T
+    similar = np.exp(-cdist(X, X[:centres]))
+    root = np.linalg.cholesky(0.1 * similar[:centres]).T
 
     def least_squares(kept):
-        return np.linalg.lstsq(np.vstack([similar[kept], root]), np.vstack([np.eye(3)[y[kept]], np.zeros((20, 3))]))[0]
+        targets = np.vstack([np.eye(3)[y[kept]], np.zeros((centres, 3))])
+        return np.linalg.lstsq(np.vstack([similar[kept], root]), targets)[0]
 
-    solution, scores = solve_low_rank(similar.__getitem__, 0.1 * similar[:20], y, checked)
+    solution, scores = solve_low_rank(similar.__getitem__, 0.1 * similar[:centres], y, checked)
     np.testing.assert_allclose(solution, least_squares(slice(None)), atol=1e-6)
     np.testing.assert_allclose(scores, similar[checked] @ least_squares(~checked), atol=1e-6)
 

@@ -70,6 +70,7 @@ def main() -> None:
     os.environ.setdefault("OPENCV_LOG_LEVEL", "OFF")  # a bad file gets our one line instead
     logging.getLogger().addHandler(logging.NullHandler())
     gc.set_threshold(200_000)  # importing Numba makes many objects and no garbage
+    bytes(30 * 2**20)  # once glibc has freed a block this large it reuses smaller ones, and spares their page faults
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))  # unwinds, so no draft is left behind
     if reconfigure := getattr(sys.stdout, "reconfigure", None):
         reconfigure(errors="backslashreplace")

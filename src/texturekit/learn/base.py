@@ -27,6 +27,10 @@ class Training:
     names: tuple[str, ...] | None
     seed: int = 0
 
+    @property
+    def n_groups(self) -> int:
+        return int(np.count_nonzero(np.bincount(self.groups)))
+
     def take(self, rows: np.ndarray) -> Self:
         return replace(self, X=self.X[rows], y=self.y[rows], groups=self.groups[rows])
 

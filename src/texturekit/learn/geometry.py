@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from texturekit._jit import kernel
 from texturekit._parallel import spans
 
 _BLOCK_ROWS = 2048
@@ -12,11 +13,19 @@ def blocks(count: int) -> list[slice]:
     return spans(count, _BLOCK_ROWS)
 
 
-def squared_distances(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    out = (-2 * first) @ second.T if first is not second else -2 * (first @ first.T)
-    out += np.einsum("ij,ij->i", first, first)[:, None]
-    out += np.einsum("ij,ij->i", second, second)
-    return np.maximum(out, 0, out=out)
+def distances(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    out = first @ second.T
+    _to_distances(out, np.einsum("ij,ij->i", first, first), np.einsum("ij,ij->i", second, second))
+    return out
+
+
+@kernel
+def _to_distances(products: np.ndarray, first_squares: np.ndarray, second_squares: np.ndarray) -> None:
+    """One pass, where NumPy would make five."""
+    for i in range(first_squares.size):
+        for j in range(second_squares.size):
+            square = first_squares[i] - 2 * products[i, j] + second_squares[j]
+            products[i, j] = np.sqrt(square if square > 0 else 0.0)
 
 
 def sample_rows(y: np.ndarray, limit: int, seed: int) -> np.ndarray:

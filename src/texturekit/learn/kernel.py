@@ -11,7 +11,7 @@ from texturekit._parallel import ordered_map, spans
 from texturekit.learn.base import ABSENT, Classifier, Training, array, softmax
 from texturekit.learn.calibration import class_factors, log_losses
 from texturekit.learn.embedding import Embedding
-from texturekit.learn.geometry import blocks, sample_rows, squared_distances
+from texturekit.learn.geometry import blocks, distances, sample_rows
 from texturekit.learn.holdout import hold_out
 from texturekit.learn.ridge import solve_exactly, solve_low_rank
 
@@ -71,16 +71,15 @@ class KernelRidge(Classifier):
 
 
 def _similarity(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    squares = squared_distances(first, second)
-    return _matern(np.sqrt(squares, out=squares))
+    return _matern(distances(first, second))
 
 
-def _matern(distances: np.ndarray) -> np.ndarray:
+def _matern(gaps: np.ndarray) -> np.ndarray:
     """In place, a few rows at a time, so that the temporaries stay in cache."""
-    for rows in spans(len(distances), 2**15 // distances.shape[1]):
-        part = distances[rows]
+    for rows in spans(len(gaps), 2**15 // gaps.shape[1]):
+        part = gaps[rows]
         np.multiply(1 + part, np.exp(-part), out=part)
-    return distances
+    return gaps
 
 
 def _tune(training: Training) -> tuple[Embedding, float]:
@@ -92,7 +91,7 @@ def _tune(training: Training) -> tuple[Embedding, float]:
     def embedded(damped: bool) -> tuple[Embedding, np.ndarray]:
         embedding = Embedding.fit(training.X, training.names, damped, y)
         rows = embedding.apply(training.X)
-        return embedding, np.sqrt(squared_distances(rows, rows))
+        return embedding, distances(rows, rows)
 
     def losses(decay: float, penalty: float, damped: bool) -> np.ndarray:
         scores = solve_exactly(_matern(decay * embedded(damped)[1]), penalty, y, holdout)[1]

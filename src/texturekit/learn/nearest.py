@@ -6,11 +6,12 @@ from typing import Self
 
 import numpy as np
 
-from texturekit._jit import kernel
+from texturekit._jit import at, kernel
 from texturekit._parallel import ordered_map, spans
 from texturekit.learn.base import Classifier, Training, array, inverse_spread
 
-_BLOCK_CELLS = 2**21
+_BLOCK_QUERIES = 256
+_CACHED_CELLS = 2**18
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,15 +77,14 @@ def nearest_rows(
     ratios = (scales[:, scale > 0] / scale[scale > 0]) ** 2
     shrink = ratios.min(axis=1, initial=1.0)
     rounding = (rows.shape[1] + 8) * 2.0**-22
-    found = np.empty(len(queries), np.int64)
+    found, least = np.full(len(queries), -1), np.full(len(queries), np.inf)
 
     def refine(block: tuple[slice, np.ndarray, np.ndarray]) -> None:
         part, left, right = block
+        asked = queries[part], scale_of[part], query_groups[part], found[part], least[part]
         with np.errstate(all="ignore"):
-            bounds = left @ right
-        _refine(
-            bounds, queries[part], rows, scales, shrink, scale_of[part], query_groups[part], row_groups, found[part]
-        )
+            for run in spans(len(rows), _CACHED_CELLS // len(left)):
+                _refine(left @ right[:, run], run.start, rows, row_groups, scales, shrink, *asked)
 
     for _ in ordered_map(refine, distance_factors(queries, rows, scale, rounding)):
         pass
@@ -110,34 +110,37 @@ def distance_factors(
         return out
 
     right = factor(rows, 1, -1).T
-    for part in spans(len(queries), max(_BLOCK_CELLS // len(rows), 128)):
+    for part in spans(len(queries), _BLOCK_QUERIES):
         yield part, factor(queries[part], -2, -2), right
 
 
 @kernel
 def _refine(
     bounds: np.ndarray,
-    queries: np.ndarray,
+    first: int,
     rows: np.ndarray,
+    row_groups: np.ndarray,
     scales: np.ndarray,
     shrink: np.ndarray,
+    queries: np.ndarray,
     scale_of: np.ndarray,
     query_groups: np.ndarray,
-    row_groups: np.ndarray,
     found: np.ndarray,
+    least: np.ndarray,
 ) -> None:
+    """Improve `found` and its `least` distance, given lower `bounds` for the rows from `first` on."""
     for q in range(len(queries)):
-        query, scale, best, least, cut = queries[q], scales[scale_of[q]], -1, np.inf, np.float32(np.inf)
-        for start in range(0, len(rows), 128):
-            chunk, ruled_out = bounds[q, start : start + 128], np.int32(0)
-            for i in range(chunk.size):
-                ruled_out = np.int32(ruled_out + (chunk[i] > cut))
-            for row in range(start, start + chunk.size if ruled_out < chunk.size else 0):
-                if bounds[q, row] > cut or row_groups[row] == query_groups[q]:
+        cut = np.float32(least[q] / shrink[scale_of[q]] * 1.000001)
+        for start in range(0, bounds.shape[1], 128):
+            length, ruled_out = min(bounds.shape[1] - start, 128), np.int32(0)
+            for i in range(length):
+                ruled_out = np.int32(ruled_out + (bounds[q, at(start + i)] > cut))
+            for i in range(start, start + length if ruled_out < length else 0):
+                if bounds[q, i] > cut or row_groups[first + i] == query_groups[q]:
                     continue
-                distance = 0.0
-                for f in range(query.size):
-                    distance += ((rows[row, f] - query[f]) * scale[f]) ** 2
-                if distance < least or best < 0:
-                    best, least, cut = row, distance, np.float32(distance / shrink[scale_of[q]] * 1.000001)
-        found[q] = best
+                row, scale, distance = rows[first + i], scales[scale_of[q]], 0.0
+                for f in range(row.size):
+                    distance += ((row[f] - queries[q, f]) * scale[f]) ** 2
+                if distance < least[q] or found[q] < 0:
+                    found[q], least[q] = first + i, distance
+                    cut = np.float32(distance / shrink[scale_of[q]] * 1.000001)

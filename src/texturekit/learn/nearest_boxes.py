@@ -33,28 +33,42 @@ def _search(
     out: np.ndarray,
 ) -> None:
     n_boxes, width, length = boxes.shape
-    gaps, distances = np.empty(n_boxes), np.empty(length)
+    box_gaps, gaps, distances = np.empty(n_boxes), np.empty(length), np.empty(length)
+    least, winners = np.empty(length), np.empty(length, np.int64)
     for home in range(n_boxes):
-        for q in range(length):
+        for box in range(n_boxes):
+            box_gaps[box] = 0
+        for f in range(width):
+            low, high, factor = lows[f, home], highs[f, home], scale[f]
             for box in range(n_boxes):
-                gaps[box] = 0
+                box_gaps[box] += (max(max(lows[f, box] - high, low - highs[f, box]), 0.0) * factor) ** 2
+        for q in range(length):
+            least[q], winners[q] = np.inf, out.size
+        reach = np.inf
+        for step in range(n_boxes):
+            near = np.uint64(home ^ step)  # its own box, then that box's sibling, then their cousins
+            if box_gaps[near] > reach:
+                continue
+            for q in range(length):
+                gaps[q] = 0
             for f in range(width):
-                origin, factor = boxes[home, f, q], scale[f]
-                for box in range(n_boxes):
-                    gap = max(max(lows[f, box] - origin, origin - highs[f, box]), 0.0) * factor
-                    gaps[box] += gap * gap
-            least, winner, group = np.inf, out.size, groups[home, q]
-            for step in range(n_boxes):
-                near = np.uint64(home ^ step)  # its own box, then that box's sibling, then their cousins
-                if gaps[near] > least:
-                    continue
-                for i in range(length):
-                    distances[i] = np.inf if groups[near, i] == group else 0.0
-                for f in range(width):
-                    origin, factor = boxes[home, f, q], scale[f]
+                low, high, factor = lows[f, near], highs[f, near], scale[f]
+                for q in range(length):
+                    gaps[q] += (max(max(low - boxes[home, f, q], boxes[home, f, q] - high), 0.0) * factor) ** 2
+            reach = 0.0
+            for q in range(length):
+                if gaps[q] <= least[q]:
+                    group, best, winner = groups[home, q], least[q], winners[q]
                     for i in range(length):
-                        distances[i] += ((boxes[near, f, i] - origin) * factor) ** 2
-                for i in range(length):
-                    if distances[i] <= least and (distances[i] < least or rows[near, i] < winner):
-                        least, winner = distances[i], rows[near, i]
-            out[rows[home, q]] = winner
+                        distances[i] = np.inf if groups[near, i] == group else 0.0
+                    for f in range(width):
+                        origin, factor = boxes[home, f, q], scale[f]
+                        for i in range(length):
+                            distances[i] += ((boxes[near, f, i] - origin) * factor) ** 2
+                    for i in range(length):
+                        if distances[i] <= best and (distances[i] < best or rows[near, i] < winner):
+                            best, winner = distances[i], rows[near, i]
+                    least[q], winners[q] = best, winner
+                reach = least[q] if least[q] > reach else reach
+        for q in range(length):
+            out[rows[home, q]] = winners[q]

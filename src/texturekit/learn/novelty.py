@@ -8,7 +8,7 @@ import numpy as np
 
 from texturekit.learn.base import Arrays, Training, array
 from texturekit.learn.embedding import Embedding
-from texturekit.learn.geometry import blocks, sample_rows, squared_distances
+from texturekit.learn.geometry import blocks, distances, sample_rows
 from texturekit.learn.holdout import hold_out
 
 MAX_LANDMARKS = 1000
@@ -34,16 +34,16 @@ class Novelty(Arrays):
         sample = training.take(sample_rows(training.y, MAX_LANDMARKS, training.seed))
         embedding = Embedding.fit(sample.X, sample.names, damped=False)
         landmarks = embedding.apply(sample.X)
-        distances = np.sqrt(squared_distances(landmarks, landmarks))
-        spacing = np.sort(distances)[:, : _NEIGHBOURS + 1].mean(axis=1)
+        gaps = distances(landmarks, landmarks)
+        spacing = np.sort(gaps)[:, : _NEIGHBOURS + 1].mean(axis=1)
         for code in np.unique(sample.y):
             # Neither a tight clump nor a stray row may get a ball far from its class's usual size.
             members = sample.y == code
             usual = max(np.median(spacing[members]), _LEAST_SPACING)
             spacing[members] = np.minimum(spacing[members], 2 * usual) + 0.2 * usual
         units, scored = hold_out(sample.y, sample.groups)
-        distances[units[:, None] == units] = np.inf
-        needed = (distances / spacing).min(axis=1, initial=1 / _LEAST_SPACING)
+        gaps[units[:, None] == units] = np.inf
+        needed = (gaps / spacing).min(axis=1, initial=1 / _LEAST_SPACING)
         growth = _growth(needed[scored] if scored.any() else needed)
         return cls(*embedding, landmarks.astype(np.float32), np.maximum(growth * spacing, _LEAST_SPACING))
 
@@ -52,7 +52,7 @@ class Novelty(Arrays):
         landmarks = self.landmarks.astype(np.float64)
         flags = np.empty(len(X), bool)
         for rows in blocks(len(X)):
-            flags[rows] = (squared_distances(embedding.apply(X[rows]), landmarks) > self.radii**2).all(axis=1)
+            flags[rows] = (distances(embedding.apply(X[rows]), landmarks) > self.radii).all(axis=1)
         return flags
 
 

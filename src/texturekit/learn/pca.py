@@ -42,7 +42,7 @@ class Projection(Arrays):
 def tuned_projection(training: Training, judge: type[Classifier]) -> Projection:
     """The number of components, of standardised or of raw columns, that scores best over inner folds."""
     rows = training.take(np.sort(np.random.default_rng(training.seed).permutation(len(training.y))[:_TUNING_ROWS]))
-    if len(np.unique(rows.groups)) < 2:  # nothing can be held out
+    if rows.n_groups < 2:  # nothing can be held out
         return Projection.fit(training.X).first(training.n_classes)
     width, fitters = training.X.shape[1], (Projection.fit, Projection.fit_unscaled)
     counts = np.unique(np.geomspace(1, width, 2 + int(3 * np.log2(width))).round().astype(int))

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from texturekit._parallel import job_count, ordered_map, using_jobs
+from texturekit._parallel import job_count, ordered_map, spans, using_jobs
 from texturekit.learn.geometry import blocks
 from texturekit.learn.holdout import Holdout
 
@@ -46,6 +46,16 @@ def _invert_root(matrix: np.ndarray) -> np.ndarray:
     return matrix
 
 
+def _solve_positive(matrix: np.ndarray, targets: np.ndarray) -> np.ndarray:
+    """By Cholesky's factor, in half the time of `np.linalg.solve`."""
+    lower, out, runs = np.linalg.cholesky(matrix.T), np.zeros_like(targets), spans(len(matrix), _SMALL)
+    for run in runs:
+        out[run] = np.linalg.solve(lower[run, run], targets[run] - lower[run, : run.start] @ out[: run.start])
+    for run in reversed(runs):
+        out[run] = np.linalg.solve(lower[run, run].T, out[run] - lower[run.stop :, run].T @ out[run.stop :])
+    return out
+
+
 def solve_low_rank(
     similarity: Callable[[np.ndarray], np.ndarray], ridge: np.ndarray, y: np.ndarray, checked: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
@@ -67,7 +77,7 @@ def solve_low_rank(
                 np.add(ridge, square, out=ridge)
                 np.add(moments, moment, out=moments)
         ridge.flat[:: len(ridge) + 1] += 1e-14 * ridge.trace()  # centres may coincide
-        return np.linalg.solve(ridge, moments)
+        return _solve_positive(ridge, moments)
 
     trial, rows = solution_after(np.flatnonzero(~checked)), np.flatnonzero(checked)
     scores = np.empty((len(rows), len(one_hot)))

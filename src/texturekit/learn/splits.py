@@ -46,7 +46,7 @@ class Protocol:
         return cls("splits", count, train or DEFAULT_TRAIN, stratified)
 
     def n_splits(self, data: Training) -> int:
-        units = len(np.unique(data.groups))
+        units = data.n_groups
         what = "rows" if units == len(data.y) else "groups"
         if units < 2:
             raise InputError("every row is in one group, so none can be held out; use finer groups")
@@ -55,7 +55,7 @@ class Protocol:
         return units if self.kind == "leave-one-out" else self.count or min(DEFAULT_FOLDS, units)
 
     def describe(self, data: Training) -> str:
-        count, grouped = self.n_splits(data), len(np.unique(data.groups)) < len(data.y)
+        count, grouped = self.n_splits(data), data.n_groups < len(data.y)
         if self.kind == "leave-one-out":
             return "leave one group out" if grouped else "leave one out"
         manner = "stratified " * self.stratified + "grouped " * grouped
