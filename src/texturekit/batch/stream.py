@@ -4,7 +4,7 @@ import hashlib
 import os
 import stat
 from collections import deque
-from collections.abc import Collection, Generator, Iterable, Iterator, Sequence
+from collections.abc import Collection, Generator, Iterator, Sequence
 from concurrent.futures import Executor
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
@@ -47,8 +47,7 @@ class Runner:
             waiting: deque[tuple[dict[int, bytes], list[Source], dict[bytes, bytes]]] = deque()
 
             def tasks() -> Iterator[list[Source]]:
-                size = min(max(total // (8 * job_count()), 1), _BATCH_IMAGES)
-                for batch, keys in _keyed_batches(sources, size, salt):
+                for batch, keys in _keyed_batches(sources, salt):
                     known = _look_up(stores, keys.values())
                     waiting.append((keys, batch, known))
                     missing = [source for i, source in enumerate(batch) if keys.get(i) not in known]
@@ -84,20 +83,21 @@ def _look_up(stores: Sequence[Store], keys: Collection[bytes]) -> dict[bytes, by
     return known
 
 
-def _keyed_batches(
-    sources: Iterable[Source], size: int, salt: bytes | None
-) -> Iterator[tuple[list[Source], dict[int, bytes]]]:
-    """Batches, with the key of each source that can be stored, by its place in the batch."""
+def _keyed_batches(sources: SourceList, salt: bytes | None) -> Iterator[tuple[list[Source], dict[int, bytes]]]:
+    """Batches, with the key of each source that can be stored, by its place in the batch.
+
+    They shrink towards the end, so that the workers finish together.
+    """
     batch: list[Source] = []
     keys: dict[int, bytes] = {}
-    weight = 0
-    for source in sources:
+    weight, shares = 0, 2 * job_count()
+    for done, source in enumerate(sources, 1):
         stamps = _stamps(source)
         if stamps and salt:
             keys[len(batch)] = hashlib.sha256(salt + repr(stamps).encode()).digest()[:16]
         batch.append(source)
         weight += sum(stamp[2] for stamp in stamps) or getattr(source.image, "nbytes", 0)
-        if len(batch) == size or weight >= _BATCH_BYTES:
+        if len(batch) >= min((len(sources) - done) // shares, _BATCH_IMAGES) or weight >= _BATCH_BYTES:
             yield batch, keys
             batch, keys, weight = [], {}, 0
     if batch:

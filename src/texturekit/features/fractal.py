@@ -17,19 +17,24 @@ def fractal_dimension(grey: Picture) -> float:
     """
     mean = valid_mean(grey)
     # A pixel that equals the mean must not pass it through rounding.
-    threshold = np.float64(mean + abs(mean) * max(grey.precision, 1e-12))
-    marked = grey.pixels > (math.floor(threshold) if grey.pixels.dtype.kind in "bu" else threshold)
-    if grey.valid is not None:
-        marked &= grey.valid
-    dimension = _box_slope(marked.view(np.uint8))
+    threshold = mean + abs(mean) * max(grey.precision, 1e-12)
+    whole = grey.pixels.dtype.kind in "bu"
+    dimension = _box_slope(grey.numbers, grey.valid, math.floor(threshold) if whole else threshold)
     if math.isnan(dimension) and mean:
-        dimension = _box_slope((~marked if grey.valid is None else grey.valid).view(np.uint8))
+        dimension = _box_slope(grey.numbers, grey.valid, -1 if whole else -math.inf)
     return 0.0 if math.isnan(dimension) else dimension
 
 
 @kernel
-def _box_slope(marked: np.ndarray) -> float:
-    """NaN if nothing is marked."""
+def _box_slope(values: np.ndarray, valid: np.ndarray | None, threshold: float) -> float:
+    """NaN if no valid value is above the threshold."""
+    marked = np.empty(values.shape, np.uint8)
+    for y in range(values.shape[0]):
+        for x in range(values.shape[1]):
+            above = values[y, x] > threshold
+            if valid is not None:
+                above &= valid[y, x]
+            marked[y, x] = above
     longer = max(marked.shape[0], marked.shape[1])
     sizes, total, moment = 0, 0.0, 0.0
     while sizes < 2 or 2 << sizes <= longer:

@@ -41,7 +41,7 @@ def mean_over_tiles(pictures: Sequence[Picture], measure: Callable[[Stack], np.n
 
     def stacks() -> Iterator[list[_Tile]]:
         for shape, alike in groupby(_tiles(pictures), lambda tile: tile.picture.pixels.shape):
-            yield from batches(alike, min(-(-_STACK_PIXELS // prod(shape[:2])), _STACK_TILES))
+            yield from batches(alike, min(_STACK_PIXELS // prod(shape[:2]), _STACK_TILES) or 1)
 
     out = np.zeros((len(pictures), n_columns))
     for owners, rows in map_over(pictures, weighted, stacks()):
