@@ -1,9 +1,7 @@
 """Threads, forks, odd installs, and rules about the source."""
 
-import importlib
 import multiprocessing
 import os
-import pkgutil
 import shutil
 import subprocess
 import sys
@@ -13,7 +11,6 @@ from pathlib import Path
 import cv2
 import numpy as np
 import pytest
-from numba.core.dispatcher import Dispatcher
 from threadpoolctl import threadpool_info
 
 import texturekit as tk
@@ -69,18 +66,13 @@ def test_with_nowhere_to_write_a_cache(tmp_path, textures):
     assert len((tmp_path / "t.csv").read_text().splitlines()) == 49
 
 
-def test_kernels_call_only_kernels_of_their_own_file():
-    """Numba's cache would go on running the old version of a callee from another file."""
-    kernels = 0
-    for info in pkgutil.walk_packages(tk.__path__, "texturekit."):
-        names = vars(importlib.import_module(info.name))
-        for kernel in (value for value in names.values() if isinstance(value, Dispatcher)):
-            scope, kernels = kernel.py_func.__globals__, kernels + 1
-            callees = [
-                scope[name] for name in kernel.py_func.__code__.co_names if isinstance(scope.get(name), Dispatcher)
-            ]
-            assert all(callee.py_func.__module__ == kernel.py_func.__module__ for callee in callees), kernel
-    assert kernels > 20
+def test_a_cached_kernel_follows_an_edit_to_one_that_it_imports(tmp_path):
+    header = "from texturekit._jit import kernel\n"
+    (tmp_path / "outer.py").write_text(f"{header}from inner import inner\n@kernel\ndef outer(): return inner()")
+    for answer in ("1", "22"):
+        (tmp_path / "inner.py").write_text(f"{header}@kernel\ndef inner(): return {answer}")
+        command = [sys.executable, "-c", "from outer import outer; print(outer())"]
+        assert subprocess.check_output(command, cwd=tmp_path, text=True).strip() == answer
 
 
 def test_help_and_predict_skip_the_slow_imports(cli, textures):

@@ -1,9 +1,9 @@
 """Numba's compile and cache policy, for every kernel.
 
-Kernels are serial and release the GIL, so callers run them on threads. Numba's cache only notices
-edits to a kernel's own file, so a kernel may call kernels of the same file alone.
+Kernels are serial and release the GIL, so callers run them on threads.
 """
 
+import os
 from collections.abc import Callable
 from contextlib import AbstractContextManager, suppress
 from typing import Any, TypeVar, cast
@@ -13,6 +13,7 @@ import numpy as np
 from numba.core import event
 from numba.core.caching import FunctionCache
 from numba.core.runtime import rtsys
+from numba.extending import is_jitted
 
 at = np.uintp  # an unsigned index needs no check for wrapping round, so its loop vectorises
 
@@ -29,6 +30,12 @@ class _QuickCache(FunctionCache):
         rtsys.initialize(context)
         with self._guard_against_spurious_io_errors():
             return self._load_overload(signature, context)
+
+    def _index_key(self, signature: Any, codegen: Any) -> Any:
+        """Numba notices edits to a kernel's own file alone, so add the files of the kernels that it imports."""
+        kernels = filter(is_jitted, self._py_func.__globals__.values())
+        files = sorted({other.py_func.__code__.co_filename for other in kernels} - {self._py_func.__code__.co_filename})
+        return *super()._index_key(signature, codegen), *map(os.path.getmtime, files)
 
 
 def _compile(function: Function, **options: Any) -> Function:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 import orjson
 
-from texturekit._parallel import batches, ordered_map
+from texturekit._parallel import ordered_map, spans
 from texturekit.features.regions import checked_labels, region_boxes, region_picture
 from texturekit.features.settings import Settings
 from texturekit.image.picture import Form, Picture, as_picture
@@ -86,11 +86,12 @@ def _measure_whole(pictures: list[Picture], settings: Settings) -> list[Outcome]
 
 def _measure_regions(picture: Picture, regions: Any, settings: Settings) -> Measured:
     ids = checked_labels(read_marks(os.fspath(regions)) if is_path(regions) else regions, picture.shape)
-    boxes = region_boxes(ids)
+    names, boxes = region_boxes(ids)
 
-    def measure(group: list[tuple[int, tuple[slice, ...]]]) -> np.ndarray:
-        return settings.measure([region_picture(picture, ids, *region) for region in group])
+    def measure(group: slice) -> np.ndarray:
+        members = zip(names[group].tolist(), boxes[group].tolist(), strict=True)
+        return settings.measure([region_picture(picture, ids, *region) for region in members])
 
-    largest = max(ids[box].size for _, box in boxes)
-    values = np.concatenate(list(ordered_map(measure, batches(boxes, min(1 + 16 * _GROUP_PIXELS // largest, 128)))))
-    return Measured(values, picture.form, tuple(name for name, _ in boxes))
+    largest = int(np.diff(boxes).prod(axis=1).max())
+    groups = spans(len(names), min(1 + 16 * _GROUP_PIXELS // largest, 128))
+    return Measured(np.concatenate(list(ordered_map(measure, groups))), picture.form, tuple(names.tolist()))

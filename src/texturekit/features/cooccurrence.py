@@ -10,7 +10,7 @@ from texturekit._errors import InputError
 from texturekit._jit import kernel
 from texturekit._parallel import job_count, ordered_map, spans, using_jobs
 from texturekit.features.offsets import PLANE, VOLUME, Offsets, resolve_offsets
-from texturekit.image.levels import Levels, Range, choose_levels, quantise_into
+from texturekit.image.levels import Levels, Range, Real, choose_levels, quantise_into
 from texturekit.image.picture import THREAD_PIXELS, Picture, as_picture
 
 MAX_CELLS = 2**28
@@ -65,28 +65,16 @@ def count_pairs(grey: Picture, levels: Levels, offsets: Offsets, symmetric: bool
 
 
 def _count_band(grey: Picture, levels: Levels, offsets: Offsets, symmetric: bool, band: slice) -> np.ndarray:
-    """Count the pairs whose first pixel lies in a band of the first axis.
-
-    The levels go in one flat array, framed by the invalid level, so that an offset is a single step.
-    """
-    block, reach, frame, steps = _layout(grey.pixels.shape, offsets)
-    first, last = max(band.start - reach, 0), min(band.stop + reach, block[0])
-    lead = reach + 1
-    framed = np.full((band.stop - band.start + 2 * lead, *frame), levels.number, np.uint16)
-    valid = None if grey.valid is None else grey.valid.reshape(block)[first:last]
-    quantise_into(grey.numbers.reshape(block)[first:last], valid, *levels, framed[lead + first - band.start :])
-    side, margin = levels.number + 1, lead * frame[0] * frame[1]
-    tables = np.zeros((len(steps), side, side), np.uint32)
-    # Increments are the cost. With few levels, one cell can stand for a pixel and two of its neighbours.
-    tally = _tally_triples if 8 * side**3 <= min(framed.size, 2**19) else _tally_pairs
-    tally(framed.reshape(-1), margin, steps, tables)
+    """Count the pairs whose first pixel lies in a band of the first axis."""
+    block, reach, steps = _layout(grey.pixels.shape, offsets)
+    valid = None if grey.valid is None else grey.valid.reshape(block)
     counts = np.empty((len(offsets), levels.number, levels.number), np.uint32)
-    _keep_valid(tables, bool(symmetric), counts)
+    _count(grey.numbers.reshape(block), valid, *levels, band.start, band.stop, reach, steps, bool(symmetric), counts)
     return counts
 
 
 @lru_cache(maxsize=4096)
-def _layout(shape: tuple[int, ...], offsets: Offsets) -> tuple[tuple[int, ...], int, tuple[int, int], np.ndarray]:
+def _layout(shape: tuple[int, ...], offsets: Offsets) -> tuple[tuple[int, ...], np.ndarray, np.ndarray]:
     if len(shape) == 2:
         shape, offsets = (shape[0], 1, shape[1]), tuple((row, 0, column) for row, column in offsets)
     # A step as long as the image already finds no pair.
@@ -94,7 +82,42 @@ def _layout(shape: tuple[int, ...], offsets: Offsets) -> tuple[tuple[int, ...], 
     reach = [max(map(abs, parts)) for parts in zip(*clipped, strict=True)]
     height, width = shape[1] + reach[1], shape[2] + reach[2]
     steps = [(z * height + y) * width + x for z, y, x in clipped]
-    return shape, reach[0], (height, width), np.array(steps + [0] * (-len(steps) % 4))  # the kernels take fours
+    return shape, np.array(reach), np.array(steps + [0] * (-len(steps) % 4))  # the kernels take fours
+
+
+@kernel
+def _count(
+    values: np.ndarray,
+    valid: np.ndarray | None,
+    number: int,
+    low: Real,
+    scale: Real,
+    guard: Real,
+    start: int,
+    stop: int,
+    reach: np.ndarray,
+    steps: np.ndarray,
+    symmetric: bool,
+    counts: np.ndarray,
+) -> None:
+    """The levels go in one flat array, framed by the invalid level, so that an offset is a single step."""
+    first, last, lead = max(start - reach[0], 0), min(stop + reach[0], len(values)), reach[0] + 1
+    framed = np.empty((stop - start + 2 * lead, values.shape[1] + reach[1], values.shape[2] + reach[2]), np.uint16)
+    flat, side = framed.reshape(-1), number + 1
+    for i in range(flat.size):
+        flat[i] = number
+    inside = framed[lead + first - start :]
+    if valid is None:
+        quantise_into(values[first:last], None, number, low, scale, guard, inside)
+    else:
+        quantise_into(values[first:last], valid[first:last], number, low, scale, guard, inside)
+    tables = np.zeros((steps.size, side, side), np.uint32)
+    # Increments are the cost. With few levels, one cell can stand for a pixel and two of its neighbours.
+    if 8 * side**3 <= min(flat.size, 2**19):
+        _tally_triples(flat, lead * framed[0].size, steps, tables)
+    else:
+        _tally_pairs(flat, lead * framed[0].size, steps, tables)
+    _keep_valid(tables, symmetric, counts)
 
 
 @kernel

@@ -28,7 +28,7 @@ def fractal_dimension(grey: Picture) -> float:
 @kernel
 def _box_slope(values: np.ndarray, valid: np.ndarray | None, threshold: float) -> float:
     """NaN if no valid value is above the threshold."""
-    marked = np.empty(values.shape, np.uint8)
+    marked: np.ndarray = np.empty(values.shape, np.uint8)
     for y in range(values.shape[0]):
         for x in range(values.shape[1]):
             above = values[y, x] > threshold

@@ -1,5 +1,7 @@
 """The labelled regions of a picture, each as its own small picture."""
 
+from itertools import starmap
+
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -26,8 +28,8 @@ def checked_labels(labels: ArrayLike, shape: tuple[int, ...]) -> np.ndarray:
     return ids
 
 
-def region_boxes(ids: np.ndarray) -> list[tuple[int, tuple[slice, ...]]]:
-    """Each label and its bounding box, in rising order, from one pass over the image."""
+def region_boxes(ids: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The labels in rising order, and each one's start and stop along each axis, from one pass over the image."""
     if (top := int(ids.max())) < _DENSE_IDS:
         names, codes = np.arange(top + 1), ids.astype(np.uint32)
     else:
@@ -36,12 +38,12 @@ def region_boxes(ids: np.ndarray) -> list[tuple[int, tuple[slice, ...]]]:
     starts, stops = np.full((len(names), 3), ids.size), np.zeros((len(names), 3), np.int64)
     _bound(np.ascontiguousarray(codes).reshape(-1, *ids.shape[-2:]), starts, stops)
     found = np.flatnonzero(stops[:, 0])
-    corners = (corner[found, -ids.ndim :].tolist() for corner in (starts, stops))
-    return [(name, tuple(map(slice, *box))) for name, *box in zip(names[found].tolist(), *corners, strict=True)]
+    return names[found], np.stack([starts, stops], axis=-1)[found, -ids.ndim :]
 
 
-def region_picture(picture: Picture, ids: np.ndarray, name: int, box: tuple[slice, ...]) -> Picture | None:
+def region_picture(picture: Picture, ids: np.ndarray, name: int, ends: list[list[int]]) -> Picture | None:
     """None if no pixel of it counts. The box is already tight unless the picture has holes of its own."""
+    box = tuple(starmap(slice, ends))
     return (picture.crop if picture.valid is None else picture.part)(box, ids[box] == name)
 
 

@@ -3,6 +3,7 @@
 import math
 from typing import NamedTuple
 
+import cv2
 import numpy as np
 
 from texturekit._errors import InputError, check_whole
@@ -10,6 +11,7 @@ from texturekit._jit import kernel
 from texturekit.image.picture import Picture
 
 MAX_LEVELS = 4096
+_BYTE_GUARD = np.float32(1e-3)
 Range = tuple[float, float]
 Real = float | np.float32
 
@@ -26,7 +28,12 @@ class Levels(NamedTuple):
 def value_span(grey: Picture) -> Range:
     """The least and greatest valid value; (inf, -inf) if there is none."""
     if grey.known_span is None:
-        if grey.valid is None:
+        if grey.pixels.dtype.kind != "f":
+            lines = grey.numbers.reshape(-1, grey.shape[-1])
+            mask = None if grey.valid is None else grey.valid.view(np.uint8).reshape(lines.shape)
+            low, high, place, _ = cv2.minMaxLoc(lines, mask)
+            grey.known_span = (low, high) if place[0] >= 0 else (math.inf, -math.inf)
+        elif grey.valid is None:
             grey.known_span = float(np.minimum.reduce(grey.pixels, None)), float(np.maximum.reduce(grey.pixels, None))
         else:
             grey.known_span = _masked_span(grey.numbers.reshape(-1), grey.valid.reshape(-1))
@@ -52,12 +59,11 @@ def choose_levels(grey: Picture, levels: int, value_range: Range | None = None, 
     if not high > low:
         return Levels(levels, 0.0, 0.0, 0.0)
     scale = levels / (high - low)
-    # A value that lay on a bin edge before its number type rounded it must stay in the upper bin.
-    guard = min(grey.precision * max(abs(low), abs(high)) * scale, 1e-3)
     if grey.pixels.dtype == np.uint8 and value_range is None and span is None:
         # float32 is twice as quick, and exact here: a value off a bin edge is at least 1/255 of a bin from it.
-        return Levels(levels, np.float32(low), np.float32(scale), np.float32(1e-3))
-    return Levels(levels, low, scale, guard)
+        return Levels(levels, np.float32(low), np.float32(scale), _BYTE_GUARD)
+    # A value that lay on a bin edge before its number type rounded it must stay in the upper bin.
+    return Levels(levels, low, scale, min(grey.precision * max(abs(low), abs(high)) * scale, 1e-3))
 
 
 def quantise(grey: Picture, levels: Levels) -> np.ndarray:

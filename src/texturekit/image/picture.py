@@ -165,7 +165,7 @@ def _in_kernel_type(pixels: np.ndarray) -> np.ndarray:
 
 def _settled(pixels: np.ndarray, valid: np.ndarray | None, colour: bool, precision: float) -> Picture:
     if valid is not None:
-        valid = None if valid.all() else _plain(valid)
+        valid = None if np.count_nonzero(valid) == valid.size else _plain(valid)
     if colour and channels_equal(pixels, valid):
         pixels, colour = pixels[..., 0], False
     return Picture(_plain(pixels), valid, colour, precision)
