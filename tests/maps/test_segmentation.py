@@ -7,6 +7,7 @@ import tifffile
 from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image
 from scipy import ndimage
+from scipy.interpolate import interpn
 
 import texturekit as tk
 from texturekit.maps import segmentation
@@ -48,15 +49,22 @@ def test_painted_strokes_train_a_model_that_segments(cli, scene, form):
     assert_allclose([c["share"] for c in json.loads(out)["classes"]], [np.mean(classes[10:] == v) for v in values])
 
 
-def test_bands_leave_no_seams(scene, monkeypatch):
+@pytest.mark.parametrize(("window", "stride", "band_windows"), [(24, 7, 1), (25, 25, 1), (32, 4, 150), (16, 5, 4096)])
+def test_segmentation_equals_a_naive_vote_whatever_the_bands(scene, monkeypatch, window, stride, band_windows):
     image, _, painted = scene
-    model = tk.TextureClassifier().fit_painted(image, painted, window=24)
-    whole = model.segment(image, stride=7)
-    monkeypatch.setattr(segmentation, "_BAND_WINDOWS", 1)
-    banded = model.segment(image, stride=7)
+    model, image = tk.TextureClassifier().fit_painted(image, painted, window=window), image[50:151, 70:173]
+    tops, lefts = (np.array(sorted({*range(0, n - window, stride), n - window})) for n in image.shape)
+    chances = model.predict_proba([image[y : y + window, x : x + window] for y in tops for x in lefts])
+    votes = (chances / (1.001 - chances.max(axis=1, keepdims=True))).reshape(len(tops), len(lefts), -1)
+    gaps = [abs(starts[:, None] - starts) / window for starts in (tops, lefts)]
+    grid = np.einsum("ay,bx,yxc->abc", *((1 - gap / 0.6) * (gap <= 0.5) for gap in gaps), votes)
+    corners = np.clip(np.moveaxis(np.indices(image.shape), 0, -1) - (window - 1) / 2, 0, (tops[-1], lefts[-1]))
+    shares = interpn((tops, lefts), grid / grid.sum(axis=2, keepdims=True), corners)
+    monkeypatch.setattr(segmentation, "_BAND_WINDOWS", band_windows)
+    codes, confidence = model.segment(image, stride=stride)
     assert model.classes_.tolist() == [1, 5, 7]
-    assert_array_equal(banded[0], whole[0])
-    assert_allclose(banded[1], whole[1], atol=1e-4)
+    assert_allclose(confidence, shares.max(axis=2), atol=1e-3)
+    assert_allclose(np.take_along_axis(shares, codes[..., None], 2)[..., 0], confidence, atol=1e-3)
 
 
 def test_an_image_of_one_window_gets_that_windows_prediction(textures):
@@ -76,3 +84,4 @@ def test_a_mosaic_of_unseen_kth_tips_images(data):
     square = np.kron(np.arange(36).reshape(6, 6), np.ones((200, 200), int))
     right = model.classes_[model.segment(mosaic)[0]] == np.array([path.parent.name for path in unseen])[square]
     assert right[far_from_seams(square, model.model_.window_for(mosaic.shape)[0])].mean() >= 0.9
+    assert right.mean() >= 0.85

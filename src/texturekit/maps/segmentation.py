@@ -1,5 +1,9 @@
-"""The class at each place in a large image: classify a grid of windows, and blend between them."""
+"""The class at each place in a large image: classify a grid of windows, and let those that cover a place vote.
 
+A window across a border sees a mixture, and is seldom sure. So sure windows outvote it, and borders stay sharp.
+"""
+
+from collections import deque
 from collections.abc import Callable, Iterator
 from itertools import product
 from typing import TYPE_CHECKING, NamedTuple
@@ -17,6 +21,7 @@ if TYPE_CHECKING:
 
 _BAND_PIXELS = 2**23
 _BAND_WINDOWS = 4096
+_LEAST_DOUBT = 1e-3
 
 
 class Band(NamedTuple):
@@ -43,29 +48,50 @@ def segment_bands(
     )
     row_middles, column_middles = tops + (window[0] - 1) / 2, lefts + (window[1] - 1) / 2
     across = np.interp(np.arange(width), column_middles, np.arange(len(lefts)))
-    carried: list[np.ndarray] = []
-    start = 0
+    reach = window[0] // 2 // stride + 1  # in rows of the grid
+    votes: deque[np.ndarray] = deque()  # those of the latest rows before row `measured`
+    start = measured = 0
     for part in spans(len(tops), min(_BAND_PIXELS // (width * stride), _BAND_WINDOWS // len(lefts))):
         stop = height if part.stop == len(tops) else int(row_middles[part.stop - 1]) + 1
-        first = min(start, tops[part.start])
-        picture = as_picture(image.rows(slice(first, tops[part.stop - 1] + window[0]))())
-        corners = list(product((tops[part] - first).tolist(), lefts.tolist()))
-        values = measure_patches(picture, corners, window, settings)
-        probabilities = classify(values) * ~np.isnan(values).all(axis=1, keepdims=True)
-        grid = np.concatenate([*carried, probabilities.reshape(-1, len(lefts), probabilities.shape[1])])
-        down = np.interp(np.arange(start, stop), row_middles[part.stop - len(grid) : part.stop], np.arange(len(grid)))
+        fresh = tops[measured : part.stop + reach]
+        first, measured = fresh.min(initial=start), measured + len(fresh)
+        picture = as_picture(image.rows(slice(first, tops[measured - 1] + window[0]))())
+        if fresh.size:
+            values = measure_patches(picture, list(product((fresh - first).tolist(), lefts.tolist())), window, settings)
+            probabilities = classify(values) * ~np.isnan(values).all(axis=1, keepdims=True)
+            weighted = probabilities / (1 + _LEAST_DOUBT - probabilities.max(axis=1, keepdims=True))
+            votes.extend(_pooled(row, column_middles, window[1]) for row in np.split(weighted, len(fresh)))
+        while measured - len(votes) < part.start - 1 - reach:
+            votes.popleft()
+        middles = row_middles[measured - len(votes) : measured]
+        grid = _pooled(np.array(votes), middles, window[0])
+        grid /= np.maximum(grid.sum(axis=2, keepdims=True), 1e-300)
+        down = np.interp(np.arange(start, stop), middles, np.arange(len(grid)))
         codes, confidence = (np.empty((stop - start, width), np.int32), np.empty((stop - start, width), np.float32))
         _blend(grid, down, across, codes, confidence)
         shown = picture.crop((slice(start - first, stop - first),))
         if shown.valid is not None:
             codes[~shown.valid], confidence[~shown.valid] = -1, np.nan
         yield Band(slice(start, stop), codes, confidence, shown)
-        carried, start = [grid[-1:]], stop
+        start = stop
+
+
+def _pooled(votes: np.ndarray, middles: np.ndarray, side: int) -> np.ndarray:
+    """Along the first axis, each window's middle collects the votes of those that cover it. Nearer ones count more."""
+    out = votes.copy()
+    for shift in range(1, len(votes)):
+        gaps = (middles[shift:] - middles[:-shift]) / side
+        if gaps.min() > 0.5:
+            break
+        says = np.where(gaps > 0.5, 0, 1 - gaps / 0.6).reshape(-1, *[1] * (votes.ndim - 1))
+        out[shift:] += says * votes[:-shift]
+        out[:-shift] += says * votes[shift:]
+    return out
 
 
 @kernel
 def _blend(grid: np.ndarray, down: np.ndarray, across: np.ndarray, codes: np.ndarray, confidence: np.ndarray) -> None:
-    """Bilinear in the probabilities. A window with no valid pixel holds zeros, so it has no say."""
+    """Bilinear in the shares of the vote. A place that no measured window covers holds zeros, so it has no say."""
     rows, columns, n_classes = grid.shape
     line = np.empty((columns, n_classes))
     for y in range(down.size):

@@ -164,7 +164,7 @@ class TextureClassifier(ClassifierMixin, _OverImages):
     def segment(
         self, image: Any, window: int | None = None, stride: int | None = None
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Each pixel's index into `classes_`, or -1 where it does not count, and the probability of that class."""
+        """Each pixel's index into `classes_`, or -1 where it does not count, and that class's share of the vote."""
         check_is_fitted(self)
         with using_jobs(self.jobs):
             bands = self.model_.segment(_raster(image, self.model_.image_settings().band), window, stride)
