@@ -136,3 +136,8 @@ def test_damage_gives_a_clear_error_or_leaves_the_other_rows_right(tmp_path, tex
         assert all(
             row in found for i, row in enumerate(zip(["01", "NA", "1e3"], VALUES, strict=True)) if i not in touched
         )
+
+
+def test_an_accent_typed_two_ways_is_one_class(tmp_path):
+    table = load(tmp_path, "label,x\ngr\u00e8s,1.5\nchalk,0.5\ngre\u0300s,2.5\n")
+    assert table.labels == ["gr\u00e8s", "chalk", "gr\u00e8s"]

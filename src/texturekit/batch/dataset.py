@@ -3,6 +3,7 @@
 import logging
 import os
 import re
+import unicodedata
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
@@ -130,7 +131,8 @@ def _from_images(
         raise InputError(f"{data} has no class folders; put each class's images in a subfolder named after it")
     if loose := [source.image for source in found if not source.label]:
         log.warning("passed over images outside any class folder: %s", listed(loose))
-    _checked_labels([source.label for source in sources])
+    labels = _checked_labels([source.label for source in sources])
+    sources = [source._replace(label=label) for source, label in zip(sources, labels, strict=True)]
     if isinstance(data, Table):
         groups = _groups(data.text["path"], request.group_by, data)
     else:  # the folders above the data must not match
@@ -155,14 +157,17 @@ def _from_images(
 
 
 def _checked_labels(labels: list[str]) -> list[str]:
-    classes = sorted(set(labels))
+    """An accent can be typed as part of its letter or after it. Such labels look alike, and take one spelling."""
+    forms: dict[str, str] = {}
+    merged = {name: forms.setdefault(unicodedata.normalize("NFC", name), name) for name in dict.fromkeys(labels)}
+    classes = sorted(forms.values())
     if len(classes) < 2:
         raise InputError(f"there is only one class, {classes[0]!r}; at least two are needed")
     spelling: dict[str, str] = {}
     for name in classes:
         if (twin := spelling.setdefault(name.casefold(), name)) != name:
             log.warning("the labels %r and %r differ only in case, and count as two classes", twin, name)
-    return labels
+    return [merged[name] for name in labels]
 
 
 def _groups(paths: Sequence[str], pattern: str | None, table: Table | None = None) -> list[str] | None:
