@@ -17,4 +17,5 @@ def guarded(text: str) -> str:
 
 
 def unguarded(cell: str) -> str:
+    cell = cell.lstrip(" ")
     return cell[1:] if cell.startswith("'") and _needs_guard(cell[1:]) else cell.strip()

@@ -126,14 +126,17 @@ def _records(file: TextIO, expected: Sequence[str]) -> tuple[str, Iterator[tuple
     skipped, delimiter = _find_header(lines, expected)
 
     def records() -> Iterator[tuple[int, list[str]]]:
-        number = skipped
-        reader = csv.reader(chain(lines[skipped:], file), delimiter=delimiter, skipinitialspace=True)
-        try:
-            for number, cells in enumerate(reader, skipped + 1):
-                if any(cell.strip() for cell in cells):
-                    yield number, cells
-        except csv.Error as error:
-            raise InputError(f"row {number + 1} cannot be read ({error}); check its quotation marks") from error
+        rest = chain(lines[skipped:], file)
+        for number, line in enumerate(rest, skipped + 1):
+            try:
+                if '"' in line:
+                    cells = next(csv.reader(chain([line], rest), delimiter=delimiter, skipinitialspace=True))
+                else:  # several times as quick
+                    cells = line.rstrip("\r\n").split(delimiter)
+            except csv.Error as error:
+                raise InputError(f"row {number} cannot be read ({error}); check its quotation marks") from error
+            if any(map(str.strip, cells)):
+                yield number, cells
 
     return delimiter, records()
 

@@ -38,7 +38,7 @@ def texture(name: str, shape: tuple[int, int], rng: np.random.Generator) -> np.n
     angle, size = rng.uniform(0, np.pi), rng.uniform(3, 6)
     u, v = (x * np.cos(angle) + y * np.sin(angle)) / size, (y * np.cos(angle) - x * np.sin(angle)) / size
     values = PATTERNS[name](u, v, rng)
-    values = (values - values.mean()) / values.std() + rng.uniform(0.1, 0.4) * rng.standard_normal(shape)
+    values = (values - values.mean()) / (values.std() or 1) + rng.uniform(0.1, 0.4) * rng.standard_normal(shape)
     light = rng.uniform(80, 150) * (1 + rng.uniform(-0.3, 0.3) * (x / shape[1] - 0.5))
     return np.clip(light * (1 + rng.uniform(0.12, 0.25) * values), 0, 255).astype(np.uint8)
 
