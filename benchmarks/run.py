@@ -8,7 +8,7 @@ import tempfile
 import warnings
 
 PARTS = {
-    "kernels": ("haralick", "features", "threads", "learning", "maps"),
+    "headline": ("haralick", "features", "threads", "learning", "maps"),
     "doors": ("features", "classifiers", "searches", "scenes"),
     "scale": ("startup", "memory", "dask"),
 }
