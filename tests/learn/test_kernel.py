@@ -8,7 +8,7 @@ from scipy.stats import zscore
 from texturekit._parallel import serial_libraries, using_jobs
 from texturekit.learn import kernel
 from texturekit.learn.base import Training
-from texturekit.learn.embedding import Embedding
+from texturekit.learn.embedding import fit_embedding
 from texturekit.learn.geometry import principal_axes, sample_rows
 from texturekit.learn.holdout import hold_out
 from texturekit.learn.kernel import KernelRidge
@@ -86,12 +86,12 @@ def test_principal_axes_are_those_of_the_svd(shape):
 @pytest.mark.parametrize("damped", [False, True])
 def test_embedded_rows_lie_about_one_apart(damped):
     X, _ = blobs([100] * 4, columns=60)
-    assert np.mean(pdist(Embedding.fit(X, None, damped).apply(X)) ** 2) == pytest.approx(1, rel=0.01)
+    assert np.mean(pdist(fit_embedding(X, None, damped).embed(X)) ** 2) == pytest.approx(1, rel=0.01)
 
 
 def test_a_small_family_gets_more_weight_for_each_column():
     X = np.tile(np.arange(9.0)[:, None], 17)
-    weights = Embedding.fit(X, ["ms_small_a", *(f"ms_large_{i}" for i in range(16))], False).weights
+    weights = fit_embedding(X, ["ms_small_a", *(f"ms_large_{i}" for i in range(16))], False).weights
     np.testing.assert_allclose(weights[0], 2 * weights[1:])
 
 
@@ -102,7 +102,7 @@ def test_a_column_weighs_more_the_less_it_varies_within_classes(seed, sizes):
     squashed = zscore(np.arcsinh(zscore(X)), ddof=1)
     within = sum(((squashed[y == c] - squashed[y == c].mean(axis=0)) ** 2).sum(axis=0) for c in set(y))
     expected = 1 / (0.05 + (within + 20) / (len(y) - len(sizes) + 20))
-    gains = Embedding.fit(X, None, False, y).weights / Embedding.fit(X, None, False).weights
+    gains = fit_embedding(X, None, False, y).weights / fit_embedding(X, None, False).weights
     np.testing.assert_allclose(gains / gains[0], expected / expected[0])
 
 

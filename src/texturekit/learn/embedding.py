@@ -1,11 +1,11 @@
 """The space in which the kernel classifier measures distance."""
 
 from collections.abc import Sequence
-from typing import NamedTuple, Self
+from dataclasses import dataclass
 
 import numpy as np
 
-from texturekit.learn.base import inverse_spread
+from texturekit.learn.base import Arrays, array, inverse_spread
 from texturekit.learn.geometry import principal_axes
 
 _DAMPED_AXES = 32
@@ -15,43 +15,44 @@ _LEAST_SHARE = 0.05  # a column that parts only one class from the rest must not
 _SAYS = {"lbp": 0.5, "orientation": 0.5}  # at full weight, these cost accuracy at unseen zooms
 
 
-class Embedding(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Embedding(Arrays):
     """Standardise, squash outliers, weigh the columns, then shorten the dominant axes.
 
     Two training rows end up about 1 apart.
     """
 
-    mean: np.ndarray
-    scale: np.ndarray
-    weights: np.ndarray
-    axes: np.ndarray
+    mean: np.ndarray = array("features")
+    scale: np.ndarray = array("features")
+    weights: np.ndarray = array("features")
+    axes: np.ndarray = array("axes", "features")
 
-    @classmethod
-    def fit(cls, X: np.ndarray, names: Sequence[str] | None, damped: bool, y: np.ndarray | None = None) -> Self:
-        """Hundreds of columns may repeat one fact and drown the rest. `damped` shortens such axes.
-
-        With class codes `y`, a column weighs more the less it varies within classes.
-        """
-        mean, scale = X.mean(axis=0), inverse_spread(X)
-        rows = np.arcsinh((X - mean) * scale)
-        weights = inverse_spread(rows) * (_family_weights(names, scale > 0) if names else 1)
-        rows -= rows.mean(axis=0)
-        if y is not None:
-            weights /= _LEAST_SHARE + _share_within_classes(rows, y)
-        rows *= weights
-        variance = np.vdot(rows, rows) / len(rows)
-        axes = np.zeros((1, X.shape[1]))
-        if damped and variance:
-            variances, axes = principal_axes(rows, _DAMPED_AXES)
-            # The axes of a handful of rows are the very differences between their classes.
-            kept = 1 / (1 + min(_DAMPING, len(X) / 2) * variances / variance)
-            variance -= variances @ (1 - kept)
-            axes *= np.sqrt(1 - np.sqrt(kept))[:, None]
-        return cls(mean, scale, weights / np.sqrt(2 * variance or 1), axes)
-
-    def apply(self, X: np.ndarray) -> np.ndarray:
+    def embed(self, X: np.ndarray) -> np.ndarray:
         rows = np.arcsinh((X - self.mean) * self.scale) * self.weights
         return rows - rows @ self.axes.T @ self.axes
+
+
+def fit_embedding(X: np.ndarray, names: Sequence[str] | None, damped: bool, y: np.ndarray | None = None) -> Embedding:
+    """Hundreds of columns may repeat one fact and drown the rest. `damped` shortens such axes.
+
+    With class codes `y`, a column weighs more the less it varies within classes.
+    """
+    mean, scale = X.mean(axis=0), inverse_spread(X)
+    rows = np.arcsinh((X - mean) * scale)
+    weights = inverse_spread(rows) * (_family_weights(names, scale > 0) if names else 1)
+    rows -= rows.mean(axis=0)
+    if y is not None:
+        weights /= _LEAST_SHARE + _share_within_classes(rows, y)
+    rows *= weights
+    variance = np.vdot(rows, rows) / len(rows)
+    axes = np.zeros((1, X.shape[1]))
+    if damped and variance:
+        variances, axes = principal_axes(rows, _DAMPED_AXES)
+        # The axes of a handful of rows are the very differences between their classes.
+        kept = 1 / (1 + min(_DAMPING, len(X) / 2) * variances / variance)
+        variance -= variances @ (1 - kept)
+        axes *= np.sqrt(1 - np.sqrt(kept))[:, None]
+    return Embedding(mean, scale, weights / np.sqrt(2 * variance or 1), axes)
 
 
 def _share_within_classes(centred: np.ndarray, y: np.ndarray) -> np.ndarray:

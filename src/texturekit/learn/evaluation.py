@@ -13,6 +13,7 @@ from texturekit._parallel import Progress, no_progress, ordered_map, using_jobs
 from texturekit.learn import bayes, nearest
 from texturekit.learn.base import Training
 from texturekit.learn.bayes_held_out import HeldOutBayes
+from texturekit.learn.holdout import groups_in_each_class
 from texturekit.learn.pipeline import Learner
 from texturekit.learn.rows import as_training
 from texturekit.learn.scores import Evaluation
@@ -80,7 +81,7 @@ def score(
 
 
 def _check_classes(data: Training, classes: np.ndarray) -> None:
-    spread = np.bincount(np.unique(data.groups * data.n_classes + data.y) % data.n_classes)
+    spread = groups_in_each_class(data.y, data.groups)
     if (spread < 2).all():
         raise InputError("each class is a single image or group, so none can be both learnt and tested; add more")
     if lone := [repr(name) for name in classes[spread < 2].tolist()]:

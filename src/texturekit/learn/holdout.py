@@ -26,11 +26,16 @@ class Holdout(NamedTuple):
         return marked
 
 
+def groups_in_each_class(y: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    n_classes = int(y.max()) + 1
+    return np.bincount(np.unique(groups * n_classes + y) % n_classes)
+
+
 def hold_out(y: np.ndarray, groups: np.ndarray) -> Holdout:
     """Whole groups; but single rows where fewer than two classes reach beyond one group."""
     for labels in (groups, np.arange(len(y))):
         units = np.unique(labels, return_inverse=True)[1]
-        units_of_class = np.bincount(np.unique(y.astype(np.int64) * len(y) + units) // len(y))
+        units_of_class = groups_in_each_class(y, units)
         if np.count_nonzero(units_of_class > 1) > 1:
             return Holdout(units, units_of_class[y] > 1)
     return Holdout(units, np.zeros(len(y), bool))  # rows of one class alone would only reward a bias

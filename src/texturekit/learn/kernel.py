@@ -1,7 +1,7 @@
 """Kernel ridge classification that tunes and calibrates itself on its training rows."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from typing import Self
 
@@ -10,7 +10,7 @@ import numpy as np
 from texturekit._parallel import ordered_map, spans
 from texturekit.learn.base import ABSENT, Classifier, Training, array, softmax
 from texturekit.learn.calibration import class_factors, log_losses
-from texturekit.learn.embedding import Embedding
+from texturekit.learn.embedding import Embedding, fit_embedding
 from texturekit.learn.geometry import blocks, distances, sample_rows
 from texturekit.learn.holdout import hold_out
 from texturekit.learn.ridge import solve_exactly, solve_low_rank
@@ -25,13 +25,9 @@ _START = (3, 2, 1)  # a rung on each of the three
 
 
 @dataclass(frozen=True, eq=False)
-class KernelRidge(Classifier):
+class KernelRidge(Embedding, Classifier):
     """Least squares on one-hot classes with a Matérn 3/2 kernel, and a softmax fitted to held-out scores."""
 
-    mean: np.ndarray = array("features")
-    scale: np.ndarray = array("features")
-    weights: np.ndarray = array("features")
-    axes: np.ndarray = array("axes", "features")
     centres: np.ndarray = array("centres", "features", dtype=np.float32)
     coefficients: np.ndarray = array("centres", "classes")
     offsets: np.ndarray = array("classes")
@@ -40,7 +36,7 @@ class KernelRidge(Classifier):
     def fit(cls, training: Training) -> Self:
         present, y = np.unique(training.y, return_inverse=True)
         embedding, penalty = _tune(training.take(sample_rows(y, TUNING_ROWS, training.seed)))
-        centres = embedding.apply(training.X[sample_rows(y, MAX_CENTRES, training.seed)]).astype(np.float32)
+        centres = embedding.embed(training.X[sample_rows(y, MAX_CENTRES, training.seed)]).astype(np.float32)
         points = centres.astype(np.float64)
         gram, holdout = _similarity(points, points), hold_out(y, training.groups)
         if len(y) <= MAX_CENTRES:
@@ -49,7 +45,7 @@ class KernelRidge(Classifier):
         else:
             checked = holdout.share(y, training.seed)
             solution, scores = solve_low_rank(
-                lambda rows: _similarity(embedding.apply(training.X[rows]), points),
+                lambda rows: _similarity(embedding.embed(training.X[rows]), points),
                 gram * penalty,
                 y,
                 checked,
@@ -58,14 +54,13 @@ class KernelRidge(Classifier):
         coefficients[:, present] = solution * class_factors(scores, y[checked], np.bincount(y))
         offsets = np.full(training.n_classes, ABSENT)
         offsets[present] = 0
-        return cls(*embedding, centres, coefficients, offsets)
+        return cls(**embedding.arrays(), centres=centres, coefficients=coefficients, offsets=offsets)
 
     def probabilities(self, X: np.ndarray) -> np.ndarray:
-        embedding = Embedding(self.mean, self.scale, self.weights, self.axes)
         points = self.centres.astype(np.float64)
 
         def classify(rows: slice) -> np.ndarray:
-            return softmax(_similarity(embedding.apply(X[rows]), points) @ self.coefficients + self.offsets)
+            return softmax(_similarity(self.embed(X[rows]), points) @ self.coefficients + self.offsets)
 
         return np.concatenate(list(ordered_map(classify, blocks(len(X)))))
 
@@ -89,8 +84,8 @@ def _tune(training: Training) -> tuple[Embedding, float]:
 
     @cache
     def embedded(damped: bool) -> tuple[Embedding, np.ndarray]:
-        embedding = Embedding.fit(training.X, training.names, damped, y)
-        rows = embedding.apply(training.X)
+        embedding = fit_embedding(training.X, training.names, damped, y)
+        rows = embedding.embed(training.X)
         return embedding, distances(rows, rows)
 
     def losses(decay: float, penalty: float, damped: bool) -> np.ndarray:
@@ -99,7 +94,7 @@ def _tune(training: Training) -> tuple[Embedding, float]:
 
     decay, penalty, damped = _climb(losses, (_DECAYS, _PENALTIES, _DAMPED), _START)
     embedding = embedded(damped)[0]
-    return embedding._replace(weights=embedding.weights * decay), penalty
+    return replace(embedding, weights=embedding.weights * decay), penalty
 
 
 def _climb(losses: Callable[..., np.ndarray], ladders: Sequence[Sequence], start: tuple[int, ...]) -> list:

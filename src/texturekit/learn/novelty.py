@@ -6,8 +6,8 @@ from typing import Self
 
 import numpy as np
 
-from texturekit.learn.base import Arrays, Training, array
-from texturekit.learn.embedding import Embedding
+from texturekit.learn.base import Training, array
+from texturekit.learn.embedding import Embedding, fit_embedding
 from texturekit.learn.geometry import blocks, distances, sample_rows
 from texturekit.learn.holdout import hold_out
 
@@ -18,13 +18,9 @@ _LEAST_SPACING = 1e-3  # of the typical distance, for rows that repeat
 
 
 @dataclass(frozen=True, eq=False)
-class Novelty(Arrays):
+class Novelty(Embedding):
     """Balls around some training rows, wider where rows are sparse. Outside them all is unfamiliar."""
 
-    mean: np.ndarray = array("features")
-    scale: np.ndarray = array("features")
-    weights: np.ndarray = array("features")
-    axes: np.ndarray = array("axes", "features")
     landmarks: np.ndarray = array("landmarks", "features", dtype=np.float32)
     radii: np.ndarray = array("landmarks", low=0)
 
@@ -32,8 +28,8 @@ class Novelty(Arrays):
     def fit(cls, training: Training) -> Self:
         """Grow the balls until they cover all but `FALSE_ALARMS` of the rows, each without its own group."""
         sample = training.take(sample_rows(training.y, MAX_LANDMARKS, training.seed))
-        embedding = Embedding.fit(sample.X, sample.names, damped=False)
-        landmarks = embedding.apply(sample.X)
+        embedding = fit_embedding(sample.X, sample.names, damped=False)
+        landmarks = embedding.embed(sample.X)
         gaps = distances(landmarks, landmarks)
         spacing = np.sort(gaps)[:, : _NEIGHBOURS + 1].mean(axis=1)
         for code in np.unique(sample.y):
@@ -45,14 +41,14 @@ class Novelty(Arrays):
         gaps[units[:, None] == units] = np.inf
         needed = (gaps / spacing).min(axis=1, initial=1 / _LEAST_SPACING)
         growth = _growth(needed[scored] if scored.any() else needed)
-        return cls(*embedding, landmarks.astype(np.float32), np.maximum(growth * spacing, _LEAST_SPACING))
+        radii = np.maximum(growth * spacing, _LEAST_SPACING)
+        return cls(**embedding.arrays(), landmarks=landmarks.astype(np.float32), radii=radii)
 
     def unfamiliar(self, X: np.ndarray) -> np.ndarray:
-        embedding = Embedding(self.mean, self.scale, self.weights, self.axes)
         landmarks = self.landmarks.astype(np.float64)
         flags = np.empty(len(X), bool)
         for rows in blocks(len(X)):
-            flags[rows] = (distances(embedding.apply(X[rows]), landmarks) > self.radii).all(axis=1)
+            flags[rows] = (distances(self.embed(X[rows]), landmarks) > self.radii).all(axis=1)
         return flags
 
 
