@@ -37,6 +37,11 @@ class Dataset:
     groups: list[str] | None = None
     paths: list[str] = field(default_factory=list)
     forms: list[Form] = field(default_factory=list)
+    table_path: str | None = None
+
+    def image_path(self, row: int) -> str:
+        """A table's paths are looked for on disk only when one is wanted."""
+        return locate(self.paths[row], self.table_path) if self.table_path else self.paths[row]
 
     def only(self, columns: Sequence[str]) -> Self:
         """With no columns named, all of them."""
@@ -84,7 +89,7 @@ def _holds_features(table: Table, request: Request, settings: Settings) -> bool:
         return not request.masks and set(settings.columns) <= set(names)
     if len(names) > _MOST_NOTES or any(Settings.for_columns([name]) for name in names):
         return True
-    if not any(names) or any(os.path.exists(locate(cell, table)) for cell in table.text["path"] if cell):
+    if not any(names) or any(os.path.exists(locate(cell, table.path)) for cell in table.text["path"] if cell):
         if named := [repr(name) for name in table.names if name]:
             log.warning("measuring the images of %s; not using its column %s", table.path, listed(named))
         return False
@@ -111,11 +116,12 @@ def _from_table(table: Table, request: Request) -> Dataset:
     names = tuple(names[i] for i in kept)
     if Settings.for_columns(lowered := tuple(name.lower() for name in names)):
         names = lowered
-    paths = [locate(cell, table) for cell in table.text.get("path", [])]
-    groups = _groups(table.text.get("path", []), request.group_by, table)
+    paths = table.text.get("path", [])
+    groups = _groups(paths, request.group_by, table)
     if groups is None and paths and "region" in table.text:
-        groups = groups_of_regions(table.text["path"], labels)
-    return Dataset(values if len(kept) == values.shape[1] else values[:, kept], names, labels, groups, paths)
+        groups = groups_of_regions(paths, labels)
+    values = values if len(kept) == values.shape[1] else values[:, kept]
+    return Dataset(values, names, labels, groups, paths, table_path=table.path)
 
 
 def _from_images(

@@ -1,6 +1,8 @@
 """From one source to its rows of features."""
 
 import os
+from collections.abc import Callable
+from functools import lru_cache
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -43,10 +45,10 @@ def measure_sources(settings: Settings, volume: bool, sources: list[Source]) -> 
     """Small pictures wait, and are measured together."""
     outcomes: dict[int, Outcome] = {}
     waiting: dict[int, Picture] = {}
-    pixels = 0
+    pixels, mask_reader = 0, lru_cache(maxsize=1)(read_mask)  # one mask often serves every image
     for position, source in enumerate(sources):
         try:
-            picture = load_picture(source, settings.band, volume)
+            picture = load_picture(source, settings.band, volume, mask_reader)
             settings.check(picture)
             if source.regions is None:
                 waiting[position] = picture.trimmed()
@@ -65,9 +67,11 @@ def is_path(item: Any) -> bool:
     return isinstance(item, str | os.PathLike)
 
 
-def load_picture(source: Source, band: int | None = None, volume: bool = False) -> Picture:
+def load_picture(
+    source: Source, band: int | None = None, volume: bool = False, mask_reader: Callable[[str], np.ndarray] = read_mask
+) -> Picture:
     """`volume` says what an array is. A file says so itself."""
-    mask = read_mask(os.fspath(source.mask)) if is_path(source.mask) else source.mask
+    mask = mask_reader(os.fspath(source.mask)) if is_path(source.mask) else source.mask
     if source.slices:
         return read_dicom(source.slices, band).picture(mask)
     if is_path(source.image):

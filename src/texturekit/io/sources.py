@@ -136,13 +136,13 @@ def manifest_sources(table: Table) -> Iterator[Source]:
     blank = [""] * len(table.rows)
     columns = (table.text.get(role, blank) for role in ("label", "group", "mask"))
     for path, label, group, mask in zip(table.filled("path"), *columns, strict=True):
-        yield Source(locate(path, table), label, group, locate(mask, table) if mask else None)
+        yield Source(locate(path, table.path), label, group, locate(mask, table.path) if mask else None)
 
 
-def locate(cell: str, table: Table) -> str:
+def locate(cell: str, table_path: str) -> str:
     """A path in a table starts from the table's folder. Our own tables' paths start from the working one."""
     plain = os.path.expanduser(cell.replace("\\", "/"))
-    beside = os.path.join(os.path.dirname(table.path), plain)
+    beside = os.path.join(os.path.dirname(table_path), plain)
     spellings = (beside, unicodedata.normalize("NFC", beside), unicodedata.normalize("NFD", beside), plain, cell)
     return next(filter(os.path.exists, spellings), beside)
 

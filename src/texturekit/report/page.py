@@ -72,12 +72,12 @@ def _mistakes(dataset: Dataset, result: Evaluation, band: int | None) -> list[Mi
     worst = np.argsort(-result.errors / np.maximum(result.tests, 1), kind="stable")[:_THUMBNAILS]
     return [
         Mistake(
-            dataset.paths[row] if dataset.paths else f"data row {row + 1}",
+            dataset.image_path(row) if dataset.paths else f"data row {row + 1}",
             dataset.labels[row],
             result.classes[result.mistakes[row].argmax()],
             int(result.errors[row]),
             int(result.tests[row]),
-            _thumbnail(dataset.paths[row], band) if dataset.paths else None,
+            _thumbnail(dataset.image_path(row), band) if dataset.paths else None,
         )
         for row in worst
         if result.errors[row]

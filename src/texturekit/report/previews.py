@@ -21,12 +21,16 @@ class Miniature:
         self._parts: list[np.ndarray] = []
 
     def add(self, rows: slice, values: np.ndarray) -> None:
-        self._parts.append(values[-rows.start % self._step :: self._step, :: self._step].copy())
+        self._parts.append(self._thinned(rows, values).copy())
 
     def add_picture(self, rows: slice, picture: Picture) -> None:
         """As RGB with a fourth channel that says whether the pixel counts."""
-        valid = np.ones(picture.shape, bool) if picture.valid is None else picture.valid
-        self.add(rows, np.dstack([picture.pixels] * (1 if picture.colour else 3) + [valid]))
+        pixels = self._thinned(rows, picture.pixels)
+        valid = np.ones(pixels.shape[:2], bool) if picture.valid is None else self._thinned(rows, picture.valid)
+        self._parts.append(np.dstack([pixels] * (1 if picture.colour else 3) + [valid]))
+
+    def _thinned(self, rows: slice, values: np.ndarray) -> np.ndarray:
+        return values[-rows.start % self._step :: self._step, :: self._step]
 
     def whole(self) -> np.ndarray:
         return np.concatenate(self._parts)
