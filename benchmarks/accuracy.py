@@ -21,14 +21,15 @@ from sklearn.svm import SVC
 
 import texturekit as tk
 from harness import data, header, row
-from texturekit._parallel import serial_libraries
-from texturekit.features import colour, lbp, multiscale, orientation, shape
-from texturekit.features.scalespace import derivatives, scale_space
-from texturekit.features.tiling import Stack
-from texturekit.image.picture import as_picture
+from texturekit._core.parallel import serial_libraries
+from texturekit.features.multiscale import colour, lbp, orientation, shape
+from texturekit.features.multiscale import measure as multiscale
+from texturekit.features.multiscale.scalespace import derivatives, scale_space
+from texturekit.features.multiscale.tiling import Stack
+from texturekit.image.image import as_image
 from texturekit.learn.base import Training
-from texturekit.learn.kernel import KernelRidge
-from texturekit.learn.novelty import Novelty
+from texturekit.learn.kernel.classifier import KernelRidge
+from texturekit.learn.kernel.novelty import Novelty
 
 SETS = ("kth_tips", "kather_800", "eurosat_1500")
 GROUPS = {"kth_tips": r"scale_(\d)", "kather_800": r"CRC-Prim-HE-(\d\d)"}
@@ -139,7 +140,7 @@ def changes():
         cells = []
         for name in GROUPS:
             paths, _, y = load(name)
-            X = multiscale.measure([as_picture(*change(tk.read_image(path))).trimmed() for path in paths])
+            X = multiscale.measure([as_image(*change(tk.read_image(path))).trimmed() for path in paths])
             right = [
                 KernelRidge.fit(training(name, train)).probabilities(X[test]).argmax(axis=1) == y[test]
                 for train, test in splits(name, 5)
@@ -206,11 +207,11 @@ def milliseconds(function):
 
 def speed():
     image = np.tile(tk.read_image(load("kather_800")[0][0]), (2, 2, 1))
-    header("Picture", "ms, one at a time", "ms, in stacks", "Speed-up of stacks on two threads")
+    header("Image", "ms, one at a time", "ms, in stacks", "Speed-up of stacks on two threads")
     with serial_libraries, ThreadPoolExecutor(2) as pool:
         for side in (16, 32, 64, 200):
             for kind, pixels in (("grey", image[:side, :side, 1]), ("colour", image[:side, :side])):
-                pictures = [as_picture(pixels)] * (2**18 // max(side, 64) ** 2)
+                pictures = [as_image(pixels)] * (2**18 // max(side, 64) ** 2)
                 alone = milliseconds(partial(multiscale.measure, pictures[:1]))
                 stacked = milliseconds(partial(multiscale.measure, pictures))
                 paired = milliseconds(lambda both=(pictures, pictures): list(pool.map(multiscale.measure, both)))

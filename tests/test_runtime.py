@@ -14,7 +14,7 @@ import pytest
 from threadpoolctl import threadpool_info
 
 import texturekit as tk
-from texturekit._parallel import ordered_map, serial_libraries, using_jobs
+from texturekit._core.parallel import ordered_map, serial_libraries, using_jobs
 
 IMAGES = list(np.random.default_rng(0).integers(0, 256, (12, 300, 300), np.uint8))
 
@@ -67,7 +67,7 @@ def test_with_nowhere_to_write_a_cache(tmp_path, textures):
 
 
 def test_a_cached_kernel_follows_an_edit_to_one_that_it_imports(tmp_path):
-    header = "from texturekit._jit import kernel\n"
+    header = "from texturekit._core.jit import kernel\n"
     (tmp_path / "outer.py").write_text(f"{header}from inner import inner\n@kernel\ndef outer(): return inner()")
     for answer in ("1", "22"):
         (tmp_path / "inner.py").write_text(f"{header}@kernel\ndef inner(): return {answer}")

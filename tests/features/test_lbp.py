@@ -5,12 +5,13 @@ from hypothesis import strategies as st
 
 from reference import multiscale as reference
 from reference.multiscale import texture
-from texturekit.features import lbp, multiscale
-from texturekit.image.picture import as_picture
+from texturekit.features.multiscale import lbp
+from texturekit.features.multiscale import measure as multiscale
+from texturekit.image.image import as_image
 
 
 def shares(image):
-    return dict(zip(lbp.COLUMNS, lbp.measure([as_picture(image)])[0] ** 2, strict=True))
+    return dict(zip(lbp.COLUMNS, lbp.measure([as_image(image)])[0] ** 2, strict=True))
 
 
 @settings(max_examples=30)
@@ -48,6 +49,6 @@ def test_an_offset_changes_nothing():
 
 
 def test_multiscale_holds_the_same_columns():
-    picture = as_picture(texture(2, (30, 50, 3)))
+    picture = as_image(texture(2, (30, 50, 3)))
     places = [multiscale.COLUMNS.index(f"ms_{name}") for name in lbp.COLUMNS]
     np.testing.assert_array_equal(multiscale.measure([picture])[:, places], lbp.measure([picture]))

@@ -9,9 +9,9 @@ from scipy import ndimage
 
 from reference.multiscale import multiscale as reference
 from reference.multiscale import texture
-from texturekit._parallel import using_jobs
-from texturekit.features import multiscale
-from texturekit.image.picture import as_picture
+from texturekit._core.parallel import using_jobs
+from texturekit.features.multiscale import measure as multiscale
+from texturekit.image.image import as_image
 
 NAMES = np.array(multiscale.COLUMNS)
 COLOUR = np.char.find(NAMES, "colour") >= 0
@@ -21,7 +21,7 @@ quick = settings(max_examples=20)
 
 
 def measure(image, mask=None):
-    return multiscale.measure([as_picture(image, mask).trimmed()])[0]
+    return multiscale.measure([as_image(image, mask).trimmed()])[0]
 
 
 def assert_close(got, expected, size, tolerance=5e-3):
@@ -53,7 +53,7 @@ def test_matches_the_naive_formulas(seed, height, width, channels, offset):
 
 @pytest.mark.parametrize("shape", [(40, 56), (300, 270)])
 def test_a_colour_picture_has_the_other_columns_of_its_grey(shape):
-    picture = as_picture(texture(0, (*shape, 3)))
+    picture = as_image(texture(0, (*shape, 3)))
     coloured, grey = multiscale.measure([picture, picture.grey])
     np.testing.assert_array_equal(coloured[~COLOUR], grey[~COLOUR])
     assert coloured[COLOUR].all()
@@ -162,7 +162,7 @@ def test_a_large_picture_is_the_mean_of_its_tiles_by_valid_area():
 
 
 def test_memory_does_not_grow_with_the_picture():
-    picture = as_picture(np.tile(texture(10, (256, 256, 3)), (6, 6, 1)))
+    picture = as_image(np.tile(texture(10, (256, 256, 3)), (6, 6, 1)))
     multiscale.measure([picture.crop((slice(256), slice(256)))])
     tracemalloc.start()
     with using_jobs(1):
@@ -174,8 +174,8 @@ def test_memory_does_not_grow_with_the_picture():
 
 def test_stacks_and_threads_give_the_same_bits_as_one_at_a_time():
     shapes = [(24, 24)] * 140 + [(24, 24, 3)] * 5 + [(300, 40), (17, 33, 3)]
-    pictures = [as_picture(texture(seed, shape)) for seed, shape in enumerate(shapes)]
-    pictures[3] = as_picture(texture(3, (24, 24)), ~np.eye(24, dtype=bool))
+    pictures = [as_image(texture(seed, shape)) for seed, shape in enumerate(shapes)]
+    pictures[3] = as_image(texture(3, (24, 24)), ~np.eye(24, dtype=bool))
     with ThreadPoolExecutor(3) as pool:
         alone = list(pool.map(lambda picture: multiscale.measure([picture])[0], pictures))
     np.testing.assert_array_equal(multiscale.measure(pictures), alone)

@@ -6,9 +6,9 @@ from numpy.testing import assert_allclose
 
 import texturekit as tk
 from reference import papers
-from texturekit.features.fractal import fractal_dimension
-from texturekit.features.lyapunov import lyapunov_exponent
-from texturekit.image.picture import as_picture
+from texturekit.features.papers.fractal import fractal_dimension
+from texturekit.features.papers.lyapunov import lyapunov_exponent
+from texturekit.image.image import as_image
 
 seeds = st.integers(0, 2**32 - 1)
 
@@ -22,15 +22,15 @@ def test_known_fractal_dimensions():
         (x & y == 0, 1.585),
         (x < 0, 0),
     ):
-        assert fractal_dimension(as_picture(shape)) == pytest.approx(dimension, abs=1e-3)
+        assert fractal_dimension(as_image(shape)) == pytest.approx(dimension, abs=1e-3)
 
 
 def test_known_lyapunov_exponents():
     columns = [np.random.default_rng(0).random(200)]
     while len(columns) < 200:
         columns.append(4 * columns[-1] * (1 - columns[-1]))
-    assert lyapunov_exponent(as_picture(np.array(columns).T)) == pytest.approx(np.log(2), abs=0.05)
-    assert lyapunov_exponent(as_picture(np.full((9, 9), 5))) == 0
+    assert lyapunov_exponent(as_image(np.array(columns).T)) == pytest.approx(np.log(2), abs=0.05)
+    assert lyapunov_exponent(as_image(np.full((9, 9), 5))) == 0
 
 
 @given(seeds, st.sampled_from([1, 2, 7, 256]), st.sampled_from([1.0, 0.7]))
@@ -39,7 +39,7 @@ def test_fractal_and_lyapunov_match_the_reference(seed, values, share):
     image = rng.integers(0, values, rng.integers(2, 20, 2)).astype(np.uint8) + np.uint8(values == 1 and seed % 2)
     valid = rng.random(image.shape) < share
     valid[0, 0] = True
-    picture = as_picture(image, valid)
+    picture = as_image(image, valid)
     assert fractal_dimension(picture) == pytest.approx(papers.fractal_dimension(image, valid), abs=1e-9)
     assert lyapunov_exponent(picture) == pytest.approx(papers.lyapunov_exponent(image, valid), abs=1e-9)
 

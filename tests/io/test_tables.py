@@ -8,10 +8,10 @@ from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
 from texturekit import InputError
-from texturekit.batch.dataset import Request, load_dataset
-from texturekit.batch.stream import Runner
-from texturekit.io.table_writer import write_table
-from texturekit.io.tables import read_table
+from texturekit.data.dataset import Request, load_dataset
+from texturekit.data.runner import Runner
+from texturekit.io.tables.reading import read_table
+from texturekit.io.tables.writing import write_table
 
 CLEAN = "label,a,b\n01,1.5,-2000.25\nNA,0.125,3\n1e3,7,1e-05\n"
 VALUES = [[1.5, -2000.25], [0.125, 3], [7, 1e-5]]

@@ -7,9 +7,10 @@ from sklearn.decomposition import PCA
 from sklearn.preprocessing import scale
 
 from reference import classifiers as naive
-from texturekit.learn import bayes, nearest
 from texturekit.learn.base import Training
-from texturekit.learn.bayes_held_out import HeldOutBayes
+from texturekit.learn.bayes import classifier as bayes
+from texturekit.learn.bayes.held_out import HeldOutBayes
+from texturekit.learn.neighbours import classifier as nearest
 from texturekit.learn.pca import Projection
 from texturekit.learn.pipeline import CLASSIFIERS, Learner
 

@@ -5,14 +5,14 @@ from hypothesis import strategies as st
 from scipy.spatial.distance import cdist, pdist
 from scipy.stats import zscore
 
-from texturekit._parallel import serial_libraries, using_jobs
-from texturekit.learn import kernel
+from texturekit._core.parallel import serial_libraries, using_jobs
 from texturekit.learn.base import Training
-from texturekit.learn.embedding import fit_embedding
 from texturekit.learn.geometry import principal_axes, sample_rows
-from texturekit.learn.holdout import hold_out
-from texturekit.learn.kernel import KernelRidge
-from texturekit.learn.ridge import solve_exactly, solve_low_rank
+from texturekit.learn.kernel import classifier as kernel
+from texturekit.learn.kernel.classifier import KernelRidge
+from texturekit.learn.kernel.embedding import fit_embedding
+from texturekit.learn.kernel.holdout import hold_out
+from texturekit.learn.kernel.ridge import solve_exactly, solve_low_rank
 
 seeds = st.integers(0, 2**32 - 1)
 quick = settings(max_examples=15)

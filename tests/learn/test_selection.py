@@ -6,9 +6,9 @@ from hypothesis import strategies as st
 
 import texturekit as tk
 from reference import classifiers as naive
-from texturekit.learn.nearest_boxes import count_correct
+from texturekit.learn.neighbours.boxes import count_correct
 from texturekit.learn.rows import as_training
-from texturekit.learn.selection import SearchInterrupted, Selector
+from texturekit.learn.selection.selector import SearchInterrupted, Selector
 
 
 def table(seed, rows, width, whole):

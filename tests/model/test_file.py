@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 import texturekit as tk
+from texturekit.estimators import file
 from texturekit.learn.pipeline import CLASSIFIERS
-from texturekit.model import file
 
 SAVED = Path(__file__).with_name("saved")
 

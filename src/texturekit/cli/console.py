@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from texturekit.report.sheets import Sheet
+    from texturekit.report.tables import TextTable
 
 _LOG_SECONDS = 10
 
@@ -45,7 +45,7 @@ def print_json(result: dict[str, Any]) -> None:
     print(json.dumps(json.loads(orjson.dumps(result, default=list, option=orjson.OPT_SERIALIZE_NUMPY))))
 
 
-def print_sheets(sheets: Iterable["Sheet"]) -> None:
+def print_tables(sheets: Iterable["TextTable"]) -> None:
     blocks = []
     for sheet in sheets:
         rows = [list(map(printable, row)) for row in (sheet.headings, *sheet.rows)] if sheet.rows else []

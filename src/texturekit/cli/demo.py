@@ -5,10 +5,12 @@ from contextlib import ExitStack, chdir
 from pathlib import Path
 from typing import Annotated
 
-from texturekit._errors import InputError, check_whole
-from texturekit.cli import classify
+from texturekit._core.errors import InputError, check_whole
 from texturekit.cli import options as o
+from texturekit.cli.evaluate import evaluate
 from texturekit.cli.parsing import Option
+from texturekit.cli.predict import predict
+from texturekit.cli.train import train
 
 
 def demo(
@@ -36,11 +38,11 @@ def demo(
         stack.enter_context(chdir(folder))
         print(f"Made {20 * len(PATTERNS)} synthetic textures, varied in rotation, scale and light.")
         _show("evaluate textures")
-        classify.evaluate("textures", measuring, running, seed=seed)
+        evaluate("textures", measuring, running, seed=seed)
         _show("train textures -o model.tkm")
-        classify.train("textures", "model.tkm", measuring, running, seed=seed)
+        train("textures", "model.tkm", measuring, running, seed=seed)
         _show("predict model.tkm new")
-        classify.predict("model.tkm", ["new"], running)
+        predict("model.tkm", ["new"], running)
     print("\nNow try your own images, with one subfolder for each class:\n  texturekit evaluate YOUR_FOLDER")
     return 0
 

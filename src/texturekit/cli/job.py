@@ -6,17 +6,18 @@ from contextlib import ExitStack, closing, contextmanager, nullcontext
 from dataclasses import dataclass, field
 from typing import Any
 
-from texturekit._errors import InputError, import_extra
-from texturekit._jit import announcing_compiles
-from texturekit._parallel import using_jobs
-from texturekit.batch.dataset import Dataset, Request, load_dataset
-from texturekit.batch.measure import Measured
-from texturekit.batch.store import journal_beside
-from texturekit.batch.stream import Runner, SourceList
+from texturekit._core.errors import InputError, import_extra
+from texturekit._core.jit import announcing_compiles
+from texturekit._core.parallel import using_jobs
+from texturekit._core.progress import showing_progress
 from texturekit.cli.console import notice, print_json, progress
 from texturekit.cli.options import Measuring, Running
+from texturekit.data.cache import journal_beside
+from texturekit.data.dataset import Dataset, Request, load_dataset
+from texturekit.data.measure import Measured
+from texturekit.data.runner import Runner, SourceList
 from texturekit.features.settings import Settings
-from texturekit.io.images import read_marks
+from texturekit.io.images.reading import read_marks
 from texturekit.io.sources import Source
 
 _CONNECT_SECONDS = 10
@@ -121,5 +122,6 @@ def started(running: Running, scheduler: str | None = None) -> Iterator[Job]:
                     f"no Dask workers answer at {scheduler} ({error}); start dask scheduler and dask worker"
                 ) from error
             executor, jobs = client.get_executor(pure=False), jobs or sum(client.nthreads().values())
+        stack.enter_context(showing_progress(progress))
         stack.enter_context(using_jobs(jobs))
         yield Job(executor, running.cache_size * running.cache)

@@ -10,8 +10,8 @@ from collections.abc import Sequence
 import click
 
 from texturekit import __version__
-from texturekit._errors import InputError
-from texturekit.cli import classify, demo, measure, reproduce, scenes
+from texturekit._core.errors import InputError
+from texturekit.cli import demo, evaluate, measure, predict, reproduce, scenes, select, train
 from texturekit.cli.console import Notices, notice
 from texturekit.cli.parsing import command
 
@@ -34,10 +34,10 @@ app.add_command(command(reproduce.reproduce))
 for function in (
     measure.extract,
     measure.inspect,
-    classify.evaluate,
-    classify.select,
-    classify.train,
-    classify.predict,
+    evaluate.evaluate,
+    select.select,
+    train.train,
+    predict.predict,
 ):
     app.add_command(command(function))
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Annotated
 
-from texturekit._errors import InputError
+from texturekit._core.errors import InputError
 from texturekit.cli import options as o
 from texturekit.cli.parsing import Option
 
@@ -28,7 +28,7 @@ def extract(
     from texturekit.features.settings import Settings
     from texturekit.io.atomic import check_output
     from texturekit.io.sources import Sources
-    from texturekit.io.table_writer import OUTPUT_ENDINGS, Row, write_table
+    from texturekit.io.tables.writing import OUTPUT_ENDINGS, Row, write_table
 
     settings = Settings.of(measuring.features or measuring.default_set, **measuring.options).all_used()
     check_output(output, OUTPUT_ENDINGS, inputs)
@@ -61,11 +61,11 @@ def inspect(
     max_lag: o.MaxLag = None,
 ) -> int:
     """Draw an image's views, spectra, co-occurrence matrices and autocorrelation."""
-    from texturekit.batch.measure import load_picture
     from texturekit.cli.job import started
+    from texturekit.data.measure import load_picture
     from texturekit.features.settings import Settings
     from texturekit.io.atomic import check_output
-    from texturekit.io.images import naming
+    from texturekit.io.images.reading import naming
     from texturekit.io.sources import Source
     from texturekit.report.figures import FIGURE_ENDINGS
     from texturekit.report.inspection import write_inspection

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Annotated, Any, TypeVar
 
-from texturekit._errors import InputError
+from texturekit._core.errors import InputError
 from texturekit.cli.parsing import Argument, Option
 
 Number = TypeVar("Number", int, float)

@@ -6,18 +6,18 @@ from contextlib import contextmanager
 
 import numpy as np
 
-from texturekit._columns import find_columns
-from texturekit._errors import InputError
-from texturekit._parallel import batches
-from texturekit.batch.dataset import table_features
+from texturekit._core.columns import find_columns
+from texturekit._core.errors import InputError
+from texturekit._core.parallel import batches
 from texturekit.cli.console import notice
 from texturekit.cli.job import Job
-from texturekit.image.picture import Form
+from texturekit.data.dataset import table_features
+from texturekit.estimators.model import Model
+from texturekit.image.image import Form
 from texturekit.io.sources import Sources
-from texturekit.io.table_writer import Row
-from texturekit.io.tables import Table, is_table, read_table
+from texturekit.io.tables.reading import Table, is_table, read_table
+from texturekit.io.tables.writing import Row
 from texturekit.learn.rows import as_values
-from texturekit.model.trained import Model
 
 COLUMNS = ("path", "prediction", "probability", "unfamiliar")
 _Input = tuple[str, np.ndarray, Form | None]
@@ -62,7 +62,7 @@ def _classify(job: Job, model: Model, inputs: Iterable[_Input], alone: bool) -> 
     for batch in batches(inputs, 512):
         names, values, forms = zip(*batch, strict=True)
         rows = np.stack(values)
-        refused = model.objections(rows, forms if forms[0] else None)
+        refused = model.refusals(rows, forms if forms[0] else None)
         for row, (chances, flag) in enumerate(
             zip(model.probabilities(rows), model.unfamiliar(rows).tolist(), strict=True)
         ):

@@ -3,9 +3,9 @@
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Annotated, Any
 
-from texturekit._errors import check_choice, check_whole
+from texturekit._core.errors import check_choice, check_whole
 from texturekit.cli import options as o
-from texturekit.cli.console import notice, print_sheets, progress
+from texturekit.cli.console import notice, print_tables, progress
 from texturekit.cli.parsing import Argument, Option
 
 if TYPE_CHECKING:
@@ -55,14 +55,14 @@ def _spectral(
     seed: int,
     json: bool,
 ) -> dict[str, Any]:
-    from texturekit.report import sheets
+    from texturekit.report import tables as sheets
     from texturekit.studies import spectral
 
     splits = check_whole("splits", spectral.DEFAULT_SPLITS if splits is None else splits, 1)
     table = job.dataset(data, o.Measuring(), group_by, default=spectral.FEATURES)
     with progress("Cases") as advance:
         cases = spectral.reproduce(table, splits, seed, advance)
-    tables = [sheets.spectral_sheet(cases)]
+    tables = [sheets.spectral_table(cases)]
     result: dict[str, Any] = {
         "cases": [case.to_dict() for case in cases[:14]],
         "beyond": [case.to_dict() for case in cases[14:]],
@@ -72,10 +72,10 @@ def _spectral(
     }
     if q_scan:
         scores = spectral.scan_q(lambda q: job.dataset(data, o.Measuring("haralick", q=q), group_by), splits, seed)
-        tables.append(sheets.q_sheet(scores))
+        tables.append(sheets.q_table(scores))
         result["q_scan"] = [score._asdict() for score in scores]
     if not json:
-        print_sheets([*tables, *map(sheets.pair_sheet, cases if pairs else ())])
+        print_tables([*tables, *map(sheets.pair_table, cases if pairs else ())])
     if report:
         from texturekit.report.page import write_page
 
@@ -97,19 +97,19 @@ def _correlative(
     job: "Job", data: str, samples: int, group_by: str | None, report: str | None, seed: int, json: bool
 ) -> dict[str, Any]:
     from texturekit.learn.rows import as_training
-    from texturekit.report import sheets
+    from texturekit.report import tables as sheets
     from texturekit.studies import correlative
 
     table = correlative.own_columns(job.dataset(data, o.Measuring(), group_by, default="correlative"))
     rows, classes = as_training(table.values, table.labels, table.groups, seed, table.names, twins=bool(table.paths))
     with progress("Searches") as advance:
         experiments = correlative.reproduce(rows, samples, advance)
-    tables = sheets.correlative_sheets(experiments)
+    tables = sheets.correlative_tables(experiments)
     tables[-1] = tables[-1]._replace(note=correlative.CAVEAT)
     if not json:
-        print_sheets(tables)
+        print_tables(tables)
     if report:
-        from texturekit.learn.evaluation import score
+        from texturekit.learn.evaluation.scoring import score
         from texturekit.learn.pipeline import Learner
         from texturekit.learn.splits import Protocol
         from texturekit.report.page import write_page

@@ -3,7 +3,7 @@
 from typing import Annotated
 
 from texturekit.cli import options as o
-from texturekit.cli.console import print_sheets, progress
+from texturekit.cli.console import print_tables, progress
 from texturekit.cli.parsing import Option
 
 _TIFF = (".tif", ".tiff")
@@ -83,11 +83,11 @@ def segment(
 ) -> int:
     """Apply a model across a large image, and give each class's share of the area."""
     from texturekit.cli.job import started
+    from texturekit.estimators.file import read_model
     from texturekit.io.atomic import check_output
     from texturekit.io.rasters import open_raster
-    from texturekit.model.file import read_model
     from texturekit.report.segmented import Outputs, write_segmentation
-    from texturekit.report.sheets import Sheet, percent
+    from texturekit.report.tables import TextTable, percent
 
     check_output(output, _TIFF)
     for path in (paths := Outputs.beside(output)):
@@ -101,6 +101,6 @@ def segment(
     if not json:
         title = f"Share of the area, by windows of {sides[0]}×{sides[1]}"
         rows = [[str(area.value), area.name, f"{area.pixels:,}", percent(area.share)] for area in areas]
-        print_sheets([Sheet(title, [">Value", "Class", ">Pixels", ">%"], rows)])
+        print_tables([TextTable(title, [">Value", "Class", ">Pixels", ">%"], rows)])
     classes = [dict(zip(("value", "class", "pixels", "share"), area, strict=True)) for area in areas]
     return job.finish(json, {**paths._asdict(), "window": sides, "classes": classes}, f"Wrote {', '.join(paths)}")

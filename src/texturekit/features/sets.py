@@ -7,16 +7,18 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from texturekit._parallel import ordered_map
-from texturekit.features import autocorrelation, lbp, multiscale
-from texturekit.features.cooccurrence import count_pairs
-from texturekit.features.fractal import fractal_dimension
-from texturekit.features.haralick import pooled, with_mean_and_range
-from texturekit.features.lyapunov import lyapunov_exponent
-from texturekit.features.offsets import ANGLES, PLANE
-from texturekit.features.statistics import ALL_NAMES, HARALICK_NAMES, from_sums, matrix_sums
+from texturekit._core.parallel import ordered_map
+from texturekit.features.glcm.cooccurrence import count_pairs
+from texturekit.features.glcm.haralick import pooled, with_mean_and_range
+from texturekit.features.glcm.offsets import ANGLES, PLANE
+from texturekit.features.glcm.statistics import ALL_NAMES, HARALICK_NAMES, from_sums, matrix_sums
+from texturekit.features.multiscale import lbp
+from texturekit.features.multiscale import measure as multiscale
+from texturekit.features.papers import autocorrelation
+from texturekit.features.papers.fractal import fractal_dimension
+from texturekit.features.papers.lyapunov import lyapunov_exponent
+from texturekit.image.image import THREAD_PIXELS, Image
 from texturekit.image.levels import choose_levels
-from texturekit.image.picture import THREAD_PIXELS, Picture
 from texturekit.image.views import VIEWS
 
 if TYPE_CHECKING:
@@ -28,7 +30,7 @@ class Family:
     """Columns that are computed together, a row to a picture. `options` are the settings that change them."""
 
     columns: Callable[["Settings"], Iterable[str]]
-    measure: Callable[[Sequence[Picture], "Settings"], np.ndarray]
+    measure: Callable[[Sequence[Image], "Settings"], np.ndarray]
     least_side: Callable[["Settings"], int]
     options: tuple[str, ...] = ()
     takes_thin_regions: bool = False
@@ -41,12 +43,12 @@ def _view_columns(view: str, settings: "Settings") -> list[str]:
     return [*statistics, f"{view}_fractal_dimension", f"{view}_lyapunov_exponent"]
 
 
-def _measure_view(view: str, pictures: Sequence[Picture], settings: "Settings") -> np.ndarray:
-    def matrices(grey: Picture) -> np.ndarray:
+def _measure_view(view: str, pictures: Sequence[Image], settings: "Settings") -> np.ndarray:
+    def matrices(grey: Image) -> np.ndarray:
         levels = choose_levels(grey, settings.levels, settings.value_range)
         return matrix_sums(count_pairs(grey, levels, PLANE, symmetric=False), settings.q)
 
-    def parts(picture: Picture) -> tuple[Any, ...]:
+    def parts(picture: Image) -> tuple[Any, ...]:
         grey = VIEWS[view](picture.grey)
         if grey.pixels.size < THREAD_PIXELS:
             return lyapunov_exponent(grey), matrices(grey), fractal_dimension(grey)
@@ -67,8 +69,8 @@ def _glcm_columns(settings: "Settings") -> list[str]:
     return [f"glcm_{name}_d{distance}_mean" for distance in settings.distances for name in ALL_NAMES]
 
 
-def _measure_glcm(pictures: Sequence[Picture], settings: "Settings") -> np.ndarray:
-    def row(grey: Picture) -> np.ndarray:
+def _measure_glcm(pictures: Sequence[Image], settings: "Settings") -> np.ndarray:
+    def row(grey: Image) -> np.ndarray:
         levels = choose_levels(grey, settings.levels, settings.value_range)
         each = [pooled(grey, levels, settings.aggregate, d, ALL_NAMES, settings.q, True) for d in settings.distances]
         return np.concatenate(each)

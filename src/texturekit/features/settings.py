@@ -7,14 +7,14 @@ from typing import Any, Self
 
 import numpy as np
 
-from texturekit._errors import InputError, check_choice, check_whole
-from texturekit.features import autocorrelation
-from texturekit.features.haralick import AGGREGATES
-from texturekit.features.offsets import checked_distances
+from texturekit._core.errors import InputError, check_choice, check_whole
+from texturekit.features.glcm.haralick import AGGREGATES
+from texturekit.features.glcm.offsets import checked_distances
+from texturekit.features.glcm.statistics import checked_q
+from texturekit.features.papers import autocorrelation
 from texturekit.features.sets import FAMILIES, SETS
-from texturekit.features.statistics import checked_q
+from texturekit.image.image import Image, map_over
 from texturekit.image.levels import MAX_LEVELS, Range, checked_range
-from texturekit.image.picture import Picture, map_over
 
 
 @dataclass(frozen=True)
@@ -99,7 +99,7 @@ class Settings:
                 raise InputError(f"{key} has no effect on these features; it is for the set {', '.join(heeding)}")
         return self
 
-    def check(self, picture: Picture) -> None:
+    def check(self, picture: Image) -> None:
         """Refuse a whole picture that these sets cannot measure."""
         size = "×".join(map(str, picture.shape))
         if len(picture.shape) == 3:
@@ -109,7 +109,7 @@ class Settings:
             side = self.least_side
             raise InputError(f"it is too small to measure: {size} pixels, and these features need {side}×{side}")
 
-    def measure(self, pictures: Sequence[Picture | None]) -> np.ndarray:
+    def measure(self, pictures: Sequence[Image | None]) -> np.ndarray:
         """A row for each trimmed picture. None gives NaN, as do families that need more room than a region has."""
         return np.hstack(list(map_over(pictures, partial(self._measure_family, pictures), self.families)))
 
@@ -117,7 +117,7 @@ class Settings:
     def _widths(self) -> dict[str, int]:
         return {name: len(self.columns_of(name)) for name in self.families}
 
-    def _measure_family(self, pictures: Sequence[Picture | None], name: str) -> np.ndarray:
+    def _measure_family(self, pictures: Sequence[Image | None], name: str) -> np.ndarray:
         family, values = FAMILIES[name], np.full((len(pictures), self._widths[name]), np.nan)
         side = 1 if family.takes_thin_regions else family.least_side(self)
         if roomy := {row: picture for row, picture in enumerate(pictures) if picture and min(picture.shape) >= side}:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from texturekit._jit import at, kernel
+from texturekit._core.jit import kernel, unsigned
 
 _HIGH_QUANTILE = 0.7
 _LOW_SHARE = 0.4
@@ -50,12 +50,12 @@ def _near_rank(bits: np.ndarray, rank: int) -> tuple[np.ndarray, int]:
     """The few floats whose leading bits are those of the one at `rank`, and its rank among them."""
     counts, leading = np.zeros(1 << 13, np.uint32), 0
     for value in bits:
-        counts[at(value >> 19)] += 1
+        counts[unsigned(value >> 19)] += 1
     while rank >= counts[leading]:
         rank, leading = rank - int(counts[leading]), leading + 1
     near, found = np.empty(counts[leading] + 1, np.uint32), 0
     for value in bits:
-        near[at(found)] = value
+        near[unsigned(found)] = value
         found += value >> 19 == leading
     return near[:found], rank
 
@@ -88,13 +88,13 @@ def _link(marks: np.ndarray) -> None:
             touching[x] = level[x + 1] & (around | below[x] | below[x + 1] | below[x + 2]) >> 1
         for x in range(width - 2):
             if touching[x]:
-                level[x + 1], stack[at(top)] = _EDGE, (y + 1) * width + x + 1
+                level[x + 1], stack[unsigned(top)] = _EDGE, (y + 1) * width + x + 1
                 top += 1
     while top:
         top -= 1
-        here = np.int64(stack[at(top)])
+        here = np.int64(stack[unsigned(top)])
         for step in (-width - 1, -width, -width + 1, -1, 1, width - 1, width, width + 1):
-            weak = flat[at(here + step)] == _WEAK
-            flat[at(here + step)] += weak
-            stack[at(top)] = here + step
+            weak = flat[unsigned(here + step)] == _WEAK
+            flat[unsigned(here + step)] += weak
+            stack[unsigned(top)] = here + step
             top += weak

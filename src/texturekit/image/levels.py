@@ -6,9 +6,9 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from texturekit._errors import InputError, check_whole
-from texturekit._jit import kernel
-from texturekit.image.picture import Picture
+from texturekit._core.errors import InputError, check_whole
+from texturekit._core.jit import kernel
+from texturekit.image.image import Image
 
 MAX_LEVELS = 4096
 _BYTE_GUARD = np.float32(1e-3)
@@ -25,7 +25,7 @@ class Levels(NamedTuple):
     guard: Real
 
 
-def value_span(grey: Picture) -> Range:
+def value_span(grey: Image) -> Range:
     """The least and greatest valid value; (inf, -inf) if there is none."""
     if grey.known_span is None:
         if grey.pixels.dtype.kind != "f":
@@ -50,7 +50,7 @@ def checked_range(value_range: Range) -> Range:
     return low, high
 
 
-def choose_levels(grey: Picture, levels: int, value_range: Range | None = None, span: Range | None = None) -> Levels:
+def choose_levels(grey: Image, levels: int, value_range: Range | None = None, span: Range | None = None) -> Levels:
     """`span` stands in for the picture's own least and greatest value when it is a tile of a larger one."""
     levels = check_whole("levels", levels, 2, MAX_LEVELS)
     if grey.pixels.dtype == bool:
@@ -66,7 +66,7 @@ def choose_levels(grey: Picture, levels: int, value_range: Range | None = None, 
     return Levels(levels, low, scale, min(grey.precision * max(abs(low), abs(high)) * scale, 1e-3))
 
 
-def quantise(grey: Picture, levels: Levels) -> np.ndarray:
+def quantise(grey: Image, levels: Levels) -> np.ndarray:
     out = np.empty(grey.shape, np.uint16)
     quantise_into(grey.numbers[None], None if grey.valid is None else grey.valid[None], *levels, out[None])
     return out

@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from texturekit._errors import InputError
+from texturekit._core.errors import InputError
 
 PathLike = str | os.PathLike[str]
 

@@ -11,11 +11,19 @@ from typing import Any
 import numpy as np
 import tifffile
 
-from texturekit._errors import InputError
-from texturekit.image.picture import in_any_band, marked
-from texturekit.io import gdal, tiff
+from texturekit._core.errors import InputError
+from texturekit.image.image import in_any_band, marked
 from texturekit.io.atomic import PathLike, replacing
-from texturekit.io.images import GDAL_ENDINGS, JPEG_SIGNATURE, TIFF_SIGNATURES, file_head, naming, read_mask, read_scan
+from texturekit.io.images import gdal, tiff
+from texturekit.io.images.reading import (
+    GDAL_ENDINGS,
+    JPEG_SIGNATURE,
+    TIFF_SIGNATURES,
+    file_head,
+    naming,
+    read_mask,
+    read_scan,
+)
 
 RowReader = Callable[[], np.ndarray]
 """Reads a band of rows when called. It pickles small, so that a worker can do the reading."""

@@ -9,12 +9,12 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import groupby
 from typing import Any, NamedTuple
 
-from texturekit._columns import listed
-from texturekit._errors import InputError
+from texturekit._core.columns import listed
+from texturekit._core.errors import InputError
 from texturekit.io.atomic import PathLike
-from texturekit.io.images import IMAGE_ENDINGS, holds_dicom
-from texturekit.io.medical import dicom_series
-from texturekit.io.tables import Table, is_table, read_table
+from texturekit.io.images.medical import dicom_series
+from texturekit.io.images.reading import IMAGE_ENDINGS, holds_dicom
+from texturekit.io.tables.reading import Table, is_table, read_table
 
 log = logging.getLogger("texturekit")
 

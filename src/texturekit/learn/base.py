@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from texturekit._errors import InputError
+from texturekit._core.errors import InputError
 
 ABSENT = -1e300  # the score of a class with no training row
 

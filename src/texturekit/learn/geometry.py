@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from texturekit._jit import kernel
-from texturekit._parallel import spans
+from texturekit._core.jit import kernel
+from texturekit._core.parallel import spans
 
 _BLOCK_ROWS = 2048
 

@@ -5,20 +5,20 @@ from typing import Any, Self
 
 import numpy as np
 
-from texturekit._errors import InputError, check_choice, check_whole
-from texturekit._parallel import serial_libraries
+from texturekit._core.errors import InputError, check_choice, check_whole
+from texturekit._core.parallel import serial_libraries
 from texturekit.learn.base import Arrays, Classifier, Training, array
-from texturekit.learn.bayes import Bayes
-from texturekit.learn.kernel import KernelRidge
+from texturekit.learn.bayes.classifier import Bayes
+from texturekit.learn.kernel.classifier import KernelRidge
 from texturekit.learn.mlp import Network
-from texturekit.learn.nearest import Nearest
+from texturekit.learn.neighbours.classifier import Nearest
 from texturekit.learn.pca import Projection, tuned_projection
 
 CLASSIFIERS: dict[str, type[Classifier]] = {"kernel": KernelRidge, "bayes": Bayes, "nearest": Nearest, "mlp": Network}
 
 
 @dataclass(frozen=True, eq=False)
-class Filler(Arrays):
+class Imputer(Arrays):
     """A missing value becomes its column's mean over the training rows."""
 
     means: np.ndarray = array("features")
@@ -38,7 +38,7 @@ class Filler(Arrays):
 
 
 @dataclass(frozen=True)
-class Foreign:
+class ExternalClassifier:
     """A fitted scikit-learn classifier, which need not offer probabilities."""
 
     estimator: Any
@@ -50,13 +50,13 @@ class Foreign:
 
 @dataclass(frozen=True)
 class Pipeline:
-    filler: Filler
+    imputer: Imputer
     projection: Projection | None
-    classifier: Classifier | Foreign
+    classifier: Classifier | ExternalClassifier
 
     def probabilities(self, X: np.ndarray) -> np.ndarray:
         with serial_libraries:
-            X = self.filler.apply(X)
+            X = self.imputer.apply(X)
             return self.classifier.probabilities(X if self.projection is None else self.projection.apply(X))
 
     def predict(self, X: np.ndarray) -> np.ndarray:
@@ -82,8 +82,8 @@ class Learner:
                 f"{self.pca} components are more than the training rows allow; use at most {most}, or auto"
             )
         with serial_libraries:
-            filler, projection = Filler.fit(training.X), None
-            training = replace(training, X=filler.apply(training.X))
+            imputer, projection = Imputer.fit(training.X), None
+            training = replace(training, X=imputer.apply(training.X))
             if self.pca == "auto":
                 projection = tuned_projection(training, Bayes if self.classifier == "bayes" else Nearest)
             elif self.pca is not None:
@@ -91,7 +91,7 @@ class Learner:
             if projection:
                 training = replace(training, X=projection.apply(training.X), names=None)
             if isinstance(self.classifier, str):
-                return Pipeline(filler, projection, CLASSIFIERS[self.classifier].fit(training))
+                return Pipeline(imputer, projection, CLASSIFIERS[self.classifier].fit(training))
             from sklearn.base import clone
 
-            return Pipeline(filler, projection, Foreign(clone(self.classifier).fit(training.X, training.y)))
+            return Pipeline(imputer, projection, ExternalClassifier(clone(self.classifier).fit(training.X, training.y)))

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from texturekit._columns import feature_columns, groups_of_regions, listed
-from texturekit._errors import InputError, check_whole
+from texturekit._core.columns import feature_columns, groups_of_regions, listed
+from texturekit._core.errors import InputError, check_whole
 from texturekit.learn.base import Training
 
 log = logging.getLogger("texturekit")

@@ -6,9 +6,9 @@ from typing import Self
 
 import numpy as np
 
-from texturekit._errors import InputError, check_whole
-from texturekit._jit import kernel
-from texturekit._parallel import spans
+from texturekit._core.errors import InputError, check_whole
+from texturekit._core.jit import kernel
+from texturekit._core.parallel import spans
 from texturekit.learn.base import Training
 
 DEFAULT_FOLDS = 5
@@ -72,7 +72,7 @@ class Protocol:
         class_sizes = np.bincount(strata)
 
         def deal(orders: np.ndarray, shares: list[float]) -> np.ndarray:
-            return _deal(orders, members, starts, strata, class_sizes, np.array(shares))
+            return _assign_groups(orders, members, starts, strata, class_sizes, np.array(shares))
 
         if self.kind == "folds":  # large groups go first, so that small ones can even things out
             order = np.lexsort((rng.random(len(sizes)), -sizes))
@@ -89,7 +89,7 @@ class Protocol:
 
 
 @kernel
-def _deal(
+def _assign_groups(
     orders: np.ndarray,
     members: np.ndarray,
     starts: np.ndarray,

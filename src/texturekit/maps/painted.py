@@ -4,12 +4,12 @@ import logging
 
 import numpy as np
 
-from texturekit._errors import InputError, check_whole
-from texturekit._parallel import Progress, no_progress
-from texturekit.batch.dataset import Dataset
-from texturekit.features.regions import checked_labels
+from texturekit._core.errors import InputError, check_whole
+from texturekit._core.progress import Progress, no_progress
+from texturekit.data.dataset import Dataset
 from texturekit.features.settings import Settings
-from texturekit.image.picture import Form, as_picture
+from texturekit.image.image import Form, as_image
+from texturekit.image.regions import checked_labels
 from texturekit.io.rasters import Raster
 from texturekit.maps.patches import measure_patches
 
@@ -38,7 +38,7 @@ def painted_dataset(
     for band in np.unique(bands):
         here = corners[bands == band]
         top = here[:, 0].min()
-        picture = as_picture(image.rows(slice(top, here[:, 0].max() + window))())
+        picture = as_image(image.rows(slice(top, here[:, 0].max() + window))())
         values[bands == band] = measure_patches(picture, (here - (top, 0)).tolist(), (window, window), settings)
         progress(done := done + len(here), len(places))
     kept = ~np.isnan(values).all(axis=1)

@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from texturekit._jit import kernel
-from texturekit._parallel import spans
+from texturekit._core.jit import kernel
+from texturekit._core.parallel import spans
 from texturekit.features.settings import Settings
-from texturekit.image.picture import Picture, as_picture
+from texturekit.image.image import Image, as_image
 from texturekit.maps.patches import measure_patches
 
 if TYPE_CHECKING:
@@ -30,7 +30,7 @@ class Band(NamedTuple):
     rows: slice
     codes: np.ndarray
     confidence: np.ndarray
-    picture: Picture
+    picture: Image
 
 
 def segment_bands(
@@ -55,7 +55,7 @@ def segment_bands(
         stop = height if part.stop == len(tops) else int(row_middles[part.stop - 1]) + 1
         fresh = tops[measured : part.stop + reach]
         first, measured = fresh.min(initial=start), measured + len(fresh)
-        picture = as_picture(image.rows(slice(first, tops[measured - 1] + window[0]))())
+        picture = as_image(image.rows(slice(first, tops[measured - 1] + window[0]))())
         if fresh.size:
             values = measure_patches(picture, list(product((fresh - first).tolist(), lefts.tolist())), window, settings)
             probabilities = classify(values) * ~np.isnan(values).all(axis=1, keepdims=True)

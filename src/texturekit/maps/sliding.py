@@ -5,7 +5,7 @@ They run in fixed point. Integer sums cannot drift along a row, nor depend on wh
 
 import numpy as np
 
-from texturekit._jit import kernel
+from texturekit._core.jit import kernel
 
 
 def fixed_point(table: np.ndarray, terms: int) -> tuple[np.ndarray, float]:

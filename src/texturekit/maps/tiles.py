@@ -10,12 +10,12 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from texturekit._errors import InputError, check_whole
-from texturekit._parallel import job_count, ordered_map, spans, using_jobs
-from texturekit.features.offsets import PLANE, resolve_offsets
-from texturekit.features.statistics import checked_names, checked_q
+from texturekit._core.errors import InputError, check_whole
+from texturekit._core.parallel import job_count, ordered_map, spans, using_jobs
+from texturekit.features.glcm.offsets import PLANE, resolve_offsets
+from texturekit.features.glcm.statistics import checked_names, checked_q
+from texturekit.image.image import Image, as_image, has_colour_axis
 from texturekit.image.levels import MAX_LEVELS, Range, checked_range, choose_levels, quantise, value_span
-from texturekit.image.picture import Picture, as_picture, has_colour_axis
 from texturekit.io.rasters import Raster, RowReader, array_raster, masked
 from texturekit.maps.windows import Windows
 
@@ -70,8 +70,8 @@ class _Tile(NamedTuple):
     read: slice
     image: RowReader
 
-    def grey(self) -> Picture:
-        return as_picture(self.image()).grey
+    def grey(self) -> Image:
+        return as_image(self.image()).grey
 
 
 @dataclass(frozen=True)

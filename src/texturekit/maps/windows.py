@@ -5,13 +5,13 @@ from functools import cached_property, lru_cache
 
 import numpy as np
 
-from texturekit._jit import kernel
-from texturekit.features import statistics as st
-from texturekit.features.cooccurrence import count_pairs
-from texturekit.features.haralick import with_mean_and_range
-from texturekit.features.offsets import Offsets
+from texturekit._core.jit import kernel
+from texturekit.features.glcm import statistics as st
+from texturekit.features.glcm.cooccurrence import count_pairs
+from texturekit.features.glcm.haralick import with_mean_and_range
+from texturekit.features.glcm.offsets import Offsets
+from texturekit.image.image import Image
 from texturekit.image.levels import Levels
-from texturekit.image.picture import Picture
 from texturekit.maps.sliding import box_sums, fixed_point, histogram_peaks, histogram_sums
 
 _FIRST, _SECOND, _SUM, _GAP = range(4)
@@ -120,7 +120,7 @@ class Windows:
 
     def _maximal_correlations(self, block: np.ndarray, out: np.ndarray) -> None:
         """An eigenvalue has no running update, so each window is counted afresh."""
-        picture, levels = Picture(block, block < self.levels), Levels(self.levels, 0.0, 1.0, 0.0)
+        picture, levels = Image(block, block < self.levels), Levels(self.levels, 0.0, 1.0, 0.0)
         for place in np.ndindex(out.shape):
             box = tuple(slice(i * self.stride, i * self.stride + self.size) for i in place)
             counts = count_pairs(picture.crop(box), levels, self.offsets, self.symmetric)

@@ -14,10 +14,10 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from texturekit.image.picture import Picture
+from texturekit.image.image import Image
 from texturekit.io.atomic import PathLike, replacing
 from texturekit.learn.pca import Projection
-from texturekit.learn.pipeline import Filler
+from texturekit.learn.pipeline import Imputer
 
 FIGURE_ENDINGS = (".png", ".jpg", ".jpeg", ".pdf", ".svg")
 _MOST_POINTS = 3000
@@ -54,7 +54,7 @@ def short(name: object, most: int = 32) -> str:
     return text if len(text) <= most else text[: most - 1] + "…"
 
 
-def displayable(picture: Picture) -> np.ndarray:
+def displayable(picture: Image) -> np.ndarray:
     """RGB in 0 to 1, stretched unless it is 8-bit, and white where a pixel does not count."""
     values = picture.pixels.astype(np.float32)
     counted = values if picture.valid is None else values[picture.valid]
@@ -85,7 +85,7 @@ def accuracy_histogram(accuracies: np.ndarray, published: float | None = None) -
 
 def pca_scatter(values: np.ndarray, codes: np.ndarray, classes: Sequence[object]) -> str:
     rows = np.random.default_rng(0).permutation(len(codes))[:_MOST_POINTS]
-    filled = Filler.fit(values[rows]).apply(values[rows])
+    filled = Imputer.fit(values[rows]).apply(values[rows])
     points = np.pad(Projection.fit(filled).first(2).apply(filled), ((0, 0), (0, 1)))
     with drawing(9, 5.2) as figure:
         axes, marks = figure.subplots(), []

@@ -5,12 +5,12 @@ from typing import Any
 import numpy as np
 from matplotlib.colors import LogNorm
 
-from texturekit.features import autocorrelation
-from texturekit.features.cooccurrence import count_pairs
-from texturekit.features.offsets import ANGLES, PLANE
+from texturekit.features.glcm.cooccurrence import count_pairs
+from texturekit.features.glcm.offsets import ANGLES, PLANE
+from texturekit.features.papers import autocorrelation
 from texturekit.features.settings import Settings
+from texturekit.image.image import Image
 from texturekit.image.levels import choose_levels
-from texturekit.image.picture import Picture
 from texturekit.image.views import VIEWS, log_spectrum
 from texturekit.io.atomic import PathLike
 from texturekit.report.figures import drawing, save, short
@@ -19,7 +19,7 @@ _VIEW_TITLES = {"original": "Original", "canny": "Canny edges", "mean": "5×5 me
 _MOST_SHOWN = 1024
 
 
-def write_inspection(path: PathLike, grey: Picture, title: str, settings: Settings) -> None:
+def write_inspection(path: PathLike, grey: Image, title: str, settings: Settings) -> None:
     with drawing(12, 13) as figure:
         figure.suptitle(short(title, 100), fontsize=12)
         views, matrices, surfaces = figure.subfigures(3, height_ratios=(2.1, 0.95, 1.15), squeeze=False)[:, 0]
@@ -29,7 +29,7 @@ def write_inspection(path: PathLike, grey: Picture, title: str, settings: Settin
         save(figure, path)
 
 
-def _draw_views(figure: Any, grey: Picture) -> None:
+def _draw_views(figure: Any, grey: Image) -> None:
     """A large image shows its middle, since shrinking it would hide the texture."""
     middle = tuple(slice(max(side - _MOST_SHOWN, 0) // 2, (side + _MOST_SHOWN) // 2) for side in grey.shape)
     part = " (middle)" * (max(grey.shape) > _MOST_SHOWN)
@@ -44,7 +44,7 @@ def _draw_views(figure: Any, grey: Picture) -> None:
         below.set(title="Log spectrum", xlabel="Cycles a pixel")
 
 
-def _draw_matrices(figure: Any, grey: Picture, settings: Settings) -> None:
+def _draw_matrices(figure: Any, grey: Image, settings: Settings) -> None:
     counts = count_pairs(grey, choose_levels(grey, settings.levels, settings.value_range), PLANE, symmetric=False)
     row, scale = figure.subplots(1, 4), LogNorm(1, max(counts.max(), 2))
     for axes, angle, matrix in zip(row, ANGLES, counts, strict=True):
@@ -54,7 +54,7 @@ def _draw_matrices(figure: Any, grey: Picture, settings: Settings) -> None:
     figure.colorbar(shown, ax=row, label="Pairs", shrink=0.8, format="%g")
 
 
-def _draw_surfaces(figure: Any, grey: Picture, max_lag: int) -> None:
+def _draw_surfaces(figure: Any, grey: Image, max_lag: int) -> None:
     rho = autocorrelation.autocorrelation(grey, max_lag)[:-1]
     a1, a2, a3, b1, b2 = fitted = autocorrelation.fit_surfaces(rho, max_lag)
     lags, fine = np.indices((max_lag + 1,) * 2), np.mgrid[0:max_lag:25j, 0:max_lag:25j]  # type: ignore[misc]

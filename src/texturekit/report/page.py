@@ -8,13 +8,13 @@ import jinja2
 import numpy as np
 
 from texturekit import __version__
-from texturekit._errors import InputError
-from texturekit.batch.dataset import Dataset
+from texturekit._core.errors import InputError
+from texturekit.data.dataset import Dataset
 from texturekit.io.atomic import PathLike, replacing
-from texturekit.io.images import naming, read_scan
-from texturekit.learn.scores import Evaluation
+from texturekit.io.images.reading import naming, read_scan
+from texturekit.learn.evaluation.scores import Evaluation
 from texturekit.report import figures
-from texturekit.report.sheets import Sheet, evaluation_sheets, pair_sheet
+from texturekit.report.tables import TextTable, evaluation_tables, pair_table
 from texturekit.studies.spectral import Case
 
 _THUMBNAILS = 24
@@ -36,7 +36,7 @@ def write_page(
     dataset: Dataset,
     result: Evaluation,
     settings: Mapping[str, Any],
-    study: Sequence[Sheet] = (),
+    study: Sequence[TextTable] = (),
     cases: Sequence[Case] = (),
     subject: str = "",
     band: int | None = None,
@@ -53,16 +53,16 @@ def write_page(
     html = environment.get_template("page.html").render(
         title=title,
         study=study,
-        cases=list(zip(map(pair_sheet, cases), histograms, strict=True)),
+        cases=list(zip(map(pair_table, cases), histograms, strict=True)),
         subject=subject,
-        sheets=evaluation_sheets(result),
+        sheets=evaluation_tables(result),
         histogram=figures.accuracy_histogram(result.accuracies) if result.has_spread else None,
         classes=result.classes,
         confusion=(result.confusion / np.maximum(result.confusion.sum(axis=1, keepdims=True), 1)).tolist(),
         counts=result.confusion.tolist(),
         scatter=figures.pca_scatter(dataset.values, codes, result.classes),
         mistakes=_mistakes(dataset, result, band),
-        settings=Sheet("Settings", ["", ""], facts),
+        settings=TextTable("Settings", ["", ""], facts),
     )
     with replacing(path) as draft:
         draft.write_text(html, encoding="utf-8", errors="backslashreplace")

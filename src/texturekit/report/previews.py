@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 from matplotlib.patches import Patch
 
-from texturekit.image.picture import Picture, as_picture
+from texturekit.image.image import Image, as_image
 from texturekit.io.atomic import PathLike
 from texturekit.report.figures import class_colours, displayable, drawing, save, short
 
@@ -23,7 +23,7 @@ class Miniature:
     def add(self, rows: slice, values: np.ndarray) -> None:
         self._parts.append(self._thinned(rows, values).copy())
 
-    def add_picture(self, rows: slice, picture: Picture) -> None:
+    def add_picture(self, rows: slice, picture: Image) -> None:
         """As RGB with a fourth channel that says whether the pixel counts."""
         pixels = self._thinned(rows, picture.pixels)
         valid = np.ones(pixels.shape[:2], bool) if picture.valid is None else self._thinned(rows, picture.valid)
@@ -58,7 +58,7 @@ def write_map_preview(path: PathLike, maps: Miniature, names: Sequence[str]) -> 
 
 def write_overlay(path: PathLike, image: Miniature, codes: Miniature, legend: Sequence[str]) -> None:
     colours, found = class_colours(len(legend)), codes.whole()
-    shown = displayable(as_picture(image.whole())).mean(axis=-1, keepdims=True)
+    shown = displayable(as_image(image.whole())).mean(axis=-1, keepdims=True)
     tinted = np.where(found[..., None] >= 0, 0.55 * shown + 0.45 * colours[found], shown)
     columns, labels = math.ceil(len(legend) / 30), [short(entry, 48) for entry in legend]
     with drawing(

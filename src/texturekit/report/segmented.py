@@ -6,12 +6,12 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from texturekit._parallel import Progress
+from texturekit._core.progress import Progress
 from texturekit.io.rasters import Raster, tiff_writer
 from texturekit.maps.segmentation import Band
 from texturekit.report.figures import class_colours
 from texturekit.report.previews import Miniature, write_overlay
-from texturekit.report.sheets import percent
+from texturekit.report.tables import percent
 
 
 class Outputs(NamedTuple):

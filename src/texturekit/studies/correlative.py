@@ -4,11 +4,11 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from texturekit._parallel import Progress, no_progress
-from texturekit.batch.dataset import Dataset
+from texturekit._core.progress import Progress, no_progress
+from texturekit.data.dataset import Dataset
 from texturekit.features.settings import Settings
 from texturekit.learn.base import Training
-from texturekit.learn.selection import Selector
+from texturekit.learn.selection.selector import Selector
 
 N_FEATURES = 30
 CAVEAT = (

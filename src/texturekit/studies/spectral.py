@@ -7,16 +7,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from texturekit._columns import find_columns
-from texturekit._parallel import Progress, no_progress, serial_libraries
-from texturekit.batch.dataset import Dataset
+from texturekit._core.columns import find_columns
+from texturekit._core.parallel import serial_libraries
+from texturekit._core.progress import Progress, no_progress
+from texturekit.data.dataset import Dataset
 from texturekit.features.settings import Settings
 from texturekit.learn.base import Training
-from texturekit.learn.evaluation import score
+from texturekit.learn.evaluation.scores import Evaluation
+from texturekit.learn.evaluation.scoring import score
 from texturekit.learn.pca import Projection
-from texturekit.learn.pipeline import Filler, Learner
+from texturekit.learn.pipeline import Imputer, Learner
 from texturekit.learn.rows import as_training
-from texturekit.learn.scores import Evaluation
 from texturekit.learn.splits import Protocol
 
 FEATURES = "spectral,gaussian"
@@ -143,7 +144,7 @@ def _run(recipe: Recipe, data: Training, classes: np.ndarray, splits: int) -> Ev
     data = replace(data, X=data.X.take(find_columns(wanted, names), axis=1), names=wanted)
     learner = Learner(recipe.classifier, "auto" if recipe.pca == "training rows" else None)
     if recipe.pca == _ALL_IMAGES:
-        filled = Filler.fit(data.X).apply(data.X)
+        filled = Imputer.fit(data.X).apply(data.X)
         with serial_libraries:
             data = replace(data, X=Projection.fit_unscaled(filled).apply(filled), names=None)
     splits = splits if learner == Learner("bayes") else min(splits, _SLOW_SPLITS)

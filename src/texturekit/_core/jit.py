@@ -1,0 +1,73 @@
+"""Numba's compile and cache policy, for every kernel.
+
+Kernels are serial and release the GIL, so callers run them on threads.
+"""
+
+import os
+from collections.abc import Callable
+from contextlib import AbstractContextManager, suppress
+from typing import Any, TypeVar, cast
+
+import numba
+import numpy as np
+from numba.core import event
+from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
+from numba.extending import is_jitted
+
+unsigned = np.uintp  # an unsigned index needs no check for wrapping round, so its loop vectorises
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+class _QuickCache(FunctionCache):
+    """Numba's cache, less the step that loads the whole compiler, and SciPy with it, to run compiled code.
+
+    That step is a third of a short command's time. Our kernels need only the runtime.
+    """
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        rtsys.initialize(context)
+        with self._guard_against_spurious_io_errors():
+            return self._load_overload(signature, context)
+
+    def _index_key(self, signature: Any, codegen: Any) -> Any:
+        """Numba notices edits to a kernel's own file alone, so add the files of the kernels that it imports."""
+        kernels = filter(is_jitted, self._py_func.__globals__.values())
+        files = sorted({other.py_func.__code__.co_filename for other in kernels} - {self._py_func.__code__.co_filename})
+        return *super()._index_key(signature, codegen), *map(os.path.getmtime, files)
+
+
+def _compile(function: Function, **options: Any) -> Function:
+    options |= {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+    dispatcher = numba.njit(**options)(function)
+    with suppress(RuntimeError):  # no writable cache folder: compile on every run
+        dispatcher._cache = _QuickCache(function)
+    return cast(Function, dispatcher)
+
+
+class _FirstCompile(event.Listener):
+    def __init__(self, announce: Callable[[], None]) -> None:
+        self._pending = [announce]
+
+    def on_start(self, _: event.Event) -> None:
+        if self._pending:
+            self._pending.pop()()
+
+    def on_end(self, _: event.Event) -> None:
+        pass
+
+
+def announcing_compiles(announce: Callable[[], None]) -> AbstractContextManager[Any]:
+    """Call `announce` once if a kernel has to be compiled, and not if all come from the cache."""
+    return event.install_listener("numba:compile", _FirstCompile(announce))
+
+
+def kernel(function: Function) -> Function:
+    """Compile with strict IEEE arithmetic, which gives the same bits on every platform."""
+    return _compile(function)
+
+
+def summing_kernel(function: Function) -> Function:
+    """Compile with leave to reorder float sums, which lets them vectorise. NaN checks still work."""
+    return _compile(function, fastmath={"reassoc", "contract", "nsz"})

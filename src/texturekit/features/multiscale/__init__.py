@@ -1,0 +1,1 @@
+"""The default features: local shape, binary patterns, orientation and colour, over a scale space."""

@@ -1,0 +1,112 @@
+"""Turkova and Gaidel's correlative features: the autocorrelation at short lags, and two fitted surfaces."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+from itertools import product
+
+import numpy as np
+
+from texturekit._core.jit import summing_kernel
+from texturekit._core.parallel import ordered_map, spans
+from texturekit.image.image import Image
+from texturekit.image.views import valid_mean
+
+MAX_LAG = 64
+_FLOOR = 0.01  # the fits take logarithms, and correlations can be negative
+_BAND_PIXELS = 2**20
+
+
+def columns(max_lag: int) -> list[str]:
+    lags = [f"rho_{x}_{y}" for x, y in product(range(max_lag + 1), repeat=2)]
+    return [*lags[1:], "rho_minus1_1", "fit_a1", "fit_a2", "fit_a3", "fit_b1", "fit_b2"]
+
+
+def measure(greys: Sequence[Image], max_lag: int) -> np.ndarray:
+    rho = np.array([autocorrelation(grey, max_lag) for grey in greys])
+    return np.hstack([rho[:, 1:], fit_surfaces(rho[:, :-1], max_lag)])
+
+
+def autocorrelation(grey: Image, max_lag: int) -> np.ndarray:
+    """ρ(x, y) for x rows down and y columns across, x changing slowest, and then ρ(−1, 1)."""
+    mean = valid_mean(grey)
+    products = _lag_sums(grey.numbers, grey.valid, mean, max_lag)
+    if grey.valid is None:
+        pairs = _pair_counts(grey.shape, max_lag)
+    else:
+        pairs = _lag_sums(grey.valid.view(np.uint8), None, 0.0, max_lag)
+        pairs[pairs == 0] = np.nan
+    means = products / pairs
+    constant = means[0] <= (1e-12 * mean) ** 2  # all that is left is the mean's rounding
+    return pairs / pairs if constant else means / means[0]
+
+
+def fit_surfaces(rho: np.ndarray, max_lag: int) -> np.ndarray:
+    """Least-squares a1, a2, a3, b1, b2 in ln ρ = a1·x² + a2·y² + a3 and ln ρ = b1·√(x² + y²) + b2."""
+    # Not a matrix product, whose rounding would depend on how many rows come at once.
+    return (np.log(np.maximum(rho, _FLOOR))[..., None, :] * _fitter(max_lag)).sum(axis=-1)
+
+
+def surface_terms(x: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """What the a and the b coefficients multiply, on a last axis."""
+    one = np.ones(x.shape)
+    return np.stack([x**2, y**2, one], axis=-1), np.stack([np.hypot(x, y), one], axis=-1)
+
+
+@lru_cache
+def _pair_counts(shape: tuple[int, ...], max_lag: int) -> np.ndarray:
+    x, y = np.append(_lags(max_lag), [[1], [1]], axis=1)
+    return (shape[0] - x) * (shape[1] - y)
+
+
+def _lags(max_lag: int) -> np.ndarray:
+    return np.indices((max_lag + 1, max_lag + 1)).reshape(2, -1)
+
+
+@lru_cache
+def _fitter(max_lag: int) -> np.ndarray:
+    return np.vstack([np.linalg.pinv(terms) for terms in surface_terms(*_lags(max_lag))])
+
+
+def _lag_sums(pixels: np.ndarray, valid: np.ndarray | None, mean: float, max_lag: int) -> np.ndarray:
+    def band_sums(band: slice) -> np.ndarray:
+        return _band_products(pixels, valid, mean, max_lag, band.start, band.stop)
+
+    bands = spans(len(pixels), max(_BAND_PIXELS // pixels.shape[1], 8 * max_lag))
+    return band_sums(bands[0]) if len(bands) == 1 else np.sum(list(ordered_map(band_sums, bands)), axis=0)
+
+
+@summing_kernel
+def _band_products(
+    pixels: np.ndarray, valid: np.ndarray | None, mean: float, max_lag: int, first: int, last: int
+) -> np.ndarray:
+    """Sum the products whose lower pixel is in the band. Only the latest rows are kept, so they stay in cache."""
+    side, width = max_lag + 1, pixels.shape[1]
+    recent = np.zeros((side, (width + side + 7) // 8 * 8))  # aligned rows
+    sums = np.zeros(side * side + 1)
+    for row in range(max(first - max_lag, 0), last):
+        lower = recent[row % side]
+        for i in range(width):
+            lower[i] = pixels[row, i] - mean
+            if valid is not None:
+                lower[i] = lower[i] if valid[row, i] else 0.0
+        if row < first:
+            continue
+        for x in range(0, side, 5):  # five rows above share each load of the shifted one
+            u0, u1, u2 = recent[(row - x) % side], recent[(row - x - 1) % side], recent[(row - x - 2) % side]
+            u3, u4 = recent[(row - x - 3) % side], recent[(row - x - 4) % side]
+            for y in range(side):
+                shifted = lower[y:]
+                s0 = s1 = s2 = s3 = s4 = 0.0
+                for i in range(width):
+                    value = shifted[i]
+                    s0, s1, s2 = s0 + u0[i] * value, s1 + u1[i] * value, s2 + u2[i] * value
+                    s3, s4 = s3 + u3[i] * value, s4 + u4[i] * value
+                five = (s0, s1, s2, s3, s4)
+                for k in range(min(5, side - x)):
+                    sums[(x + k) * side + y] += five[k]
+        if row:
+            upper, rising = recent[(row - 1) % side], 0.0
+            for i in range(width):
+                rising += lower[i] * upper[i + 1]
+            sums[-1] += rising
+    return sums

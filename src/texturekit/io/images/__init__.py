@@ -1,0 +1,1 @@
+"""Image files, with one reader for each library."""

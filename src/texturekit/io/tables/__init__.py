@@ -1,0 +1,1 @@
+"""Manifests and feature tables, as spreadsheets save them."""

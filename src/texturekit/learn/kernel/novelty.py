@@ -1,0 +1,58 @@
+"""Flag rows that resemble nothing in training."""
+
+from dataclasses import dataclass
+from math import ceil
+from typing import Self
+
+import numpy as np
+
+from texturekit.learn.base import Training, array
+from texturekit.learn.geometry import blocks, distances, sample_rows
+from texturekit.learn.kernel.embedding import Embedding, fit_embedding
+from texturekit.learn.kernel.holdout import hold_out
+
+MAX_LANDMARKS = 1000
+FALSE_ALARMS = 0.025
+_NEIGHBOURS = 5
+_LEAST_SPACING = 1e-3  # of the typical distance, for rows that repeat
+
+
+@dataclass(frozen=True, eq=False)
+class Novelty(Embedding):
+    """Balls around some training rows, wider where rows are sparse. Outside them all is unfamiliar."""
+
+    landmarks: np.ndarray = array("landmarks", "features", dtype=np.float32)
+    radii: np.ndarray = array("landmarks", low=0)
+
+    @classmethod
+    def fit(cls, training: Training) -> Self:
+        """Grow the balls until they cover all but `FALSE_ALARMS` of the rows, each without its own group."""
+        sample = training.take(sample_rows(training.y, MAX_LANDMARKS, training.seed))
+        embedding = fit_embedding(sample.X, sample.names, damped=False)
+        landmarks = embedding.embed(sample.X)
+        gaps = distances(landmarks, landmarks)
+        spacing = np.sort(gaps)[:, : _NEIGHBOURS + 1].mean(axis=1)
+        for code in np.unique(sample.y):
+            # Neither a tight clump nor a stray row may get a ball far from its class's usual size.
+            members = sample.y == code
+            usual = max(np.median(spacing[members]), _LEAST_SPACING)
+            spacing[members] = np.minimum(spacing[members], 2 * usual) + 0.2 * usual
+        units, scored = hold_out(sample.y, sample.groups)
+        gaps[units[:, None] == units] = np.inf
+        needed = (gaps / spacing).min(axis=1, initial=1 / _LEAST_SPACING)
+        growth = _growth(needed[scored] if scored.any() else needed)
+        radii = np.maximum(growth * spacing, _LEAST_SPACING)
+        return cls(**embedding.arrays(), landmarks=landmarks.astype(np.float32), radii=radii)
+
+    def unfamiliar(self, X: np.ndarray) -> np.ndarray:
+        landmarks = self.landmarks.astype(np.float64)
+        flags = np.empty(len(X), bool)
+        for rows in blocks(len(X)):
+            flags[rows] = (distances(self.embed(X[rows]), landmarks) > self.radii).all(axis=1)
+        return flags
+
+
+def _growth(needed: np.ndarray) -> float:
+    """A conformal quantile. A handful of rows cannot show their tail, so they get a margin as well."""
+    rank = min(ceil((len(needed) + 1) * (1 - FALSE_ALARMS)), len(needed))
+    return float(np.sort(needed)[rank - 1]) * (1 + (4 / len(needed)) ** 1.5)

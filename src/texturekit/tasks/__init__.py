@@ -1,0 +1,1 @@
+"""The Python API that the commands call, with one module for each job."""
