@@ -5,7 +5,8 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 import texturekit as tk
-from texturekit.features.sets import SETS
+from texturekit.features.names import settings_for_columns
+from texturekit.features.registry import SETS
 from texturekit.features.settings import Settings
 from texturekit.studies.synthetic import texture
 
@@ -19,9 +20,9 @@ def picture(seed, colour=False, shape=(40, 52)):
 
 
 def test_sizes_and_names():
-    sizes = {name: len(Settings.of(name).columns) for name in ("haralick", "spectral", "correlative", "glcm")}
+    sizes = {name: len(Settings.of(name).names) for name in ("haralick", "spectral", "correlative", "glcm")}
     assert sizes == {"haralick": 104, "spectral": 312, "correlative": 30, "glcm": 27}
-    columns = Settings.of(EVERY_SET).columns
+    columns = Settings.of(EVERY_SET).names
     assert len(set(columns)) == len(columns)
     assert {"original_contrast_45", "canny_entropy_range", "mean_fractal_dimension"} <= set(columns)
 
@@ -39,13 +40,13 @@ def test_the_papers_set_uses_asymmetric_matrices():
 )
 def test_column_names_give_back_their_settings(options):
     settings = Settings.of("spectral,correlative,glcm", **options)
-    assert Settings.for_columns(settings.columns) == settings
+    assert settings_for_columns(settings.names) == settings
 
 
 def test_columns_need_only_their_families():
-    assert Settings.for_columns(["rho_0_1", "mean_contrast_0"]).families == ("mean", "correlative")
-    assert Settings.for_columns(["rho_0_1", "age"]) is None
-    assert Settings.for_columns(["mean_contrast_0", "mean_contrast_45@levels=8"]) is None
+    assert settings_for_columns(["rho_0_1", "mean_contrast_0"]).families == ("mean", "correlative")
+    assert settings_for_columns(["rho_0_1", "age"]) is None
+    assert settings_for_columns(["mean_contrast_0", "mean_contrast_45@levels=8"]) is None
 
 
 @given(st.integers(0, 10**6), st.booleans())

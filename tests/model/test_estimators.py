@@ -12,7 +12,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import texturekit as tk
-from texturekit.features import sets
+from texturekit.features import registry as sets
 
 
 @pytest.fixture(scope="module")

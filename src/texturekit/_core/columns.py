@@ -1,13 +1,16 @@
 """What a table's columns are for: features, row numbers or groups."""
 
+from __future__ import annotations
+
 import logging
 import re
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple, TypeVar
-
-import numpy as np
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 from texturekit._core.errors import InputError
+
+if TYPE_CHECKING:
+    import numpy as np
 
 log = logging.getLogger("texturekit")
 Item = TypeVar("Item")
@@ -40,10 +43,14 @@ def feature_columns(names: Sequence[str], values: np.ndarray) -> list[int]:
 
 
 def _is_empty(column: np.ndarray) -> bool:
+    import numpy as np
+
     return bool(np.isnan(column[0]) and np.isnan(column).all())
 
 
 def _counts_rows(column: np.ndarray) -> bool:
+    import numpy as np
+
     if len(column) < 8 or not float(column[0]).is_integer() or not (column == np.round(column)).all():
         return False
     steps = np.diff(column)

@@ -61,7 +61,7 @@ class Job:
         from texturekit.maps.painted import DEFAULT_WINDOW, painted_dataset
 
         settings, side = (_request(measuring, None, columns).settings(), DEFAULT_WINDOW if window is None else window)
-        raster = open_raster(image, settings.band, measuring.mask)
+        raster = open_raster(image, next(iter(settings.bands), None), measuring.mask)
         with progress("Measuring") as advance:
             return painted_dataset(raster, read_marks(labels), side, settings, seed, advance).only(columns)
 

@@ -39,7 +39,7 @@ for function in (
     train.train,
     predict.predict,
 ):
-    app.add_command(command(function))
+    app.add_command(function if isinstance(function, click.Command) else command(function))
 
 
 def run(arguments: Sequence[str]) -> int:

@@ -30,7 +30,7 @@ def extract(
     from texturekit.io.sources import Sources
     from texturekit.io.tables.writing import OUTPUT_ENDINGS, Row, write_table
 
-    settings = Settings.of(measuring.features or measuring.default_set, **measuring.options).all_used()
+    settings = Settings.of(measuring.features or measuring.default_set, **measuring.options)
     check_output(output, OUTPUT_ENDINGS, inputs)
     sources = Sources(inputs, measuring.mask, regions, measuring.volume)
     present = {"path": True, "label": sources.has_labels, "group": sources.has_groups, "region": regions}
@@ -45,8 +45,8 @@ def extract(
                 yield [cells[name] for name in leading], values
 
     with started(running, scheduler) as job, job.measured(sources, settings, output) as measured:
-        write_table(output, leading, settings.columns, rows())
-    width = len(settings.columns)
+        write_table(output, leading, settings.names, rows())
+    width = len(settings.names)
     result = {"output": output, "n_images": len(sources) - len(job.failed), "n_rows": count, "n_features": width}
     return job.finish(json, result, f"Wrote {count:,} × {width} features to {output}")
 

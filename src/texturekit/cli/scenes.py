@@ -93,7 +93,7 @@ def segment(
     for path in (paths := Outputs.beside(output)):
         check_output(path, inputs=(image, model, mask))
     trained = read_model(model)
-    raster = open_raster(image, trained.image_settings().band, mask)
+    raster = open_raster(image, next(iter(trained.image_settings().bands), None), mask)
     sides, names = trained.window_for(raster.shape, window), list(map(str, trained.classes))
     with started(o.Running(jobs)) as job, progress("Segmenting") as advance:
         bands = trained.segment(raster, window, stride)

@@ -14,6 +14,7 @@ from texturekit._core.columns import feature_columns, find_columns, groups_of_re
 from texturekit._core.errors import InputError
 from texturekit.data.measure import Measured
 from texturekit.data.runner import Runner
+from texturekit.features.names import settings_for_columns
 from texturekit.features.settings import Settings
 from texturekit.image.image import Form
 from texturekit.io.sources import Source, Sources, checked_input, locate
@@ -63,9 +64,7 @@ class Request:
     default: str = "multiscale"
 
     def settings(self) -> Settings:
-        return (
-            Settings.for_columns(self.columns) or Settings.of(self.features or self.default, **self.options).all_used()
-        )
+        return settings_for_columns(self.columns) or Settings.of(self.features or self.default, **self.options)
 
 
 def load_dataset(path: str, request: Request, runner: Runner, on_failure: OnFailure) -> Dataset:
@@ -74,7 +73,7 @@ def load_dataset(path: str, request: Request, runner: Runner, on_failure: OnFail
     if isinstance(data, Table) and _holds_features(data, request, settings):
         dataset = _from_table(data, request)
         if request.features or request.options:
-            dataset = dataset.only(settings.columns)
+            dataset = dataset.only(settings.names)
     else:
         dataset = _from_images(data, request, settings, runner, on_failure)
     return dataset.only(request.columns)
@@ -86,8 +85,8 @@ def _holds_features(table: Table, request: Request, settings: Settings) -> bool:
         return True
     names = [name.lower() for name in table.names]
     if request.features or request.options or request.masks:
-        return not request.masks and set(settings.columns) <= set(names)
-    if len(names) > _MOST_NOTES or any(Settings.for_columns([name]) for name in names):
+        return not request.masks and set(settings.names) <= set(names)
+    if len(names) > _MOST_NOTES or any(settings_for_columns([name]) for name in names):
         return True
     if not any(names) or any(os.path.exists(locate(cell, table.path)) for cell in table.text["path"] if cell):
         if named := [repr(name) for name in table.names if name]:
@@ -109,12 +108,12 @@ def _from_table(table: Table, request: Request) -> Dataset:
     if table.words:
         log.warning("not used as features, as they hold text: %s", listed(list(map(repr, table.words))))
     lowered = tuple(name.lower() for name in names)
-    ours = bool(Settings.for_columns(lowered))
+    ours = bool(settings_for_columns(lowered))
     kept = list(range(len(names))) if ours or request.columns else feature_columns(names, values)
     if not kept:
         raise InputError(f"{table.path} has no numeric feature column, and no 'path' column of images")
     names = tuple(names[i] for i in kept)
-    if Settings.for_columns(lowered := tuple(name.lower() for name in names)):
+    if settings_for_columns(lowered := tuple(name.lower() for name in names)):
         names = lowered
     paths = table.text.get("path", [])
     groups = _groups(paths, request.group_by, table)
@@ -145,7 +144,7 @@ def _from_images(
         groups = _groups([os.path.relpath(source.image, data) for source in sources], request.group_by)
     if groups:
         sources = [source._replace(group=group) for source, group in zip(sources, groups, strict=True)]
-    values = np.empty((len(sources), len(settings.columns)))
+    values = np.empty((len(sources), len(settings.names)))
     kept: list[tuple[Source, Form]] = []
     for source, outcome in runner.measure(sources, settings):
         if isinstance(outcome, Measured) and np.isnan(outcome.values).all():
@@ -159,7 +158,7 @@ def _from_images(
         raise InputError("none of the images could be measured")
     labels, paths = [source.label for source, _ in kept], [source.image for source, _ in kept]
     groups = groups and [source.group for source, _ in kept]
-    return Dataset(values[: len(kept)], settings.columns, labels, groups, paths, [form for _, form in kept])
+    return Dataset(values[: len(kept)], settings.names, labels, groups, paths, [form for _, form in kept])
 
 
 def _checked_labels(labels: list[str]) -> list[str]:

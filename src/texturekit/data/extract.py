@@ -42,7 +42,7 @@ def extract(
     """
     import pandas as pd
 
-    settings = Settings.of(features, **options).all_used()
+    settings = Settings.of(features, **options)
     sources = as_sources(images, masks, regions, volume)
     with using_jobs(jobs):
         measured = measure_all(sources, settings, Runner(executor, DEFAULT_CACHE_MB * cache, volume=volume))
@@ -51,7 +51,7 @@ def extract(
     if regions is not None:
         pairs = [(name, region) for name, one in zip(names, measured, strict=True) for region in one.regions]
         index = pd.MultiIndex.from_tuples(pairs, names=[index.name or "image", "region"])
-    return pd.DataFrame(np.concatenate([one.values for one in measured]), index, list(settings.columns), copy=False)
+    return pd.DataFrame(np.concatenate([one.values for one in measured]), index, list(settings.names), copy=False)
 
 
 def as_sources(images: Any, masks: Any = None, regions: Any = None, volume: bool = False) -> list[Source]:

@@ -48,7 +48,7 @@ def measure_sources(settings: Settings, volume: bool, sources: list[Source]) -> 
     pixels, mask_reader = 0, lru_cache(maxsize=1)(read_mask)  # one mask often serves every image
     for position, source in enumerate(sources):
         try:
-            picture = load_picture(source, settings.band, volume, mask_reader)
+            picture = load_picture(source, next(iter(settings.bands), None), volume, mask_reader)
             settings.check(picture)
             if source.regions is None:
                 waiting[position] = picture.trimmed()

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from concurrent.futures import Executor
-from dataclasses import asdict
 from typing import Any, Self
 
 import numpy as np
@@ -18,7 +17,8 @@ from texturekit.data.measure import is_path
 from texturekit.data.runner import Runner
 from texturekit.estimators.file import read_model, save_model
 from texturekit.estimators.model import Model
-from texturekit.features.sets import SETS
+from texturekit.features.names import settings_for_columns
+from texturekit.features.registry import SETS
 from texturekit.features.settings import Settings
 from texturekit.image.image import Form, has_colour_axis
 from texturekit.io.atomic import PathLike
@@ -36,7 +36,10 @@ class _OverImages(BaseEstimator):
     volume: bool
 
     def _settings(self) -> Settings:
-        options = {name: getattr(self, name) for name in Settings.option_names()}
+        options = {
+            name: getattr(self, name)
+            for name in ["levels", "value_range", "q", "max_lag", "distances", "aggregate", "band"]
+        }
         return Settings.of(self.features, **options)
 
     def _measure(
@@ -85,7 +88,7 @@ class TextureFeatures(TransformerMixin, _OverImages):
         return self._measure(X, masks, self._settings())[0]
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
-        return np.array(self._settings().columns, object)
+        return np.array(self._settings().names, object)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -131,7 +134,7 @@ class TextureClassifier(ClassifierMixin, _OverImages):
             data, classes = as_training(X if self.columns is None else _pick(X, self.columns), y, groups, self.seed)
         else:
             values, forms, _ = self._measure(X, masks, settings)
-            table = Dataset(values, settings.columns, []).only(self.columns or ())
+            table = Dataset(values, settings.names, []).only(self.columns or ())
             data, classes = as_training(table.values, y, groups, self.seed, table.names)
         with using_jobs(self.jobs):
             return self._adopt(Model.fit(data, classes, learner, forms))
@@ -167,7 +170,9 @@ class TextureClassifier(ClassifierMixin, _OverImages):
         """Each pixel's index into `classes_`, or -1 where it does not count, and that class's share of the vote."""
         check_is_fitted(self)
         with using_jobs(self.jobs):
-            bands = self.model_.segment(_raster(image, self.model_.image_settings().band), window, stride)
+            bands = self.model_.segment(
+                _raster(image, next(iter(self.model_.image_settings().bands), None)), window, stride
+            )
             codes, confidence = zip(*((band.codes, band.confidence) for band in bands), strict=True)
         return np.concatenate(codes), np.concatenate(confidence)
 
@@ -176,7 +181,7 @@ class TextureClassifier(ClassifierMixin, _OverImages):
         save_model(self.model_, path)
 
     def _training_settings(self) -> Settings:
-        return Settings.for_columns(self.columns or ()) or self._settings()
+        return settings_for_columns(self.columns or ()) or self._settings()
 
     def _adopt(self, model: Model) -> Self:
         self.model_, self.classes_ = model, np.array(model.classes)
@@ -199,7 +204,7 @@ def _is_feature_table(X: Any) -> bool:
     if not hasattr(X, "columns"):
         return False
     numeric = [str(name) for name, dtype in zip(X.columns, X.dtypes, strict=True) if dtype.kind in "iuf"]
-    return any(Settings.for_columns([name]) for name in numeric) if "path" in X.columns else bool(numeric)
+    return any(settings_for_columns([name]) for name in numeric) if "path" in X.columns else bool(numeric)
 
 
 def _pick(frame: Any, columns: Sequence[str]) -> Any:
@@ -218,12 +223,14 @@ def _raster(image: Any, band: int | None) -> Raster:
 def load_model(path: PathLike) -> TextureClassifier:
     """Open a model that `TextureClassifier.save` or `texturekit train` wrote."""
     model = read_model(path)
-    options = asdict(model.settings) if model.settings else {"families": ()}
+    options = model.settings.to_document() if model.settings else {"families": ()}
     families = set(options.pop("families"))
+    options = {k: v for k, v in options.items() if k not in ("spacing", "interpolation")}
+    options["band"] = next(iter(options.get("band") or ()), None)
     sets = [name for name, members in SETS.items() if families >= set(members)]
     if "spectral" in sets:
         sets.remove("haralick")
-    whole = model.settings and sets and Settings.of(sets, **options).columns == model.columns
+    whole = model.settings and sets and Settings.of(sets, **options).names == model.columns
     return TextureClassifier(
         ",".join(sets) or "multiscale",
         model.learner.classifier,

@@ -3,7 +3,6 @@
 import json
 import math
 import zipfile
-from dataclasses import asdict
 from io import BytesIO
 from typing import Any
 
@@ -12,7 +11,6 @@ import numpy as np
 from texturekit import __version__
 from texturekit._core.errors import InputError, check_choice, check_whole
 from texturekit.estimators.model import TRAINED_ON, Model
-from texturekit.features.sets import FAMILIES
 from texturekit.features.settings import Settings
 from texturekit.io.atomic import PathLike, replacing
 from texturekit.learn.base import Arrays
@@ -38,7 +36,7 @@ def save_model(model: Model, path: PathLike) -> None:
         "pca": pca if pca in (None, "auto") else int(pca or 0),
         "classes": model.classes,
         "columns": model.columns,
-        "features": model.settings and asdict(model.settings),
+        "features": model.settings and model.settings.to_document(),
         "shape": model.shape,
         "depths": model.depths,
         "trained_on": model.trained_on,
@@ -137,10 +135,7 @@ def _distinct(items: Any, *kinds: type) -> list[Any]:
 
 
 def _settings(saved: dict[str, Any], columns: list[str]) -> Settings:
-    families = tuple(saved.pop("families"))
-    for family in families:
-        check_choice("feature family", family, FAMILIES)
-    settings = Settings.checked(families, saved)
-    if not set(columns) <= set(settings.columns):
+    settings = Settings.from_document(saved)
+    if not set(columns) <= set(settings.names):
         raise InputError("its feature settings do not give its columns")
     return settings

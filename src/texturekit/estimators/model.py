@@ -10,6 +10,7 @@ import numpy as np
 from texturekit._core.columns import find_columns
 from texturekit._core.errors import InputError, check_whole
 from texturekit._core.parallel import serial_libraries
+from texturekit.features.names import settings_for_columns
 from texturekit.features.settings import Settings
 from texturekit.image.image import Form
 from texturekit.learn.base import Training
@@ -58,7 +59,7 @@ class Model:
         return cls(
             columns,
             classes.tolist(),
-            Settings.for_columns(columns),
+            settings_for_columns(columns),
             shape,
             depths,
             trained_on,
@@ -96,7 +97,7 @@ class Model:
     def _unfit(self, form: Form) -> str | None:
         if self.shape and len(form.shape) != len(self.shape):
             return f"the model takes only {'volumes' if len(self.shape) == 3 else 'flat images'}"
-        if self.depths and form.depth not in self.depths and self.image_settings().value_range:
+        if self.depths and form.depth not in self.depths and self.image_settings().options.get("value_range"):
             return f"it is {form.depth}, and the model's value range is in the units of {self.depths[0]} images"
         return None
 
@@ -122,7 +123,7 @@ class Model:
         elif self.shape is None:
             raise InputError("the model learnt from a table, so give the size of its images with --window")
         else:
-            any_size = set(settings.families) <= {"multiscale", "lbp"}
+            any_size = settings.any_size
             sides = [min(side, _AMPLE_WINDOW) if any_size else side for side in self.shape]
         if min(shape) < settings.least_side:
             raise InputError(f"the image is too small: these features need {settings.least_side} pixels a side")
@@ -144,7 +145,7 @@ class Model:
 
     @cached_property
     def _positions(self) -> list[int]:
-        return find_columns(self.columns, self.image_settings().columns)
+        return find_columns(self.columns, self.image_settings().names)
 
     @cached_property
     def _colour(self) -> np.ndarray:

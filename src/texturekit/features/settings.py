@@ -1,137 +1,171 @@
 """The settings that fix every column's name and value."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, fields, replace
-from functools import cached_property, partial
-from typing import Any, Self
+from __future__ import annotations
 
-import numpy as np
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import asdict, dataclass
+from functools import cached_property, lru_cache
+from itertools import groupby
+from typing import TYPE_CHECKING, Any, Self
 
-from texturekit._core.errors import InputError, check_choice, check_whole
-from texturekit.features.glcm.haralick import AGGREGATES
-from texturekit.features.glcm.offsets import checked_distances
-from texturekit.features.glcm.statistics import checked_q
-from texturekit.features.papers import autocorrelation
-from texturekit.features.sets import FAMILIES, SETS
-from texturekit.image.image import Image, map_over
-from texturekit.image.levels import MAX_LEVELS, Range, checked_range
+from texturekit._core.columns import Column
+from texturekit._core.errors import InputError, check_choice
+from texturekit.features.base import Family
+from texturekit.features.options import (
+    Option,
+    changed_options,
+    declared_options,
+    one_of,
+    positive,
+    several,
+    spell,
+    whole,
+)
+from texturekit.features.registry import DEFAULT_SET, FAMILIES, SETS
+
+if TYPE_CHECKING:
+    import numpy as np
+
+    from texturekit.image.image import Image
 
 
 @dataclass(frozen=True)
 class Settings:
-    """What to measure. A column's name ends in the options that differ from these defaults, as in
-    `original_contrast_0@levels=32`, so a table or a model always knows how its numbers were made.
+    """What to measure, and in which bands. `bands` is empty for grey and RGB images.
+
+    A column's name ends in the options that differ from their defaults, as in `original_contrast_0@levels=32`, so a
+    table or a model always knows how its numbers were made.
     """
 
-    families: tuple[str, ...]
-    levels: int = 64
-    value_range: Range | None = None
-    q: float = 0.1
-    max_lag: int = 4
-    distances: tuple[int, ...] = (1,)
-    aggregate: str = "3d-averaged"
-    band: int | None = None
+    families: tuple[Family, ...]
+    bands: tuple[int, ...] = ()
+    spacing: tuple[float, ...] | None = Option(
+        None,
+        float,
+        several(positive, most=3),
+        "MM[,MM[,MM]]",
+        "Resample to voxels of this size: one number for every axis, two for the plane, or x, y and z.",
+        many=True,
+    ).field()
+    interpolation: str = Option(
+        "linear", str, one_of("linear", "cubic"), "METHOD", "How to resample: linear or cubic."
+    ).field()
 
     @classmethod
-    def of(cls, features: str | Sequence[str] = "multiscale", **options: Any) -> Self:
-        """Check a user's set names and options."""
-        names = [name.strip() for name in features.split(",")] if isinstance(features, str) else list(features)
-        for name in names or [""]:
-            check_choice("feature set", name, SETS)
-        return cls.checked(tuple(dict.fromkeys(family for name in names for family in SETS[name])), options)
+    def of(cls, features: str | Sequence[str] = DEFAULT_SET, **options: Any) -> Self:
+        """From the names of sets. Options that none of them heeds are passed over."""
+        return cls.of_families(family_names(features), options)
 
     @classmethod
-    def for_columns(cls, columns: Sequence[str]) -> Self | None:
-        """The least settings that yield these columns; None if any is not one of ours."""
-        if not columns or "_" not in columns[0]:
-            return None
-        try:
-            tags = {tag for column in columns for tag in column.split("@")[1:]}
-            options = {name: _parse_option(name, text) for name, text in (tag.split("=") for tag in tags)}
-            everything = cls.checked(tuple(FAMILIES), options)
-        except ValueError:
-            return None
-        wanted = set(columns)
-        needed = tuple(name for name in FAMILIES if not wanted.isdisjoint(everything.columns_of(name)))
-        settings = replace(everything, families=needed)
-        return settings if wanted <= set(settings.columns) else None
+    def of_families(cls, names: Iterable[str], options: Mapping[str, Any]) -> Self:
+        def heeded(owner: type) -> dict[str, Any]:
+            declared = declared_options(owner)
+            return {name: declared[name].checked(name, value) for name, value in options.items() if name in declared}
+
+        families = tuple(FAMILIES[name](**heeded(FAMILIES[name])) for name in names)
+        bands = options.get("band")
+        numbers = () if bands is None else several(whole(1), distinct=True)("band", bands)
+        return cls(families, numbers, **heeded(cls))
+
+    def to_document(self) -> dict[str, Any]:
+        """For a model file."""
+        return {"families": [family.name for family in self.families], **self.options}
 
     @classmethod
-    def checked(cls, families: tuple[str, ...], options: dict[str, Any]) -> Self:
-        for name in options:
-            check_choice("feature option", name, cls.option_names())
-        raw = cls(families, **options)
-        check_choice("aggregate", raw.aggregate, AGGREGATES)
-        return replace(
-            raw,
-            levels=check_whole("levels", raw.levels, 2, MAX_LEVELS),
-            value_range=None if raw.value_range is None else checked_range(raw.value_range),
-            q=checked_q(raw.q),
-            max_lag=check_whole("max_lag", raw.max_lag, 1, autocorrelation.MAX_LAG),
-            distances=tuple(dict.fromkeys(checked_distances(raw.distances))),
-            band=None if raw.band is None else check_whole("band", raw.band, 1),
-        )
+    def from_document(cls, document: Mapping[str, Any]) -> Self:
+        for name in document["families"]:
+            check_choice("feature family", name, FAMILIES)
+        return cls.of_families(document["families"], document)
 
-    @classmethod
-    def option_names(cls) -> list[str]:
-        return [field.name for field in fields(cls)[1:]]
+    @property
+    def options(self) -> dict[str, Any]:
+        """The value of every option that these settings heed."""
+        options = {name: value for family in self.families for name, value in asdict(family).items()}
+        own = {name: getattr(self, name) for name in declared_options(self)}
+        return {**options, **own, "band": self.bands or None}
 
-    def columns_of(self, name: str) -> list[str]:
-        family, default = FAMILIES[name], Settings(())
-        changed = [key for key in (*family.options, "band") if getattr(self, key) != getattr(default, key)]
-        suffix = "".join(f"@{key}={_format_option(getattr(self, key))}" for key in changed)
-        return [column + suffix for column in family.columns(self)]
+    @property
+    def sets(self) -> list[str]:
+        """The fewest sets that hold every family."""
+        missing = {family.name for family in self.families}
+        chosen = []
+        while missing:
+            best = max(SETS, key=lambda name: (len(missing.intersection(SETS[name])), -len(SETS[name])))
+            chosen.append(best)
+            missing.difference_update(SETS[best])
+        order = [family.name for family in self.families]
+        return sorted(chosen, key=lambda name: min(order.index(member) for member in SETS[name] if member in order))
 
     @cached_property
-    def columns(self) -> tuple[str, ...]:
-        return tuple(column for name in self.families for column in self.columns_of(name))
+    def columns(self) -> tuple[Column, ...]:
+        return tuple(column for family in self.families for column in self.columns_of(family))
+
+    @cached_property
+    def names(self) -> tuple[str, ...]:
+        return tuple(column.name for column in self.columns)
+
+    def columns_of(self, family: Family) -> tuple[Column, ...]:
+        tags = {**family.tags(), **changed_options(self)} if family.tagged else {}
+        suffix = "".join(f"@{name}={spell(value, ':')}" for name, value in tags.items())
+        return _family_columns(family, suffix, self.bands)
 
     @cached_property
     def least_side(self) -> int:
-        return max(FAMILIES[name].least_side(self) for name in self.families)
+        return max(family.least_side for family in self.families)
 
-    def all_used(self) -> Self:
-        """Refuse an option that none of the sets would heed."""
-        used = {"band"}.union(*(FAMILIES[name].options for name in self.families))
-        for key in set(self.option_names()) - used:
-            if getattr(self, key) != getattr(Settings(()), key):
-                heeding = [name for name, members in SETS.items() if key in FAMILIES[members[0]].options]
-                raise InputError(f"{key} has no effect on these features; it is for the set {', '.join(heeding)}")
-        return self
+    @property
+    def any_size(self) -> bool:
+        return all(family.any_size for family in self.families)
 
-    def check(self, picture: Image) -> None:
-        """Refuse a whole picture that these sets cannot measure."""
-        size = "×".join(map(str, picture.shape))
-        if len(picture.shape) == 3:
-            if not all(FAMILIES[name].takes_volumes for name in self.families):
-                raise InputError(f"it is a volume or stack ({size}), which only the glcm feature set measures")
-        elif min(picture.shape) < self.least_side:
+    def prepare(self) -> None:
+        for family in self.families:
+            family.prepare()
+
+    def fingerprint(self) -> str:
+        return "".join(family.fingerprint() for family in self.families)
+
+    def check(self, image: Image) -> None:
+        """Refuse a whole image that these sets cannot measure."""
+        shape = image.shape
+        if len(shape) == 2 and min(shape) >= self.least_side:
+            return
+        size = "×".join(map(str, shape))
+        if len(shape) == 2:
             side = self.least_side
             raise InputError(f"it is too small to measure: {size} pixels, and these features need {side}×{side}")
+        if not all(family.takes_volumes for family in self.families):
+            able = [name for name, members in SETS.items() if FAMILIES[members[0]].takes_volumes]
+            raise InputError(f"it is a volume or stack ({size}), which only these sets measure: {', '.join(able)}")
 
-    def measure(self, pictures: Sequence[Image | None]) -> np.ndarray:
-        """A row for each trimmed picture. None gives NaN, as do families that need more room than a region has."""
-        return np.hstack(list(map_over(pictures, partial(self._measure_family, pictures), self.families)))
+    def measure(self, images: Sequence[Image | None]) -> np.ndarray:
+        """A row for each trimmed image. None gives NaN, as do families that need more room than a region has."""
+        from texturekit.features.measuring import measure_families
 
-    @cached_property
-    def _widths(self) -> dict[str, int]:
-        return {name: len(self.columns_of(name)) for name in self.families}
-
-    def _measure_family(self, pictures: Sequence[Image | None], name: str) -> np.ndarray:
-        family, values = FAMILIES[name], np.full((len(pictures), self._widths[name]), np.nan)
-        side = 1 if family.takes_thin_regions else family.least_side(self)
-        if roomy := {row: picture for row, picture in enumerate(pictures) if picture and min(picture.shape) >= side}:
-            values[list(roomy)] = family.measure(list(roomy.values()), self)
-        return values
+        return measure_families(self.families, self.bands, images)
 
 
-def _format_option(value: object) -> str:
-    parts = value if isinstance(value, tuple) else (value,)
-    return ":".join(str(part).removesuffix(".0") for part in parts)
+def family_names(features: str | Sequence[str]) -> tuple[str, ...]:
+    """The families of the sets that a user named."""
+    sets = [name.strip() for name in features.split(",")] if isinstance(features, str) else list(features)
+    for name in sets or [""]:
+        check_choice("feature set", name, SETS)
+    return tuple(dict.fromkeys(family for name in sets for family in SETS[name]))
 
 
-def _parse_option(name: str, text: str) -> object:
-    if name == "aggregate":
-        return text
-    numbers = tuple(map(float if name in ("q", "value_range") else int, text.split(":")))
-    return numbers if name in ("value_range", "distances") else numbers[0]
+@lru_cache(maxsize=256)
+def _family_columns(family: Family, suffix: str, bands: tuple[int, ...]) -> tuple[Column, ...]:
+    own = [column._replace(name=column.name + suffix, family=family.name) for column in family.columns()]
+    if not bands:
+        return tuple(own)
+    if len(bands) > 1:  # each band is grey
+        own = [column for column in own if not column.colour]
+    columns = [column._replace(name=f"{column.name}@band={band}", band=band) for band in bands for column in own]
+    for column in family.relation_columns(bands) if len(bands) > 1 else ():
+        columns.append(column._replace(name=f"{column.name}{suffix}@bands={_spell_runs(bands)}", family=family.name))
+    return tuple(columns)
+
+
+def _spell_runs(numbers: Sequence[int]) -> str:
+    """(1, 2, 3, 8) gives "1-3:8"."""
+    runs = [[number for _, number in run] for _, run in groupby(enumerate(numbers), lambda pair: pair[1] - pair[0])]
+    return ":".join(f"{run[0]}-{run[-1]}" if len(run) > 1 else str(run[0]) for run in runs)

@@ -33,7 +33,7 @@ def painted_dataset(
         ids = np.where(blank, 0, ids)
     places, classes = _sample(ids, window, np.random.default_rng(seed))
     corners = np.clip(places - window // 2, 0, np.subtract(image.shape, window))
-    values = np.empty((len(places), len(settings.columns)))
+    values = np.empty((len(places), len(settings.names)))
     bands, done = corners[:, 0] // max(_BAND_PIXELS // image.shape[1], 1), 0
     for band in np.unique(bands):
         here = corners[bands == band]
@@ -47,7 +47,7 @@ def painted_dataset(
     labels = [f"#{name:06x}" if in_colour else str(name) for name in classes[kept].tolist()]
     # Overlapping windows are near copies, so tuning holds out whole neighbourhoods.
     groups = [f"{row},{column}" for row, column in (places[kept] // (2 * window)).tolist()]
-    return Dataset(values[kept], settings.columns, labels, groups, forms=[Form((window, window), picture.form.depth)])
+    return Dataset(values[kept], settings.names, labels, groups, forms=[Form((window, window), picture.form.depth)])
 
 
 def _sample(ids: np.ndarray, window: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:

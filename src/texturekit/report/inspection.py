@@ -25,7 +25,7 @@ def write_inspection(path: PathLike, grey: Image, title: str, settings: Settings
         views, matrices, surfaces = figure.subfigures(3, height_ratios=(2.1, 0.95, 1.15), squeeze=False)[:, 0]
         _draw_views(views, grey)
         _draw_matrices(matrices, grey, settings)
-        _draw_surfaces(surfaces, grey, settings.max_lag)
+        _draw_surfaces(surfaces, grey, settings.options["max_lag"])
         save(figure, path)
 
 
@@ -45,7 +45,9 @@ def _draw_views(figure: Any, grey: Image) -> None:
 
 
 def _draw_matrices(figure: Any, grey: Image, settings: Settings) -> None:
-    counts = count_pairs(grey, choose_levels(grey, settings.levels, settings.value_range), PLANE, symmetric=False)
+    counts = count_pairs(
+        grey, choose_levels(grey, settings.options["levels"], settings.options["value_range"]), PLANE, symmetric=False
+    )
     row, scale = figure.subplots(1, 4), LogNorm(1, max(counts.max(), 2))
     for axes, angle, matrix in zip(row, ANGLES, counts, strict=True):
         shown = axes.imshow(matrix, norm=scale)

@@ -50,7 +50,7 @@ _FIVES = _published(([0, 2, 3, 25, 29], 90.11), ([0, 2, 3, 25, 27], 89.69), ([0,
 
 def own_columns(dataset: Dataset) -> Dataset:
     """Any table of 30 columns is taken to be in the paper's order."""
-    return dataset if len(dataset.names) == N_FEATURES else dataset.only(Settings.of("correlative").columns)
+    return dataset if len(dataset.names) == N_FEATURES else dataset.only(Settings.of("correlative").names)
 
 
 def reproduce(data: Training, samples: int, progress: Progress = no_progress) -> list[Experiment]:

@@ -124,7 +124,7 @@ class Case:
 
 def reproduce(dataset: Dataset, splits: int, seed: int, progress: Progress = no_progress) -> list[Case]:
     """The paper's 14 cases, and then the rows that go beyond it."""
-    find_columns(Settings.of("spectral").columns, [name.partition("@")[0] for name in dataset.names])
+    find_columns(Settings.of("spectral").names, [name.partition("@")[0] for name in dataset.names])
     data, classes = as_training(dataset.values, dataset.labels, dataset.groups, seed, dataset.names)
     has_gaussian = any(name.startswith("gaussian_") for name in dataset.names)
     recipes = _PAPER + [recipe for recipe in _BEYOND if has_gaussian or "gaussian" not in recipe.views]

@@ -6,19 +6,31 @@ from itertools import product
 
 import numpy as np
 
+from texturekit._core.columns import Column
 from texturekit._core.jit import summing_kernel
 from texturekit._core.parallel import ordered_map, spans
 from texturekit.image.image import Image
 from texturekit.image.views import valid_mean
 
-MAX_LAG = 64
 _FLOOR = 0.01  # the fits take logarithms, and correlations can be negative
 _BAND_PIXELS = 2**20
 
 
-def columns(max_lag: int) -> list[str]:
-    lags = [f"rho_{x}_{y}" for x, y in product(range(max_lag + 1), repeat=2)]
-    return [*lags[1:], "rho_minus1_1", "fit_a1", "fit_a2", "fit_a3", "fit_b1", "fit_b2"]
+def columns(max_lag: int) -> list[Column]:
+    meanings = {
+        f"rho_{x}_{y}": f"how alike pixels are that lie {x} down and {y} across from each other"
+        for x, y in product(range(max_lag + 1), repeat=2)
+        if x or y
+    }
+    meanings |= {
+        "rho_minus1_1": "how alike pixels are that lie 1 up and 1 across from each other",
+        "fit_a1": "how slowly likeness fades down the image",
+        "fit_a2": "how slowly likeness fades across the image",
+        "fit_a3": "the likeness of near pixels, by a Gaussian fit",
+        "fit_b1": "how slowly likeness fades with distance",
+        "fit_b2": "the likeness of near pixels, by an exponential fit",
+    }
+    return [Column(name, meaning=meaning) for name, meaning in meanings.items()]
 
 
 def measure(greys: Sequence[Image], max_lag: int) -> np.ndarray:

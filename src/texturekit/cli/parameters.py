@@ -1,0 +1,116 @@
+"""Click arguments and options that several commands share."""
+
+from collections.abc import Callable, Collection
+from typing import Any
+
+import click
+
+from texturekit.features.options import Option, spell
+from texturekit.features.registry import DEFAULT_SET, SETS, VOLUME_SET
+from texturekit.features.request import OPTIONS
+
+Decorator = Callable[[Any], Any]
+
+
+def _comma_list(context: click.Context, parameter: click.Parameter, text: str | None) -> list[str] | None:
+    return [name.strip() for name in (text or "").split(",") if name.strip()] or None
+
+
+def _components(context: click.Context, parameter: click.Parameter, text: str | None) -> int | str | None:
+    return int(text) if text and text.isdecimal() else text
+
+
+data = click.argument("data", metavar="DATA")
+inputs = click.argument("inputs", nargs=-1, required=True, metavar="INPUT...")
+image = click.argument("image", metavar="IMAGE")
+model = click.argument("model", metavar="MODEL")
+json = click.option("--json", is_flag=True, help="Print one JSON object.")
+seed = click.option("--seed", default=0, show_default=True, help="Seeds everything random.")
+report = click.option("--report", metavar="PAGE.html", help="Also write a self-contained page.")
+classifier = click.option(
+    "--classifier", default="kernel", show_default=True, metavar="NAME", help="kernel, bayes, nearest or mlp."
+)
+pca = click.option("--pca", metavar="N|auto", callback=_components, help="Keep this many principal components.")
+columns = click.option(
+    "--columns", metavar="NAMES", callback=_comma_list, help="Use only these features, with commas between."
+)
+group_by = click.option(
+    "--group-by",
+    metavar="REGEX|none",
+    help="Keep paths with the same match on one side of every split.  [default: subfolders of the classes]",
+)
+regions = click.option(
+    "--regions",
+    metavar="LABELS",
+    help="A label image or polygons, or a folder of them named like the images: one row for each region.",
+)
+target = click.option("--target", metavar="COLUMN", help="Predict this column's numbers, in place of classes.")
+
+
+def output(metavar: str, help: str, required: bool = True) -> Decorator:
+    return click.option("--output", "-o", metavar=metavar, required=required, help=help)
+
+
+def running(cache: bool = True, scheduler: bool = False) -> Decorator:
+    """The command gets one parameter, `running`: a dict of `jobs`, `cache`, `cache_size` and `scheduler`."""
+    options = [_gathered("running", "--jobs", type=int, metavar="N", help="Threads.  [default: every core]")]
+    if cache:
+        keep = "Keep features on disk for the next command.  [default: on]"
+        limit = {"default": 2048, "show_default": True, "envvar": "TEXTUREKIT_CACHE_SIZE"}
+        options.append(_gathered("running", "--cache/--no-cache", default=True, help=keep))
+        options.append(_gathered("running", "--cache-size", metavar="MB", help="The cache's limit.", **limit))
+    if scheduler:
+        options.append(_gathered("running", "--scheduler", metavar="ADDRESS", help="Run on this Dask cluster."))
+    return _all(options)
+
+
+def measuring(only: Collection[str] | None = None, without: Collection[str] = ()) -> Decorator:
+    """The command gets one parameter, `measuring`: the keywords for the Python API that the user gave.
+
+    They are `features`, `masks`, and the options that the feature families declare.
+    """
+    sets = f"{', '.join(SETS)}; join with commas.  [default: {DEFAULT_SET}, or {VOLUME_SET} for volumes]"
+    mask = "Count only pixels inside this mask or these polygons, or their namesake in this folder."
+    options = {
+        "features": _gathered("measuring", "--features", metavar="SETS", help=sets),
+        "masks": _gathered("measuring", "--mask", "masks", metavar="PATH", help=mask),
+        **{name: _declared(name, option) for name, option in OPTIONS.items()},
+    }
+    return _all([option for name, option in options.items() if name in (only or options) and name not in without])
+
+
+def _declared(name: str, option: Option) -> Decorator:
+    flag = f"--{name.replace('_', '-')}"
+    if option.kind is bool:
+        return _gathered("measuring", flag, is_flag=True, default=None, help=option.help)
+
+    def parse(text: str) -> Any:
+        try:
+            return option.parse(text, ",")
+        except ValueError as error:
+            number = "whole number" if option.kind is int else "number"
+            wanted = f"{number}s with commas between" if option.many else f"a {number}"
+            raise click.ClickException(f"{flag} takes {wanted}, not {text!r}") from error
+
+    default = "" if option.default is None else f"  [default: {spell(option.default, ',')}]"
+    return _gathered("measuring", flag, type=parse, metavar=option.metavar, help=option.help + default)
+
+
+def _gathered(bundle: str, *flags: str, **settings: Any) -> Decorator:
+    """An option whose value, if it has one, goes into the dict that the command gets as `bundle`."""
+
+    def gather(context: click.Context, parameter: click.Parameter, value: Any) -> None:
+        values = context.params.setdefault(bundle, {})
+        if value is not None:
+            values[parameter.name] = value
+
+    return click.option(*flags, expose_value=False, callback=gather, **settings)
+
+
+def _all(options: list[Decorator]) -> Decorator:
+    def decorate(command: Any) -> Any:
+        for option in reversed(options):
+            command = option(command)
+        return command
+
+    return decorate

@@ -1,0 +1,75 @@
+"""What every feature family declares.
+
+The command line reads these declarations to build its help. So a family's file imports NumPy and its kernels only
+inside the methods that need them.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from texturekit._core.columns import Column
+from texturekit.features.options import changed_options
+
+if TYPE_CHECKING:
+    import numpy as np
+
+    from texturekit.image.image import Image
+
+
+@dataclass(frozen=True)
+class Family:
+    """Columns that are measured together. A subclass's fields are its options, each declared by `Option.field`."""
+
+    name: ClassVar[str]
+    sets: ClassVar[tuple[str, ...]]
+    """The sets, as users name them, that hold this family."""
+    group: ClassVar[str] = ""
+    """Families of one group share their work, in `measure_together`."""
+    takes_volumes: ClassVar[bool] = False
+    takes_thin_regions: ClassVar[bool] = False
+    """Whether it measures what it can of a region narrower than `least_side`, and leaves NaN for the rest."""
+    any_size: ClassVar[bool] = False
+    """Whether a crop of a texture gives about the same values as the whole."""
+
+    @property
+    def least_side(self) -> int:
+        return 2
+
+    @property
+    def tagged(self) -> bool:
+        """Whether its columns' names end in the options that made them."""
+        return True
+
+    def tags(self) -> dict[str, Any]:
+        return changed_options(self)
+
+    def columns(self) -> Sequence[Column]:
+        """With bare names. `Settings` adds the family, the band and the tags."""
+        raise NotImplementedError
+
+    def measure(self, images: Sequence[Image]) -> np.ndarray:
+        """A row for each grey or RGB image. Each is cropped to its valid pixels, and has at least one."""
+        raise NotImplementedError
+
+    @classmethod
+    def measure_together(cls, families: Sequence[Any], images: Sequence[Image]) -> list[np.ndarray]:
+        """The rows of each of a group's families."""
+        return [family.measure(images) for family in families]
+
+    def relation_columns(self, bands: tuple[int, ...]) -> Sequence[Column]:
+        """Columns on how two or more bands, which have these numbers, relate."""
+        return ()
+
+    def measure_relations(self, images: Sequence[Image]) -> np.ndarray:
+        """A row of `relation_columns` for each image of several bands."""
+        raise NotImplementedError
+
+    def prepare(self) -> None:
+        """Fetch whatever measuring needs, or raise `InputError`, once before a job's first image."""
+
+    def fingerprint(self) -> str:
+        """What its values depend on besides its options and its code, such as a hash of a network's weights."""
+        return ""

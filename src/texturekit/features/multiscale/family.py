@@ -1,0 +1,51 @@
+"""The `multiscale` and `lbp` sets."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from texturekit._core.columns import Column
+from texturekit.features.base import Family
+
+if TYPE_CHECKING:
+    import numpy as np
+
+    from texturekit.image.image import Image
+
+
+@dataclass(frozen=True)
+class Multiscale(Family):
+    name = "multiscale"
+    sets = ("multiscale",)
+    any_size = True
+    least_side = 8
+
+    def columns(self) -> list[Column]:
+        from texturekit.features.multiscale.measure import COLUMNS
+
+        return [Column(name, part=name.split("_")[1], colour="colour" in name) for name in COLUMNS]
+
+    def measure(self, images: Sequence[Image]) -> np.ndarray:
+        from texturekit.features.multiscale.measure import measure
+
+        return measure(images)
+
+
+@dataclass(frozen=True)
+class BinaryPatterns(Family):
+    name = "lbp"
+    sets = ("lbp",)
+    any_size = True
+    least_side = 8
+
+    def columns(self) -> list[Column]:
+        from texturekit.features.multiscale.lbp import COLUMNS
+
+        return [Column(name) for name in COLUMNS]
+
+    def measure(self, images: Sequence[Image]) -> np.ndarray:
+        from texturekit.features.multiscale.lbp import measure
+
+        return measure(images)

@@ -1,0 +1,74 @@
+"""The one place where a column's name is parsed: from names back to their facts, and to the settings that made them."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+
+from texturekit._core.columns import Column
+from texturekit.features.registry import FAMILIES
+from texturekit.features.request import OPTIONS
+from texturekit.features.settings import Settings
+
+_MOST_BANDS = 65_535  # as in a TIFF file
+
+
+def describe_columns(names: Sequence[str]) -> tuple[Column, ...]:
+    """Each name's facts. One that texturekit does not measure has no family."""
+    by_tags: dict[str, set[str]] = {}
+    for name in names:
+        by_tags.setdefault(name.partition("@")[2], set()).add(name)
+    known: dict[str, Column] = {}
+    for alike in by_tags.values():
+        if settings := _least_settings(alike):
+            known |= {column.name: column for column in settings.columns if column.name in alike}
+    return tuple(known.get(name) or Column(name) for name in names)
+
+
+def settings_for_columns(names: Sequence[str]) -> Settings | None:
+    """The least settings that yield these columns; None if any is not one of ours."""
+    settings = _least_settings(dict.fromkeys(names))
+    return settings if settings and set(names) <= set(settings.names) else None
+
+
+def _least_settings(names: Iterable[str]) -> Settings | None:
+    """The families that yield any of these names, with the options that their tags give."""
+    try:
+        options = _tagged_options(names)
+    except (KeyError, ValueError):
+        return None
+    missing = set(names)
+    needed = []
+    for name in FAMILIES:
+        if not missing:
+            break
+        try:
+            settings = Settings.of_families([name], options)
+        except ValueError:
+            continue
+        if not missing.isdisjoint(settings.names):
+            missing.difference_update(settings.names)
+            needed.append(settings)
+    return replace(needed[0], families=tuple(each.families[0] for each in needed)) if needed else None
+
+
+def _tagged_options(names: Iterable[str]) -> dict[str, object]:
+    options: dict[str, object] = {}
+    bands: list[int] = []
+    related: list[int] = []
+    for tag in dict.fromkeys(tag for name in names for tag in name.split("@")[1:]):
+        option, text = tag.split("=")
+        if option == "band":
+            bands.append(int(text))
+        elif option == "bands":
+            related = _parse_runs(text)
+        else:
+            options[option] = OPTIONS[option].parse(text, ":")
+    return {**options, "band": related or bands or None}
+
+
+def _parse_runs(text: str) -> list[int]:
+    """ "1-3:8" gives [1, 2, 3, 8]."""
+    numbers: list[int] = []
+    for run in text.split(":"):
+        first, _, last = run.partition("-")
+        numbers.extend(range(int(first), min(int(last or first), _MOST_BANDS) + 1))
+    return numbers

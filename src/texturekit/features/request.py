@@ -1,0 +1,150 @@
+"""What a user asks to have measured. Its columns are known only once an image shows its axes and channels."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Self
+
+from texturekit._core.errors import InputError, check_choice, check_whole
+from texturekit.features.options import Option, declared_options, positive, several, whole
+from texturekit.features.registry import DEFAULT_SET, FAMILIES, SETS, VOLUME_SET
+from texturekit.features.settings import Settings
+from texturekit.image.channels import Channels
+
+if TYPE_CHECKING:
+    from texturekit.image.image import Form
+    from texturekit.io.images.reading import Reading
+
+_LEAST_TILE = 8  # the default features need this many pixels a side
+
+
+class JobError(InputError):
+    """An image shows that the options cannot work. Skipping it would not help, so the job stops."""
+
+
+def _number_or_name(name: str, value: Any) -> int | str:
+    if isinstance(value, str) and value.strip() and not value.strip().lstrip("-").isdecimal():
+        return value.strip()
+    return check_whole(name, int(value) if isinstance(value, str) and value.strip() else value, 0)
+
+
+def _bands(name: str, value: Any) -> tuple[int | str, ...]:
+    bands = several(_number_or_name, distinct=True)(name, value.split(",") if isinstance(value, str) else value)
+    if 0 in bands:
+        raise InputError("there is no band 0: bands are counted from 1")
+    return bands
+
+
+@dataclass(frozen=True)
+class Request:
+    """`flat` and `volumes` are the settings for those two kinds of image, or the reason why there are none.
+
+    `like` holds the channels that a saved model saw in training. The other fields say how to read and cut the images.
+    """
+
+    flat: Settings | str
+    volumes: Settings | str
+    like: Channels | None = None
+    band: tuple[int | str, ...] | None = Option(
+        None, str, _bands, "LIST", "Use these bands or channels, by name or counted from 1.", many=True
+    ).field()
+    mask_value: int | str | None = Option(
+        None, str, _number_or_name, "N|NAME", "Count only the mask's pixels of this value, or this named structure."
+    ).field()
+    tile: int | None = Option(
+        None, int, whole(_LEAST_TILE), "N", "Cut each image into tiles of this many pixels a side."
+    ).field()
+    volume: bool = Option(
+        False,
+        bool,
+        lambda _, value: bool(value),
+        "",
+        "Take a folder of slices, or an array of three axes, as a volume.",
+    ).field()
+    voxel_size: tuple[float, ...] | None = Option(
+        None, float, several(positive, most=3), "X[,Y[,Z]]", "The size of a voxel, where the image lacks it.", many=True
+    ).field()
+    channel_axis: int | None = Option(
+        None, int, whole(-4, 3), "AXIS", "The axis of an array, or of a .npy file, that runs over its channels."
+    ).field()
+    _resolved: dict[object, Settings] = field(default_factory=dict, init=False, repr=False, compare=False)
+
+    @classmethod
+    def of(cls, features: str | Sequence[str] | None = None, **options: Any) -> Self:
+        """Check a user's sets and options. With no sets named, each kind of image gets its default."""
+        given = checked_options(options)
+        if features is None and (given.get("volume") or "aggregate" in given):
+            features = VOLUME_SET
+        flat = _heeding(DEFAULT_SET if features is None else features, given)
+        volumes = _heeding(VOLUME_SET, given) if features is None else flat
+        if isinstance(flat, str) and isinstance(volumes, str):
+            raise InputError(flat)
+        return cls(flat, volumes, **_own(given))
+
+    @classmethod
+    def for_settings(cls, settings: Settings, like: Channels | None = None, **options: Any) -> Self:
+        """Measure as a model or a table's columns say. Of `options`, only those that read and cut images count."""
+        own = _own(checked_options(options))
+        return cls(settings, settings, like, **{"band": settings.bands or None, **own})
+
+    def settings_for(self, form: Form) -> Settings:
+        key = len(form.shape), form.channels.numbers
+        if key not in self._resolved:
+            settings = self.volumes if len(form.shape) == 3 else self.flat
+            if isinstance(settings, str):
+                raise JobError(settings)
+            # A model's bands keep their numbers from training, wherever this file stores them.
+            keep = self.like is not None and settings.bands
+            self._resolved[key] = settings if keep else replace(settings, bands=form.channels.numbers)
+        return self._resolved[key]
+
+    @cached_property
+    def reading(self) -> Reading:
+        from texturekit.io.images.reading import Reading
+
+        return Reading(self.band, self.volume, self.channel_axis, self.voxel_size, self.like)
+
+    def prepare(self) -> None:
+        for settings in {self.flat, self.volumes}:
+            if isinstance(settings, Settings):
+                settings.prepare()
+
+    def fingerprint(self) -> str:
+        """Equal for requests that measure alike."""
+        both = (self.flat, self.volumes)
+        return repr(self) + "".join(settings.fingerprint() for settings in both if isinstance(settings, Settings))
+
+
+OPTIONS: dict[str, Option] = {
+    name: option
+    for owner in (Request, *FAMILIES.values(), Settings)
+    for name, option in declared_options(owner).items()
+}
+"""Every option of measuring, by name."""
+
+
+def checked_options(options: Mapping[str, Any]) -> dict[str, Any]:
+    """Those that are not their defaults."""
+    for name in options:
+        check_choice("feature option", name, OPTIONS)
+    checked = {name: OPTIONS[name].checked(name, value) for name, value in options.items()}
+    return {name: value for name, value in checked.items() if value != OPTIONS[name].default}
+
+
+def _own(options: Mapping[str, Any]) -> dict[str, Any]:
+    declared = declared_options(Request)
+    return {name: value for name, value in options.items() if name in declared}
+
+
+def _heeding(features: str | Sequence[str], given: Mapping[str, Any]) -> Settings | str:
+    """The settings; or else, if an option would have no effect on them, the words that say so."""
+    options = {name: value for name, value in given.items() if name not in declared_options(Request)}
+    settings = Settings.of(features, **options)
+    if "interpolation" in options and settings.spacing is None:
+        return "interpolation has no effect without spacing"
+    for name in options.keys() - settings.options.keys():
+        heeding = [each for each in SETS if name in Settings.of(each).options]
+        return f"{name} has no effect on these features; it is for the set {', '.join(heeding)}"
+    return settings
