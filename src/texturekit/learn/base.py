@@ -1,11 +1,12 @@
 """What every fitted step shares: its training rows, and arrays that can be saved and checked."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from typing import Any, Self
 
 import numpy as np
 
+from texturekit._core.columns import Column
 from texturekit._core.errors import InputError
 
 ABSENT = -1e300  # the score of a class with no training row
@@ -13,26 +14,35 @@ ABSENT = -1e300  # the score of a class with no training row
 
 @dataclass(frozen=True)
 class Training:
-    """Rows to learn from.
+    """Rows to learn from, and what is known of where each came from."""
 
-    `X` is C-contiguous float64. `y` holds codes below `n_classes`, of which some may be absent.
-    Rows with one value in `groups` stay on one side of any inner split; ungrouped rows all differ.
-    `names` has a name for each column, or is None once PCA has mixed the columns.
-    """
-
-    X: np.ndarray
-    y: np.ndarray
-    groups: np.ndarray
-    n_classes: int
-    names: tuple[str, ...] | None
+    X: np.ndarray  # C-contiguous float64
+    y: np.ndarray  # class codes below `n_classes`, of which some may be absent; or floats
+    groups: np.ndarray  # rows with one code stay on one side of every split; ungrouped rows all differ
+    n_classes: int  # 0 where `y` holds numbers
+    columns: tuple[Column, ...] | None  # None once PCA has mixed them
     seed: int = 0
+    items: np.ndarray | None = None  # rows with one code, such as an image's tiles, get one answer; None if each does
+    zoomed: np.ndarray | None = None  # True for a zoomed copy of an item, which may be learnt but is never scored
+    classes: np.ndarray | None = None  # the user's label for each code, which a scikit-learn classifier must see
 
     @property
     def n_groups(self) -> int:
         return int(np.count_nonzero(np.bincount(self.groups)))
 
+    @property
+    def names(self) -> tuple[str, ...] | None:
+        return None if self.columns is None else tuple(getattr(column, "name", column) for column in self.columns)
+
     def take(self, rows: np.ndarray) -> Self:
-        return replace(self, X=self.X[rows], y=self.y[rows], groups=self.groups[rows])
+        """Some of the rows, by a mask or by their numbers."""
+        items = None if self.items is None else self.items[rows]
+        zoomed = None if self.zoomed is None else self.zoomed[rows]
+        return replace(self, X=self.X[rows], y=self.y[rows], groups=self.groups[rows], items=items, zoomed=zoomed)
+
+    def take_columns(self, positions: Sequence[int]) -> Self:
+        columns = self.columns and tuple(self.columns[position] for position in positions)
+        return replace(self, X=self.X.take(positions, axis=1), columns=columns)
 
 
 def array(*axes: str, dtype: type = np.float64, below: str | None = None, low: float | None = None) -> Any:

@@ -52,7 +52,7 @@ def tuned_projection(training: Training, judge: type[Classifier]) -> Projection:
         projection = fit(inner.X)
         fitted, tested = projection.apply(inner.X), projection.apply(rows.X[~trains])
         for i, count in enumerate(counts):
-            model = judge.fit(replace(inner, X=fitted[:, :count].copy(), names=None))
+            model = judge.fit(replace(inner, X=fitted[:, :count].copy(), columns=None))
             correct[kind, i] += np.sum(model.probabilities(tested[:, :count].copy()).argmax(axis=1) == rows.y[~trains])
     # Neighbouring counts score alike, so averaging them takes out much of the luck.
     padded = np.pad(correct, ((0, 0), (1, 1)), "edge")

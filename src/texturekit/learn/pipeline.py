@@ -89,7 +89,7 @@ class Learner:
             elif self.pca is not None:
                 projection = Projection.fit(training.X).first(int(self.pca))
             if projection:
-                training = replace(training, X=projection.apply(training.X), names=None)
+                training = replace(training, X=projection.apply(training.X), columns=None)
             if isinstance(self.classifier, str):
                 return Pipeline(imputer, projection, CLASSIFIERS[self.classifier].fit(training))
             from sklearn.base import clone

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from texturekit._core.columns import feature_columns, groups_of_regions, listed
+from texturekit._core.columns import Column, feature_columns, groups_of_regions, listed
 from texturekit._core.errors import InputError, check_whole
 from texturekit.learn.base import Training
 
@@ -36,9 +36,10 @@ def as_training(
     if len(classes) < 2:
         raise InputError(f"there is only one class, {classes.tolist()[0]!r}; at least two are needed")
     units = np.arange(len(values)) if groups is None else _encode(groups, "groups", len(values))[1]
-    names = tuple(names or (f"x{i}" for i in range(values.shape[1])))
+    columns = tuple(map(Column, names or (f"x{i}" for i in range(values.shape[1]))))
     seed = check_whole("seed", seed, 0, 2**32 - 1)
-    return Training(values, codes, join_twins(values, units) if twins else units, len(classes), names, seed), classes
+    units = join_twins(values, units) if twins else units
+    return Training(values, codes, units, len(classes), columns, seed, classes=classes), classes
 
 
 def as_values(X: Any) -> np.ndarray:

@@ -4,6 +4,7 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from texturekit._core.columns import Column
 from texturekit._core.progress import Progress, no_progress
 from texturekit.data.dataset import Dataset
 from texturekit.features.settings import Settings
@@ -66,7 +67,7 @@ def reproduce(data: Training, samples: int, progress: Progress = no_progress) ->
     experiments = []
     for done, (table, search, pool, size, paper) in enumerate(plan):
         progress(done, len(plan))
-        rows = replace(data, X=data.X.take(pool, axis=1), names=tuple(map(str, pool)))
+        rows = replace(data, X=data.X.take(pool, axis=1), columns=tuple(Column(str(number)) for number in pool))
         selector = Selector(size, "random" if search == "random" else "exhaustive", "nearest", len(paper), 0, samples)
         if not done:
             selector.run(rows)  # compiles, outside the timing

@@ -141,12 +141,12 @@ def reproduce(dataset: Dataset, splits: int, seed: int, progress: Progress = no_
 def _run(recipe: Recipe, data: Training, classes: np.ndarray, splits: int) -> Evaluation:
     names = data.names or ()
     wanted = tuple(name for name in names if name.startswith(recipe.views))
-    data = replace(data, X=data.X.take(find_columns(wanted, names), axis=1), names=wanted)
+    data = data.take_columns(find_columns(wanted, names))
     learner = Learner(recipe.classifier, "auto" if recipe.pca == "training rows" else None)
     if recipe.pca == _ALL_IMAGES:
         filled = Imputer.fit(data.X).apply(data.X)
         with serial_libraries:
-            data = replace(data, X=Projection.fit_unscaled(filled).apply(filled), names=None)
+            data = replace(data, X=Projection.fit_unscaled(filled).apply(filled), columns=None)
     splits = splits if learner == Learner("bayes") else min(splits, _SLOW_SPLITS)
     return score(data, classes, learner, Protocol.of(splits, stratified=False))
 

@@ -24,7 +24,7 @@ class Nearest(Classifier):
     @classmethod
     def fit(cls, training: Training) -> Self:
         # Standardising principal components would blow up the last ones, which are noise.
-        scale = np.ones(training.X.shape[1]) if training.names is None else inverse_spread(training.X)
+        scale = np.ones(training.X.shape[1]) if training.columns is None else inverse_spread(training.X)
         return cls(training.X, scale, training.y, np.bincount(training.y, minlength=training.n_classes))
 
     def probabilities(self, X: np.ndarray) -> np.ndarray:

@@ -95,7 +95,7 @@ class Selector:
             for turn, trains in enumerate(Protocol("folds", folds).each(split) if folds else (), 1):
                 inner = search(data.take(trains), 1, turn)
                 inner.prepare()
-                chosen = replace(data, X=data.X[:, list(inner.run()[0][1])].copy(), names=())
+                chosen = data.take_columns(inner.run()[0][1])
                 predicted = Learner(self.classifier).fit(chosen.take(trains)).predict(chosen.X[~trains])
                 right += int(np.sum(predicted == data.y[~trains]))
         except KeyboardInterrupt:

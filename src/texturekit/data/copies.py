@@ -1,0 +1,137 @@
+"""Which images are copies of one another, in time that grows as n log n."""
+
+import math
+
+import numpy as np
+
+from texturekit._core.jit import kernel, summing_kernel
+from texturekit._core.parallel import serial_libraries
+from texturekit.data.equal_rows import find_equal_rows as find_equal_rows
+from texturekit.data.thumbnails import BLOCK, SHAPE
+from texturekit.data.thumbnails import thumbnail as thumbnail
+
+_LEAST_CORRELATION = 0.65
+_LEAST_EVIDENCE = 7.5  # in standard deviations of the correlation of unrelated thumbnails
+_LEAST_SIGN_LEAD = 72  # agreeing less differing signs, of 256. Unrelated thumbnails reach about 45, copies over 100
+_COMPARE_ALL = 4000  # up to this many images, every pair is quicker than the sorted rounds
+_ROUNDS = 32
+_WINDOW = 32  # how many of the next images in a round's order each is compared with
+_KEY_BITS = 32
+_CELLS = BLOCK * BLOCK
+
+
+def find_copies(thumbnails: np.ndarray, values: np.ndarray | None = None) -> np.ndarray:
+    """For each image, the index of the first of its copies; its own if it has none.
+
+    `values` has each image's features. They serve for images with too little detail to be told by.
+    """
+    blocks = np.ascontiguousarray(thumbnails, np.int8).reshape(-1, *SHAPE)
+    count = len(blocks)
+    first = np.arange(count)
+    if values is not None and count:
+        first = np.where(blocks.any(axis=(1, 2, 3)), find_equal_rows(values), first)
+    signs = _sign_words(blocks)
+    if count <= _COMPARE_ALL:
+        _join_neighbours(blocks, signs, np.arange(count), count, first)
+    else:
+        invariants = _invariants(blocks)
+        rng = np.random.default_rng(0)
+        with serial_libraries:
+            for _ in range(_ROUNDS):
+                order = _hashed_order(invariants, rng)
+                _join_neighbours(blocks, signs[order], order, _WINDOW, first)
+    while not np.array_equal(first[first], first):
+        first = first[first]
+    return first
+
+
+def _sign_words(blocks: np.ndarray) -> np.ndarray:
+    """A word of sign bits for each block, and then for each block of the transposed image."""
+    positive = blocks > 0
+    transposed = positive[:, [0, 2, 1, 3]].swapaxes(2, 3)
+    words = [np.packbits(bits.reshape(len(blocks), 4 * _CELLS), axis=1) for bits in (positive, transposed)]
+    return np.hstack(words).view(np.uint64)
+
+
+def _invariants(blocks: np.ndarray) -> np.ndarray:
+    """What no mirroring or turn changes: the even-even block plus its transpose."""
+    even = blocks[:, 0].astype(np.float32)
+    shared = (even + even.swapaxes(1, 2))[:, *np.triu_indices(BLOCK)]
+    return shared - shared.mean(axis=0)
+
+
+def _hashed_order(invariants: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Sort by the sides of random planes (SimHash). Copies fall on the same side of most, so often end up close."""
+    planes = rng.standard_normal((invariants.shape[1], _KEY_BITS), np.float32)
+    keys = np.packbits(invariants @ planes > 0).view(np.uint32)
+    return np.argsort(keys, kind="stable")
+
+
+@kernel
+def _join_neighbours(blocks: np.ndarray, signs: np.ndarray, order: np.ndarray, window: int, first: np.ndarray) -> None:
+    """Compare each image with the next few in `order`, and join copies in the union-find forest `first`."""
+    for i in range(order.size):
+        for j in range(i + 1, min(i + 1 + window, order.size)):
+            if max(_sign_lead(signs, i, j, 0), _sign_lead(signs, i, j, 4)) < _LEAST_SIGN_LEAD:
+                continue
+            one = _root(first, order[i])
+            other = _root(first, order[j])
+            if one != other and _are_copies(blocks[order[i]], blocks[order[j]]):
+                first[max(one, other)] = min(one, other)
+
+
+@kernel
+def _sign_lead(signs: np.ndarray, i: int, j: int, start: int) -> int:
+    """At least the agreeing less the differing signs under the best mirroring, from the words at `start`."""
+    lead = _CELLS - 2 * _count_bits(signs[i, 0] ^ signs[j, start])
+    for block in range(1, 4):
+        lead += abs(_CELLS - 2 * _count_bits(signs[i, block] ^ signs[j, start + block]))
+    return lead
+
+
+@kernel
+def _count_bits(word: np.uint64) -> int:
+    """Sums of ever wider runs of bits. The compiler knows this form, and uses the processor's own count."""
+    word -= (word >> np.uint64(1)) & np.uint64(0x5555555555555555)
+    word = (word & np.uint64(0x3333333333333333)) + ((word >> np.uint64(2)) & np.uint64(0x3333333333333333))
+    word = (word + (word >> np.uint64(4))) & np.uint64(0x0F0F0F0F0F0F0F0F)
+    return int(np.int64((word * np.uint64(0x0101010101010101)) >> np.uint64(56)))
+
+
+@kernel
+def _root(first: np.ndarray, image: int) -> int:
+    while first[image] != image:
+        first[image] = first[first[image]]
+        image = first[image]
+    return image
+
+
+@summing_kernel
+def _are_copies(a: np.ndarray, b: np.ndarray) -> bool:
+    """Whether, in some orientation, both of these are high:
+
+    correlation = Σ ab / √(Σ a² · Σ b²)
+    evidence = Σ ab / √(Σ a²b²), which is at most the root of the number of coefficients that are not near 0
+    """
+    products = np.empty(4)
+    for transposed in (False, True):
+        squares_a = squares_b = squared_products = 0.0
+        for block in range(4):
+            partner = 3 - block if transposed and block in (1, 2) else block
+            products[block] = 0
+            for v in range(BLOCK):
+                for u in range(BLOCK):
+                    x = float(a[block, v, u])
+                    y = float(b[partner, u, v] if transposed else b[partner, v, u])
+                    products[block] += x * y
+                    squares_a += x * x
+                    squares_b += y * y
+                    squared_products += (x * y) ** 2
+        needed = max(
+            _LEAST_CORRELATION * math.sqrt(squares_a * squares_b), _LEAST_EVIDENCE * math.sqrt(squared_products)
+        )
+        for across in (1, -1):
+            for down in (1, -1):
+                if products[0] + across * products[1] + down * products[2] + across * down * products[3] > needed:
+                    return True
+    return False

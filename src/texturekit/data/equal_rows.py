@@ -1,0 +1,89 @@
+"""Rows of a table that agree to rounding, which is how copies show where there are no pixels."""
+
+import numpy as np
+
+from texturekit._core.jit import kernel
+
+_SAMPLE_ROWS = 256  # enough to tell each column's spread
+_RUN = 8  # sorted values this far apart give the spread, so that a few copies in between do not shrink it
+_OF_SPREAD = 1e-4  # covers a few decimals of a value of about the column's spread
+_OF_VALUE = 1e-5  # covers six significant digits
+_FLOAT_ROUNDING = 1e-11  # covers sums taken in another order
+_LOOSE_COLUMNS = 3  # with fewer, distinct rows of a long table would agree to a few digits by chance
+_TELLING_COLUMNS = 5  # with fewer, rows of round numbers can be equal by chance
+_KEY_COLUMNS = 16
+_MOST_COMPARISONS = 64  # for each row, which bounds the time however crowded the keys are
+
+
+def find_equal_rows(values: np.ndarray) -> np.ndarray:
+    """For each row, the index of the first that agrees with it to rounding; its own if none does."""
+    values = np.require(values, np.float64, ["C", "W"])
+    count, width = values.shape
+    if count < 2 or not width:
+        return np.arange(count)
+    sample = np.sort(np.nan_to_num(values[:: -(-count // _SAMPLE_ROWS)], posinf=0, neginf=0), axis=0)
+    absolute, relative = _tolerances(sample)
+
+    # On this scale rounding moves a value by about 1 at most, so equal rows have close keys.
+    varied = np.argsort(-np.count_nonzero(np.diff(sample, axis=0), axis=0), kind="stable")[:_KEY_COLUMNS]
+    steps = np.arcsinh(values[:, varied] * (relative / absolute)[varied]) / relative[varied]
+    weights = np.random.default_rng(0).uniform(0.5, 1, len(varied))
+    keys = np.einsum("ij,j->i", np.nan_to_num(steps, copy=False, posinf=0, neginf=0), weights)
+    order = np.argsort(keys)
+    leaders = _leaders(values, order, keys[order], 1.5 * weights.sum(), absolute, relative)
+
+    if width < _TELLING_COLUMNS:
+        is_round = ~(np.abs(values.round(6) - values) > 0).any(axis=1)
+        leaders = np.where(is_round, count + np.arange(count), leaders)
+    first = np.full(2 * count, count)
+    np.minimum.at(first, leaders, np.arange(count))
+    return first[leaders]
+
+
+def _tolerances(sample: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For each sorted column, how far rounding may move a value: an amount, plus a share of the value.
+
+    The spread is judged where values are dense, so tight classes that lie far apart are not taken for copies.
+    """
+    run = max(min(_RUN, len(sample) // 4), 1)
+    gaps = np.sort(sample[run:] - sample[:-run], axis=0)
+    spread = gaps[len(gaps) // 2] * len(sample) / run
+    if sample.shape[1] < _LOOSE_COLUMNS:
+        spread *= _FLOAT_ROUNDING / _OF_SPREAD
+    size = np.abs(sample[len(sample) // 2]) + spread + 1e-100
+    # Values such as 1,000,000 ± 1 differ in their last digits alone, so the share must be smaller there.
+    relative = np.clip(0.01 * spread / size, _FLOAT_ROUNDING, _OF_VALUE)
+    return _OF_SPREAD * spread + 1e-100, relative
+
+
+@kernel
+def _leaders(
+    values: np.ndarray, order: np.ndarray, keys: np.ndarray, reach: float, absolute: np.ndarray, relative: np.ndarray
+) -> np.ndarray:
+    """Each row in turn follows an earlier leader that it agrees with, or becomes one. So no chains form."""
+    leader_of = np.empty(order.size, np.int64)
+    leaders = np.empty(order.size, np.int64)  # their positions in `order`
+    n_leaders = 0
+    for position in range(order.size):
+        row = order[position]
+        leader_of[row] = row
+        for earlier in range(n_leaders - 1, max(n_leaders - 1 - _MOST_COMPARISONS, -1), -1):
+            if keys[position] - keys[leaders[earlier]] > reach:
+                break
+            if _agree(values[row], values[order[leaders[earlier]]], absolute, relative):
+                leader_of[row] = order[leaders[earlier]]
+                break
+        if leader_of[row] == row:
+            leaders[n_leaders] = position
+            n_leaders += 1
+    return leader_of
+
+
+@kernel
+def _agree(a: np.ndarray, b: np.ndarray, absolute: np.ndarray, relative: np.ndarray) -> bool:
+    for column in range(a.size):
+        if np.isnan(a[column]) != np.isnan(b[column]):
+            return False
+        if abs(a[column] - b[column]) > absolute[column] + relative[column] * abs(a[column]):
+            return False
+    return True
