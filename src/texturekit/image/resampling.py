@@ -1,0 +1,272 @@
+"""An image on a grid of another spacing, as the Image Biomarker Standardisation Initiative (IBSI) defines it.
+
+An axis of n points gets ceil(n · old / new), and the two grids share their centre. So the result is the same
+whichever way round a file stores an axis. The grid is that of the whole image, but only the points about the mask
+are computed.
+"""
+
+import math
+from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from texturekit._core.errors import InputError
+from texturekit._core.jit import kernel
+from texturekit._core.parallel import ordered_map, spans
+from texturekit.image.grid import Grid
+from texturekit.image.image import Image
+
+MAX_VOXELS = 200_000_000  # about 585³, which the radiomics families measure in 4 GB
+_SLAB_VOXELS = 2**20  # bounds the float64 scratch of each thread
+_SPLINE_MARGIN = 16  # a pixel's pull on a cubic spline falls by 2 - √3 a step, so to under 1e-9 here
+_SPACING_ERROR = 5e-6  # files hold a spacing to about six digits, which must not add a point to an axis
+_SAME_PLACE = 1e-6  # of a pixel: far more than rounding, so that ties fall the same way in either direction
+
+Box = tuple[slice, ...]
+
+
+class _Taps(NamedTuple):
+    """Along one axis, new point k is Σₜ weights[k, t] · old[indices[k, t]]."""
+
+    indices: np.ndarray
+    weights: np.ndarray
+
+
+@dataclass(frozen=True)
+class _Axis:
+    """One axis of the whole image. A `step` is the new spacing, in old pixels."""
+
+    length: int
+    step: float
+
+    @property
+    def new_length(self) -> int:
+        return math.ceil(self.length / self.step * (1 - _SPACING_ERROR))
+
+    @property
+    def first_position(self) -> float:
+        return (self.length - 1 - (self.new_length - 1) * self.step) / 2
+
+    def points_near(self, pixels: slice) -> range:
+        """The new points that a mask within these old pixels can cover: those at most half a pixel off."""
+        first = math.ceil((pixels.start - 0.5 - _SAME_PLACE - self.first_position) / self.step)
+        last = math.floor((pixels.stop - 0.5 + _SAME_PLACE - self.first_position) / self.step)
+        return range(max(first, 0), min(last + 1, self.new_length))
+
+    def positions(self, points: range) -> np.ndarray:
+        """Where new points lie, in old pixels."""
+        return self.first_position + self.step * np.arange(points.start, points.stop)
+
+
+def resample(
+    image: Image, inside: np.ndarray | None, box: Box | None, spacing: tuple[float, ...], interpolation: str
+) -> Image | None:
+    """The masked part of a whole image, on the new grid and trimmed; None if the mask covers no new point.
+
+    `inside` marks the mask within `box`. None stands for every pixel, and for the whole image. `spacing` is one number
+    for all axes, or x and y, or x, y and z.
+    """
+    old_spacing = image.grid.spacing
+    if old_spacing is None:
+        raise InputError("spacing needs the size of this image's pixels, which is not known; give it as voxel_size")
+    new_spacing = _new_spacing(old_spacing, spacing)
+    axes = [_Axis(length, new / old) for length, new, old in zip(image.shape, new_spacing, old_spacing, strict=True)]
+    if min(axis.step for axis in axes) < 1 / MAX_VOXELS:
+        raise InputError(f"this spacing makes more than {MAX_VOXELS:,} voxels of each one; give a larger spacing")
+    marks, box = _tight_mask(image, inside, box)
+    if marks is None:
+        return None
+    points = [axis.points_near(pixels) for axis, pixels in zip(axes, box, strict=True)]
+    _check_size([each.stop - each.start for each in points])
+    if not all(points):
+        return None
+    positions = [axis.positions(each) for axis, each in zip(axes, points, strict=True)]
+    valid = _resampled_mask(marks, box, image.shape, positions)
+    if not valid.any():
+        return None
+    pixels = _resampled_pixels(image, box, positions, cubic=interpolation == "cubic")
+    return Image(pixels, valid, image.channels, image.precision, Grid(spacing=new_spacing)).trimmed()
+
+
+def _new_spacing(old: tuple[float, ...], spacing: tuple[float, ...]) -> tuple[float, ...]:
+    """In the order of the array's axes, which is z, y, x. A flat image has no z to change."""
+    if len(spacing) == 1:
+        return spacing * len(old)
+    given = spacing[: len(old)][::-1]
+    return old[: len(old) - len(given)] + given
+
+
+def _tight_mask(image: Image, inside: np.ndarray | None, box: Box | None) -> tuple[np.ndarray | None, Box]:
+    """The pixels that count, within their bounding box, and that box."""
+    box = box or (slice(None),) * len(image.shape)
+    box = tuple(slice(*part.indices(length)[:2]) for part, length in zip(box, image.shape, strict=True))
+    marks = np.ones([part.stop - part.start for part in box], bool) if inside is None else inside
+    if image.valid is not None:
+        marks = marks & image.valid[box]
+    tight = []
+    for axis, part in enumerate(box):
+        others = tuple(other for other in range(marks.ndim) if other != axis)
+        occupied = np.flatnonzero(marks.any(axis=others))
+        if not occupied.size:
+            return None, box
+        start, stop = int(occupied[0]), int(occupied[-1]) + 1
+        marks = marks[(slice(None),) * axis + (slice(start, stop),)]
+        tight.append(slice(part.start + start, part.start + stop))
+    return marks, tuple(tight)
+
+
+def _check_size(shape: list[int]) -> None:
+    voxels = math.prod(shape)
+    if voxels > MAX_VOXELS:
+        size = "×".join(map(str, shape))
+        raise InputError(
+            f"this spacing makes {voxels:,} voxels ({size}), and the limit is {MAX_VOXELS:,}; give a larger spacing"
+        )
+
+
+def _resampled_mask(marks: np.ndarray, box: Box, shape: tuple[int, ...], positions: list[np.ndarray]) -> np.ndarray:
+    """The mask is interpolated linearly, and cut at 0.5."""
+    around = _widened(box, shape, 1)
+    padding = [(part.start - wide.start, wide.stop - part.stop) for part, wide in zip(box, around, strict=True)]
+    taps = [
+        _linear_taps(each - wide.start, wide.stop - wide.start) for each, wide in zip(positions, around, strict=True)
+    ]
+    valid = np.empty([len(each) for each in positions], bool)
+    _interpolate(np.pad(marks, padding), taps, False, valid)
+    return valid
+
+
+def _resampled_pixels(image: Image, box: Box, positions: list[np.ndarray], cubic: bool) -> np.ndarray:
+    around = _widened(box, image.shape, _SPLINE_MARGIN if cubic else 1)
+    positions = [each - wide.start for each, wide in zip(positions, around, strict=True)]
+    known = None if image.valid is None else image.valid[around]
+    # A spline overshoots, so it may leave the range of an unsigned type. Colours have to stay in it.
+    overshoots = cubic and image.pixels.dtype.kind == "u" and not image.colour
+    shape = [len(each) for each in positions]
+    source = image.pixels[around]
+    out = np.empty([*shape, *source.shape[len(shape) :]], np.float32 if overshoots else source.dtype)
+    for channel in np.ndindex(source.shape[len(shape) :]):
+        values = source[(..., *channel)]
+        whole = _is_whole(values if known is None else values[known])
+        if known is not None and not known.all():
+            values = _with_holes_filled(values, known)
+        if cubic:
+            values, taps = _spline(values, positions)
+        else:
+            taps = [_linear_taps(each, length) for each, length in zip(positions, values.shape, strict=True)]
+        _interpolate(values, taps, whole, out[(..., *channel)])
+    return out
+
+
+def _widened(box: Box, shape: tuple[int, ...], margin: int) -> Box:
+    return tuple(
+        slice(max(part.start - margin, 0), min(part.stop + margin, n)) for part, n in zip(box, shape, strict=True)
+    )
+
+
+def _is_whole(values: np.ndarray) -> bool:
+    """Judged by the values, since a scan's whole numbers are as often stored in a float type."""
+    return values.dtype.kind != "f" or bool((values == np.rint(values)).all())
+
+
+def _with_holes_filled(values: np.ndarray, known: np.ndarray) -> np.ndarray:
+    """Nodata and NaN must not leak into their neighbours, so each takes the mean of the known pixels near it."""
+    from scipy.ndimage import gaussian_filter
+
+    filled = np.where(known, values, 0).astype(float)
+    weight = gaussian_filter(known.astype(float), 1)
+    nearby = np.full(values.shape, filled.sum() / np.count_nonzero(known))
+    np.divide(gaussian_filter(filled, 1), weight, out=nearby, where=weight > 0)
+    return np.where(known, filled, nearby)
+
+
+def _linear_taps(positions: np.ndarray, length: int) -> _Taps:
+    """Beyond the last pixel's centre, the image keeps that pixel's value."""
+    before = np.floor(positions)
+    fraction = positions - before
+    indices = before.astype(np.int64)[:, None] + [0, 1]
+    return _Taps(indices.clip(0, length - 1), np.stack([1 - fraction, fraction], axis=1))
+
+
+def _spline(values: np.ndarray, positions: list[np.ndarray]) -> tuple[np.ndarray, list[_Taps]]:
+    """The coefficients of the cubic B-spline through the values, and the taps that read it at the positions."""
+    from scipy.ndimage import spline_filter1d
+
+    coefficients = values
+    taps = []
+    for axis, each in enumerate(positions):
+        # Where the values end with the image, its edge is continued.
+        before = max(_SPLINE_MARGIN - math.ceil(each[0]), 0)
+        after = max(math.floor(each[-1]) + _SPLINE_MARGIN + 1 - values.shape[axis], 0)
+        padded = np.take(coefficients, np.arange(-before, values.shape[axis] + after), axis, mode="clip")
+        indices, weights = _cubic_taps(each + before)
+        needed = np.arange(indices.min(), indices.max() + 1)
+        coefficients = np.take(spline_filter1d(padded, 3, axis), needed, axis)
+        taps.append(_Taps(indices - needed[0], weights))
+    return coefficients, taps
+
+
+def _cubic_taps(positions: np.ndarray) -> _Taps:
+    """A coefficient at distance d weighs 2/3 - d² + d³/2 below 1, and (2 - d)³ / 6 up to 2."""
+    indices = np.floor(positions).astype(np.int64)[:, None] + [-1, 0, 1, 2]
+    d = np.abs(positions[:, None] - indices)
+    return _Taps(indices, np.where(d < 1, 2 / 3 - d**2 + d**3 / 2, (2 - d) ** 3 / 6))
+
+
+def _interpolate(values: np.ndarray, taps: list[_Taps], whole: bool, out: np.ndarray) -> None:
+    """Fill `out`, a slab at a time. A flat image is a volume whose slices are single rows."""
+    if values.ndim == 2:
+        one_row = _Taps(np.zeros((1, 1), np.int64), np.ones((1, 1)))
+        _interpolate(values[:, None], [taps[0], one_row, taps[1]], whole, out[:, None])
+        return
+    old_voxels_a_slice = values.size // len(out)
+    slabs = spans(len(out), _SLAB_VOXELS // max(out[0].size, old_voxels_a_slice))
+    fill = partial(_fill_slab, values, taps, whole, out)
+    list(map(fill, slabs) if len(slabs) == 1 else ordered_map(fill, slabs))
+
+
+def _fill_slab(values: np.ndarray, taps: list[_Taps], whole: bool, out: np.ndarray, slab: slice) -> None:
+    indices = taps[0].indices[slab]
+    first = indices.min()
+    source = np.array(values[first : indices.max() + 1], float, order="C")
+    sums = np.empty(out[slab].shape)
+    _weigh(source, _Taps(indices - first, taps[0].weights[slab]), taps[1], taps[2], sums)
+    if out.dtype == bool:
+        out[slab] = sums >= 0.5 - _SAME_PLACE
+        return
+    if whole:
+        # A sum that lies halfway must not be tipped by the order in which it was added up.
+        sums = np.rint(sums.round(6))
+    if out.dtype.kind == "u":
+        sums = sums.clip(0, np.iinfo(out.dtype).max)
+    out[slab] = sums
+
+
+@kernel
+def _weigh(values: np.ndarray, along_z: _Taps, along_y: _Taps, along_x: _Taps, out: np.ndarray) -> None:
+    """out[z, y, x] = Σ weight_z · weight_y · weight_x · value, over the taps of each axis, one axis after another."""
+    plane = np.empty(values.shape[1:])
+    row = np.empty(values.shape[2])
+    slices = values.reshape(len(values), -1)
+    for z in range(out.shape[0]):
+        _mix_rows(slices, along_z, z, plane.reshape(-1))
+        for y in range(out.shape[1]):
+            _mix_rows(plane, along_y, y, row)
+            for x in range(out.shape[2]):
+                total = 0.0
+                for tap in range(along_x.indices.shape[1]):
+                    total += along_x.weights[x, tap] * row[along_x.indices[x, tap]]
+                out[z, y, x] = total
+
+
+@kernel
+def _mix_rows(rows: np.ndarray, taps: _Taps, point: int, out: np.ndarray) -> None:
+    for i in range(out.size):
+        out[i] = 0.0
+    for tap in range(taps.indices.shape[1]):
+        weight = taps.weights[point, tap]
+        row = rows[taps.indices[point, tap]]
+        for i in range(out.size):
+            out[i] += weight * row[i]
