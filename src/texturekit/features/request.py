@@ -41,12 +41,14 @@ def _bands(name: str, value: Any) -> tuple[int | str, ...]:
 class Request:
     """`flat` and `volumes` are the settings for those two kinds of image, or the reason why there are none.
 
-    `like` holds the channels that a saved model saw in training. The other fields say how to read and cut the images.
+    `like` holds the channels that a saved model saw in training, and `photographic` says that it knows only grey and
+    RGB. The other fields say how to read and cut the images.
     """
 
     flat: Settings | str
     volumes: Settings | str
     like: Channels | None = None
+    photographic: bool = False
     band: tuple[int | str, ...] | None = Option(
         None, str, _bands, "LIST", "Use these bands or channels, by name or counted from 1.", many=True
     ).field()
@@ -84,10 +86,10 @@ class Request:
         return cls(flat, volumes, **_own(given))
 
     @classmethod
-    def for_settings(cls, settings: Settings, like: Channels | None = None, **options: Any) -> Self:
+    def for_settings(cls, settings: Settings, like: Channels | None = None, photographic: bool = False, **options: Any) -> Self:
         """Measure as a model or a table's columns say. Of `options`, only those that read and cut images count."""
         own = _own(checked_options(options))
-        return cls(settings, settings, like, **{"band": settings.bands or None, **own})
+        return cls(settings, settings, like, photographic, **{"band": settings.bands or None, **own})
 
     def settings_for(self, form: Form) -> Settings:
         key = len(form.shape), form.channels.numbers
@@ -95,16 +97,14 @@ class Request:
             settings = self.volumes if len(form.shape) == 3 else self.flat
             if isinstance(settings, str):
                 raise JobError(settings)
-            # A model's bands keep their numbers from training, wherever this file stores them.
-            keep = self.like is not None and settings.bands
-            self._resolved[key] = settings if keep else replace(settings, bands=form.channels.numbers)
+            self._resolved[key] = replace(settings, bands=form.channels.numbers)
         return self._resolved[key]
 
     @cached_property
     def reading(self) -> Reading:
         from texturekit.io.images.reading import Reading
 
-        return Reading(self.band, self.volume, self.channel_axis, self.voxel_size, self.like)
+        return Reading(self.band, self.volume, self.channel_axis, self.voxel_size, self.like, self.photographic)
 
     def prepare(self) -> None:
         for settings in {self.flat, self.volumes}:

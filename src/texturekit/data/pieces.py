@@ -1,0 +1,117 @@
+"""The parts of an image that each get a row of features: the whole of it, its regions, or tiles of either."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from itertools import product
+from math import prod
+from typing import NamedTuple
+
+import numpy as np
+
+from texturekit._core.parallel import batches, spans
+from texturekit.features.settings import Settings
+from texturekit.image.image import Image
+from texturekit.image.resampling import resample
+from texturekit.io.labels.regions import Regions
+
+Box = tuple[slice, ...]
+
+_BATCH_PIXELS = 2**22  # bounds the crops that one thread holds
+_BATCH_PIECES = 128  # enough to spread a call's cost, and few enough to share among threads
+_LEAST_TILE_SHARE = 0.5  # of its pixels that must count, or a sliver would weigh as much as a full tile
+
+
+class Origin(NamedTuple):
+    """Where in its image a row was measured. `name` and `label` are those of a polygon or a named structure."""
+
+    region: int | None = None
+    name: str = ""
+    label: str = ""
+    tile: str = ""  # its first pixel, as in "y128_x0"
+
+
+WHOLE = Origin()
+Piece = tuple[Origin, Image | None]
+"""None stands for a region in which no pixel counts."""
+
+
+@dataclass(frozen=True)
+class Cutter:
+    """One image, as read, with everything that says how to cut it."""
+
+    image: Image
+    settings: Settings
+    mask: np.ndarray | None = None
+    regions: Regions | None = None
+    tile: int | None = None
+
+    def whole(self) -> Image:
+        """The pixels inside the mask, resampled if the settings ask for it. It is not trimmed."""
+        if self.settings.spacing is not None:
+            resampled = self._resampled(tuple(slice(0, side) for side in self.image.shape), self.mask)
+            return resampled or self.image.within(np.zeros(self.image.shape, bool))
+        return self.image if self.mask is None else self.image.within(self.mask)
+
+    def batches(self) -> Iterator[tuple[int, Callable[[], list[Piece]]]]:
+        """For each batch, about how many pieces it holds and a call that cuts them. So threads share the cutting."""
+        if self.regions is None:
+            image = self.whole()
+            size = min(_BATCH_PIXELS // (self.tile or 1) ** len(image.shape), _BATCH_PIECES)
+            for boxes in batches(tile_boxes(image, self.tile or 1), max(size, 1)):
+                yield len(boxes), partial(_tiles, image, WHOLE, boxes)
+            return
+        areas = np.diff(self.regions.boxes).prod(axis=(1, 2))
+        for positions in spans(len(areas), min(_BATCH_PIXELS // max(int(areas.max()), 1), _BATCH_PIECES)):
+            tiles = int(areas[positions].sum()) // self.tile ** len(self.image.shape) if self.tile else 0
+            yield max(positions.stop - positions.start, tiles), partial(self._regions, self.regions, positions)
+
+    def _regions(self, regions: Regions, positions: slice) -> list[Piece]:
+        pieces: list[Piece] = []
+        for position, number in enumerate(regions.numbers[positions].tolist(), positions.start):
+            origin = Origin(number, regions.names.get(number, ""), regions.classes.get(number, ""))
+            box, inside = regions.cut(position)
+            if self.mask is not None:
+                inside = inside & self.mask[box]
+            part = self.image.part(box, inside) if self.settings.spacing is None else self._resampled(box, inside)
+            if part and self.settings.spacing is not None:
+                part = part.trimmed()
+            if part and self.tile:
+                pieces += _tiles(part, origin, tile_boxes(part, self.tile))
+            else:
+                pieces.append((origin, part))
+        return pieces
+
+    def _resampled(self, box: Box, inside: np.ndarray | None) -> Image | None:
+        assert self.settings.spacing is not None
+        return resample(self.image, inside, box, self.settings.spacing, self.settings.interpolation)
+
+
+def tile_boxes(image: Image, side: int) -> list[Box]:
+    """Whole tiles in reading order, from the first pixel on. An axis shorter than `side` is taken whole."""
+    runs = [
+        [slice(start, min(start + side, length)) for start in range(0, max(length - side, 0) + 1, side)]
+        for length in image.shape
+    ]
+    boxes = list(product(*runs))
+    if image.valid is None:
+        return boxes
+    counted = np.array([np.count_nonzero(image.valid[box]) for box in boxes])
+    if not counted.any():  # only the margin counts
+        return [tuple(slice(0, length) for length in image.shape)]
+    full = prod(run[0].stop for run in runs)
+    enough = min(_LEAST_TILE_SHARE * full, counted.max())
+    return [box for box, count in zip(boxes, counted, strict=True) if count >= enough]
+
+
+def _tiles(image: Image, origin: Origin, boxes: list[Box]) -> list[Piece]:
+    return [(origin._replace(tile=_tile_name(box)), image.part(box)) for box in boxes]
+
+
+def _tile_name(box: Box) -> str:
+    return "_".join(f"{axis}{span.start}" for axis, span in zip("zyx"[-len(box) :], box, strict=True))
+
+
+def tile_corner(name: str) -> tuple[int, ...]:
+    """The first pixel of the tile that has this name. Raises `ValueError` for other text."""
+    return tuple(int(part[1:]) for part in name.split("_"))

@@ -1,0 +1,136 @@
+"""Which rows must stay on one side of every split: those of one image, of its copies, and of its group."""
+
+import logging
+from collections.abc import Hashable, Iterable
+from dataclasses import replace
+
+import numpy as np
+
+from texturekit._core.columns import listed
+from texturekit.data.copies import find_copies, find_equal_rows
+from texturekit.data.pieces import tile_corner
+from texturekit.data.samples import Samples
+
+log = logging.getLogger("texturekit")
+
+_BLOCKS_A_SIDE = 3  # up to nine blocks an image: enough for five folds, with few borders between them
+
+
+def numbered(keys: Iterable[Hashable]) -> np.ndarray:
+    """Equal keys get one number. They count from 0, in order of first appearance."""
+    numbers: dict[Hashable, int] = {}
+    return np.array([numbers.setdefault(key, len(numbers)) for key in keys], np.int64)
+
+
+def keep_together(samples: Samples, copies: bool = True) -> Samples:
+    """Fill in `units`, `copy_of` and `kept_together`."""
+    if copies:
+        samples = replace(samples, copy_of=_merged(_copies(samples), samples.copy_of))
+        _name_disagreeing_copies(samples)
+    units = samples.copy_of
+    if samples.group:  # a row with no group is joined to nothing
+        own = zip(samples.group, samples.source.tolist(), strict=True)
+        units = _merged(units, numbered((source,) if group == "" else group for group, source in own))
+    samples = replace(samples, units=units)
+    parted = _lone_images(samples)
+    words = _describe(samples, parted)
+    return replace(_in_blocks(samples, parted) if parted.any() else samples, kept_together=words)
+
+
+def _merged(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """Rows that share a number in either array, or are linked through others that do, get the least of `first`."""
+    parent = list(range(int(first.max()) + 1))
+
+    def root(number: int) -> int:
+        while parent[number] != number:
+            parent[number] = parent[parent[number]]
+            number = parent[number]
+        return number
+
+    _, heads, codes = np.unique(second, return_index=True, return_inverse=True)
+    partners = first[heads][codes]
+    differ = partners != first
+    if not differ.any():
+        return first
+    for one, other in set(zip(first[differ].tolist(), partners[differ].tolist(), strict=True)):
+        low, high = sorted((root(one), root(other)))
+        parent[high] = low
+    return np.array([root(number) for number in range(len(parent))])[first]
+
+
+def _copies(samples: Samples) -> np.ndarray:
+    """An image's rows are summed up by their mean, which no mirroring or turning of its tiles changes."""
+    sources, heads, codes = np.unique(samples.source, return_index=True, return_inverse=True)
+    if len(sources) == len(samples):
+        values = samples.values if (heads == np.arange(len(heads))).all() else samples.values[heads]
+    else:
+        order = np.argsort(codes, kind="stable")
+        sizes = np.bincount(codes)
+        values = np.add.reduceat(np.nan_to_num(samples.values[order]), np.cumsum(sizes) - sizes) / sizes[:, None]
+    first = find_equal_rows(values)
+    if samples.thumbnails is not None:
+        whole = len(sources) == len(samples.thumbnails)
+        first = _merged(first, find_copies(samples.thumbnails if whole else samples.thumbnails[sources], values))
+    return sources[first][codes]
+
+
+def _name_disagreeing_copies(samples: Samples) -> None:
+    if samples.target is None or samples.numeric or not samples.n_copies or samples.region:
+        return
+    sources, heads = np.unique(samples.source, return_index=True)
+    originals = heads[np.searchsorted(sources, samples.copy_of[heads])]
+    differ = samples.target[heads] != samples.target[originals]
+    pairs = [
+        f"{samples.name(copy)} ({samples.target[copy]}) and {samples.name(original)} ({samples.target[original]})"
+        for copy, original in zip(heads[differ].tolist(), originals[differ].tolist(), strict=True)
+    ]
+    if pairs:
+        log.warning("copies of one image have different labels: %s", listed(pairs, 10))
+
+
+def _lone_images(samples: Samples) -> np.ndarray:
+    """Mark the rows of each image that has to be parted, because it holds all there is of some class."""
+    parted = np.zeros(len(samples), bool)
+    if samples.target is None or not (samples.tile or samples.region) or samples.in_test.any():
+        return parted
+    codes = np.zeros(len(samples), int) if samples.numeric else np.unique(samples.target, return_inverse=True)[1]
+    for code in range(codes.max() + 1):
+        sources = np.unique(samples.source[codes == code])
+        if len(sources) == 1:
+            rows = samples.units == samples.units[codes == code][0]
+            alone = (samples.source[rows] == sources[0]).all()
+            own_targets = len(np.unique(samples.target[rows])) > 1
+            if alone and (samples.tile or own_targets):
+                parted |= rows
+    return parted
+
+
+def _in_blocks(samples: Samples, parted: np.ndarray) -> Samples:
+    """Regions that have targets of their own become units. Otherwise blocks of neighbouring tiles do."""
+    blocks = np.zeros(len(samples), np.int64)
+    for item in () if samples.region else np.unique(samples.item[parted]):
+        rows = np.flatnonzero(samples.item == item)
+        for starts in np.transpose([tile_corner(samples.tile[row]) for row in rows]):
+            places = np.unique(starts, return_inverse=True)[1]
+            count = places.max() + 1
+            blocks[rows] = blocks[rows] * _BLOCKS_A_SIDE + places * min(count, _BLOCKS_A_SIDE) // count
+    items = numbered(zip(samples.item.tolist(), blocks.tolist(), strict=True))
+    return replace(samples, item=items, units=np.where(parted, samples.units.max() + 1 + items, samples.units))
+
+
+def _describe(samples: Samples, parted: np.ndarray) -> str:
+    kept = []
+    if samples.group:
+        kept.append(f"{len(set(samples.group) - {''}):,} groups, from {samples.grouped_by}")
+    if samples.n_copies:
+        found = "rows that repeat another" if samples.thumbnails is None else "copies of other images"
+        one = "1 row that repeats another" if samples.thumbnails is None else "1 copy of another image"
+        kept.append(one if samples.n_copies == 1 else f"{samples.n_copies:,} {found}")
+    if len(np.unique(samples.source[~parted])) < np.count_nonzero(~parted):
+        kept.append(f"each image's {'tiles' if samples.tile and not samples.region else 'regions'}")
+    words = f"Kept together: {'; '.join(kept)}." if kept else "Kept together: nothing, as no groups or copies were found."
+    if not parted.any():
+        return words
+    parts = "regions" if samples.region else "blocks"
+    warning = f"Some classes lie in one image alone, so {parts} of it are held out. That is optimistic for new images."
+    return f"{words} {warning}" if kept else warning

@@ -1,0 +1,175 @@
+"""Tables of features."""
+
+from collections.abc import Iterator, Sequence
+from concurrent.futures import Executor
+from contextlib import closing
+from dataclasses import replace
+from itertools import chain
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from texturekit._core.parallel import using_jobs
+from texturekit.data.image_samples import measure_samples
+from texturekit.data.measuring import is_path
+from texturekit.data.provenance import attach
+from texturekit.data.sources import as_sources, find_sources
+from texturekit.data.stream import OnFailure, Rows, Runner
+from texturekit.features.request import Request
+from texturekit.features.signatures import takes_options
+from texturekit.io.atomic import PathLike
+from texturekit.io.sources import Sources
+from texturekit.io.tables.writing import Cell, Row, write_table
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+@takes_options()
+def extract(
+    images: Any,
+    features: str | Sequence[str] | None = None,
+    *,
+    masks: Any = None,
+    regions: Any = None,
+    jobs: int | None = None,
+    executor: Executor | None = None,
+    cache: bool | int = False,
+    on_failure: OnFailure | None = None,
+    **options: Any,
+) -> "pd.DataFrame":
+    """Measure images, and return a table with a named column for each feature.
+
+    Parameters
+    ----------
+    images : list of arrays or paths, or path
+        The images, or one file, folder or manifest of them.
+    features : str or list of str, optional
+        The sets to measure, such as ``"multiscale,glcm"``. The default is ``multiscale``, or ``radiomics`` for
+        volumes.
+    masks : list of arrays or paths, or path, optional
+        Only pixels inside a mask count. Give one for each image, one file for all, or a folder of files that are
+        named like the images.
+    regions : list of arrays or paths, or path, optional
+        Label images or polygons, given as masks are. Each region gets a row.
+    jobs : int, optional
+        The number of threads; by default, one for each core.
+    executor : concurrent.futures.Executor, optional
+        Measure on its workers, such as those of a Dask cluster.
+    cache : bool or int, default False
+        Keep the features of files on disk. A number is the cache's limit in megabytes.
+    on_failure : callable, optional
+        Called with the name of each image that cannot be measured, and the reason. The image then gets no row.
+    **options
+        How to read and measure the images.
+
+    Returns
+    -------
+    pandas.DataFrame
+        A row for each image, region or tile. The index holds the image's place in the list, or its path where
+        `images` is a path, and then `region` and `tile` where they apply. The table remembers each row's image, so
+        that `evaluate` and `select` keep copies and groups together.
+
+    Raises
+    ------
+    InputError
+        If an image cannot be measured, and there is no `on_failure`.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> stripes = np.tile([0, 0, 255, 255], (16, 4))
+    >>> table = extract([stripes, stripes.T], "haralick", levels=2)
+    >>> table["original_contrast_0@levels=2"].round(2).tolist()
+    [0.47, 0.0]
+    """
+    import pandas as pd
+
+    request = Request.of(features, **options)
+    found = find_sources([images], request, masks, regions) if is_path(images) else None
+    sources = list(found) if found else as_sources(images, request, masks, regions)
+    with using_jobs(jobs):
+        samples = measure_samples(sources, request, Runner(executor, cache, on_failure), keep_empty=True)
+    levels = {"path": samples.paths} if found else {"image": samples.source.tolist()}
+    levels |= {name: cells for name, cells in (("region", samples.region), ("tile", samples.tile)) if cells}
+    if len(levels) > 1:
+        index = pd.MultiIndex.from_arrays(list(levels.values()), names=list(levels))
+    elif found:
+        index = pd.Index(samples.paths, name="path")
+    else:
+        index = pd.RangeIndex(len(sources))[samples.source]
+    table = pd.DataFrame(samples.values, index, list(samples.names), copy=False)
+    attach(table, replace(samples, grouped_by=found.grouped_by if found else ""))
+    return table
+
+
+class Written(NamedTuple):
+    n_images: int
+    n_rows: int
+    n_features: int
+
+
+def write_features(
+    inputs: Sequence[PathLike],
+    output: PathLike,
+    features: str | None = None,
+    *,
+    masks: PathLike | None = None,
+    regions: PathLike | None = None,
+    group_by: str | None = None,
+    journal: Path | None = None,
+    jobs: int | None = None,
+    executor: Executor | None = None,
+    cache: bool | int = False,
+    on_failure: OnFailure | None = None,
+    **options: Any,
+) -> Written:
+    """`extract`, streamed to a CSV or Parquet file in bounded memory. Each row starts with what is known of it."""
+    request = Request.of(features, **options)
+    sources = find_sources(inputs, request, masks, regions, group_by)
+    n_images = 0
+    n_rows = 0
+
+    def rows(parts: Iterator[Rows]) -> Iterator[Row]:
+        nonlocal n_images, n_rows
+        latest = -1
+        for part in parts:
+            n_images += part.position != latest
+            n_rows += len(part.values)
+            latest = part.position
+            yield from zip(_leading_cells(part, leading, named_regions), part.values, strict=True)
+
+    runner = Runner(executor, cache, on_failure, journal)
+    with using_jobs(jobs), closing(runner.measure(sources, request)) as stream:
+        first = next(stream)
+        leading = _leading_names(sources, first)
+        named_regions = any(origin.name for origin in first.origins)
+        write_table(output, leading, first.settings.names, rows(chain([first], stream)))
+    return Written(n_images, n_rows, len(first.settings.names))
+
+
+def _leading_names(sources: Sources, first: Rows) -> list[str]:
+    """A manifest's other columns stand before the features, which is how a reader tells the two apart."""
+    present = {
+        "path": True,
+        "label": sources.has_labels or any(origin.label for origin in first.origins),
+        "group": sources.has_groups,
+        "split": sources.has_split,
+        "region": first.origins[0].region is not None,
+        "tile": bool(first.origins[0].tile),
+    }
+    own = [name for name, there in present.items() if there]
+    taken = {*own, *first.settings.names}
+    return own + [name for name in sources.note_names if name.lower() not in taken]
+
+
+def _leading_cells(part: Rows, names: list[str], named_regions: bool) -> Iterator[list[Cell]]:
+    source = part.source
+    cells: dict[str, Cell] = {**(source.notes or {}), "path": source.image, "group": source.group}
+    cells["split"] = source.split or cells.get("split", "")
+    for origin in part.origins:
+        cells["label"] = origin.label or source.label
+        if origin.region is not None:
+            cells["region"] = (origin.name or str(origin.region)) if named_regions else origin.region
+        if origin.tile:
+            cells["tile"] = origin.tile
+        yield [cells.get(name, "") for name in names]
