@@ -44,7 +44,9 @@ def is_feature_table(data: Any, asked: Request | None = None, target: str | None
         names = [name for name in data.names if name.lower() != (target or "").lower()]
         return "path" not in data.text or _numbers_are_features(names, data.text["path"], data.path, asked)
     if hasattr(data, "columns"):
-        names = [str(name) for name, kind in data.dtypes.items() if kind.kind in "iuf" and name not in (*_ROLES, target)]
+        names = [
+            str(name) for name, kind in data.dtypes.items() if kind.kind in "iuf" and name not in (*_ROLES, target)
+        ]
         if "path" in data.columns:
             return _numbers_are_features(names, list(map(str, data["path"])), "", asked)
         return bool(names)
@@ -132,7 +134,9 @@ def frame_samples(frame: Any, columns: Sequence[str] | None, asked: Request | No
         words = [repr(name) for name in features.select_dtypes(exclude=["number", "bool"]).columns]
         raise InputError(f"features must be numbers; drop or correct the column {listed(words)}") from error
     beside_paths = "path" in frame.columns
-    kept = _feature_positions(described, values, columns, asked, target, notes_first=beside_paths) if values.size else []
+    kept = (
+        _feature_positions(described, values, columns, asked, target, notes_first=beside_paths) if values.size else []
+    )
     values = as_values(values if kept == list(range(len(described))) else values.take(kept, axis=1))
     chosen = tuple(described[position] for position in kept)
     names = tuple(column.name for column in chosen)

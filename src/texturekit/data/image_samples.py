@@ -103,7 +103,9 @@ def with_zoomed_copies(samples: Samples, runner: Runner) -> Samples:
     values = []
     with closing(quietly.measure([samples.sources[number] for number in used], samples.request, zooms=zooms)) as stream:
         for part in stream:
-            rows = np.array([row_of.get((used[part.position], o.name or o.region or "", o.tile), -1) for o in part.origins])
+            rows = np.array(
+                [row_of.get((used[part.position], o.name or o.region or "", o.tile), -1) for o in part.origins]
+            )
             wanted = (rows >= 0) & ~_is_empty(part.values)
             originals += rows[wanted].tolist()
             values.append(part.values[wanted])

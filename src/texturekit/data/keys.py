@@ -2,7 +2,6 @@
 
 import hashlib
 import os
-import stat
 from functools import cache
 from pathlib import Path
 

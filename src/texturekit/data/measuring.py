@@ -10,8 +10,9 @@ import orjson
 
 from texturekit._core.errors import InputError
 from texturekit._core.parallel import ordered_map
-from texturekit.data.copies import thumbnail
 from texturekit.data.pieces import WHOLE, Cutter, Origin, Piece
+from texturekit.data.thumbnails import SIZE as THUMBNAIL_SIZE
+from texturekit.data.thumbnails import thumbnail
 from texturekit.data.zoom import zoomed
 from texturekit.features.request import JobError, Request
 from texturekit.features.settings import Settings
@@ -42,25 +43,24 @@ class Measured(NamedTuple):
     origins: Sequence[Origin]
     form: Form
     thumbnail: np.ndarray | None = None
+    notice: str = ""
 
     def pack(self) -> bytes:
         assert self.thumbnail is not None
-        shape, depth, channels = self.form
-        small = self.thumbnail
-        head = [shape, depth, channels, list(map(tuple, self.origins)), small.dtype.str, small.shape]
-        return orjson.dumps(head) + b"\n" + self.values.tobytes() + small.tobytes()
+        head = orjson.dumps([*self.form, list(map(tuple, self.origins)), self.notice])
+        return head + b"\n" + self.values.tobytes() + self.thumbnail.tobytes()
 
     @classmethod
     def unpack(cls, packed: bytes) -> Self:
         head, _, body = packed.partition(b"\n")
-        shape, depth, channels, origins, small_type, small_shape = orjson.loads(head)
-        split = len(body) - np.dtype(small_type).itemsize * int(np.prod(small_shape))
-        form = Form(tuple(shape), depth, Channels(channels["kind"], tuple(channels["numbers"]), tuple(channels["names"])))
+        shape, depth, channels, origins, notice = orjson.loads(head)
+        kind, numbers, names = channels.values()
         return cls(
-            np.frombuffer(body[:split]).reshape(len(origins), -1),
+            np.frombuffer(body[:-THUMBNAIL_SIZE]).reshape(len(origins), -1),
             [Origin(*origin) for origin in origins],
-            form,
-            np.frombuffer(body[split:], small_type).reshape(small_shape),
+            Form(tuple(shape), depth, Channels(kind, tuple(numbers), tuple(names))),
+            np.frombuffer(body[-THUMBNAIL_SIZE:], np.int8),
+            notice,
         )
 
 
@@ -93,7 +93,8 @@ def measure_sources(plan: Plan, sources: list[Source]) -> list[Outcome]:
         try:
             cutter = open_source(source, plan.request)
             if cutter.regions is None and cutter.tile is None:
-                waiting[position] = _Whole(cutter.whole().trimmed(), cutter.image.form, cutter.settings)
+                notice = cutter.settings.notice(cutter.image)
+                waiting[position] = _Whole(cutter.whole().trimmed(), cutter.image.form, cutter.settings, notice)
                 pixels += cutter.image.pixels.size
             else:
                 outcomes[position] = _measure_in_pieces(cutter, plan)
@@ -143,6 +144,7 @@ class _Whole(NamedTuple):
     image: Image
     form: Form
     settings: Settings
+    notice: str
 
 
 def _measure_whole(images: list[_Whole], plan: Plan) -> list[Outcome]:
@@ -153,7 +155,7 @@ def _measure_whole(images: list[_Whole], plan: Plan) -> list[Outcome]:
             values = _measure([each.image for each in images], settings, plan.zooms)
             origins = (WHOLE,) * (len(plan.zooms) or 1)
             return [
-                Measured(rows, origins, each.form, thumbnail(each.image) if plan.thumbnails else None)
+                Measured(rows, origins, each.form, thumbnail(each.image) if plan.thumbnails else None, each.notice)
                 for rows, each in zip(values.reshape(len(images), len(origins), -1), images, strict=True)
             ]
         except Exception as error:
@@ -173,11 +175,12 @@ def _measure_in_pieces(cutter: Cutter, plan: Plan) -> Measured | TooManyRows:
 
 def _measure_batches(cutter: Cutter, cuts: Sequence[Callable[[], list[Piece]]], plan: Plan) -> Iterator[Measured]:
     small = thumbnail(cutter.image) if plan.thumbnails else None
+    notice = cutter.settings.notice(cutter.image)
 
     def measure(cut: Callable[[], list[Piece]]) -> Measured:
         origins, images = zip(*cut(), strict=True)
         repeated = [origin for origin in origins for _ in plan.zooms] if plan.zooms else origins
-        return Measured(_measure(images, cutter.settings, plan.zooms), repeated, cutter.image.form, small)
+        return Measured(_measure(images, cutter.settings, plan.zooms), repeated, cutter.image.form, small, notice)
 
     return ordered_map(measure, cuts)
 

@@ -47,9 +47,9 @@ class Cutter:
     tile: int | None = None
 
     def whole(self) -> Image:
-        """The pixels inside the mask, resampled if the settings ask for it. It is not trimmed."""
+        """The pixels inside the mask, resampled if the settings ask for it."""
         if self.settings.spacing is not None:
-            resampled = self._resampled(tuple(slice(0, side) for side in self.image.shape), self.mask)
+            resampled = self._resampled(None, self.mask)
             return resampled or self.image.within(np.zeros(self.image.shape, bool))
         return self.image if self.mask is None else self.image.within(self.mask)
 
@@ -74,15 +74,13 @@ class Cutter:
             if self.mask is not None:
                 inside = inside & self.mask[box]
             part = self.image.part(box, inside) if self.settings.spacing is None else self._resampled(box, inside)
-            if part and self.settings.spacing is not None:
-                part = part.trimmed()
             if part and self.tile:
                 pieces += _tiles(part, origin, tile_boxes(part, self.tile))
             else:
                 pieces.append((origin, part))
         return pieces
 
-    def _resampled(self, box: Box, inside: np.ndarray | None) -> Image | None:
+    def _resampled(self, box: Box | None, inside: np.ndarray | None) -> Image | None:
         assert self.settings.spacing is not None
         return resample(self.image, inside, box, self.settings.spacing, self.settings.interpolation)
 

@@ -140,6 +140,7 @@ class Samples:
             check_whole("seed", seed, 0, 2**32 - 1),
             items=None if items.max() + 1 == len(items) else items,
             zoomed=self.zoomed if self.zoomed.any() else None,
+            classes=None if self.numeric else classes,
         )
         return training, classes
 
@@ -154,7 +155,7 @@ class Samples:
         if source is None:
             return None
         # These sets take any image, so that none is refused for its size or kind.
-        request = self.request or Request.of("glcm", band=self.settings and self.settings.bands or None)
+        request = self.request or Request.of("glcm", band=(self.settings and self.settings.bands) or None)
         try:
             cutter = open_source(source, request)
             image = cutter.whole()

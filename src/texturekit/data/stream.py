@@ -1,5 +1,6 @@
 """Measuring many sources in order, in bounded memory, reusing what is stored."""
 
+import logging
 import os
 from collections import Counter, deque
 from collections.abc import Callable, Generator, Iterator, Sequence
@@ -34,6 +35,8 @@ from texturekit.features.request import Request
 from texturekit.features.settings import Settings
 from texturekit.image.image import Form
 from texturekit.io.sources import Source
+
+log = logging.getLogger("texturekit")
 
 OnFailure = Callable[[str, str], None]
 """Called with the path of an image that cannot be used, and the reason."""
@@ -80,6 +83,7 @@ class Runner:
         request.prepare()
         plan = Plan(request, zooms, thumbnails or bool(self.cache or self.journal))
         any_rows = False
+        noticed = False
         with closing(self._outcomes(sources, plan)) as stream:
             outcomes = enumerate(stream)
             head = list(islice(outcomes, _VOTERS))
@@ -90,9 +94,13 @@ class Runner:
                 for part in _parts(source, first_try, usual, plan):
                     if isinstance(part, Failure):
                         self.fail(source_name(source, position), part, alone=len(sources) == 1)
-                    else:
-                        any_rows = True
-                        yield Rows(position, source, request.settings_for(usual or part.form), *part)
+                        continue
+                    if part.notice and not noticed:
+                        log.warning("%s: %s", source_name(source, position), part.notice)
+                        noticed = True
+                    any_rows = True
+                    settings = request.settings_for(usual or part.form)
+                    yield Rows(position, source, settings, part.values, part.origins, part.form, part.thumbnail)
         if not any_rows:
             raise InputError("none of the images could be used")
 

@@ -128,7 +128,9 @@ def _describe(samples: Samples, parted: np.ndarray) -> str:
         kept.append(one if samples.n_copies == 1 else f"{samples.n_copies:,} {found}")
     if len(np.unique(samples.source[~parted])) < np.count_nonzero(~parted):
         kept.append(f"each image's {'tiles' if samples.tile and not samples.region else 'regions'}")
-    words = f"Kept together: {'; '.join(kept)}." if kept else "Kept together: nothing, as no groups or copies were found."
+    words = (
+        f"Kept together: {'; '.join(kept)}." if kept else "Kept together: nothing, as no groups or copies were found."
+    )
     if not parted.any():
         return words
     parts = "regions" if samples.region else "blocks"

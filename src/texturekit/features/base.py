@@ -67,6 +67,10 @@ class Family:
         """A row of `relation_columns` for each image of several bands."""
         raise NotImplementedError
 
+    def notice(self, spacing: tuple[float, ...] | None) -> str:
+        """What a user should know about measuring voxels of this size without resampling them."""
+        return ""
+
     def prepare(self) -> None:
         """Fetch whatever measuring needs, or raise `InputError`, once before a job's first image."""
 

@@ -86,7 +86,9 @@ class Request:
         return cls(flat, volumes, **_own(given))
 
     @classmethod
-    def for_settings(cls, settings: Settings, like: Channels | None = None, photographic: bool = False, **options: Any) -> Self:
+    def for_settings(
+        cls, settings: Settings, like: Channels | None = None, photographic: bool = False, **options: Any
+    ) -> Self:
         """Measure as a model or a table's columns say. Of `options`, only those that read and cut images count."""
         own = _own(checked_options(options))
         return cls(settings, settings, like, photographic, **{"band": settings.bands or None, **own})

@@ -124,6 +124,11 @@ class Settings:
     def fingerprint(self) -> str:
         return "".join(family.fingerprint() for family in self.families)
 
+    def notice(self, image: Image) -> str:
+        if self.spacing is not None or image.grid.spacing is None:
+            return ""
+        return next(filter(None, (family.notice(image.grid.spacing) for family in self.families)), "")
+
     def check(self, image: Image) -> None:
         """Refuse a whole image that these sets cannot measure."""
         shape = image.shape
