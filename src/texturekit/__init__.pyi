@@ -1,0 +1,14 @@
+from ._core.errors import InputError as InputError
+from .data.extract import extract as extract
+from .estimators.classifier import TextureClassifier as TextureClassifier
+from .estimators.classifier import TextureFeatures as TextureFeatures
+from .estimators.classifier import load_model as load_model
+from .estimators.selector import SubsetSelector as SubsetSelector
+from .features.glcm.cooccurrence import cooccurrence as cooccurrence
+from .features.glcm.haralick import haralick as haralick
+from .io.images.reading import read_image as read_image
+from .learn.evaluation.scoring import evaluate as evaluate
+from .learn.selection.selector import select as select
+from .maps.tiles import texture_map as texture_map
+
+__version__: str
