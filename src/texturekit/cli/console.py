@@ -1,22 +1,30 @@
 """Results on stdout; progress and notices on stderr."""
 
 import logging
+import math
+import os
 import sys
 import textwrap
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from rich.table import Table
+
     from texturekit.report.tables import TextTable
 
-_LOG_SECONDS = 10
+_LOG_SECONDS = 10  # between lines of progress, where there is no terminal for a bar
+_NOTE_WIDTH = 100
+_UNLIMITED_WIDTH = 10**6
 
 
 def printable(text: str) -> str:
     """A file name must not break the line or drive the terminal."""
-    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+    if text.isprintable():
+        return text
+    return "".join(letter if letter.isprintable() else letter.encode("unicode_escape").decode() for letter in text)
 
 
 def notice(message: str) -> None:
@@ -31,36 +39,61 @@ class Notices(logging.Handler):
         self._said: set[str] = set()
 
     def emit(self, record: logging.LogRecord) -> None:
-        if (message := record.getMessage()) not in self._said:
+        message = record.getMessage()
+        if message not in self._said:
             self._said.add(message)
             notice(message)
 
 
-def print_json(result: dict[str, Any]) -> None:
+def print_json(result: Mapping[str, Any]) -> None:
+    """The text is ASCII, so any terminal takes it, and a file name that is not UTF-8 survives as escapes."""
     import json
 
-    import orjson
-
-    # orjson turns NaN into null, and json keeps the text ASCII for any terminal.
-    print(json.dumps(json.loads(orjson.dumps(result, default=list, option=orjson.OPT_SERIALIZE_NUMPY))))
+    print(json.dumps(_as_json(result), allow_nan=False), flush=True)
 
 
-def print_tables(sheets: Iterable["TextTable"]) -> None:
+def _as_json(value: Any) -> Any:
+    """Plain lists, dicts and numbers. JSON has no NaN or infinity, so these become null."""
+    if value is None or isinstance(value, str | int):
+        return value
+    if isinstance(value, float):
+        return value if math.isfinite(value) else None
+    if isinstance(value, Mapping):
+        return {str(key): _as_json(item) for key, item in value.items()}
+    if hasattr(value, "tolist"):  # NumPy's arrays and numbers; a large matrix of counts needs no second look
+        return value.tolist() if value.dtype.kind in "iub" else _as_json(value.tolist())
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    return [_as_json(item) for item in value]
+
+
+def print_tables(tables: Iterable["TextTable"]) -> None:
+    """Users' text is never read as markup. In a pipe or a file, no cell is cut or wrapped."""
+    from rich.console import Console
+
+    console = Console(width=None if sys.stdout.isatty() else _UNLIMITED_WIDTH, highlight=False)
     blocks = []
-    for sheet in sheets:
-        rows = [list(map(printable, row)) for row in (sheet.headings, *sheet.rows)] if sheet.rows else []
-        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-        lines = [
-            "  ".join(
-                cell.rjust(width) if right else cell.ljust(width)
-                for cell, width, right in zip(row, widths, sheet.right, strict=True)
-            )
-            for row in rows
-        ]
-        blocks.append(
-            "\n".join([sheet.title, *(f"  {line}".rstrip() for line in lines), *textwrap.wrap(sheet.note, 100)])
-        )
+    for table in tables:
+        lines = [printable(table.title)]
+        if table.rows:
+            with console.capture() as capture:
+                console.print(_rich_table(table))
+            lines += map(str.rstrip, capture.get().splitlines())
+        lines += textwrap.wrap(printable(" ".join(table.note.split())), _NOTE_WIDTH)
+        blocks.append("\n".join(lines))
     print("\n\n".join(blocks), flush=True)
+
+
+def _rich_table(table: "TextTable") -> "Table":
+    from rich.table import Table
+    from rich.text import Text
+
+    drawn = Table(box=None, padding=(0, 0, 0, 2))
+    for heading, is_right in zip(table.headings, table.right, strict=True):
+        drawn.add_column(Text(printable(heading)), justify="right" if is_right else "left", overflow="fold")
+    for row in table.rows:
+        drawn.add_row(*(Text(printable(cell)) for cell in row))
+    return drawn
 
 
 @contextmanager

@@ -2,17 +2,19 @@
 
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Executor
-from contextlib import ExitStack, closing, contextmanager, nullcontext
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, nullcontext
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
-from texturekit._core.errors import InputError, import_extra
+from texturekit._core.errors import InputError
 from texturekit._core.jit import announcing_compiles
 from texturekit._core.parallel import using_jobs
 from texturekit._core.progress import showing_progress
+from texturekit.cli.cluster import connected
 from texturekit.cli.console import notice, print_json, progress
 from texturekit.cli.options import Measuring, Running
-from texturekit.data.cache import journal_beside
+from texturekit.data.cache import DEFAULT_CACHE_MB, journal_beside
 from texturekit.data.dataset import Dataset, Request, load_dataset
 from texturekit.data.measure import Measured
 from texturekit.data.runner import Runner, SourceList
@@ -20,18 +22,26 @@ from texturekit.features.settings import Settings
 from texturekit.io.images.reading import read_marks
 from texturekit.io.sources import Source
 
-_CONNECT_SECONDS = 10
-
 
 @dataclass
 class Job:
     executor: Executor | None
     cache_mb: int
+    jobs: int | None = None
     failed: list[dict[str, str]] = field(default_factory=list)
 
     @property
     def status(self) -> int:
         return 1 if self.failed else 0
+
+    @property
+    def options(self) -> dict[str, Any]:
+        """The keywords that tell a function of the Python API how to run."""
+        return {"jobs": self.jobs, "executor": self.executor, "cache": self.cache_mb, "on_failure": self.fail}
+
+    def journal(self, output: str | None) -> AbstractContextManager[Path | None]:
+        """Yield the file in which finished images are noted, so that writing `output` can resume."""
+        return journal_beside(output) if output else nullcontext()
 
     def fail(self, path: str, reason: str, alone: bool = False) -> None:
         """The failure of a job's only image is the job's error."""
@@ -104,24 +114,26 @@ def _request(measuring: Measuring, group_by: str | None, columns: Sequence[str],
 
 
 @contextmanager
-def started(running: Running, scheduler: str | None = None) -> Iterator[Job]:
+def started(
+    jobs: int | Running | None = None,
+    scheduler: str | None = None,
+    *,
+    cache: bool = True,
+    cache_size: int = DEFAULT_CACHE_MB,
+) -> Iterator[Job]:
+    """Run a command's work with these threads or Dask workers, and with its progress shown."""
+    if isinstance(jobs, Running):
+        jobs, cache, cache_size = jobs.jobs, jobs.cache, jobs.cache_size
     with ExitStack() as stack:
-        stack.enter_context(
-            announcing_compiles(lambda: notice("compiling kernels for this computer; later runs reuse them"))
-        )
-        executor, jobs = None, running.jobs
+        cluster = None
         if scheduler:
-            distributed = import_extra("distributed", "dask")
-            try:
-                client = stack.enter_context(
-                    distributed.Client(scheduler, timeout=_CONNECT_SECONDS, set_as_default=False)
-                )
-                client.wait_for_workers(1, timeout=6 * _CONNECT_SECONDS)
-            except (OSError, ValueError, TimeoutError) as error:
-                raise InputError(
-                    f"no Dask workers answer at {scheduler} ({error}); start dask scheduler and dask worker"
-                ) from error
-            executor, jobs = client.get_executor(pure=False), jobs or sum(client.nthreads().values())
+            cluster = stack.enter_context(connected(scheduler))
+            jobs = cluster.threads if jobs is None else jobs
+        stack.enter_context(announcing_compiles(_announce_compiling))
         stack.enter_context(showing_progress(progress))
         stack.enter_context(using_jobs(jobs))
-        yield Job(executor, running.cache_size * running.cache)
+        yield Job(cluster, cache_size if cache else 0, jobs)
+
+
+def _announce_compiling() -> None:
+    notice("compiling kernels for this computer; later runs reuse them")

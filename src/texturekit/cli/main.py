@@ -1,6 +1,7 @@
 """The entry point. Commands import what they need when they run, so that --help is instant."""
 
 import gc
+import io
 import logging
 import os
 import signal
@@ -10,7 +11,7 @@ from collections.abc import Sequence
 import click
 
 from texturekit import __version__
-from texturekit._core.errors import InputError
+from texturekit._core.errors import InputError, describe_bug
 from texturekit.cli import demo, evaluate, measure, predict, reproduce, scenes, select, train
 from texturekit.cli.console import Notices, notice
 from texturekit.cli.parsing import command
@@ -44,7 +45,8 @@ for function in (
 
 def run(arguments: Sequence[str]) -> int:
     """Exit status 1 says that some images failed, and 2 that nothing could be done."""
-    log, handler = logging.getLogger("texturekit"), Notices()
+    log = logging.getLogger("texturekit")
+    handler = Notices()
     log.addHandler(handler)
     try:
         return app(list(arguments), prog_name="texturekit", standalone_mode=False) or 0
@@ -59,6 +61,10 @@ def run(arguments: Sequence[str]) -> int:
         message = ": ".join(str(part) for part in (error.filename, error.strerror or error) if part)
     except MemoryError:
         message = "there is not enough memory; try fewer --jobs, or less data"
+    except Exception as error:
+        if os.environ.get("TEXTUREKIT_TRACEBACK"):
+            raise
+        message = f"{describe_bug(error)}; TEXTUREKIT_TRACEBACK=1 shows more"
     finally:
         log.removeHandler(handler)
     notice(f"error: {message}")
@@ -72,8 +78,8 @@ def main() -> None:
     gc.set_threshold(200_000)  # importing Numba makes many objects and no garbage
     bytes(30 * 2**20)  # once glibc has freed a block this large it reuses smaller ones, and spares their page faults
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))  # unwinds, so no draft is left behind
-    if reconfigure := getattr(sys.stdout, "reconfigure", None):
-        reconfigure(errors="backslashreplace")
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a name that the terminal cannot show is no error
     status = run(sys.argv[1:])
     gc.freeze()  # spares the exit a last sweep
     sys.exit(status)

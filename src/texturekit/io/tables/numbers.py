@@ -1,55 +1,85 @@
-"""The numeric columns of a CSV file, with a decimal point or a decimal comma."""
+"""Cells as numbers, with a decimal point or a decimal comma."""
 
 import math
 import re
-from array import array
 from collections.abc import Sequence
+from contextlib import suppress
+from typing import NamedTuple
 
-import numpy as np
-import orjson
+MISSING = ("", "na", "n/a", "n.a.", "#n/a", "null", "none", "-", "–", "—", "?", ".")
+"""What people type for a missing value, in lower case."""
 
-_MISSING = frozenset(("", "na", "n/a", "n.a.", "#n/a", "null", "none", "-", "–", "—", "?", "."))
-_GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}(?P<by>[.,' \xa0\u202f’])\d{3}((?P=by)\d{3})*(?P<rest>[.,]\d*)?")
+_GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}(?P<by>[.,' \xa0\u202f’])\d{3}((?P=by)\d{3})*([.,]\d*)?")  # 1 234,5
 _COULD_BE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
 
 
-class NumberColumns:
-    """Takes the rows one by one. Only at the end is it known which columns are numeric, and which mark is in use."""
+class Cell(NamedTuple):
+    row: int
+    column: str
+    text: str
 
-    def __init__(self, names: Sequence[str], delimiter: str) -> None:
-        self._names, self._values = names, array("d")
-        self._first_word: dict[int, str] = {}
-        self._point_at: str | None = None
-        self._comma_at: str | None = None
-        self._comma_is_decimal = delimiter == ";"
+    @property
+    def place(self) -> str:
+        return f"row {self.row}, column {self.column!r}"
 
-    def add(self, row: int, cells: list[str]) -> None:
-        joined = ",".join(cells)
+    @property
+    def not_a_number(self) -> str:
+        return f"{self.place} holds {self.text[:40]!r}, which is not a number"
+
+
+class NumberReader:
+    """Reads the numbers of one table. Only at its end is it known whether they all use one decimal mark."""
+
+    def __init__(self, delimiter: str) -> None:
+        self._first_point: Cell | None = None
+        self._first_comma: Cell | None = None
+        self._comma_is_decimal = delimiter == ";"  # spreadsheets use semicolons where the comma is taken
+
+    @property
+    def decimal_mark(self) -> str | None:
+        """The table's mark, once a cell has shown it beyond doubt."""
+        if self._first_point:
+            return "."
+        return "," if self._first_comma and self._comma_is_decimal else None
+
+    @property
+    def fault(self) -> str | None:
+        """Why the numbers read so far are ambiguous, if they are."""
+        comma = self._first_comma
+        point = self._first_point
+        fix = "write every number with one decimal mark and no thousands separator"
+        if comma and point:
+            return f"{comma.text!r} in {comma.place} has a comma but {point.text!r} in {point.place} has a point; {fix}"
+        if comma and not self._comma_is_decimal:
+            return f"the comma of {comma.text!r} in {comma.place} could mark decimals or thousands; {fix}"
+        return None
+
+    def read(self, name: str, rows: Sequence[int], cells: Sequence[str]) -> tuple[list[float], Cell | None]:
+        """A column's values, with NaN for gaps and text; and its first cell of text."""
+        joined = "".join(cells)
         # The first decimal point goes the careful way, which notes its place.
-        if (self._point_at or "." not in joined) and len(plain := _plain_numbers(joined)) == len(cells):
-            self._values.fromlist(plain)
-            return
-        for column, cell in enumerate(cells):
-            place = f"row {row}, column {self._names[column]!r}"
-            if (value := self._read(cell, place)) is None:
-                self._first_word.setdefault(column, f"{place} holds {cell[:40]!r}, which is not a number")
-            self._values.append(math.nan if value is None else value)
+        if "_" not in joined and (self._first_point or "." not in joined):
+            with suppress(ValueError):
+                return list(map(float, cells)), None
+        values = []
+        first_word = None
+        known: dict[str, float | None] = {}  # a column of text mostly repeats itself
+        for row, text in zip(rows, cells, strict=True):
+            if text not in known:
+                known[text] = self._number(Cell(row, name, text))
+            value = known[text]
+            if value is None and first_word is None:
+                first_word = Cell(row, name, text)
+            values.append(math.nan if value is None else value)
+        return values, first_word
 
-    def finish(self, rows: int) -> tuple[list[str], np.ndarray, list[str], str | None]:
-        """The numeric columns' names and values, the names of those with only text, and what is unclear."""
-        values = np.frombuffer(self._values).reshape(rows, len(self._names))
-        numeric = ~np.isnan(np.fmax.reduce(values, axis=0, initial=np.nan))
-        kept = [i for i, name in enumerate(self._names) if numeric[i] or (name and i not in self._first_word)]
-        words = [self._names[i] for i in self._first_word if not numeric[i]]
-        mixed = [f"{word}; correct it, or leave the cell empty" for i, word in self._first_word.items() if numeric[i]]
-        values = values if len(kept) == len(self._names) else values[:, kept]
-        return [self._names[i] for i in kept], values, words, mixed[0] if mixed else self._unclear_mark()
-
-    def _read(self, cell: str, place: str) -> float | None:
+    def _number(self, cell: Cell) -> float | None:
         """NaN for a missing value, and None for text."""
-        text = cell.strip().replace("−", "-")
-        if text.lower() in _MISSING:
+        text = cell.text.strip().replace("−", "-")
+        if text.lower() in MISSING:
             return math.nan
+        if "_" in text:  # Python would read the name 15_1 as 151
+            return None
         grouped = _GROUPED.fullmatch(text)
         if grouped and (grouped["by"] not in ".," or text.count(".") + text.count(",") > 1):
             text = text.replace(grouped["by"], "")
@@ -59,25 +89,8 @@ class NumberColumns:
         except ValueError:
             return None
         if "," in text:
-            self._comma_at = self._comma_at or f"{cell!r} in {place}"
+            self._first_comma = self._first_comma or cell
             self._comma_is_decimal |= not _COULD_BE_THOUSANDS.fullmatch(text)
         elif "." in text:
-            self._point_at = self._point_at or f"{cell!r} in {place}"
+            self._first_point = self._first_point or cell
         return number
-
-    def _unclear_mark(self) -> str | None:
-        fix = "write every number with one decimal mark and no thousands separator"
-        if self._comma_at and self._point_at:
-            return f"{self._comma_at} has a comma but {self._point_at} has a point; {fix}"
-        if self._comma_at and not self._comma_is_decimal:
-            return f"the comma of {self._comma_at} could mark decimals or thousands; {fix}"
-        return None
-
-
-def _plain_numbers(joined: str) -> list[float]:
-    """Many times sooner than cell by cell, for a row of nothing but plain numbers."""
-    text = joined.encode()
-    try:
-        return [] if text.translate(None, b"0123456789.,eE+- ") else orjson.loads(b"[" + text + b"]")
-    except orjson.JSONDecodeError:
-        return []

@@ -3,12 +3,12 @@
 import re
 import sys
 from collections.abc import Iterable, Sequence
+from contextlib import ExitStack
 from typing import BinaryIO
 
 import numpy as np
 import orjson
 
-from texturekit._core.errors import import_extra
 from texturekit._core.parallel import batches
 from texturekit.io.atomic import PathLike, replacing
 from texturekit.io.tables.cells import guarded
@@ -19,6 +19,7 @@ Row = tuple[Sequence[Cell], np.ndarray]
 """The leading cells, and then any features."""
 
 _NEEDS_QUOTES = re.compile(r'[",;\t\r\n]')  # some spreadsheets split at semicolons too
+_PARQUET_GROUP_ROWS = 4096  # held at once: 18 MB of the default features
 
 
 def write_table(path: PathLike | None, leading: Sequence[str], features: Sequence[str], rows: Iterable[Row]) -> None:
@@ -39,10 +40,13 @@ def _encodable(text: str) -> bytes:
 
 def _csv_cell(cell: Cell) -> bytes:
     text = guarded(cell) if isinstance(cell, str) else str(cell)
-    return _encodable('"' + text.replace('"', '""') + '"' if _NEEDS_QUOTES.search(text) else text)
+    if _NEEDS_QUOTES.search(text):
+        text = '"' + text.replace('"', '""') + '"'
+    return _encodable(text)
 
 
 def _write_csv(file: BinaryIO, header: Sequence[str], rows: Iterable[Row]) -> None:
+    # The header waits for the first row, so that a job that fails at once prints nothing.
     pending = b",".join(map(_csv_cell, header)) + b"\n"
     for cells, values in rows:
         parts = list(map(_csv_cell, cells))
@@ -54,15 +58,21 @@ def _write_csv(file: BinaryIO, header: Sequence[str], rows: Iterable[Row]) -> No
 
 
 def _write_parquet(file: BinaryIO, leading: Sequence[str], features: Sequence[str], rows: Iterable[Row]) -> None:
-    arrow, parquet = import_extra("pyarrow", "parquet"), import_extra("pyarrow.parquet", "parquet")
-    writer = None
-    try:
-        for batch in batches(rows, 4096):
-            cells = [[_encodable(c).decode() if isinstance(c, str) else c for c in row] for row, _ in batch]
-            columns = [*map(list, zip(*cells, strict=True)), *np.stack([values for _, values in batch], axis=1)]
-            table = arrow.table(columns, names=[*leading, *features])
-            writer = writer or parquet.ParquetWriter(file, table.schema, use_dictionary=list(leading))
+    import pyarrow
+    import pyarrow.parquet
+
+    names = [_encodable(name).decode() for name in (*leading, *features)]
+    with ExitStack() as stack:
+        writer = None
+        for batch in batches(rows, _PARQUET_GROUP_ROWS):
+            leading_columns = zip(*(map(_parquet_cell, cells) for cells, _ in batch), strict=True)
+            feature_columns = np.stack([values for _, values in batch], axis=1)
+            table = pyarrow.table([*map(list, leading_columns), *feature_columns], names=names)
+            if writer is None:  # the first rows show the columns' types
+                writer = pyarrow.parquet.ParquetWriter(file, table.schema, use_dictionary=names[: len(leading)])
+                stack.enter_context(writer)
             writer.write_table(table)
-    finally:
-        if writer:
-            writer.close()
+
+
+def _parquet_cell(cell: Cell) -> Cell:
+    return _encodable(cell).decode() if isinstance(cell, str) else cell

@@ -1,0 +1,138 @@
+"""Claiming a command's outputs before its work starts, so that no file is lost and no work is wasted."""
+
+import os
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from texturekit._core.errors import InputError
+from texturekit.io.atomic import SOFTWARE, PathLike, check_writable, hidden_beside, remove_drafts
+from texturekit.io.sources.reads import files_behind
+
+Inputs = Iterable[PathLike | None]
+"""Every path that the user gave a command: files, folders, manifests, a model. None is skipped."""
+
+# How the tables, pages and models that we write begin. No image is made of such a file.
+_OUR_DOCUMENTS = {".csv": b"path,", ".parquet": b"PAR1", ".html": b"<!doctype html", ".tkm": b"PK"}
+
+
+@contextmanager
+def claim_output(
+    path: PathLike | None, endings: Collection[str] = (), inputs: Inputs = (), *, named: bool = True
+) -> Iterator[None]:
+    """Check that `path` may be written, and keep other commands from it until the block ends.
+
+    Parameters
+    ----------
+    path : path or None
+        The output. None, for an output that was not asked for, does nothing.
+    endings : collection of str
+        The endings that its name may have; any, if empty.
+    inputs : iterable of path or None
+        What the job reads. The output may not be one of these, nor a file that they lead to.
+    named : bool
+        Whether the user typed this name. If not, only our own earlier output is replaced.
+    """
+    if path is None:
+        yield
+        return
+    check_writable(path, endings)
+    _refuse_inputs([path], inputs)
+    if not named:
+        _refuse_foreign(path)
+    with _locked(path, hidden_beside(path, "lock")):
+        remove_drafts(path)
+        yield
+
+
+@contextmanager
+def claim_folder(folder: PathLike | None, names: Iterable[str], inputs: Inputs = ()) -> Iterator[None]:
+    """Like `claim_output`, for files that we name inside a folder. The folder and its subfolders are made."""
+    if folder is None:
+        yield
+        return
+    if os.path.lexists(folder) and not os.path.isdir(folder):
+        raise InputError(f"{folder} is not a folder; choose another name for the output")
+    paths = [Path(folder, name) for name in names]
+    existing = [path for path in paths if os.path.lexists(path)]
+    for path in existing:
+        check_writable(path)
+    _refuse_inputs(existing, inputs)
+    for path in existing:
+        _refuse_foreign(path)
+    for parent in {Path(folder), *(path.parent for path in paths)}:
+        parent.mkdir(parents=True, exist_ok=True)
+    with _locked(folder, Path(folder, ".texturekit.lock")):
+        yield
+
+
+def _refuse_inputs(outputs: Sequence[PathLike], inputs: Inputs) -> None:
+    """Files are compared by identity, which sees through links and any spelling of a path."""
+    existing = {_identity(path): path for path in outputs if os.path.exists(path)}
+    if not existing:
+        return
+    # Looking at every image takes time, which a rerun over its own earlier table need not spend.
+    look_inside = not all(map(_is_our_document, existing.values()))
+    for given in map(os.fspath, filter(None, inputs)):
+        for path in files_behind(given) if look_inside else [given]:
+            output = existing.get(_identity(path))
+            if output is not None:
+                through = "" if path == given else f", through {given}"
+                raise InputError(f"{output} is also an input{through}; choose another name for the output")
+
+
+def _identity(path: PathLike) -> tuple[int, int | str] | None:
+    try:
+        status = os.stat(path)
+    except (OSError, ValueError):
+        return None
+    return status.st_dev, status.st_ino or os.path.normcase(os.path.realpath(path))  # some network drives say 0
+
+
+def _is_our_document(path: PathLike) -> bool:
+    beginning = _OUR_DOCUMENTS.get(Path(path).suffix.lower())
+    if beginning is None or not os.access(path, os.R_OK):
+        return False
+    with open(path, "rb") as file:
+        return file.read(len(beginning)).lower() == beginning.lower()
+
+
+def _refuse_foreign(path: PathLike) -> None:
+    if os.path.exists(path) and not _software_tag(path).startswith(SOFTWARE):
+        raise InputError(
+            f"{path} would be replaced, and is not texturekit's own output; move it, or choose another name"
+        )
+
+
+def _software_tag(path: PathLike) -> str:
+    """Nothing for a file that has no such tag, or cannot be read."""
+    with suppress(Exception):
+        if Path(path).suffix.lower() == ".png":
+            from PIL import PngImagePlugin
+
+            with PngImagePlugin.PngImageFile(os.fspath(path)) as png:
+                return str(png.info["Software"])
+        import tifffile
+
+        with tifffile.TiffFile(path) as tiff:
+            return str(tiff.pages.first.software)
+    return ""
+
+
+@contextmanager
+def _locked(output: PathLike, lock_file: Path) -> Iterator[None]:
+    """The system frees the lock when a process dies, so a killed run never blocks the next."""
+    import filelock
+
+    lock = filelock.FileLock(lock_file, blocking=False)
+    try:
+        lock.acquire()
+    except filelock.Timeout as error:
+        raise InputError(f"another command is writing {output}; wait for it, or choose another name") from error
+    try:
+        yield
+    finally:
+        # Deleted while still held, so that nobody locks a file that is about to go. On Windows filelock deletes it.
+        with suppress(OSError):
+            lock_file.unlink()
+        lock.release()

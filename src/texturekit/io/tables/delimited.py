@@ -1,0 +1,227 @@
+"""The rows of a CSV file, a block at a time.
+
+pyarrow parses the regular blocks of a large file. Python's csv module takes a small file, which it has read before
+pyarrow has loaded; and any block that pyarrow refuses, to read its untidy rows or name its bad cell.
+"""
+
+import csv
+import io
+import os
+from array import array
+from collections.abc import Collection, Iterator, Sequence
+from functools import partial
+from itertools import compress
+from typing import BinaryIO, NamedTuple
+
+import numpy as np
+
+from texturekit._core.errors import InputError
+from texturekit.io.tables.arrow import table_as_array
+from texturekit.io.tables.cells import unguarded
+from texturekit.io.tables.header import Header, find_header, find_roles
+from texturekit.io.tables.numbers import MISSING, Cell, NumberReader
+from texturekit.io.tables.table import Table
+
+_SMALL_BYTES = 2**19  # the csv module reads this much in the 20 ms that importing pyarrow takes
+_FIRST_BLOCK_BYTES = 2**13  # enough to show the decimal mark, and which columns hold text
+_BLOCK_BYTES_A_COLUMN = 2**14  # about 800 rows, over which pyarrow's cost for each column is spread
+_LEAST_BLOCK_BYTES = 2**20
+_MOST_BLOCK_BYTES = 2**26
+_NO_MARK = "\x01"  # with this as its decimal mark, pyarrow takes whole numbers alone
+
+
+class _Block(NamedTuple):
+    """Some rows. Each column is in `text`, or else among the `parsed` positions, with its numbers in `values`."""
+
+    rows: list[int]
+    text: dict[int, Sequence[str]]
+    parsed: list[int]
+    values: np.ndarray
+    next_row: int
+
+
+def read_csv(path: str, expected: Sequence[str]) -> Table:
+    header = find_header(path, expected)
+    names = header.names
+    roles = find_roles(names)
+    is_small = os.path.getsize(path) <= _SMALL_BYTES
+    reader = _Reader(header, roles, keep_text=range(len(names)) if is_small else roles.values())
+    reader.read(path)
+
+    values = np.frombuffer(reader.values).reshape(len(reader.rows), len(reader.others))
+    has_numbers = ~np.isnan(np.fmax.reduce(values, axis=0, initial=np.nan))
+    kept = []
+    words = []
+    bad_cells = {}
+    for column, position in enumerate(reader.others):
+        word = reader.first_words.get(position)
+        if has_numbers[column] or (names[position] and not word):
+            kept.append(column)
+            if word:
+                bad_cells[names[position]] = word
+        elif word:
+            words.append(names[position])
+    return Table(
+        path,
+        names,
+        roles,
+        reader.rows,
+        text={role: reader.text[position] for role, position in roles.items()},
+        names=[names[reader.others[column]] for column in kept],
+        values=values if len(kept) == len(reader.others) else values[:, kept],
+        read_text=reader.text_by_row if is_small else partial(_read_text, path, header, roles),
+        words=words,
+        bad_cells=bad_cells,
+        flaw=reader.short_row or reader.numbers.fault,
+        delimiter=header.delimiter,
+    )
+
+
+def _read_text(path: str, header: Header, roles: dict[str, int], positions: Sequence[int]) -> list[dict[int, str]]:
+    reader = _Reader(header, roles, keep_text=[*roles.values(), *positions])
+    reader.read(path)
+    return reader.text_by_row(positions)
+
+
+class _Reader:
+    """Gathers the numbers of every column that has no role, and the text of those at the `keep_text` positions."""
+
+    def __init__(self, header: Header, roles: dict[str, int], keep_text: Collection[int]) -> None:
+        self._header = header
+        self._names = header.names
+        self._role_positions = set(roles.values())
+        self.others = [position for position in range(len(self._names)) if position not in self._role_positions]
+        self._column_of = {position: column for column, position in enumerate(self.others)}
+        self.rows: list[int] = []
+        self.text: dict[int, list[str]] = {position: [] for position in keep_text}
+        self.values = array("d")  # grows in place, where joining arrays would need twice the memory
+        self.numbers = NumberReader(header.delimiter)
+        self.first_words: dict[int, Cell] = {}
+        self.short_row: str | None = None
+
+    def read(self, path: str) -> None:
+        next_row = self._header.row
+        with open(path, "rb") as file:
+            file.seek(self._header.offset)
+            for index, data in enumerate(_whole_rows(file, len(self._names))):
+                block = self._parse_regular(data, next_row) if index else None
+                block = block or self._parse_untidy(data, next_row)
+                self._add(block)
+                next_row = block.next_row
+
+    def text_by_row(self, positions: Sequence[int]) -> list[dict[int, str]]:
+        return [dict(zip(self.rows, self.text[position], strict=True)) for position in positions]
+
+    def _add(self, block: _Block) -> None:
+        values = block.values
+        if len(block.parsed) < len(self.others):
+            values = np.empty((len(block.rows), len(self.others)))
+            values[:, [self._column_of[position] for position in block.parsed]] = block.values
+        for position, cells in block.text.items():
+            if position in self.text:
+                self.text[position] += map(unguarded, cells)
+            if position in self._role_positions:
+                self._check_quotation(position, block.rows, cells)
+                continue
+            values[:, self._column_of[position]], word = self.numbers.read(self._names[position], block.rows, cells)
+            if word:
+                self.first_words.setdefault(position, word)
+        self.rows += block.rows
+        self.values.frombytes(values.tobytes())
+
+    def _check_quotation(self, position: int, rows: list[int], cells: Sequence[str]) -> None:
+        """An unclosed quotation mark swallows whole rows, delimiters and all."""
+        if "\n" not in "".join(cells):
+            return
+        for row, cell in zip(rows, cells, strict=True):
+            if "\n" in cell and cell.count(self._header.delimiter) >= len(self._names) - 1 > 0:
+                name = self._names[position]
+                raise InputError(f"row {row}, column {name!r} runs over other rows; close its quotation")
+
+    def _parse_regular(self, data: bytes, first_row: int) -> _Block | None:
+        """None unless every row is as wide as the header, and every numeric column holds plain numbers."""
+        import pyarrow
+        import pyarrow.csv
+
+        if b'"' in data and b' "' in data:  # pyarrow takes a quotation mark after a space for text
+            return None
+        width = len(self._names)
+        parsed = [
+            position for position in self.others if position not in self.first_words and position not in self.text
+        ]
+        if not parsed:
+            return None
+        types = dict.fromkeys(map(str, range(width)), pyarrow.string())
+        types |= dict.fromkeys(map(str, parsed), pyarrow.float64())
+        try:
+            table = pyarrow.csv.read_csv(
+                pyarrow.BufferReader(data),
+                pyarrow.csv.ReadOptions(use_threads=False, block_size=len(data) + 1, column_names=list(types)),
+                pyarrow.csv.ParseOptions(delimiter=self._header.delimiter, ignore_empty_lines=False),
+                pyarrow.csv.ConvertOptions(
+                    column_types=types,
+                    null_values=[*MISSING, *map(str.upper, MISSING)],
+                    decimal_point=self.numbers.decimal_mark or _NO_MARK,
+                ),
+            )
+        except pyarrow.ArrowInvalid:
+            return None
+        values = table_as_array(table.select(parsed))
+        text = {position: table[position].to_pylist() for position in sorted(set(range(width)) - set(parsed))}
+        rows = list(range(first_row, first_row + len(table)))
+
+        filled = ~np.isnan(values).all(axis=1)
+        for index in np.flatnonzero(~filled):
+            filled[index] = any(cells[index].strip() for cells in text.values())
+        if not filled.all():
+            rows = list(compress(rows, filled))
+            text = {position: list(compress(cells, filled)) for position, cells in text.items()}
+            values = values[filled]
+        return _Block(rows, text, parsed, values, first_row + len(table))
+
+    def _parse_untidy(self, data: bytes, first_row: int) -> _Block:
+        lines = io.StringIO(data.decode(), newline="")
+        rows = []
+        records = []
+        row = first_row
+        try:
+            for cells in csv.reader(lines, delimiter=self._header.delimiter, skipinitialspace=True):
+                # The header comes again where tables were joined end to end.
+                if any(map(str.strip, cells)) and not self._is_header(cells):
+                    rows.append(row)
+                    records.append(cells if len(cells) == len(self._names) else self._fitted(row, cells))
+                row += 1
+        except csv.Error as error:
+            raise InputError(f"row {row} cannot be read ({error}); check its quotation marks") from error
+        return _Block(rows, dict(enumerate(zip(*records, strict=True))), [], np.empty((len(rows), 0)), row)
+
+    def _is_header(self, cells: list[str]) -> bool:
+        header = self._header.cells
+        return cells[0].lstrip("\ufeff") == header[0] and cells[1:] == header[1:]
+
+    def _fitted(self, row: int, cells: list[str]) -> list[str]:
+        """The cells of a row that is not as wide as the header. Spreadsheets drop or add empty ones at its end."""
+        width = len(self._names)
+        mismatch = f"row {row} has {len(cells)} cells but the header has {width}"
+        if any(cell.strip() for cell in cells[width:]):
+            raise InputError(f"{mismatch}; put quotation marks round a value that holds {self._header.delimiter!r}")
+        lacks_a_number = any(
+            self._names[position] and position in self._column_of for position in range(len(cells), width)
+        )
+        if lacks_a_number and not self.short_row:
+            self.short_row = f"{mismatch}; complete the row or delete it"
+        return cells[:width] + [""] * (width - len(cells))
+
+
+def _whole_rows(file: BinaryIO, width: int) -> Iterator[bytes]:
+    """The rest of the file, cut at line ends that are outside quotation marks."""
+    is_small = os.fstat(file.fileno()).st_size <= _SMALL_BYTES
+    size = _SMALL_BYTES if is_small else _FIRST_BLOCK_BYTES
+    while data := file.read(size):
+        parts = [data + file.readline()]
+        quotation_marks = parts[0].count(b'"') if b'"' in parts[0] else 0  # looking is much quicker than counting
+        while quotation_marks % 2 and parts[-1]:
+            parts.append(file.readline())
+            quotation_marks += parts[-1].count(b'"')
+        yield b"".join(parts)
+        size = min(max(width * _BLOCK_BYTES_A_COLUMN, _LEAST_BLOCK_BYTES), _MOST_BLOCK_BYTES)
