@@ -5,13 +5,16 @@ from hypothesis import strategies as st
 from scipy.spatial.distance import cdist, pdist
 from scipy.stats import zscore
 
+from texturekit._core.columns import Column
+from texturekit._core.errors import InputError
 from texturekit._core.parallel import serial_libraries, using_jobs
 from texturekit.learn.base import Training
 from texturekit.learn.geometry import principal_axes, sample_rows
-from texturekit.learn.kernel import classifier as kernel
+from texturekit.learn.kernel import fitting
 from texturekit.learn.kernel.classifier import KernelRidge
 from texturekit.learn.kernel.embedding import fit_embedding
 from texturekit.learn.kernel.holdout import hold_out
+from texturekit.learn.kernel.matern import similarity
 from texturekit.learn.kernel.ridge import solve_exactly, solve_low_rank
 
 seeds = st.integers(0, 2**32 - 1)
@@ -25,9 +28,9 @@ def blobs(sizes, columns=8, apart=3.0, seed=0):
     return centres[y] + np.random.default_rng(seed).normal(size=(len(y), columns)), y
 
 
-def fit(X, y, groups=None, n_classes=None, names=None):
+def fit(X, y, groups=None, n_classes=None, columns=None):
     groups = np.arange(len(y)) if groups is None else groups
-    return KernelRidge.fit(Training(X, y, groups, n_classes or y.max() + 1, names))
+    return KernelRidge.fit(Training(X, y, groups, n_classes or y.max() + 1, columns))
 
 
 def accuracy(model, X, y):
@@ -36,8 +39,8 @@ def accuracy(model, X, y):
 
 @pytest.fixture
 def few_centres(monkeypatch):
-    monkeypatch.setattr(kernel, "MAX_CENTRES", 150)
-    monkeypatch.setattr(kernel, "TUNING_ROWS", 150)
+    monkeypatch.setattr(fitting, "MAX_CENTRES", 150)
+    monkeypatch.setattr(fitting, "TUNING_ROWS", 150)
 
 
 @quick
@@ -46,13 +49,13 @@ def test_held_out_scores_equal_those_of_refits(seed, rows, n_groups):
     random = np.random.default_rng(seed)
     X, y = random.normal(size=(rows, 3)), np.arange(rows) % 3
     gram, targets = np.exp(-cdist(X, X)), np.eye(3)[y]
-    holdout = hold_out(y, random.integers(n_groups, size=rows))
+    holdout = hold_out(Training(X, y, random.integers(n_groups, size=rows), 3, None))
     expected = np.empty((rows, 3))
     for unit in set(holdout.units):
         kept = holdout.units != unit
         refit = np.linalg.solve(gram[kept][:, kept] + 0.01 * np.eye(kept.sum()), targets[kept])
         expected[~kept] = gram[~kept][:, kept] @ refit
-    solution, scores = solve_exactly(gram.copy(), 0.01, y, holdout)
+    solution, scores = solve_exactly(gram.copy(), 0.01, targets, holdout)
     np.testing.assert_allclose(scores, expected[holdout.scored], atol=1e-8)
     np.testing.assert_allclose((gram + 0.01 * np.eye(rows)) @ solution, targets, atol=1e-8)
 
@@ -69,7 +72,7 @@ def test_the_low_rank_form_is_penalised_least_squares(seed, rows, centres):
         targets = np.vstack([np.eye(3)[y[kept]], np.zeros((centres, 3))])
         return np.linalg.lstsq(np.vstack([similar[kept], root]), targets)[0]
 
-    solution, scores = solve_low_rank(similar.__getitem__, 0.1 * similar[:centres], y, checked)
+    solution, scores = solve_low_rank(similar.__getitem__, 0.1 * similar[:centres], np.eye(3)[y], checked)
     np.testing.assert_allclose(solution, least_squares(slice(None)), atol=1e-6)
     np.testing.assert_allclose(scores, similar[checked] @ least_squares(~checked), atol=1e-6)
 
@@ -89,9 +92,9 @@ def test_embedded_rows_lie_about_one_apart(damped):
     assert np.mean(pdist(fit_embedding(X, None, damped).embed(X)) ** 2) == pytest.approx(1, rel=0.01)
 
 
-def test_a_small_family_gets_more_weight_for_each_column():
+def test_a_small_part_gets_more_weight_for_each_column():
     X = np.tile(np.arange(9.0)[:, None], 17)
-    weights = fit_embedding(X, ["ms_small_a", *(f"ms_large_{i}" for i in range(16))], False).weights
+    weights = fit_embedding(X, [Column("x", "a", "small")] + [Column("x", "a", "large")] * 16, False).weights
     np.testing.assert_allclose(weights[0], 2 * weights[1:])
 
 
@@ -223,3 +226,29 @@ def test_saved_arrays_give_the_same_probabilities():
     model = fit(X, y)
     loaded = KernelRidge.from_arrays(model.arrays(), features=8, classes=3)
     np.testing.assert_array_equal(loaded.probabilities(X), model.probabilities(X))
+
+
+@quick
+@given(seeds, st.floats(1e-3, 30))
+def test_the_kernel_is_materns(seed, spread):
+    rows = np.random.default_rng(seed).normal(size=(37, 3)) * spread
+    gaps = cdist(rows, rows[:21])
+    np.testing.assert_allclose(similarity(rows, rows[:21]), (1 + gaps) * np.exp(-gaps), atol=1e-11)
+
+
+@pytest.mark.parametrize("low_rank", [False, True])
+def test_numeric_targets_are_learnt_and_their_held_out_error_is_honest(low_rank, request):
+    if low_rank:
+        request.getfixturevalue("few_centres")
+    random = np.random.default_rng(0)
+    X = random.uniform(-2, 2, (1600, 2))
+    y = np.sin(2 * X[:, 0]) + random.normal(0, 0.1, 1600)
+    ridge = fitting.fit_ridge(Training(X[:600], y[:600], np.arange(600), 0, None), y[:600, None])
+    errors = fitting.predict_ridge(ridge.embedding, ridge.centres, ridge.coefficients, X[600:])[:, 0] - y[600:]
+    assert errors.std() < 0.125
+    assert (ridge.held_out[:, 0] - y[:600][ridge.scored]).std() == pytest.approx(errors.std(), rel=0.15)
+
+
+def test_too_many_classes_are_refused_with_a_way_out():
+    with pytest.raises(InputError, match=r"5,000 classes.*at most 3,000.*nearest"):
+        fit(np.zeros((10_000, 2)), np.arange(10_000) // 2)

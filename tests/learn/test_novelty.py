@@ -24,9 +24,12 @@ def test_familiar_rows_are_seldom_flagged(each, columns):
     assert np.mean([fit(*clusters(each, columns, seed)).unfamiliar(fresh) for seed in range(30)]) < 0.05
 
 
-def test_a_class_left_out_is_flagged():
+def test_new_rows_of_a_class_left_out_are_flagged_and_those_of_the_others_are_not():
     X, y = clusters(60, 20, 0, spreads=(1, 1, 1, 1))
-    assert fit(X[y < 3], y[y < 3]).unfamiliar(X[y == 3]).all()
+    fresh = clusters(60, 20, 1, spreads=(1, 1, 1, 1))[0]
+    flags = fit(X[y < 3], y[y < 3]).unfamiliar(fresh)
+    assert flags[y == 3].all()
+    assert flags[y < 3].mean() < 0.06
 
 
 def test_a_loose_class_does_not_hide_strangers_beside_a_tight_one():
@@ -61,7 +64,8 @@ def test_repeated_and_constant_rows_are_familiar():
 def test_a_large_table_is_kept_small_and_survives_saving():
     X, y = clusters(3000, 5, 0)
     novelty = fit(X, y)
-    flags = novelty.unfamiliar(X)
+    fresh = clusters(1000, 5, 1)[0]
+    flags = novelty.unfamiliar(fresh)
     assert len(novelty.landmarks) == MAX_LANDMARKS
-    assert 0 < flags.mean() < 0.04
-    np.testing.assert_array_equal(Novelty.from_arrays(novelty.arrays(), features=5).unfamiliar(X), flags)
+    assert 0.01 < flags.mean() < 0.04
+    np.testing.assert_array_equal(Novelty.from_arrays(novelty.arrays(), features=5).unfamiliar(fresh), flags)

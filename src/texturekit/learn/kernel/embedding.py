@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from texturekit._core.columns import Column
 from texturekit.learn.base import Arrays, array, inverse_spread
 from texturekit.learn.geometry import principal_axes
 
@@ -32,14 +33,16 @@ class Embedding(Arrays):
         return rows - rows @ self.axes.T @ self.axes
 
 
-def fit_embedding(X: np.ndarray, names: Sequence[str] | None, damped: bool, y: np.ndarray | None = None) -> Embedding:
+def fit_embedding(
+    X: np.ndarray, columns: Sequence[Column] | None, damped: bool, y: np.ndarray | None = None
+) -> Embedding:
     """Hundreds of columns may repeat one fact and drown the rest. `damped` shortens such axes.
 
     With class codes `y`, a column weighs more the less it varies within classes.
     """
     mean, scale = X.mean(axis=0), inverse_spread(X)
     rows = np.arcsinh((X - mean) * scale)
-    weights = inverse_spread(rows) * (_family_weights(names, scale > 0) if names else 1)
+    weights = inverse_spread(rows) * (_part_weights(columns, scale > 0) if columns else 1)
     rows -= rows.mean(axis=0)
     if y is not None:
         weights /= _LEAST_SHARE + _share_within_classes(rows, y)
@@ -64,12 +67,9 @@ def _share_within_classes(centred: np.ndarray, y: np.ndarray) -> np.ndarray:
     return (unexplained * (len(y) - 1) + _PRIOR_ROWS) / (len(y) - len(members) + _PRIOR_ROWS)
 
 
-def _family_weights(names: Sequence[str], varies: np.ndarray) -> np.ndarray:
-    """A family's say grows only as the root of its number of columns, so that a small one is heard.
-
-    Each `ms_<family>_` is a family, and all other columns make one more.
-    """
-    prefixes = [name.split("_")[1] if name.startswith("ms_") else "" for name in names]
-    codes = np.unique(prefixes, return_inverse=True)[1]
+def _part_weights(columns: Sequence[Column], varies: np.ndarray) -> np.ndarray:
+    """A part's weight grows only as the root of its number of columns, so that a small one is heard."""
+    parts = [getattr(column, "part", "") for column in columns]
+    codes = np.unique(parts, return_inverse=True)[1]
     sizes = np.maximum(np.bincount(codes, varies), 1)[codes]
-    return np.sqrt([_SAYS.get(prefix, 1) for prefix in prefixes] / np.sqrt(sizes))
+    return np.sqrt([_SAYS.get(part, 1) for part in parts] / np.sqrt(sizes))

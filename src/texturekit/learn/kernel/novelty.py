@@ -9,11 +9,11 @@ import numpy as np
 from texturekit.learn.base import Training, array
 from texturekit.learn.geometry import blocks, distances, sample_rows
 from texturekit.learn.kernel.embedding import Embedding, fit_embedding
-from texturekit.learn.kernel.holdout import hold_out
+from texturekit.learn.kernel.holdout import hold_out, strata_of
 
 MAX_LANDMARKS = 1000
 FALSE_ALARMS = 0.025
-_NEIGHBOURS = 5
+_NEIGHBOURS = 5  # a row's spacing is its mean distance to this many, and to itself
 _LEAST_SPACING = 1e-3  # of the typical distance, for rows that repeat
 
 
@@ -27,17 +27,14 @@ class Novelty(Embedding):
     @classmethod
     def fit(cls, training: Training) -> Self:
         """Grow the balls until they cover all but `FALSE_ALARMS` of the rows, each without its own group."""
-        sample = training.take(sample_rows(training.y, MAX_LANDMARKS, training.seed))
-        embedding = fit_embedding(sample.X, sample.names, damped=False)
+        if training.zoomed is not None:
+            training = training.take(~training.zoomed)
+        sample = training.take(sample_rows(strata_of(training), MAX_LANDMARKS, training.seed))
+        embedding = fit_embedding(sample.X, sample.columns, damped=False)
         landmarks = embedding.embed(sample.X)
         gaps = distances(landmarks, landmarks)
-        spacing = np.sort(gaps)[:, : _NEIGHBOURS + 1].mean(axis=1)
-        for code in np.unique(sample.y):
-            # Neither a tight clump nor a stray row may get a ball far from its class's usual size.
-            members = sample.y == code
-            usual = max(np.median(spacing[members]), _LEAST_SPACING)
-            spacing[members] = np.minimum(spacing[members], 2 * usual) + 0.2 * usual
-        units, scored = hold_out(sample.y, sample.groups)
+        spacing = _spacing(gaps, strata_of(sample))
+        units, scored = hold_out(sample)
         gaps[units[:, None] == units] = np.inf
         needed = (gaps / spacing).min(axis=1, initial=1 / _LEAST_SPACING)
         growth = _growth(needed[scored] if scored.any() else needed)
@@ -52,7 +49,25 @@ class Novelty(Embedding):
         return flags
 
 
+def _spacing(gaps: np.ndarray, strata: np.ndarray) -> np.ndarray:
+    """How far apart the rows lie around each row.
+
+    Neither a tight clump nor a stray row may get a ball far from its class's usual size, so each stays between 0.2
+    and 2.2 times the class's median.
+    """
+    spacing = np.sort(gaps)[:, : _NEIGHBOURS + 1].mean(axis=1)
+    for code in np.unique(strata):
+        members = strata == code
+        usual = max(np.median(spacing[members]), _LEAST_SPACING)
+        spacing[members] = np.minimum(spacing[members], 2 * usual) + 0.2 * usual
+    return spacing
+
+
 def _growth(needed: np.ndarray) -> float:
-    """A conformal quantile. A handful of rows cannot show their tail, so they get a margin as well."""
+    """A conformal quantile of the growth that each row needs to be covered.
+
+    A handful of rows cannot show their tail, so they get a margin: double for 4 rows, and 3 % for 40.
+    """
     rank = min(ceil((len(needed) + 1) * (1 - FALSE_ALARMS)), len(needed))
-    return float(np.sort(needed)[rank - 1]) * (1 + (4 / len(needed)) ** 1.5)
+    margin = (4 / len(needed)) ** 1.5
+    return float(np.sort(needed)[rank - 1]) * (1 + margin)

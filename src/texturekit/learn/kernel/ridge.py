@@ -1,4 +1,4 @@
-"""Kernel ridge regression onto one-hot classes, with scores for rows that the fit did not see."""
+"""Kernel ridge regression onto any targets, with predictions for rows that the fit did not see."""
 
 from collections.abc import Callable
 
@@ -8,79 +8,93 @@ from texturekit._core.parallel import job_count, ordered_map, spans, using_jobs
 from texturekit.learn.geometry import blocks
 from texturekit.learn.kernel.holdout import Holdout
 
-_SMALL = 64
+_BLOCK_SIDE = 64  # matrices of this size are left to LAPACK
 _MOST_JOBS = 4  # each holds a few hundred megabytes
+_JITTER = 1e-14  # of the trace, added to the diagonal because centres may coincide
 
 
-def solve_exactly(gram: np.ndarray, penalty: float, y: np.ndarray, holdout: Holdout) -> tuple[np.ndarray, np.ndarray]:
+def solve_exactly(
+    gram: np.ndarray, penalty: float, targets: np.ndarray, holdout: Holdout
+) -> tuple[np.ndarray, np.ndarray]:
     """The coefficients, and what each scored row would get from a fit without its unit. Overwrites `gram`.
 
-    That needs no refit: a unit's held-out residuals are its coefficients over its block of the inverse.
+    With A = (gram + penalty I)⁻¹, the coefficients are c = A targets. A unit u needs no refit, as its held-out
+    residuals are A[u, u]⁻¹ c[u].
     """
-    targets = np.eye(y.max() + 1)[y]
-    gram.flat[:: len(y) + 1] += penalty
-    root = _invert_root(gram)
-    solution = root.T @ (root @ targets)
-    residuals = solution / np.einsum("ij,ij->j", root, root)[:, None]
-    for unit in np.flatnonzero(np.bincount(holdout.units) > 1):
-        rows = np.flatnonzero(holdout.units == unit)
-        part = root[:, rows]
-        residuals[rows] = np.linalg.solve(part.T @ part, solution[rows])
-    return solution, (targets - residuals)[holdout.scored]
+    gram.flat[:: len(gram) + 1] += penalty
+    root = _invert_cholesky(gram)  # A = rootᵀ root
+    coefficients = root.T @ (root @ targets.astype(root.dtype))
+    residuals = coefficients / np.einsum("ij,ij->j", root, root)[:, None]
+    for rows in _units_by_size(holdout.units):
+        columns = root.T[rows]
+        residuals[rows] = np.linalg.solve(columns @ columns.mT, coefficients[rows])
+    return coefficients, (targets - residuals)[holdout.scored]
 
 
-def _invert_root(matrix: np.ndarray) -> np.ndarray:
-    """Overwrite with the inverse of the Cholesky factor, by halves.
+def _units_by_size(units: np.ndarray) -> list[np.ndarray]:
+    """For each size over 1, an array with the rows of one unit of that size on each line."""
+    order = np.argsort(units, kind="stable")
+    sizes = np.bincount(units)[units[order]]
+    return [order[sizes == size].reshape(-1, size) for size in np.unique(sizes[sizes > 1])]
+
+
+def _invert_cholesky(matrix: np.ndarray) -> np.ndarray:
+    """Overwrite with the inverse of the lower Cholesky factor, by halves.
 
     NumPy has no triangular inverse, and SciPy's holds the GIL, so that splits could not run side by side.
     """
-    if len(matrix) <= _SMALL:
+    if len(matrix) <= _BLOCK_SIDE:
         matrix[:] = np.linalg.inv(np.linalg.cholesky(matrix))
         return matrix
     half = len(matrix) // 2
-    first = _invert_root(matrix[:half, :half])
+    first = _invert_cholesky(matrix[:half, :half])
     below = matrix[half:, :half] @ first.T
     matrix[half:, half:] -= below @ below.T
-    matrix[half:, :half] = _invert_root(matrix[half:, half:]) @ (below @ -first)
+    second = _invert_cholesky(matrix[half:, half:])
+    matrix[half:, :half] = second @ (below @ -first)
     matrix[:half, half:] = 0
     return matrix
 
 
 def _solve_positive(matrix: np.ndarray, targets: np.ndarray) -> np.ndarray:
     """By Cholesky's factor, in half the time of `np.linalg.solve`."""
-    lower, out, runs = np.linalg.cholesky(matrix.T), np.zeros_like(targets), spans(len(matrix), _SMALL)
+    lower = np.linalg.cholesky(matrix.T)
+    solution = np.zeros_like(targets)
+    runs = spans(len(matrix), _BLOCK_SIDE)
     for run in runs:
-        out[run] = np.linalg.solve(lower[run, run], targets[run] - lower[run, : run.start] @ out[: run.start])
+        known = lower[run, : run.start] @ solution[: run.start]
+        solution[run] = np.linalg.solve(lower[run, run], targets[run] - known)
     for run in reversed(runs):
-        out[run] = np.linalg.solve(lower[run, run].T, out[run] - lower[run.stop :, run].T @ out[run.stop :])
-    return out
+        known = lower[run.stop :, run].T @ solution[run.stop :]
+        solution[run] = np.linalg.solve(lower[run, run].T, solution[run] - known)
+    return solution
 
 
 def solve_low_rank(
-    similarity: Callable[[np.ndarray], np.ndarray], ridge: np.ndarray, y: np.ndarray, checked: np.ndarray
+    similarity: Callable[[np.ndarray], np.ndarray], ridge: np.ndarray, targets: np.ndarray, validation: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Nyström's form: the coefficients of a few centres, and the `checked` rows' scores from the other rows.
+    """Nyström's form: the coefficients of a few centres, and the `validation` rows' predictions from the other rows.
 
-    `similarity` gives the kernel between some rows and the centres. `ridge` is the penalty times the
-    kernel among the centres, and is overwritten.
+    The coefficients solve (KᵀK + ridge) c = Kᵀ targets. `similarity` gives some rows of K, the kernel between the
+    rows and the centres. `ridge` is the penalty times the kernel among the centres, and is overwritten.
     """
-    one_hot = np.eye(y.max() + 1)
-    moments = np.zeros((len(ridge), len(one_hot)))
+    moments = np.zeros((len(ridge), targets.shape[1]))
 
     def products(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         part = similarity(rows)
-        return part.T @ part, part.T @ one_hot[y[rows]]
+        return part.T @ part, part.T @ targets[rows].astype(np.float64)
 
-    def solution_after(rows: np.ndarray) -> np.ndarray:
+    def solve_after_adding(rows: np.ndarray) -> np.ndarray:
         with using_jobs(min(job_count(), _MOST_JOBS)):
             for square, moment in ordered_map(products, (rows[block] for block in blocks(len(rows)))):
                 np.add(ridge, square, out=ridge)
                 np.add(moments, moment, out=moments)
-        ridge.flat[:: len(ridge) + 1] += 1e-14 * ridge.trace()  # centres may coincide
+        ridge.flat[:: len(ridge) + 1] += _JITTER * ridge.trace()
         return _solve_positive(ridge, moments)
 
-    trial, rows = solution_after(np.flatnonzero(~checked)), np.flatnonzero(checked)
-    scores = np.empty((len(rows), len(one_hot)))
+    trial = solve_after_adding(np.flatnonzero(~validation))
+    rows = np.flatnonzero(validation)
+    predictions = np.empty((len(rows), targets.shape[1]))
     for block in blocks(len(rows)):
-        scores[block] = similarity(rows[block]) @ trial
-    return solution_after(rows), scores
+        predictions[block] = similarity(rows[block]) @ trial
+    return solve_after_adding(rows), predictions
