@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from texturekit._core.columns import listed
+
 
 @dataclass(frozen=True)
 class Channels:
@@ -16,6 +18,17 @@ class Channels:
     kind: Literal["grey", "rgb", "bands"] = "grey"
     numbers: tuple[int, ...] = ()
     names: tuple[str, ...] = ()
+
+    def describe(self) -> str:
+        """In words, for a message.
+
+        >>> Channels("bands", (1, 2), ("DAPI", "GFP")).describe()
+        '2 bands (DAPI, GFP)'
+        """
+        if not self.numbers:
+            return "RGB" if self.kind == "rgb" else "one grey band"
+        labels = listed(self.names if any(self.names) else list(map(str, self.numbers)))
+        return f"band {labels}" if len(self.numbers) == 1 else f"{len(self.numbers)} bands ({labels})"
 
 
 GREY = Channels("grey")

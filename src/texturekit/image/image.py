@@ -12,16 +12,16 @@ from texturekit._core.errors import InputError
 from texturekit._core.jit import kernel
 from texturekit._core.parallel import Item, Result, ordered_map
 from texturekit.image.channels import GREY, RGB, Channels
-from texturekit.image.grid import Grid
+from texturekit.image.grid import UNKNOWN_GRID, Box, Grid
 
+THREAD_PIXELS = 2**19  # a smaller image is measured sooner than threads start
 _KERNEL_TYPES = frozenset(map(np.dtype, (np.bool_, np.uint8, np.uint16, np.float32, np.float64)))
 _DEPTHS = {"?": "1-bit", "B": "8-bit", "H": "16-bit"}
-THREAD_PIXELS = 2**19
 _EXACT = 2.0**-48  # a few float64 roundings
 
 
 class Form(NamedTuple):
-    """What a model remembers of a picture besides its features."""
+    """What a model remembers of an image besides its features."""
 
     shape: tuple[int, ...]
     depth: str
@@ -40,7 +40,7 @@ class Image:
     valid: np.ndarray | None = None
     channels: Channels = GREY
     precision: float = _EXACT
-    grid: Grid = Grid()
+    grid: Grid = UNKNOWN_GRID
     known_span: tuple[float, float] | None = field(default=None, init=False, repr=False)
     _grey: "Image | None" = field(default=None, init=False, repr=False)
 
@@ -63,8 +63,11 @@ class Image:
 
     @property
     def grey(self) -> "Image":
-        if not self.colour:
+        """The image itself, or the luma of an RGB one. Separate bands are never blended."""
+        if self.channels.kind == "grey":
             return self
+        if self.channels.kind == "bands":
+            raise InputError(f"it has {self.channels.describe()}; choose one with --band (band= in Python)")
         if self._grey is None:  # cached_property would make all threads take turns on Python 3.11
             luma = np.empty(self.shape)
             _luma(self.pixels.reshape(-1), luma.reshape(-1))
@@ -73,39 +76,57 @@ class Image:
 
     def band(self, position: int) -> "Image":
         """One of the bands on the last axis, as a grey image."""
-        return Image(_plain(self.pixels[..., position]), self.valid, GREY, self.precision, self.grid)
+        return Image(_in_kernel_layout(self.pixels[..., position]), self.valid, GREY, self.precision, self.grid)
 
-    def crop(self, box: tuple[slice, ...], inside: np.ndarray | None = None) -> "Image":
+    def within(self, mask: np.ndarray | None) -> "Image":
+        """The same image, of which only the pixels that are True in `mask` count."""
+        if mask is None:
+            return self
+        return _assembled(self.pixels, _both(self.valid, mask), self.channels, self.precision, self.grid)
+
+    def crop(self, box: Box, inside: np.ndarray | None = None) -> "Image":
         """The part in `box`, of which only the pixels marked in `inside` count."""
         valid = _both(inside, None if self.valid is None else self.valid[box])
-        return _settled(self.pixels[box], valid, self.channels, self.precision, self.grid)
+        return _assembled(self.pixels[box], valid, self.channels, self.precision, self.grid.unplaced)
 
-    def part(self, box: tuple[slice, ...], inside: np.ndarray | None = None) -> "Image | None":
+    def part(self, box: Box, inside: np.ndarray | None = None) -> "Image | None":
         """The crop, trimmed; None if no pixel of it counts."""
         crop = self.crop(box, inside)
-        return crop.trimmed() if crop.valid is None or crop.valid.any() else None
+        if crop.valid is not None and not crop.valid.any():
+            return None
+        return crop.trimmed()
 
     def trimmed(self) -> "Image":
         """The bounding box of the valid pixels, so that the canvas around them has no say."""
         if self.valid is None:
             return self
-        axes = set(range(self.valid.ndim))
-        spans = [np.flatnonzero(self.valid.any(axis=tuple(axes - {axis}))) for axis in sorted(axes)]
-        if not spans[0].size:
+        box = bounding_box(self.valid)
+        if box is None:
             raise InputError("no pixel counts: all are masked, transparent, nodata or NaN")
-        return self.crop(tuple(slice(span[0], span[-1] + 1) for span in spans))
+        return self.crop(box)
 
 
 def map_over(
-    pictures: Iterable[Image | None], function: Callable[[Item], Result], items: Iterable[Item]
+    images: Iterable[Image | None], function: Callable[[Item], Result], items: Iterable[Item]
 ) -> Iterator[Result]:
-    """`map` over parts of the work on some pictures, on threads if one is large enough to repay starting them."""
-    large = any(picture and picture.pixels.size >= THREAD_PIXELS for picture in pictures)
+    """`map` over parts of the work on some images, on threads if one is large enough to repay starting them."""
+    large = any(image and image.pixels.size >= THREAD_PIXELS for image in images)
     return ordered_map(function, items) if large else map(function, items)
 
 
+def make_image(pixels: np.ndarray, valid: np.ndarray | None, channels: Channels, grid: Grid = UNKNOWN_GRID) -> Image:
+    """An image from pixels of any real number type. A pixel that is NaN or infinite in any channel does not count."""
+    precision = _EXACT
+    if pixels.dtype.kind == "f":
+        precision = max(_EXACT, float(np.finfo(pixels.dtype).eps))
+        finite = np.isfinite(pixels)
+        if not finite.all():
+            valid = _both(valid, finite if channels.kind == "grey" else ~in_any_band(~finite))
+    return _assembled(_in_kernel_type(pixels), valid, channels, precision, grid)
+
+
 def as_image(image: ArrayLike, mask: ArrayLike | None = None, *, volume: bool = False) -> Image:
-    """Check an array and settle which of its pixels count. Masked arrays keep their mask."""
+    """A grey, RGB or RGBA array as an image. A masked array keeps its mask."""
     pixels = np.asarray(image)
     colour = has_colour_axis(pixels, volume)
     valid = None
@@ -113,32 +134,40 @@ def as_image(image: ArrayLike, mask: ArrayLike | None = None, *, volume: bool = 
         hidden = np.ma.getmaskarray(np.asanyarray(image))
         valid = ~(in_any_band(hidden) if colour else hidden)
     if colour and pixels.shape[-1] == 4:
-        pixels, valid = pixels[..., :3], _both(valid, pixels[..., 3] != 0)
-    precision = _EXACT
-    if pixels.dtype.kind == "f":
-        precision = max(_EXACT, float(np.finfo(pixels.dtype).eps))
-        finite = np.isfinite(pixels)
-        if not finite.all():
-            valid = _both(valid, ~in_any_band(~finite) if colour else finite)
+        valid = _both(valid, pixels[..., 3] != 0)
+        pixels = pixels[..., :3]
     if mask is not None:
-        valid = _both(valid, _checked_mask(mask, pixels.shape[:-1] if colour else pixels.shape))
-    return _settled(_in_kernel_type(pixels), valid, RGB if colour else GREY, precision, Grid())
+        inside = marked(mask)
+        check_same_shape("mask", inside.shape, pixels.shape[:-1] if colour else pixels.shape)
+        valid = _both(valid, inside)
+    return make_image(pixels, valid, RGB if colour else GREY)
 
 
-def has_colour_axis(pixels: np.ndarray, volume: bool) -> bool:
-    """Also refuses an array that is no image."""
+def check_numbers(pixels: np.ndarray) -> None:
     if pixels.dtype.kind not in "biuf":
         raise InputError(f"an image must hold real numbers, not {pixels.dtype}")
     if not pixels.size:
         raise InputError(f"the image is empty: its shape is {pixels.shape}")
+
+
+def check_same_shape(role: str, shape: tuple[int, ...], image_shape: tuple[int, ...]) -> None:
+    if shape != image_shape:
+        raise InputError(f"the {role}'s shape {shape} differs from the image's {image_shape}")
+
+
+def has_colour_axis(pixels: np.ndarray, volume: bool) -> bool:
+    """Whether an array's last axis is RGB or RGBA. An array that is neither that nor grey is refused."""
+    check_numbers(pixels)
     axes = 3 if volume else 2
-    if pixels.ndim == axes or (pixels.ndim == axes + 1 and pixels.shape[-1] in (3, 4)):
-        return pixels.ndim > axes
+    if pixels.ndim == axes:
+        return False
+    if pixels.ndim == axes + 1 and pixels.shape[-1] in (3, 4):
+        return True
     if volume:
-        raise InputError(f"a volume has 3 axes, but this array's shape is {pixels.shape}")
+        raise InputError(f"a volume has 3 axes, but this array's shape is {pixels.shape}; channels need channel_axis")
     raise InputError(
         f"shape {pixels.shape} is not an image: grey has 2 axes, colour has a last axis of 3 or 4, "
-        "and a volume needs volume=True"
+        "other channels need channel_axis, and a volume needs volume=True"
     )
 
 
@@ -147,7 +176,9 @@ def marked(mask: ArrayLike) -> np.ndarray:
     marks = np.ma.filled(mask, 0)
     if marks.dtype.kind not in "biuf":
         raise InputError(f"a mask must be an array of numbers or booleans, not of {marks.dtype}")
-    return marks if marks.dtype == bool else (marks > 0) | (marks < 0)
+    if marks.dtype.kind == "f":
+        return (marks > 0) | (marks < 0)  # NaN is neither
+    return marks.astype(bool, copy=False)
 
 
 def in_any_band(flags: np.ndarray) -> np.ndarray:
@@ -155,51 +186,65 @@ def in_any_band(flags: np.ndarray) -> np.ndarray:
     return reduce(np.logical_or, np.moveaxis(flags, -1, 0))
 
 
-def _checked_mask(mask: ArrayLike, shape: tuple[int, ...]) -> np.ndarray:
-    marks = marked(mask)
-    if marks.shape != shape:
-        raise InputError(f"the mask's shape {marks.shape} differs from the image's {shape}")
-    return marks
+def bounding_box(inside: np.ndarray) -> Box | None:
+    """The smallest box that holds every True pixel; None if there is none."""
+    box = []
+    for axis in range(inside.ndim):
+        other_axes = tuple(other for other in range(inside.ndim) if other != axis)
+        occupied = inside.any(axis=other_axes).nonzero()[0]
+        if not occupied.size:
+            return None
+        box.append(slice(int(occupied[0]), int(occupied[-1]) + 1))
+    return tuple(box)
+
+
+def channels_equal(pixels: np.ndarray, valid: np.ndarray | None = None) -> bool:
+    """Whether a colour array is grey wherever it counts."""
+    middle_row = slice(len(pixels) // 2, len(pixels) // 2 + 1)
+    for rows in (middle_row, slice(None)):  # one row usually settles it
+        part = pixels[rows]
+        differs = (part[..., 0] != part[..., 1]) | (part[..., 0] != part[..., 2])
+        if valid is not None:
+            differs &= valid[rows]
+        if differs.any():
+            return False
+    return True
 
 
 def _both(first: np.ndarray | None, second: np.ndarray | None) -> np.ndarray | None:
-    if first is None or second is None:
-        return second if first is None else first
+    """The pixels that are valid in both, where None stands for all."""
+    if first is None:
+        return second
+    if second is None:
+        return first
     return first & second
 
 
 def _in_kernel_type(pixels: np.ndarray) -> np.ndarray:
+    """Every other number type would be one more compile of each kernel. float32 holds 16 bits exactly."""
     native = pixels.dtype.newbyteorder("=")
     if native in _KERNEL_TYPES:
         return pixels.astype(native, copy=False)
     return pixels.astype(np.float32 if pixels.itemsize <= 2 else np.float64)
 
 
-def _settled(pixels: np.ndarray, valid: np.ndarray | None, channels: Channels, precision: float, grid: Grid) -> Image:
-    if valid is not None:
-        valid = None if np.count_nonzero(valid) == valid.size else _plain(valid)
-    if channels.kind == "rgb" and channels_equal(pixels, valid):
-        pixels, channels = pixels[..., 0], GREY
-    return Image(_plain(pixels), valid, channels, precision, grid)
-
-
-def _plain(array: np.ndarray) -> np.ndarray:
+def _in_kernel_layout(array: np.ndarray) -> np.ndarray:
     """Every other layout, read-only included, would be one more compile of each kernel."""
     return array if array.flags.carray else np.array(array, order="C")
 
 
-def channels_equal(pixels: np.ndarray, valid: np.ndarray | None = None) -> bool:
-    """Whether a colour array is grey wherever it counts."""
-    # One row usually settles it.
-    for part in (slice(len(pixels) // 2, len(pixels) // 2 + 1), slice(None)):
-        rows = pixels[part]
-        differs = (rows[..., 0] != rows[..., 1]) | (rows[..., 0] != rows[..., 2])
-        if (differs if valid is None else differs & valid[part]).any():
-            return False
-    return True
+def _assembled(pixels: np.ndarray, valid: np.ndarray | None, channels: Channels, precision: float, grid: Grid) -> Image:
+    """The simplest equal image: with no mask if every pixel counts, and grey if red, green and blue are equal."""
+    if valid is not None:
+        valid = None if np.count_nonzero(valid) == valid.size else _in_kernel_layout(valid)
+    if channels.kind == "rgb" and channels_equal(pixels, valid):
+        pixels = pixels[..., 0]
+        channels = GREY
+    return Image(_in_kernel_layout(pixels), valid, channels, precision, grid)
 
 
 @kernel
 def _luma(rgb: np.ndarray, out: np.ndarray) -> None:
+    """Y = 0.299 R + 0.587 G + 0.114 B, the weights of ITU-R BT.601."""
     for i in range(out.size):
         out[i] = 0.299 * rgb[3 * i] + 0.587 * rgb[3 * i + 1] + 0.114 * rgb[3 * i + 2]

@@ -1,6 +1,11 @@
-"""PNG, JPEG, BMP and WebP. Pillow reads the header; OpenCV, which keeps 16 bits, reads the pixels."""
+"""PNG, JPEG, BMP, WebP, GIF, PGM and PPM files, and Pillow's images in memory.
+
+Pillow reads a file's header. OpenCV, which is quicker and keeps 16 bits of colour, reads its pixels.
+"""
 
 import importlib
+import re
+from functools import cache
 from io import BytesIO
 from typing import Any
 
@@ -8,32 +13,111 @@ import cv2
 import numpy as np
 
 from texturekit._core.errors import InputError
-from texturekit.io.images.scan import Scan, check_size, pick_channels, upright
+from texturekit.io.images.failures import check_size, decoding
+from texturekit.io.images.stored import Colours, Header, InMemory
 
-SIGNATURES = {b"\x89PNG": "Png", b"\xff\xd8\xff": "Jpeg", b"BM": "Bmp", b"RIFF": "WebP"}
-_ORIENTATION = 0x0112
-
-
-def read_bitmap(data: bytes, kind: str, band: int | None, indices: bool) -> Scan:
-    # The format's own class skips Pillow's global size limit, which is lower than ours.
-    header = getattr(importlib.import_module(f"PIL.{kind}ImagePlugin"), f"{kind}ImageFile")(BytesIO(data))
-    check_size(header.size[::-1])
-    if getattr(header, "n_frames", 1) > 1:
-        raise InputError(f"it is an animation of {header.n_frames} frames; save one frame, or a TIFF stack")
-    if indices and header.mode == "P":
-        samples, hidden = np.array(header)[..., None], None
-    else:
-        samples, hidden = _decode(data, header)
-    orientation = header.getexif().get(_ORIENTATION, 1) if "exif" in header.info else 1
-    return Scan(upright(pick_channels(samples, hidden, band), orientation))
+# Each group has the name of the format's class in Pillow.
+SIGNATURES = re.compile(
+    rb"(?P<Png>\x89PNG)|(?P<Jpeg>\xff\xd8\xff)|(?P<Bmp>BM)|(?P<WebP>RIFF....WEBP)|(?P<Gif>GIF8)|(?P<Ppm>P[1-6][\s#])",
+    re.DOTALL,
+)
+_ORIENTATION_TAG = 0x0112
+_PNG_DEPTH_BYTE = 24
+_OPAQUE = cv2.IMREAD_ANYDEPTH | cv2.IMREAD_ANYCOLOR | cv2.IMREAD_IGNORE_ORIENTATION
+_PILLOW_COLOURS: dict[str, Colours] = {"RGB": "rgb", "RGBA": "rgb", "CMYK": "cmyk", "YCbCr": "ycbcr"}
 
 
-def _decode(data: bytes, header: Any) -> tuple[np.ndarray, np.ndarray | None]:
-    opaque = cv2.IMREAD_ANYDEPTH | cv2.IMREAD_ANYCOLOR | cv2.IMREAD_IGNORE_ORIENTATION
-    transparent = header.has_transparency_data
-    pixels = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_UNCHANGED if transparent else opaque)
+def open_bitmap(data: bytes, kind: str, as_numbers: bool) -> InMemory:
+    """`as_numbers` keeps a label image's own numbers, where OpenCV would give the colours that stand for them."""
+    pillow_class = _pillow_class(kind)
+    with decoding():
+        image = pillow_class(BytesIO(data))
+        frames = getattr(image, "n_frames", 1)
+        orientation = _orientation(image) if "exif" in image.info else 1
+    check_size(image.size[::-1])
+    if frames > 1:
+        raise InputError(f"it is an animation of {frames} frames; save one frame, or a TIFF stack")
+    if kind == "Gif" or (as_numbers and image.mode in ("P", "1")):
+        return open_pillow(image)
+    transparent = image.has_transparency_data
+    with decoding():
+        pixels = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_UNCHANGED if transparent else _OPAQUE)
     if pixels is None:
         raise InputError("its pixel data is damaged or cut short")
-    if pixels.ndim == 2:  # OpenCV ignores a grey PNG's transparent value
-        return pixels[..., None], pixels == header.info["transparency"] if transparent else None
-    return cv2.cvtColor(pixels, cv2.COLOR_BGR2RGB), pixels[..., 3] == 0 if pixels.shape[2] == 4 else None
+    shape = pixels.shape[:2]
+    lossy = _lossy_name(kind, data)
+    if pixels.ndim == 3:
+        has_alpha = pixels.shape[2] == 4
+        values = cv2.cvtColor(pixels, cv2.COLOR_BGRA2RGBA if has_alpha else cv2.COLOR_BGR2RGB)
+        alpha = 3 if has_alpha else None
+        return InMemory(
+            Header(shape, values.shape[2], "rgb", alpha=alpha, orientation=orientation, lossy=lossy), values
+        )
+    # OpenCV stretches a PNG of 1, 2 or 4 bits to 0–255, and ignores a grey PNG's transparent value.
+    stretch = max(255 // (2 ** data[_PNG_DEPTH_BYTE] - 1), 1) if kind == "Png" else 1
+    values = pixels[..., None]
+    hidden = None
+    if transparent:
+        key = image.info["transparency"]
+        hidden = values == (key * stretch if key * stretch <= 255 else key)  # Pillow may have stretched it already
+    if as_numbers and stretch > 1:
+        values = values // stretch
+    return InMemory(Header(shape, orientation=orientation, lossy=lossy), values, hidden)
+
+
+@cache
+def _pillow_class(kind: str) -> Any:
+    """The format's own class skips Pillow's global size limit, which is lower than ours."""
+    return getattr(importlib.import_module(f"PIL.{kind}ImagePlugin"), f"{kind}ImageFile")
+
+
+def _orientation(image: Any) -> int:
+    orientation = image.getexif().get(_ORIENTATION_TAG, 1)
+    return orientation if isinstance(orientation, int) else 1
+
+
+def _lossy_name(kind: str, data: bytes) -> str:
+    if kind == "WebP" and b"VP8L" not in data:  # the name of the lossless chunk
+        return "lossy WebP"
+    return "JPEG" if kind == "Jpeg" else ""
+
+
+def is_pillow_image(item: Any) -> bool:
+    return hasattr(item, "getbands") and hasattr(item, "mode")
+
+
+def unread_file(image: Any) -> str | None:
+    """The file of an image that Pillow has only opened. Reading that keeps what Pillow would lose, such as 16 bits."""
+    untouched = getattr(image, "tile", None) and not getattr(image, "decoderconfig", None)
+    if untouched and getattr(image, "n_frames", 1) == 1:
+        return getattr(image, "filename", None) or None
+    return None
+
+
+def open_pillow(image: Any) -> InMemory:
+    with decoding():
+        if image.mode in ("RGBa", "La", "PA", "RGBX", "HSV", "LAB"):
+            image = image.convert("RGB" if image.mode in ("RGBX", "HSV", "LAB") else "RGBA")
+        pixels = np.array(image)
+        orientation = _orientation(image)
+    values = pixels if pixels.ndim == 3 else pixels[..., None]
+    header = Header(
+        values.shape[:2],
+        values.shape[2],
+        _PILLOW_COLOURS.get(image.mode, "unstated"),
+        alpha=values.shape[2] - 1 if image.mode in ("LA", "RGBA") else None,
+        orientation=orientation,
+        lossy="JPEG" if image.format in ("JPEG", "MPO") else "",
+    )
+    hidden = None
+    if image.mode == "1":
+        values = (values != 0).view(np.uint8)  # Pillow's True is the byte 255
+        header = header._replace(colours="palette", palette=np.array([[0], [255]], np.uint8))
+    elif image.mode == "P":
+        palette = np.array(image.getpalette("RGB") or [0, 0, 0], np.uint8).reshape(-1, 3)
+        header = header._replace(colours="palette", palette=palette)
+        if image.has_transparency_data:
+            hidden = np.array(image.convert("RGBA"))[..., 3:] == 0
+    elif "transparency" in image.info and header.alpha is None:
+        hidden = (values == image.info["transparency"]).all(axis=-1, keepdims=True)
+    return InMemory(header, values, hidden)

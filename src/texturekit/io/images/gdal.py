@@ -1,50 +1,239 @@
-"""Rasters and georeferencing that only GDAL reads: JPEG 2000, VRT, ERDAS, and sidecar files."""
+"""Everything georeferenced, through rasterio: GeoTIFF, JPEG 2000, VRT, ERDAS and ENVI files, and GDAL's sidecars."""
 
 import os
+import re
+import threading
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from io import BytesIO
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+import rasterio
+from rasterio.enums import ColorInterp, MaskFlags
+from rasterio.errors import NotGeoreferencedWarning
+from rasterio.transform import Affine
 
-from texturekit._core.errors import import_extra
+from texturekit._core.errors import InputError
+from texturekit.image.grid import UNKNOWN_GRID, Box, Grid, box_shape, whole_box
 from texturekit.image.image import in_any_band
-from texturekit.io.images.scan import check_size, pick_channels
-from texturekit.io.images.tiff import geo_tags
+from texturekit.io.images import stored
+from texturekit.io.images.failures import check_size, decoding
+from texturekit.io.images.files import file_head, gdal_sidecars, is_vrt, open_regular, unicode_name, vrt_sources
+from texturekit.io.images.stored import Colours, Header, InMemory, Samples, StoredImage, either
+
+_OPTIONS = {
+    "GDAL_DISABLE_READDIR_ON_OPEN": "TRUE",  # listing a folder of tiles for each tile takes longer than reading it
+    "CPL_VSIL_CURL_ALLOWED_FILENAME": "none",  # the one address that GDAL may fetch
+    "GDAL_ERROR_ON_LIBJPEG_WARNING": "TRUE",  # or a cut JPEG is filled with grey
+}
+_DESCRIPTIVE = re.compile(rb"<MDI key=\"(?![XY]_DATASET)[^\"]*\">[^<]*</MDI>")  # such as a licence's address
+_WARNING_FILTERS = threading.Lock()  # they are shared by all threads
 
 
 @contextmanager
-def _opened(path: str) -> Iterator[Any]:
-    rasterio = import_extra("rasterio", "geo")
-    with warnings.catch_warnings(action="ignore", category=rasterio.errors.NotGeoreferencedWarning):
-        dataset = rasterio.open(os.path.abspath(path))
-    with dataset:
-        yield dataset
+def unplaced_is_fine() -> Iterator[None]:
+    """rasterio warns of every image that has no place."""
+    with _WARNING_FILTERS, warnings.catch_warnings(action="ignore", category=NotGeoreferencedWarning):
+        yield
 
 
-def raster_shape(path: str) -> tuple[int, int]:
-    with _opened(path) as dataset:
-        return dataset.height, dataset.width
+@contextmanager
+def _opened(path: str, driver: str | None) -> Iterator[Any]:
+    with unicode_name(path) as name, rasterio.Env(**_OPTIONS):
+        with decoding(), unplaced_is_fine():
+            dataset = rasterio.DatasetReader(name, driver=driver)
+        with dataset:
+            yield dataset
 
 
-def read_rows(path: str, band: int | None, rows: slice) -> np.ndarray:
-    with _opened(path) as dataset:
-        check_size((rows.stop - rows.start, dataset.width))
-        bands = [i for i, kind in enumerate(dataset.colorinterp, 1) if kind.name != "alpha"]
-        if band and band in dataset.indexes:
-            bands, band = [band], None
-        values = dataset.read(bands, window=((rows.start, rows.stop), (0, dataset.width)), masked=True)
-        samples = np.moveaxis(values, 0, -1)
-        return pick_channels(np.ma.getdata(samples), in_any_band(np.ma.getmaskarray(samples)), band)
+def open_gdal(path: str, driver: str | None = None) -> StoredImage:
+    check_local(path)
+    with _opened(path, driver) as dataset:
+        if not dataset.count:
+            raise InputError("it holds no raster band of its own")
+        header = _header(dataset)
+        image = _OnDisk(header, os.path.abspath(path), driver, whole_box(header.shape))
+        if dataset.count * dataset.height * dataset.width > stored.SMALL_SAMPLES or len(set(dataset.dtypes)) > 1:
+            return image
+        bands = range(dataset.count)
+        return InMemory(header, _values(dataset, bands, image.box), _nodata(dataset, bands, image.box))
 
 
-def georeferencing(path: str) -> list[tuple[Any, ...]]:
-    """The raster's CRS and transform as GeoTIFF tags, which GDAL works out for a one-pixel copy."""
-    with _opened(path) as dataset, import_extra("rasterio", "geo").MemoryFile() as memory:
-        if dataset.crs is None and dataset.transform.is_identity:
-            return []
-        place = {"crs": dataset.crs, "transform": dataset.transform}
-        memory.open(driver="GTiff", width=1, height=1, count=1, dtype="uint8", **place).close()
-        return geo_tags(BytesIO(memory.read()))
+def check_local(path: str, within: tuple[str, ...] = ()) -> None:
+    """Refuse a file that would send GDAL to the network or to a pipe: through its sources, or theirs."""
+    if os.path.realpath(path) in within:
+        raise InputError("it is a VRT that is its own source")
+    head = file_head(path)
+    others = [name for name in gdal_sidecars(path) if name.endswith(".msk") or not os.path.isfile(name)]
+    if is_vrt(head):
+        with open_regular(path) as file:
+            address = re.search(rb"(?:/vsi\w+[/?]|>\s*\w+://)[^<\"]*", re.sub(_DESCRIPTIVE, b"", file.readall()))
+        if address:
+            raise InputError(f"it reads from {os.fsdecode(address[0]).lstrip('> ')}, and only local files are read")
+        others += vrt_sources(path)
+    elif re.search(rb"<[A-Za-z_]{6}|^\s*\{\s*\"", head.partition(b"\0")[0]):
+        raise InputError("it describes a web service or a catalogue, and only local files are read")
+    for other in others:
+        try:
+            check_local(other, (*within, os.path.realpath(path)))
+        except InputError as error:
+            raise InputError(f"it reads {other}: {error}") from error
+
+
+def _header(dataset: Any) -> Header:
+    roles = dataset.colorinterp
+    structure = dataset.tags(ns="IMAGE_STRUCTURE")
+    dtype = np.dtype(dataset.dtypes[0].replace("complex_int16", "complex64"))
+    bits = int(dataset.tags(1, ns="IMAGE_STRUCTURE").get("NBITS", 8 * dtype.itemsize))
+    white = 1 if dtype.kind == "f" else 2 ** (bits - (dtype.kind == "i")) - 1
+    colours: Colours = "unstated"
+    palette = None
+    if structure.get("MINISWHITE") == "YES" and bits > 1:
+        colours = "white is zero"
+    elif roles[0] == ColorInterp.palette:
+        table = dataset.colormap(1)
+        palette = np.array([table[index][:3] for index in range(len(table))], np.uint8)
+        colours = "palette"
+    elif roles[:3] == (ColorInterp.red, ColorInterp.green, ColorInterp.blue):
+        colours = "rgb"
+    grid = _grid(dataset)
+    legend = (re.fullmatch(r"(\d+): (.+)", text) for key, text in dataset.tags().items() if key.startswith("LEGEND_"))
+    return Header(
+        dataset.shape,
+        dataset.count,
+        colours,
+        _names(dataset),
+        alpha=roles.index(ColorInterp.alpha) if ColorInterp.alpha in roles[1:] else None,
+        alpha_values=_alpha_values(grid, white),
+        white=white,
+        palette=palette,
+        lossy="JPEG" if "JPEG" in structure.get("COMPRESSION", "").split() else "",
+        grid=grid,
+        value_names=tuple((int(entry[1]), entry[2]) for entry in legend if entry),
+    )
+
+
+def _alpha_values(grid: Grid, white: float) -> tuple[float, ...]:
+    """In a georeferenced raster, alpha only marks the footprint. Opaque may be 255 at any depth."""
+    return () if grid == UNKNOWN_GRID else (0, 255, white)
+
+
+def _names(dataset: Any) -> tuple[str, ...]:
+    """Band descriptions, but for those that a program made up from the band's number."""
+    names = [(description or "").strip() for description in dataset.descriptions]
+    made_up = [re.fullmatch(f"(band|layer)[ _]?0*{n}", name, re.IGNORECASE) for n, name in enumerate(names, 1)]
+    return () if all(made_up) else tuple(names)
+
+
+def _grid(dataset: Any) -> Grid:
+    transform = dataset.transform
+    if transform.is_identity:  # GDAL's word for none
+        points, crs = dataset.gcps
+        return Grid(crs=crs.to_wkt() if crs else "", control_points=tuple(points), rpcs=dataset.rpcs)
+    a, b, x_corner, d, e, y_corner = transform[:6]
+    affine = ((0, b, a, x_corner + (a + b) / 2), (0, e, d, y_corner + (d + e) / 2), (1, 0, 0, 0), (0, 0, 0, 1))
+    spacing = (float(np.hypot(b, e)), float(np.hypot(a, d)))
+    return Grid(spacing, affine, "map", dataset.crs.to_wkt() if dataset.crs else "", rpcs=dataset.rpcs)
+
+
+def corner_transform(grid: Grid) -> Affine:
+    """GDAL's form of a map grid, which takes (column, row) to the top left corner of that pixel."""
+    assert grid.affine is not None
+    (_, b, a, x_centre), (_, e, d, y_centre) = grid.affine[:2]
+    return Affine(a, b, x_centre - (a + b) / 2, d, e, y_centre - (d + e) / 2)
+
+
+def _window(box: Box) -> tuple[tuple[int, int], ...]:
+    return tuple((int(span.start), int(span.stop)) for span in box)
+
+
+def _values(dataset: Any, bands: Sequence[int], box: Box) -> np.ndarray:
+    types = [dataset.dtypes[band] for band in bands]
+    if any("complex" in name for name in types):
+        raise InputError("it holds complex numbers; save their amplitude")
+    if len(set(types)) > 1:  # a VRT may mix them, and rasterio reads one type at a time
+        return np.concatenate([_values(dataset, [band], box) for band in bands], axis=-1)
+    values = np.empty((*box_shape(box), len(bands)), types[0])
+    with decoding():
+        dataset.read([band + 1 for band in bands], out=np.moveaxis(values, -1, 0), window=_window(box))
+    return values
+
+
+def _nodata(dataset: Any, bands: Sequence[int], box: Box) -> np.ndarray | None:
+    """Where GDAL says that there is no data, on a last axis of bands. Alpha is settled later, with the bands."""
+    flags = dataset.mask_flag_enums
+    if all(MaskFlags.all_valid in flags[band] or MaskFlags.alpha in flags[band] for band in bands):
+        return None
+    if MaskFlags.per_dataset in flags[bands[0]]:
+        bands = bands[:1]
+    with decoding():
+        masks = dataset.read_masks([band + 1 for band in bands], window=_window(box))
+    return np.moveaxis(masks == 0, 0, -1)
+
+
+class _OnDisk(NamedTuple):
+    header: Header
+    path: str
+    driver: str | None
+    box: Box
+
+    def read(self, bands: Sequence[int]) -> Samples:
+        check_size(box_shape(self.box), len(bands))
+        with _opened(self.path, self.driver) as dataset:
+            values = _values(dataset, bands, self.box)
+            nodata = _nodata(dataset, bands, self.box)
+        return Samples(values, None if nodata is None else in_any_band(nodata))
+
+    def window(self, box: Box) -> "_OnDisk":
+        return self._replace(box=box)
+
+
+def with_gdal_facts(image: StoredImage, path: str, several_pages: bool = False) -> StoredImage:
+    """An image that another library decodes, with the place, band names and nodata that GDAL finds for it.
+
+    So a photograph has the same pixels with or without its sidecars. GDAL sees only the first of `several_pages`.
+    """
+    check_local(path)
+    with _opened(path, None) as dataset:
+        seen = _header(dataset)
+        nodata = dataset.nodata
+    header = image.header
+    if seen.grid != UNKNOWN_GRID and len(header.shape) == 2:
+        header = header._replace(grid=seen.grid, alpha_values=seen.alpha_values)
+    if seen.band_count == header.band_count and any(seen.names):
+        header = header._replace(names=seen.names)
+    if several_pages:
+        return _WithNodataValue(header, image, nodata)
+    return _WithGdalMask(header, image, _OnDisk(seen, os.path.abspath(path), None, whole_box(seen.shape)))
+
+
+class _WithGdalMask(NamedTuple):
+    header: Header
+    image: StoredImage
+    file: _OnDisk
+
+    def read(self, bands: Sequence[int]) -> Samples:
+        values, hidden = self.image.read(bands)
+        same_bands = self.file.header.band_count == self.header.band_count  # not so for a palette's colours
+        with _opened(self.file.path, None) as dataset:
+            nodata = _nodata(dataset, bands if same_bands else range(dataset.count), self.file.box)
+        return Samples(values, either(hidden, None if nodata is None else in_any_band(nodata)))
+
+    def window(self, box: Box) -> "_WithGdalMask":
+        return _WithGdalMask(self.header, self.image.window(box), self.file.window(box))
+
+
+class _WithNodataValue(NamedTuple):
+    header: Header
+    image: StoredImage
+    nodata: float | None
+
+    def read(self, bands: Sequence[int]) -> Samples:
+        values, hidden = self.image.read(bands)
+        if self.nodata is None:
+            return Samples(values, hidden)
+        return Samples(values, either(hidden, in_any_band(values == self.nodata)))
+
+    def window(self, box: Box) -> "_WithNodataValue":
+        return self._replace(image=self.image.window(box))

@@ -1,118 +1,98 @@
-"""Reading any supported image file. Its content picks the reader, as endings are often wrong."""
+"""From a file, an array or a Pillow image to the image that is measured."""
 
+import math
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from texturekit._core.errors import InputError
-from texturekit.image.image import in_any_band, marked
-from texturekit.io.atomic import PathLike
-from texturekit.io.images import medical
-from texturekit.io.images.bitmaps import SIGNATURES, read_bitmap
-from texturekit.io.images.scan import Scan
+from texturekit.image.grid import Grid
+from texturekit.image.image import Image, as_image, channels_equal, make_image
+from texturekit.io.images.bands import Selection, select_bands
+from texturekit.io.images.failures import naming
+from texturekit.io.images.opening import open_image
+from texturekit.io.images.options import Reading, as_bands
+from texturekit.io.images.stored import Header, StoredImage
 
-JPEG_SIGNATURE = b"\xff\xd8"
-TIFF_SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
-GDAL_ENDINGS = (".jp2", ".vrt", ".img")
-NIFTI_ENDINGS = (".nii", ".nii.gz")
-IMAGE_ENDINGS = (
-    *(".png", ".jpg", ".jpeg", ".jpe", ".jfif", ".bmp", ".webp", ".tif", ".tiff", ".btf", ".svs"),
-    *(".dcm", ".dicom", ".ima", ".jp2", *NIFTI_ENDINGS),
-)
+__all__ = ["Reading", "as_bands", "load_image", "naming", "read_image"]
 
 
-def read_image(path: PathLike, *, band: int | None = None) -> np.ndarray:
-    """The pixels of an image file at its own bit depth: (row, column), or (row, column, 3) for RGB.
+def read_image(path: str | os.PathLike[str], *, band: Any = None) -> np.ndarray:
+    """Read an image file's pixels, at its own bit depth.
 
-    A stack, NIfTI file or folder of DICOM slices has the slices on a first axis. If any pixel is fully
-    transparent or nodata, the result is a masked array, which every function here honours. `band` picks
-    one band or channel, counted from 1.
+    Parameters
+    ----------
+    path : str or path-like
+        An image file, or a folder of DICOM or numbered slices.
+    band : int, str or list of them, optional
+        The bands to read, by their numbers from 1 or by the file's names for them. The default is all but alpha.
+
+    Returns
+    -------
+    numpy.ndarray
+        Shaped (row, column), with a last axis for RGB or several bands, and a first one for a volume's slices. If any
+        pixel is fully transparent or nodata, it is a masked array, which every function here honours.
+
+    Examples
+    --------
+    >>> import tempfile
+    >>> import numpy as np
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     np.save(f"{folder}/bands.npy", np.zeros((32, 48, 6), np.uint16))
+    ...     read_image(f"{folder}/bands.npy", band=[4, 3]).shape
+    (32, 48, 2)
     """
+    reading = Reading(as_bands(band))
     with naming(path):
-        return read_scan(os.fspath(path), band).pixels
+        stored = open_image(os.fspath(path), reading)
+        selection = select_bands(stored, reading)
+        pixels, hidden = selection.read(stored)
+    if selection.channels.kind == "rgb" and channels_equal(pixels, None if hidden is None else ~hidden):
+        pixels = pixels[..., 0]
+    pixels = np.ascontiguousarray(pixels)
+    if hidden is None or not hidden.any():
+        return pixels
+    if hidden.ndim < pixels.ndim:
+        hidden = np.repeat(hidden[..., None], pixels.shape[-1], axis=-1)
+    return np.ma.MaskedArray(pixels, hidden)
 
 
-@contextmanager
-def naming(path: PathLike) -> Iterator[None]:
-    """Turn whatever a decoder raises into one line that names the file."""
-    try:
-        yield
-    except Exception as error:
-        raise InputError(f"{os.fspath(path)}: {failure_reason(error)}") from error
+def load_image(item: Any, reading: Reading = Reading()) -> Image:  # noqa: B008
+    """The image in a file, a folder or tuple of slices, a Pillow image or an array.
+
+    Only nodata and transparent pixels are invalid. An error does not name the file, which the caller does.
+    """
+    if type(item) is np.ndarray and _takes_arrays_as_they_are(reading):
+        return as_image(item, volume=reading.volume)
+    stored = open_image(item, reading)
+    return decode(stored, select_bands(stored, reading), image_grid(stored.header, reading))
 
 
-def failure_reason(error: Exception) -> str:
-    if isinstance(error, InputError):
-        return str(error)
-    if isinstance(error, OSError) and error.strerror:
-        return error.strerror.lower()
-    if isinstance(error, MemoryError):
-        return "there is not enough memory for it"
-    return f"it is damaged or of an unsupported kind ({' '.join(str(error).split()) or type(error).__name__})"
+def decode(stored: StoredImage, selection: Selection, grid: Grid) -> Image:
+    pixels, hidden = selection.read(stored)
+    return make_image(pixels, None if hidden is None else ~hidden, selection.channels, grid)
 
 
-def file_head(path: str) -> bytes:
-    with open(path, "rb", buffering=0) as file:
-        return file.read(132)
+def image_grid(header: Header, reading: Reading) -> Grid:
+    """The file's own grid, with the user's voxel size if it has none."""
+    sizes = reading.voxel_size
+    if sizes is None or header.grid.spacing is not None:
+        return header.grid
+    axes = len(header.shape)
+    if len(sizes) == 1:
+        sizes = sizes * axes
+    if not axes <= len(sizes) <= 3 or not all(0 < size < math.inf for size in sizes):
+        needed = "x, y and z" if axes == 3 else "x and y"
+        raise InputError(f"voxel_size must be positive sizes along {needed}, not {reading.voxel_size}")
+    return replace(header.grid, spacing=tuple(map(float, sizes[:axes]))[::-1])
 
 
-def holds_dicom(path: str) -> bool:
-    """Scanners often leave the ending off."""
-    name = os.path.basename(path).lower()
-    if name.endswith(IMAGE_ENDINGS):
-        return name.endswith((".dcm", ".dicom", ".ima"))
-    unnamed = not os.path.splitext(name)[1].strip(".0123456789")
-    return unnamed and name != "dicomdir" and os.path.isfile(path) and medical.is_dicom(file_head(path))
+def _takes_arrays_as_they_are(reading: Reading) -> bool:
+    chooses_bands = reading.band is not None or (reading.like is not None and bool(reading.like.numbers))
+    return not chooses_bands and reading.channel_axis is None and reading.voxel_size is None
 
 
-def read_scan(path: str, band: int | None = None, *, indices: bool = False) -> Scan:
-    """`indices` keeps a palette image's numbers in place of its colours, for label images."""
-    try:
-        file = open(path, "rb", buffering=0)  # noqa: SIM115
-    except OSError:
-        if not os.path.isdir(path):
-            raise
-        return _read_series(path, band)
-    with file:
-        head = file.read(132)
-        for signature, kind in SIGNATURES.items():
-            if head.startswith(signature):
-                return read_bitmap(head + file.readall(), kind, band, indices)
-    if medical.is_dicom(head):
-        return medical.read_dicom([path], band)
-    if head.startswith(TIFF_SIGNATURES):
-        from texturekit.io.images.tiff import read_tiff
-
-        return read_tiff(path, band, indices)
-    if path.lower().endswith(NIFTI_ENDINGS):
-        return medical.read_nifti(path)
-    if path.lower().endswith(GDAL_ENDINGS):
-        from texturekit.io.images import gdal
-
-        return Scan(gdal.read_rows(path, band, slice(0, gdal.raster_shape(path)[0])))
-    raise InputError("it is not a PNG, JPEG, TIFF, BMP, WebP, NIfTI or DICOM image" if head else "the file is empty")
-
-
-def _read_series(folder: str, band: int | None) -> Scan:
-    paths = [os.path.join(folder, name) for name in sorted(os.listdir(folder)) if not name.startswith(".")]
-    if slices := list(filter(holds_dicom, paths)):
-        return medical.read_dicom(slices, band)
-    raise InputError("it is a folder, not an image or a DICOM series")
-
-
-def read_marks(path: str) -> np.ndarray:
-    """A label image's numbers, with 0 where it is transparent."""
-    with naming(path):
-        return np.ma.filled(read_scan(path, indices=True).pixels, 0)
-
-
-def read_mask(path: str) -> np.ndarray:
-    """True where a mask image is neither black nor transparent."""
-    with naming(path):
-        scan = read_scan(path)
-        values = np.ma.filled(scan.pixels, 0)
-        # JPEG's ringing lifts the black beside every edge.
-        inside = values > values.max() / 2 if file_head(path).startswith(JPEG_SIGNATURE) else marked(values)
-        return in_any_band(inside) if inside.ndim > 2 + scan.volume else inside
+from texturekit.io.images.failures import failure_reason as failure_reason  # noqa: E402  # OLD
+from texturekit.io.old.reading import IMAGE_ENDINGS, holds_dicom, read_marks, read_mask, read_scan  # noqa: E402, F401

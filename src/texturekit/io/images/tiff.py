@@ -1,183 +1,254 @@
-"""TIFF images and stacks, whole or a band of rows at a time."""
+"""TIFF images, stacks and microscopy files, through tifffile. Georeferenced ones are handed on to GDAL."""
 
 import logging
 import math
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 import tifffile
-from tifffile import EXTRASAMPLE, PHOTOMETRIC
+from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, PLANARCONFIG
 
 from texturekit._core.errors import InputError
-from texturekit.io.images.scan import Scan, check_size, pick_channels, upright
+from texturekit.image.grid import UNKNOWN_GRID, Box, Grid, box_shape, rounded_spacing, whole_box
+from texturekit.io.images import stored
+from texturekit.io.images.failures import check_size, decoding
+from texturekit.io.images.microscopy import acquisition
+from texturekit.io.images.stored import Colours, Header, InMemory, Samples, StoredImage, take_bands
 
-_GEO_TAGS = (33550, 33922, 34264, 34735, 34736, 34737, 50844)
-_NODATA_TAG = 42113
-_JPEG = (6, 7, 33007, 34892)
+# Pixel scale, tie points, transformation, geo keys, GDAL's metadata, GDAL's nodata, and RPCs.
+_GDAL_TAGS = (33550, 33922, 34264, 34735, 42112, 42113, 50844)
+_ORIENTATION_TAG = 274
+_JPEG = (COMPRESSION.OJPEG, COMPRESSION.JPEG, COMPRESSION.ALT_JPEG, COMPRESSION.JPEG_LOSSY)
+_SLIDE_EXTRAS = ("thumbnail", "label", "macro", "overview", "preview")
 
-# We parse this tag ourselves, because tifffile rejects the usual float32 value.
+# GDAL reads this tag for us. tifffile would complain of its usual float32 value.
 logging.getLogger("tifffile").addFilter(lambda record: "GDAL_NODATA" not in record.getMessage())
 
 
-def read_tiff(path: str, band: int | None, indices: bool) -> Scan:
-    with tifffile.TiffFile(path) as tiff:
-        series = _picture_series(tiff)
-        page, axes = series[0].keyframe, "I" + series[0].axes
-        shape = (len(series), *series[0].shape)
-        _check_complete(tiff, page)
-        check_size([n for n, axis in zip(shape, axes, strict=True) if axis != "S" or n > 4])
-        if any(part.shape != series[0].shape or part.dtype != series[0].dtype for part in series):
-            raise InputError("its pages differ in size or type; save each page as its own file")
-        parts = [part.asarray(maxworkers=1) for part in series]
-        samples = _bands_last(parts[0][None] if len(parts) == 1 else np.stack(parts), axes)
-        volume = samples.ndim == 4
-        mask = None if volume else _mask_page(tiff, page)
-        hidden = None if mask is None else mask.asarray(maxworkers=1) == 0
-        return Scan(upright(_interpret(samples, hidden, page, band, indices), _orientation(page), volume), volume)
+def open_tiff(path: str, has_sidecars: bool) -> StoredImage:
+    with decoding():
+        tiff = tifffile.TiffFile(path)
+    with tiff:
+        with decoding():
+            page = tiff.pages.first
+            is_microscopy = page.is_ome or page.is_imagej
+            one_page = not tiff.pages.is_multipage and not is_microscopy
+            _check_complete(tiff, page)
+            has_mask = not one_page and any(part.keyframe.is_mask for part in tiff.series)
+        for_gdal = has_mask or _is_for_gdal(page)
+        if for_gdal and (one_page or (not is_microscopy and _is_one_plane(_image_series(tiff)))):
+            from texturekit.io.images.gdal import open_gdal
+
+            return open_gdal(path, "GTiff")
+        series = _image_series(tiff)
+        image = _open_series(path, tiff, series)
+    if not (for_gdal or has_sidecars):
+        return image
+    from texturekit.io.images.gdal import with_gdal_facts
+
+    return with_gdal_facts(image, path, several_pages=not _is_one_plane(series))
 
 
-def streamable_shape(path: str) -> tuple[int, int] | None:
-    """The size of a TIFF that `read_rows` can read in parts."""
-    with tifffile.TiffFile(path) as tiff:
-        series = _picture_series(tiff)
-        page = series[0].keyframe
-        if len(series) > 1 or series[0].size != page.size or page.imagedepth > 1 or _orientation(page) != 1:
-            return None
-        _check_complete(tiff, page)
-        if not page.is_final:
-            check_size((page.tilelength, page.tilewidth) if page.is_tiled else (page.rowsperstrip, page.imagewidth))
-        return page.imagelength, page.imagewidth
+def _is_for_gdal(page: Any) -> bool:
+    """Whether a page has tags, or a layout, that only GDAL reads rightly."""
+    if any(code in page.tags for code in _GDAL_TAGS) or page.compression == COMPRESSION.LERC:
+        return True
+    separate_bands = page.photometric == PHOTOMETRIC.MINISBLACK or page.planarconfig == PLANARCONFIG.SEPARATE
+    return page.compression == COMPRESSION.JPEG and page.samplesperpixel > 1 and separate_bands
 
 
-def read_rows(path: str, band: int | None, rows: slice) -> np.ndarray:
-    with tifffile.TiffFile(path) as tiff:
-        page = _picture_series(tiff)[0].keyframe
-        mask = _mask_page(tiff, page)
-        hidden = None if mask is None else _page_rows(tiff, mask, rows)[..., 0] == 0
-        return _interpret(_page_rows(tiff, page, rows), hidden, page, band, indices=False)
+def _is_one_plane(series: list[Any]) -> bool:
+    return len(series) == 1 and series[0].size == series[0].keyframe.size and series[0].keyframe.imagedepth == 1
 
 
-def geo_tags(file: Any) -> list[tuple[Any, ...]]:
-    """The tags that place a GeoTIFF on the Earth, in the form that tifffile writes."""
-    with tifffile.TiffFile(file) as tiff:
-        return [tag.astuple() for tag in tiff.pages.first.tags if tag.code in _GEO_TAGS]
-
-
-def _picture_series(tiff: tifffile.TiffFile) -> list[Any]:
-    """Leave out overviews, masks, and the label and thumbnail pictures of slide scanners."""
-    full = [part for part in tiff.series if not (part.keyframe.is_reduced or part.keyframe.is_mask)]
+def _image_series(tiff: tifffile.TiffFile) -> list[Any]:
+    """The image, without overviews, masks or a slide's label. A stack written page by page has a series for each."""
+    with decoding():
+        full = [part for part in tiff.series if not (part.keyframe.is_reduced or part.keyframe.is_mask)]
     if not full:
         raise InputError("it holds no image")
-    return full if full[0].kind in ("generic", "shaped", "ome", "uniform") else full[:1]
+    if full[0].kind == "ome":
+        full = [part for part in full if not part.name.lower().startswith(_SLIDE_EXTRAS)] or full
+        full = [part for part in full if part.is_pyramidal] or full
+        if len(full) > 1:
+            raise InputError(f"it holds {len(full)} separate OME images; save each as its own file")
+    if full[0].kind not in ("generic", "shaped", "uniform"):
+        return full[:1]
+    if any(part.shape != full[0].shape or part.dtype != full[0].dtype for part in full):
+        raise InputError("its pages differ in size or type; save each page as its own file")
+    return full
 
 
 def _check_complete(tiff: Any, page: Any) -> None:
     """tifffile reads what there is of a cut file, which can be only the first pages of a stack."""
-    file, layout = tiff.filehandle, tiff.tiff
+    file = tiff.filehandle
     file.seek(tiff.pages.next_page_offset)
-    chain_ends = file.read(layout.offsetsize) == bytes(layout.offsetsize)
+    last_page_is_there = file.read(tiff.tiff.offsetsize) == bytes(tiff.tiff.offsetsize)
     data_end = max(map(sum, zip(page.dataoffsets, page.databytecounts, strict=True)))
-    images = (tiff.imagej_metadata or {}).get("images", 1) if tiff.is_imagej else 1
-    if not chain_ends or data_end > file.size or tiff.series[0].size < images * page.imagewidth * page.imagelength:
+    if page.is_lsm:
+        data_end = 0  # Zeiss gives the sizes before compression
+    planes = tiff.imagej_metadata.get("images", 1) if page.is_imagej else 1
+    too_few_planes = planes > 1 and tiff.series[0].size < planes * page.imagewidth * page.imagelength
+    if not last_page_is_there or data_end > file.size or too_few_planes:
         raise InputError("it is cut short")
 
 
-def _mask_page(tiff: Any, page: Any) -> Any:
-    size = (page.imagelength, page.imagewidth)
-    return next((other for other in tiff.pages if other.keyframe.is_mask and other.shape == size), None)
+def _open_series(path: str, tiff: Any, series: list[Any]) -> StoredImage:
+    first = series[0]
+    if first.kind == "ome" and any(page is None for page in first.pages):
+        raise InputError("some planes of this OME image are missing; they may be in other files of its set")
+    layout = _Layout.of(len(series), first.shape, first.axes)
+    header = _header(tiff, first, layout)
+    is_flat = len(header.shape) == 2 and len(series) == 1 and not first.is_multifile
+    in_pages = len(first.pages) * first.keyframe.size == first.size
+    if is_flat and in_pages and first.size > stored.SMALL_SAMPLES:
+        return _OnDisk(header, path, whole_box(header.shape))
+    check_size(header.shape, header.band_count)
+    with decoding():
+        parts = [part.asarray(maxworkers=1) for part in series]
+    samples = parts[0][None] if len(parts) == 1 else np.stack(parts)
+    values = samples.transpose(layout.order).reshape(*header.shape, header.band_count)
+    return InMemory(header, _as_numbers(values))
 
 
-def _orientation(page: Any) -> int:
-    return int(page.tags.valueof(274, 1))
+class _Layout(NamedTuple):
+    """`order` puts the axes of the stacked series as (slice, row, column, band)."""
+
+    order: list[int]
+    shape: tuple[int, ...]
+    band_count: int
+
+    @classmethod
+    def of(cls, n_series: int, series_shape: tuple[int, ...], series_axes: str) -> "_Layout":
+        if "Y" not in series_axes or "X" not in series_axes:
+            raise InputError("it holds a list of numbers, not an image")
+        axes = "I" + series_axes
+        lengths = (n_series, *series_shape)
+        stacked = [i for i, axis in enumerate(axes) if axis not in "YXCS"]
+        plane = [axes.index("Y"), axes.index("X")]
+        bands = [i for i, axis in enumerate(axes) if axis in "CS"]
+        depths = [lengths[i] for i in stacked if lengths[i] > 1]
+        if len(depths) > 1:
+            raise InputError(f"it is a hyperstack with axes {series_axes}; save one volume to a file")
+        shape = (*depths, *(lengths[i] for i in plane))
+        return cls(stacked + plane + bands, shape, math.prod(lengths[i] for i in bands))
 
 
-def _bands_last(samples: np.ndarray, axes: str) -> np.ndarray:
-    """To (row, column, band), or (slice, row, column, band)."""
-    if "Y" not in axes or "X" not in axes:
-        raise InputError("it holds a list of numbers, not an image")
-    bands = [i for i, axis in enumerate(axes) if axis in "CS"]
-    stacked = [i for i, axis in enumerate(axes) if axis not in "YXCS"]
-    depth = [samples.shape[i] for i in stacked if samples.shape[i] > 1]
-    if len(depth) > 1:
-        raise InputError(f"it is a hyperstack with axes {axes[1:]}; save one volume to a file")
-    plane = [axes.index("Y"), axes.index("X")]
-    return samples.transpose(stacked + plane + bands).reshape(*depth, *(samples.shape[i] for i in plane), -1)
+def _header(tiff: Any, series: Any, layout: _Layout) -> Header:
+    page = series.keyframe
+    white = 1 if series.dtype.kind == "f" else 2**page.bitspersample - 1
+    names, sizes = acquisition(tiff, series)
+    sizes = sizes[-len(layout.shape) :]
+    header = Header(
+        layout.shape,
+        layout.band_count,
+        names=names if len(names) == layout.band_count else (),
+        white=white,
+        measurement=page.is_imagej or page.is_ome or page.is_lsm,
+        orientation=int(page.tags.valueof(_ORIENTATION_TAG, 1)),
+        lossy="JPEG" if page.compression in _JPEG else "",
+        grid=Grid(rounded_spacing(sizes)) if min(sizes) > 0 else UNKNOWN_GRID,
+    )
+    if "C" in series.axes and layout.band_count > 1:
+        return header._replace(colours="channels")
+    colours = _colours(page)
+    palette = _palette(page)
+    header = header._replace(colours=colours if palette is None else "palette", palette=palette)
+    if page.bitspersample == 1:
+        header = header._replace(measurement=False)
+    first_extra = page.samplesperpixel - len(page.extrasamples)
+    for band, extra in enumerate(page.extrasamples, first_extra):
+        if extra != EXTRASAMPLE.UNSPECIFIED:
+            return header._replace(alpha=band, premultiplied=extra == EXTRASAMPLE.ASSOCALPHA)
+    if colours == "rgb" and layout.band_count == 4:
+        return header._replace(alpha=3, alpha_values=(white,))  # a fourth sample that is white throughout is padding
+    return header
 
 
-def _page_rows(tiff: tifffile.TiffFile, page: Any, rows: slice) -> np.ndarray:
-    planes, _, height, width, interleaved = page.shaped
-    check_size((rows.stop - rows.start, width))
-    if page.is_final:
-        stored = np.dtype(tiff.byteorder + page.dtype.char)
-        whole = np.memmap(tiff.filehandle.path, stored, "r", page.dataoffsets[0], page.shaped)
-        out = np.array(whole[:, 0, rows], page.dtype)
-    else:
-        out = np.zeros((planes, rows.stop - rows.start, width, interleaved), page.dtype)
-        step = page.tilelength if page.is_tiled else page.rowsperstrip
-        across = math.ceil(width / page.tilewidth) if page.is_tiled else 1
-        numbers = np.arange(len(page.dataoffsets)).reshape(planes, math.ceil(height / step), across)
-        for number in numbers[:, rows.start // step : math.ceil(rows.stop / step)].ravel().tolist():
-            tiff.filehandle.seek(page.dataoffsets[number])
-            data = tiff.filehandle.read(page.databytecounts[number]) or None
-            segment, (plane, _, top, left, _), shape = page.decode(data, number, jpegtables=page.jpegtables)
-            first, last = max(top, rows.start), min(top + shape[1], rows.stop)
-            target = out[plane, first - rows.start : last - rows.start, left : left + shape[2]]
-            if segment is None:  # a sparse file leaves out tiles that are all nodata
-                target[:] = _nodata(page) or 0
-            else:
-                target[:] = segment[0, first - top : last - top, : target.shape[1]]
-    return np.moveaxis(out, 0, -2).reshape(*out.shape[1:3], -1)
-
-
-def _nodata(page: Any) -> float | None:
-    text = page.tags.valueof(_NODATA_TAG)
-    return float(text.replace(",", ".")) if text else None
-
-
-def _interpret(
-    samples: np.ndarray, hidden: np.ndarray | None, page: Any, band: int | None, indices: bool
-) -> np.ndarray:
-    """From stored samples to what a viewer shows."""
-    if samples.dtype == bool:
-        samples = samples * np.uint8(1 if page.photometric == PHOTOMETRIC.PALETTE else 255)
-    full = 1 if samples.dtype.kind == "f" else 255 if page.bitspersample == 1 else 2**page.bitspersample - 1
-    kind, nodata = page.photometric, _nodata(page)
-    alphas = [i for i, extra in enumerate(page.extrasamples) if extra != EXTRASAMPLE.UNSPECIFIED]
-    # Asking for the fourth band says that it is data: GDAL marks near infrared as alpha by default.
-    if alphas and (at := page.samplesperpixel - len(page.extrasamples) + alphas[0]) + 1 != band:
-        alpha, samples = samples[..., at : at + 1], np.delete(samples, at, axis=-1)
-        hidden = _either(hidden, alpha[..., 0] == 0)
-        if page.extrasamples[alphas[0]] == EXTRASAMPLE.ASSOCALPHA:
-            samples = _as_stored(samples * (full / np.where(alpha > 0, alpha, full)), samples.dtype, full)
-    if nodata is not None and kind in (PHOTOMETRIC.PALETTE, PHOTOMETRIC.MINISWHITE):
-        hidden, nodata = _either(hidden, samples[..., 0] == nodata), None
+def _colours(page: Any) -> Colours:
+    kind = page.photometric
+    if kind == PHOTOMETRIC.MINISBLACK or kind == PHOTOMETRIC.PALETTE:
+        return "unstated"
+    if kind == PHOTOMETRIC.RGB:
+        return "rgb"
     if kind == PHOTOMETRIC.MINISWHITE:
-        samples = ~samples if samples.dtype.kind == "i" else full - samples
-    elif kind == PHOTOMETRIC.PALETTE:
-        samples = samples if indices else _palette(page.colormap)[samples[..., 0]]
-    elif kind == PHOTOMETRIC.SEPARATED and samples.shape[-1] == 4:
-        samples = _as_stored((full - samples[..., :3]) * (1 - samples[..., 3:] / full), samples.dtype, full)
-    elif kind == PHOTOMETRIC.YCBCR and page.compression not in _JPEG:
-        to_rgb = np.array([[1, 1, 1], [0, -0.344136, 1.772], [1.402, -0.714136, 0]])
-        samples = _as_stored((samples - np.array([0, 1, 1]) * (full + 1) / 2) @ to_rgb, samples.dtype, full)
-    elif kind == PHOTOMETRIC.RGB and band is None and page.samplesperpixel == samples.shape[-1] == 4:
-        samples = samples[..., :3]
-    elif kind not in (PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.RGB, PHOTOMETRIC.YCBCR):
-        raise InputError(f"its colour space ({getattr(kind, 'name', kind)}) is not supported; save it as RGB or grey")
-    return pick_channels(samples, hidden, band, nodata)
+        return "white is zero"
+    if kind == PHOTOMETRIC.YCBCR:
+        return "rgb" if page.compression in _JPEG else "ycbcr"  # the JPEG decoder converts
+    if kind == PHOTOMETRIC.SEPARATED and page.samplesperpixel - len(page.extrasamples) == 4:
+        return "cmyk"
+    raise InputError(f"its colour space ({getattr(kind, 'name', kind)}) is not supported; save it as RGB or grey")
 
 
-def _either(hidden: np.ndarray | None, more: np.ndarray) -> np.ndarray:
-    return more if hidden is None else hidden | more
-
-
-def _as_stored(values: np.ndarray, dtype: np.dtype, full: int) -> np.ndarray:
-    return (values if dtype.kind == "f" else np.rint(values).clip(0, full)).astype(dtype)
-
-
-def _palette(colormap: np.ndarray) -> np.ndarray:
-    """TIFF stores 16 bits an entry, and writers widen 8-bit colours by 256, by 257, or not at all."""
-    high, low = colormap.T >> 8, colormap.T & 255
+def _palette(page: Any) -> np.ndarray | None:
+    if page.photometric != PHOTOMETRIC.PALETTE or page.colormap is None:
+        if page.bitspersample != 1 or page.samplesperpixel != 1:
+            return None
+        black_and_white = np.array([[0], [255]], np.uint8)
+        return black_and_white[::-1] if page.photometric == PHOTOMETRIC.MINISWHITE else black_and_white
+    # TIFF stores 16 bits an entry, and writers widen 8-bit colours by 256, by 257, or not at all.
+    entries = np.ascontiguousarray(page.colormap.T)
+    high, low = np.divmod(entries, 256)
     if not high.any():
         return low.astype(np.uint8)
-    return high.astype(np.uint8) if not low.any() or (low == high).all() else colormap.T
+    if not low.any() or (low == high).all():
+        return high.astype(np.uint8)
+    return entries
+
+
+def _as_numbers(values: np.ndarray) -> np.ndarray:
+    return values.astype(np.uint8) if values.dtype == bool else values
+
+
+class _OnDisk(NamedTuple):
+    """A large flat image. GDAL could window it too, but not where its channels are pages, nor a slide's JPEG 2000."""
+
+    header: Header
+    path: str
+    box: Box
+
+    def read(self, bands: Sequence[int]) -> Samples:
+        check_size(box_shape(self.box), len(bands))
+        with decoding():
+            tiff = tifffile.TiffFile(self.path)
+        with tiff:
+            series = _image_series(tiff)[0]
+            per_page = series.keyframe.samplesperpixel
+            numbers = sorted({band // per_page for band in bands})
+            parts = [_page_rows(series.pages[number], self.box[0])[:, self.box[1]] for number in numbers]
+        values = parts[0] if len(parts) == 1 else np.concatenate(parts, axis=-1)
+        positions = [numbers.index(band // per_page) * per_page + band % per_page for band in bands]
+        return Samples(_as_numbers(take_bands(values, positions)))
+
+    def window(self, box: Box) -> "_OnDisk":
+        return self._replace(box=box)
+
+
+def _page_rows(page: Any, rows: slice) -> np.ndarray:
+    """Some rows of a page as (row, column, sample), from only the strips or tiles that hold them."""
+    layout = page.keyframe
+    file = page.parent.filehandle
+    planes, _, height, width, interleaved = layout.shaped
+    if layout.is_final:  # uncompressed, and in one piece
+        stored_type = np.dtype(page.parent.byteorder + layout.dtype.char)
+        with decoding():
+            whole = np.memmap(file.path, stored_type, "r", page.dataoffsets[0], layout.shaped)
+        block = np.array(whole[:, 0, rows], layout.dtype)
+    else:
+        segment_rows = layout.tilelength if layout.is_tiled else layout.rowsperstrip
+        check_size((segment_rows, width))
+        block = np.zeros((planes, rows.stop - rows.start, width, interleaved), layout.dtype)
+        numbers = np.arange(len(page.dataoffsets)).reshape(planes, math.ceil(height / segment_rows), -1)
+        for number in numbers[:, rows.start // segment_rows : math.ceil(rows.stop / segment_rows)].ravel().tolist():
+            if not page.databytecounts[number]:
+                continue  # a sparse file leaves out empty tiles
+            file.seek(page.dataoffsets[number])
+            with decoding():
+                data = file.read(page.databytecounts[number])
+                segment, (plane, _, top, left, _), shape = layout.decode(data, number, jpegtables=page.jpegtables)
+            first = max(top, rows.start)
+            last = min(top + shape[1], rows.stop)
+            target = block[plane, first - rows.start : last - rows.start, left : left + shape[2]]
+            target[:] = segment[0, first - top : last - top, : target.shape[1]]
+    return np.moveaxis(block, 0, -2).reshape(*block.shape[1:3], -1)

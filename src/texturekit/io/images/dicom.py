@@ -1,0 +1,198 @@
+"""DICOM files and series: which frames make the volume, in what order, and where it lies."""
+
+import os
+from collections.abc import Sequence
+from contextlib import nullcontext
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from texturekit._core.errors import InputError, import_extra
+from texturekit.image.grid import UNKNOWN_GRID, Grid, rounded_spacing
+from texturekit.image.placing import patient_grid
+from texturekit.io.images.dicom_pixels import frame_tag, frame_values, stored_frames
+from texturekit.io.images.failures import check_size, decoding, naming
+from texturekit.io.images.files import open_regular
+from texturekit.io.images.stored import Header, InMemory
+
+_SAME_PLACE = 0.01  # millimetres; scanners round positions to about this
+_SAME_DIRECTION = 0.01  # in a direction cosine, which is about half a degree
+_UNEVEN = 0.25  # of a step. Rounded positions stay within it, and a missing slice doubles a step.
+_MOST_STRAYS = 3  # a localizer has at most one view in each plane
+# Structure sets, plans, doses, segmentations, registrations and reports travel with the slices, and are not measured.
+_NOT_IMAGES = ("RTSTRUCT", "RTPLAN", "RTRECORD", "RTDOSE", "SEG", "REG", "SR", "PR", "KO", "DOC")
+
+
+def read_dataset(path: str, tags: list[str] | None = None) -> Any:
+    """A file's elements: all of them, or only those named in `tags`."""
+    pydicom = import_extra("pydicom", "medical")
+    open_regular(path).close()
+    with decoding():
+        dataset = pydicom.dcmread(path, force=True, defer_size="1 MB", specific_tags=tags)
+        if "TransferSyntaxUID" not in dataset.file_meta:  # a file from before there was a preamble
+            implicit, little_endian = dataset.original_encoding
+            explicit = pydicom.uid.ExplicitVRLittleEndian if little_endian else pydicom.uid.ExplicitVRBigEndian
+            dataset.file_meta.TransferSyntaxUID = pydicom.uid.ImplicitVRLittleEndian if implicit else explicit
+    return dataset
+
+
+def is_other_object(dataset: Any) -> bool:
+    """Whether a file is sound, but no image. One that is cut short says that it is an image, and fails as one."""
+    kind = getattr(dataset.get("SOPClassUID"), "name", "")
+    return dataset.get("Modality") in _NOT_IMAGES or (
+        "Rows" not in dataset and "Storage" in kind and "Image" not in kind
+    )
+
+
+def is_localizer(dataset: Any) -> bool:
+    return "LOCALIZER" in (dataset.get("ImageType") or ())
+
+
+class _Frame(NamedTuple):
+    """One slice. `directions` are those along a row and down a column."""
+
+    dataset: Any
+    number: int
+    position: np.ndarray | None
+    directions: np.ndarray | None
+
+
+def open_dicom(paths: Sequence[str]) -> InMemory:
+    """One file, or the files of one series in any order."""
+
+    def blaming(path: str) -> Any:
+        return naming(os.path.basename(path)) if len(paths) > 1 else nullcontext()
+
+    datasets = []
+    for path in paths:
+        with blaming(path):
+            datasets.append(read_dataset(path))
+    if len(datasets) > 1:
+        datasets = [dataset for dataset in datasets if not is_other_object(dataset)] or datasets
+        datasets = [dataset for dataset in datasets if not is_localizer(dataset)] or datasets
+    frames = []
+    for dataset in datasets:
+        with blaming(dataset.filename):
+            frames += _frames(dataset)
+    if len({dataset.get("SeriesInstanceUID") for dataset in datasets}) > 1:
+        raise InputError("it holds several DICOM series; put each in its own folder, or use extract --volume")
+    frames = _in_order(_without_strays(frames))
+    sizes = {(frame.dataset.Rows, frame.dataset.Columns, frame.dataset.get("SamplesPerPixel")) for frame in frames}
+    if len(sizes) > 1:
+        raise InputError("the slices of this DICOM series differ in size")
+    check_size((len(frames), frames[0].dataset.Rows, frames[0].dataset.Columns))
+    decoded: dict[str, np.ndarray] = {}
+    slices = []
+    for dataset, number, _, _ in frames:
+        with blaming(dataset.filename):
+            if dataset.filename not in decoded:
+                decoded[dataset.filename] = stored_frames(dataset)
+            slices.append(frame_values(dataset, number, decoded[dataset.filename][number]))
+    values = np.stack([one.values for one in slices])
+    hidden = None
+    if any(one.hidden is not None for one in slices):
+        nothing = np.zeros(values.shape[1:3], bool)
+        hidden = np.stack([nothing if one.hidden is None else one.hidden for one in slices])[..., None]
+    if len(frames) == 1:
+        values = values[0]
+        hidden = None if hidden is None else hidden[0]
+    count = values.shape[-1]
+    header = Header(values.shape[:-1], count, "rgb" if count == 3 else "unstated", grid=_grid(frames))
+    return InMemory(header, values, hidden)
+
+
+def _frames(dataset: Any) -> list[_Frame]:
+    if not any(name in dataset for name in ("PixelData", "FloatPixelData", "DoubleFloatPixelData")):
+        if dataset.get("Modality") == "RTSTRUCT":
+            raise InputError("it is a DICOM structure set, not an image; give it as --mask or --regions")
+        if is_other_object(dataset):
+            raise InputError(f"it is a DICOM file with no pixels ({dataset.get('Modality') or 'not an image'})")
+        raise InputError("it is cut short: it has no pixel data")
+    with decoding():
+        count = int(dataset.get("NumberOfFrames") or 1)
+        check_size((count, dataset.Rows, dataset.Columns))
+        frames = []
+        for number in range(count):
+            position = frame_tag(dataset, number, "PlanePositionSequence", "ImagePositionPatient")
+            directions = frame_tag(dataset, number, "PlaneOrientationSequence", "ImageOrientationPatient")
+            own_position = count == 1 or "PerFrameFunctionalGroupsSequence" in dataset
+            if position and directions and own_position:
+                frames.append(_Frame(dataset, number, np.array(position, float), np.reshape(directions, (2, 3)) * 1.0))
+            else:
+                frames.append(_Frame(dataset, number, None, None))
+    return frames
+
+
+def _without_strays(frames: list[_Frame]) -> list[_Frame]:
+    """Leave out a localizer that does not say that it is one: a few slices that cut across the rest."""
+    stacks: list[list[_Frame]] = []
+    for frame in frames:
+        for stack in stacks:
+            if _parallel(frame.directions, stack[0].directions):
+                stack.append(frame)
+                break
+        else:
+            stacks.append([frame])
+    main = max(stacks, key=len)
+    strays = len(frames) - len(main)
+    if strays > _MOST_STRAYS or strays >= len(main):
+        raise InputError(f"the slices of this DICOM series lie in {len(stacks)} different planes; keep those of one")
+    return main
+
+
+def _parallel(first: np.ndarray | None, second: np.ndarray | None) -> bool:
+    if first is None or second is None:
+        return first is second
+    return bool(np.abs(first - second).max() < _SAME_DIRECTION)
+
+
+def _in_order(frames: list[_Frame]) -> list[_Frame]:
+    """By position across the slices, or else by instance number. The steps must be even."""
+    if len(frames) == 1:
+        return frames
+    if frames[0].directions is not None:
+        depths = np.array([frame.position for frame in frames]) @ np.cross(*frames[0].directions)
+    elif all(frame.dataset is frames[0].dataset for frame in frames):
+        return frames
+    elif any(frame.number for frame in frames):
+        raise InputError("it holds several multi-frame DICOM files with no positions; give each as its own input")
+    else:
+        depths = np.array([float(frame.dataset.get("InstanceNumber") or 0) for frame in frames])
+    order = np.argsort(depths, kind="stable")
+    steps = np.diff(depths[order])
+    if steps.min() < _SAME_PLACE:
+        raise InputError(
+            "the slices of this DICOM series cannot be ordered: some share a position, "
+            "as several echoes or time points do; keep one of them"
+        )
+    if steps.max() > (1 + _UNEVEN) * steps.min():
+        raise InputError(
+            f"this DICOM series has gaps: its slices are from {steps.min():g} to {steps.max():g} apart, "
+            "so some are missing or they are unevenly spaced"
+        )
+    return [frames[position] for position in order]
+
+
+def _grid(frames: list[_Frame]) -> Grid:
+    first, last = frames[0], frames[-1]
+    axes = 3 if len(frames) > 1 else 2
+    with decoding():
+        in_plane = frame_tag(first.dataset, first.number, "PixelMeasuresSequence", "PixelSpacing")
+        in_plane = in_plane or first.dataset.get("ImagerPixelSpacing")
+        between_rows, between_columns = map(float, in_plane or (1, 1))
+        thickness = frame_tag(first.dataset, first.number, "PixelMeasuresSequence", "SliceThickness")
+        between_slices = abs(float(first.dataset.get("SpacingBetweenSlices") or thickness or 0))
+    if first.directions is None or first.position is None or last.position is None:
+        sizes = (between_slices, between_rows, between_columns)[-axes:]
+        return Grid(rounded_spacing(sizes)) if in_plane and min(sizes) > 0 else UNKNOWN_GRID
+    along_row, down_column = first.directions
+    affine = np.eye(4)
+    if len(frames) > 1:
+        affine[:3, 0] = (last.position - first.position) / (len(frames) - 1)  # oblique where the gantry was tilted
+    else:
+        affine[:3, 0] = np.cross(along_row, down_column) * (between_slices or 1)
+    affine[:3, 1] = down_column * between_rows
+    affine[:3, 2] = along_row * between_columns
+    affine[:3, 3] = first.position
+    grid = patient_grid(affine, axes)
+    return grid if in_plane else Grid(None, grid.affine, grid.space)

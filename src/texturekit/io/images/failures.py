@@ -1,0 +1,54 @@
+"""Saying in one line why a file cannot be used. A fault of our own is never blamed on the file."""
+
+import math
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+from texturekit._core.errors import InputError
+
+MAX_PIXELS = 500_000_000
+
+
+@contextmanager
+def decoding() -> Iterator[None]:
+    """Goes around a library's call, and nothing else: decoders raise every kind of error at a bad file."""
+    try:
+        yield
+    except (InputError, MemoryError):
+        raise
+    except Exception as error:
+        raise InputError(failure_reason(error)) from error
+
+
+@contextmanager
+def naming(name: str | os.PathLike[str]) -> Iterator[None]:
+    """Put a file's name before the reason why it cannot be used."""
+    try:
+        yield
+    except (InputError, OSError, MemoryError) as error:
+        raise InputError(f"{os.fspath(name)}: {failure_reason(error)}") from error
+
+
+def failure_reason(error: BaseException) -> str:
+    if isinstance(error, InputError):
+        return str(error)
+    if isinstance(error, OSError) and error.strerror:
+        return error.strerror.lower()
+    if isinstance(error, MemoryError):
+        return "there is not enough memory for it"
+    while error.__cause__ is not None:  # rasterio's own message only points to GDAL's
+        error = error.__cause__
+    lines = str(error).strip().splitlines()  # ITK gives its source file first, and the cause last
+    detail = " ".join(lines[-1].split()) if lines else type(error).__name__
+    return f"it is damaged or of an unsupported kind ({detail})"
+
+
+def check_size(shape: Sequence[int], bands: int = 1) -> None:
+    """Refuse from the header what would not fit in memory. Up to four bands, as in RGBA, count as one pixel."""
+    lengths = [*shape, bands] if bands > 4 else shape
+    if math.prod(lengths) > MAX_PIXELS:
+        raise InputError(
+            f"it has {'×'.join(map(str, lengths))} pixels, past the limit of {MAX_PIXELS:,} decoded at once; "
+            "cut it into parts, or save it as a tiled TIFF for map and segment"
+        )

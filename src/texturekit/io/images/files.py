@@ -1,0 +1,195 @@
+"""Files on disk: their endings, opening them without hanging, and the other files that belong to each."""
+
+import os
+import re
+import stat
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from io import FileIO
+
+from texturekit._core.errors import InputError
+from texturekit.io.images.failures import failure_reason
+
+BITMAP_ENDINGS = (".png", ".jpg", ".jpeg", ".jpe", ".jfif", ".bmp", ".webp", ".gif", ".pgm", ".ppm", ".pbm", ".pnm")
+TIFF_ENDINGS = (".tif", ".tiff", ".btf", ".svs", ".lsm", ".qptiff")
+GDAL_ENDINGS = (".jp2", ".vrt", ".img")
+DICOM_ENDINGS = (".dcm", ".dicom", ".ima")
+NIFTI_ENDINGS = (".nii", ".nii.gz")
+ITK_ENDINGS = (".nrrd", ".nhdr", ".mha", ".mhd")
+IMAGE_ENDINGS = (
+    *(*BITMAP_ENDINGS, *TIFF_ENDINGS, *GDAL_ENDINGS, *DICOM_ENDINGS, *NIFTI_ENDINGS, *ITK_ENDINGS),
+    *(".img.gz", ".npy"),
+)
+POLYGON_ENDINGS = (".geojson", ".json", ".gpkg", ".shp")
+_SHAPEFILE_PARTS = (".shx", ".dbf", ".prj", ".cpg")
+SIDECAR_ENDINGS = (
+    *(".aux.xml", ".msk", ".ovr", ".wld", ".tfw", ".tifw", ".tiffw", ".pgw", ".pngw", ".jgw", ".jpgw", ".jpegw"),
+    *(".bpw", ".bmpw", ".gfw", ".gifw", ".j2w", ".hdr", ".hdr.gz", ".raw", ".raw.gz", ".zraw", ".ige", ".rrd"),
+    *(*_SHAPEFILE_PARTS, ".qix", ".qmd", ".sbn", ".sbx"),
+)
+
+HEAD_BYTES = 1024  # as much as GDAL looks at to tell a file's format
+_OPEN_FLAGS = getattr(os, "O_NONBLOCK", 0)  # without it, opening a FIFO waits for a writer
+
+
+def open_regular(path: str) -> FileIO:
+    """Open an ordinary file. A FIFO or a device, whose reading may never end, is refused."""
+    try:
+        file = FileIO(path, opener=lambda name, flags: os.open(name, flags | _OPEN_FLAGS))
+    except OSError as error:
+        raise InputError(failure_reason(error)) from error
+    if not stat.S_ISREG(os.fstat(file.fileno()).st_mode):
+        file.close()
+        raise InputError("it is a pipe or a device, not an ordinary file")
+    return file
+
+
+def file_head(path: str, size: int = HEAD_BYTES) -> bytes:
+    with open_regular(path) as file:
+        return file.read(size)
+
+
+def has_dicom_signature(head: bytes) -> bool:
+    return head[128:132] == b"DICM"
+
+
+def starts_like_bare_dicom(head: bytes) -> bool:
+    """Old files have no preamble, and start with an element of group 2 or 8."""
+    return head[:2] in (b"\x02\x00", b"\x08\x00") and head[3:4] == b"\x00"
+
+
+def holds_dicom(path: str) -> bool:
+    """Scanners often leave the ending off, or name a file by its dotted identifier."""
+    name = os.path.basename(path).lower()
+    if name.endswith(IMAGE_ENDINGS):
+        return name.endswith(DICOM_ENDINGS)
+    has_ending = bool(os.path.splitext(name)[1].strip(".0123456789"))
+    if has_ending or name == "dicomdir":
+        return False
+    try:
+        head = file_head(path)
+    except InputError:
+        return False
+    return has_dicom_signature(head) or starts_like_bare_dicom(head)
+
+
+def gdal_sidecars(path: str) -> list[str]:
+    """The files beside an image from which GDAL takes its place, nodata or band names."""
+    stem, _, ending = path.rpartition(".")
+    ending = ending.lower()
+    world = [f"{ending[:1]}{ending[-1:]}w", f"{ending}w", "wld"]
+    if not path.endswith(ending):
+        world += [name.upper() for name in world]
+    candidates = [f"{path}.aux.xml", f"{path}.msk", *(f"{stem}.{name}" for name in world)]
+    return [name for name in candidates if os.access(name, os.F_OK)]
+
+
+def paired_header(path: str) -> str | None:
+    """The .hdr of an .img, in Analyze, NIfTI or ENVI. A .hdr is its own."""
+    match = re.fullmatch(r"(.*)\.(?:img|hdr)(\.gz)?", path, re.IGNORECASE | re.DOTALL)
+    if match is None:
+        return None
+    candidates = [f"{match[1]}.hdr{match[2] or ''}", f"{match[1]}.HDR", f"{path}.hdr"]
+    return next(filter(os.path.exists, candidates), None)
+
+
+def files_read(path: str | os.PathLike[str]) -> list[str]:
+    """Every file whose content decides what is read from `path`, which comes first.
+
+    Those are sidecars, a VRT's sources, a header's data file, a shapefile's parts, and the slices in a folder.
+    """
+    found = [os.fspath(path)]
+    seen = set(found)
+    for name in found:  # it grows, as a VRT's sources have sidecars and sources of their own
+        with suppress(InputError, OSError):  # reading the file will say what is wrong with it
+            for other in map(os.path.normpath, _companions(name, is_first=len(found) == 1)):
+                if other not in seen:
+                    seen.add(other)
+                    found.append(other)
+    return found
+
+
+def _companions(path: str, is_first: bool) -> list[str]:
+    lower = path.lower()
+    if lower.endswith(BITMAP_ENDINGS + TIFF_ENDINGS):
+        return gdal_sidecars(path)
+    if is_first and os.path.isdir(path):
+        return sorted(entry.path for entry in os.scandir(path) if entry.is_file())
+    if lower.endswith(".shp"):
+        endings = _SHAPEFILE_PARTS + tuple(map(str.upper, _SHAPEFILE_PARTS))
+        return [path[:-4] + ending for ending in endings if os.path.exists(path[:-4] + ending)]
+    if lower.endswith(ITK_ENDINGS):
+        return _detached_data(path)
+    if lower.endswith((".hdr", ".hdr.gz")):
+        data = re.sub(r"\.hdr(?=(\.gz)?$)", ".img", re.sub(r"\.HDR$", ".IMG", path))
+        return [data] if os.path.exists(data) else []
+    if lower.endswith((*GDAL_ENDINGS, ".img.gz")):
+        header = paired_header(path)
+        sources = vrt_sources(path) if is_vrt(file_head(path)) else []
+        return [*gdal_sidecars(path), *([header] if header else []), *sources]
+    return []
+
+
+def _detached_data(path: str) -> list[str]:
+    """The data file that a NRRD or MetaImage header names."""
+    header = file_head(path, 2**16).split(b"\n\n")[0]
+    match = re.search(rb"^(?:data ?file *:|ElementDataFile *=) *(.*?)\s*$", header, re.MULTILINE)
+    if match is None:
+        return []
+    data = os.path.join(os.path.dirname(path), os.fsdecode(match[1]))
+    return [data] if os.path.exists(data) else []
+
+
+def is_vrt(head: bytes) -> bool:
+    return b"<VRTDataset" in head.partition(b"\0")[0]
+
+
+def vrt_sources(path: str) -> list[str]:
+    """The files, or addresses, from which a VRT takes pixels."""
+    from xml.etree import ElementTree
+
+    with open_regular(path) as file:
+        try:
+            root = ElementTree.parse(file).getroot()
+        except ElementTree.ParseError as error:
+            raise InputError(failure_reason(error)) from error
+    folder = os.path.dirname(os.path.realpath(path))
+    sources = []
+    for element in root.iter():
+        # GDAL takes no notice of case, nor of whether a value is an element or an attribute.
+        attributes = {key.lower(): value for key, value in element.attrib.items()}
+        values = {element.tag.lower().rpartition("}")[2]: element.text or "", **attributes}
+        for key in ("sourcefilename", "sourcedataset"):
+            if key in values:
+                name = values[key].strip()
+                layer = re.match(r'(?:NETCDF|HDF5|GPKG):"?(.+?)"?:[^:]*$', name)  # one layer of a file
+                name = layer[1] if layer else name
+                relative = attributes.get("relativetovrt", "0") != "0" and "://" not in name
+                sources.append(os.path.join(folder, name) if relative else name)
+    return sources
+
+
+def check_ordinary(path: str) -> None:
+    """Refuse a file that would lead a library to wait on a pipe."""
+    for name in files_read(path)[1:]:
+        if os.path.exists(name) and not os.path.isfile(name):
+            raise InputError(f"it needs {name}, which is not an ordinary file")
+
+
+@contextmanager
+def unicode_name(path: str) -> Iterator[str]:
+    """An absolute name for a file that GDAL and ITK accept. They take only UTF-8, so a Latin-1 name gets a link."""
+    path = os.path.abspath(path)
+    if _readable(path) == path:
+        yield path
+        return
+    with tempfile.TemporaryDirectory() as folder:
+        for name in files_read(path):
+            with suppress(FileExistsError):
+                os.symlink(name, os.path.join(folder, _readable(os.path.basename(name))))
+        yield os.path.join(folder, _readable(os.path.basename(path)))
+
+
+def _readable(name: str) -> str:
+    return name.encode(errors="replace").decode()

@@ -1,0 +1,69 @@
+"""NRRD and MetaImage volumes, and the compressed pixels of DICOM files, through SimpleITK."""
+
+import re
+from typing import Any
+
+import numpy as np
+
+from texturekit._core.errors import InputError, import_extra
+from texturekit.image.grid import Grid, rounded_spacing
+from texturekit.image.placing import patient_grid
+from texturekit.io.images.failures import check_size, decoding
+from texturekit.io.images.files import file_head, files_read, unicode_name
+from texturekit.io.images.stored import Header, InMemory
+
+
+def open_itk(path: str) -> InMemory:
+    head = file_head(path, 2**16)
+    is_nrrd = head.startswith(b"NRRD")
+    if (
+        path.lower().endswith((".nhdr", ".mhd"))
+        and len(files_read(path)) == 1
+        and not re.search(rb"LOCAL|LIST|%", head)
+    ):
+        raise InputError("the data file that this header names is missing")
+    image, values = read_with_itk(path, "NrrdImageIO" if is_nrrd else "MetaImageIO")
+    *later, depth, height, width = (1, *image.GetSize()[::-1])
+    if any(length > 1 for length in later):
+        raise InputError(f"it holds several volumes (shape {image.GetSize()}); save one volume to a file")
+    shape = (depth, height, width) if depth > 1 else (height, width)
+    count = image.GetNumberOfComponentsPerPixel()
+    is_placed = bool(re.search(rb"^(space origin|space directions|Offset|Position|Origin) *[:=]", head, re.MULTILINE))
+    grid = _grid(image, len(shape)) if is_placed else Grid(rounded_spacing(image.GetSpacing()[: len(shape)][::-1]))
+    is_rgb = count == 3 and values.dtype == np.uint8
+    header = Header(shape, count, "rgb" if is_rgb else "channels", grid=grid, value_names=_segment_names(image))
+    return InMemory(header, values.reshape(*shape, count))
+
+
+def read_with_itk(path: str, reader_name: str) -> tuple[Any, np.ndarray]:
+    """SimpleITK's image, and its values."""
+    sitk = import_extra("SimpleITK", "medical")
+    reader = sitk.ImageFileReader()
+    reader.SetImageIO(reader_name)
+    with unicode_name(path) as name:
+        reader.SetFileName(name)
+        with decoding():
+            reader.ReadImageInformation()
+        check_size(reader.GetSize(), reader.GetNumberOfComponents())
+        try:
+            image = reader.Execute()
+        except RuntimeError as error:  # ITK's reason is often the last error of something unrelated
+            raise InputError("its pixel data is damaged, cut short or compressed in an unsupported way") from error
+    return image, sitk.GetArrayFromImage(image)
+
+
+def _grid(image: Any, axes: int) -> Grid:
+    dimension = image.GetDimension()
+    used = min(dimension, 3)
+    steps = np.reshape(image.GetDirection(), (dimension, dimension)) * image.GetSpacing()
+    affine = np.eye(4)
+    affine[:used, :used] = steps[:used, :used]
+    affine[:used, 3] = image.GetOrigin()[:used]
+    return patient_grid(affine[:, [2, 1, 0, 3]], axes)  # ITK counts x, y, z, and we slice, row, column
+
+
+def _segment_names(image: Any) -> tuple[tuple[int, str], ...]:
+    """What 3D Slicer calls each value of a segmentation."""
+    notes = {key: image.GetMetaData(key) for key in image.GetMetaDataKeys() if key.startswith("Segment")}
+    values = {key.removesuffix("_LabelValue"): text for key, text in notes.items() if key.endswith("_LabelValue")}
+    return tuple((int(text), notes.get(f"{segment}_Name", "")) for segment, text in values.items() if text.isdecimal())

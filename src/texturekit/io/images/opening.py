@@ -1,0 +1,146 @@
+"""Opening any image. A file's content picks its reader, as endings are often wrong.
+
+Each library is imported only when a file needs it, so a folder of PNGs loads neither GDAL nor ITK.
+"""
+
+import os
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from texturekit._core.errors import InputError
+from texturekit.image.grid import UNKNOWN_GRID
+from texturekit.io.images import bitmaps, files
+from texturekit.io.images.arrays import open_array, open_npy
+from texturekit.io.images.colours import as_shown, upright
+from texturekit.io.images.failures import check_size, naming
+from texturekit.io.images.numbering import check_no_gaps, numbered_runs
+from texturekit.io.images.options import Reading
+from texturekit.io.images.stored import InMemory, StoredImage, in_memory
+
+_TIFF_SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
+_JPEG_2000_SIGNATURES = (b"\0\0\0\x0cjP  ", b"\xff\x4f\xff\x51")
+
+
+def is_path(item: Any) -> bool:
+    return isinstance(item, str | os.PathLike)
+
+
+def is_slices(item: Any) -> bool:
+    return isinstance(item, tuple) and len(item) > 0 and is_path(item[0])
+
+
+def open_image(item: Any, reading: Reading, as_numbers: bool = False) -> StoredImage:
+    """Open a file, a folder or tuple of slices, a Pillow image or an array.
+
+    The samples are those that a viewer shows, unless `as_numbers` asks for a label image's own numbers.
+    """
+    if is_path(item):
+        stored = _open_path(os.fspath(item), reading, as_numbers)
+    elif is_slices(item):
+        return _open_slices(list(map(os.fspath, item)), reading, as_numbers)
+    elif bitmaps.is_pillow_image(item):
+        path = bitmaps.unread_file(item)
+        if path is not None and os.path.isfile(path) and path.lower().endswith(files.IMAGE_ENDINGS):
+            return open_image(path, reading, as_numbers)
+        stored = bitmaps.open_pillow(item)
+    else:
+        return open_array(item, reading)
+    header = stored.header
+    only_for_display = as_numbers or (header.measurement and not reading.photographic)
+    if not (only_for_display and header.colours in ("palette", "white is zero")):
+        stored = as_shown(stored)
+    return upright(stored)
+
+
+def _open_path(path: str, reading: Reading, as_numbers: bool) -> StoredImage:
+    try:
+        file = files.open_regular(path)
+    except InputError:
+        if not os.path.isdir(path):
+            raise
+        return _open_slices(_slices_in(path), reading, as_numbers)
+    with file:
+        head = file.read(files.HEAD_BYTES)
+        is_dicom = files.has_dicom_signature(head)  # its first 128 bytes may be anything, a TIFF's header included
+        bitmap = None if is_dicom else bitmaps.SIGNATURES.match(head)
+        data = head + file.readall() if bitmap else b""
+    if bitmap:
+        image = bitmaps.open_bitmap(data, str(bitmap.lastgroup), as_numbers)
+        if not files.gdal_sidecars(path):
+            return image
+        from texturekit.io.images.gdal import with_gdal_facts
+
+        return with_gdal_facts(image, path)
+    if head.startswith(_TIFF_SIGNATURES) and not is_dicom:
+        from texturekit.io.images.tiff import open_tiff
+
+        return open_tiff(os.path.abspath(path), has_sidecars=bool(files.gdal_sidecars(path)))
+    if head.startswith(b"\x93NUMPY"):
+        return open_npy(path, reading)
+    if not head:
+        raise InputError("the file is empty")
+    return _open_scientific(path, head)
+
+
+def _open_scientific(path: str, head: bytes) -> StoredImage:
+    from texturekit.io.images import dicom, itk, nifti
+
+    name = path.lower()
+    if files.has_dicom_signature(head):
+        return dicom.open_dicom([path])
+    files.check_ordinary(path)
+    header = files.paired_header(path)
+    if name.endswith(files.NIFTI_ENDINGS) or (header and nifti.is_analyze_header(files.file_head(header))):
+        return nifti.open_nifti(path)
+    if head.startswith(b"NRRD") or name.endswith((".mha", ".mhd")):
+        return itk.open_itk(path)
+    if name.endswith(files.GDAL_ENDINGS) or head.startswith(_JPEG_2000_SIGNATURES):
+        from texturekit.io.images.gdal import open_gdal
+
+        return open_gdal(path)
+    if files.starts_like_bare_dicom(head):
+        return dicom.open_dicom([path])
+    if name.endswith(files.POLYGON_ENDINGS):
+        raise InputError("it holds polygons, not an image; give it as --mask, --regions or --labels")
+    raise InputError("it is not a PNG, JPEG, TIFF, NIfTI or DICOM image, nor in another format that texturekit reads")
+
+
+def _slices_in(folder: str) -> list[str]:
+    paths = [os.path.join(folder, name) for name in sorted(os.listdir(folder)) if not name.startswith(".")]
+    dicom_files = list(filter(files.holds_dicom, paths))
+    if dicom_files:
+        return dicom_files
+    runs = numbered_runs(path for path in paths if path.lower().endswith(files.IMAGE_ENDINGS))
+    if len(runs) != 1 or len(runs[0]) == 1:
+        raise InputError("it is a folder, not an image, a DICOM series or one run of numbered slices")
+    return list(runs[0])
+
+
+def _open_slices(paths: Sequence[str], reading: Reading, as_numbers: bool) -> StoredImage:
+    if files.holds_dicom(paths[0]):
+        from texturekit.io.images.dicom import open_dicom
+
+        return open_dicom(paths)
+    if len(paths) == 1:
+        return open_image(paths[0], reading, as_numbers)
+    check_no_gaps(paths)
+    flat = Reading(channel_axis=reading.channel_axis, photographic=reading.photographic)
+    for position, path in enumerate(paths):
+        with naming(os.path.basename(path)):
+            one = open_image(path, flat, as_numbers)
+            header, values, hidden = in_memory(one.header, one.read(range(one.header.band_count)))
+            if values.ndim != 3:
+                raise InputError("it is a stack itself, so it cannot be one slice of a volume")
+            if position == 0:
+                check_size((len(paths), *header.shape), header.band_count)
+                volume = np.empty((len(paths), *values.shape), values.dtype)
+                volume_hidden = np.zeros((len(paths), *header.shape, 1), bool)
+            if values.shape != volume.shape[1:] or values.dtype != volume.dtype:
+                raise InputError("it differs from the first slice in size or type")
+        volume[position] = values
+        if hidden is not None:
+            volume_hidden[position] = hidden
+    header = header._replace(shape=volume.shape[:-1], grid=UNKNOWN_GRID)
+    return InMemory(header, volume, volume_hidden if volume_hidden.any() else None)

@@ -1,0 +1,62 @@
+"""Which of a folder's files are images, and which of those are the slices of one volume."""
+
+import os
+from collections.abc import Iterable
+
+from texturekit._core.errors import InputError
+from texturekit.io.images import dicom
+from texturekit.io.images.files import BITMAP_ENDINGS, IMAGE_ENDINGS, TIFF_ENDINGS, holds_dicom
+from texturekit.io.images.numbering import numbered_runs
+from texturekit.io.images.opening import open_image
+from texturekit.io.images.options import Reading
+
+_SORTING_TAGS = ["SOPClassUID", "Modality", "ImageType", "SeriesInstanceUID", "Rows"]
+
+
+def is_image(path: str) -> bool:
+    """Whether a file found in a folder is to be measured. One that cannot be read is, so that it fails by name."""
+    if not holds_dicom(path):
+        return path.lower().endswith(IMAGE_ENDINGS)
+    try:
+        return not dicom.is_other_object(dicom.read_dataset(path, _SORTING_TAGS))
+    except InputError:
+        return True
+
+
+def join_slices(paths: Iterable[str]) -> list[tuple[str, ...]]:
+    """Group images into volumes: DICOM series, and runs of numbered flat images. Any other file stands alone."""
+    dicom_files, others = [], []
+    for path in paths:
+        (dicom_files if holds_dicom(path) else others).append(path)
+    volumes = []
+    for run in numbered_runs(others):
+        volumes += [run] if len(run) > 1 and _is_flat(run[0]) else [(path,) for path in run]
+    return sorted(volumes) + _dicom_series(dicom_files)
+
+
+def _is_flat(path: str) -> bool:
+    if path.lower().endswith((*BITMAP_ENDINGS, ".jp2")):
+        return True
+    if not path.lower().endswith((*TIFF_ENDINGS, ".npy")):
+        return False
+    try:
+        return len(open_image(path, Reading(volume=True)).header.shape) == 2
+    except InputError:
+        return False
+
+
+def _dicom_series(paths: list[str]) -> list[tuple[str, ...]]:
+    """A file that cannot be read stands alone, to fail with its reason. Localizers beside a series are left out."""
+    series: dict[tuple[str, str], list[str]] = {}
+    localizers = []
+    for path in paths:
+        try:
+            dataset = dicom.read_dataset(path, _SORTING_TAGS)
+        except InputError:
+            series[path, ""] = [path]
+            continue
+        if dicom.is_localizer(dataset):
+            localizers.append((path,))
+        elif not dicom.is_other_object(dataset):
+            series.setdefault((os.path.dirname(path), dataset.get("SeriesInstanceUID", "")), []).append(path)
+    return [tuple(files) for files in series.values()] or list(localizers)

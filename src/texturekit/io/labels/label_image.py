@@ -1,0 +1,101 @@
+"""Label images: their stored numbers, put on another image's grid."""
+
+from collections.abc import Callable, Iterator
+from functools import cached_property, partial
+
+import numpy as np
+
+from texturekit._core.errors import InputError
+from texturekit.image.grid import Box, Frame, box_shape, whole_box
+from texturekit.image.image import channels_equal, check_numbers, check_same_shape
+from texturekit.image.placing import has_own_place, pixel_mapping, source_box, take_nearest
+from texturekit.io.images.stored import Samples, StoredImage, either, strips
+
+NO_OVERLAP = "it and the image do not overlap: their headers put them in different places"
+
+
+class LabelImage:
+    """A mask, or an image of regions or painted classes. Transparent, nodata and NaN pixels hold 0."""
+
+    def __init__(self, stored: StoredImage) -> None:
+        self._stored = stored
+        self.header = stored.header
+        self._bands = [band for band in range(self.header.band_count) if band != self.header.alpha]
+        if len(self._bands) not in (1, 3):
+            raise InputError(f"it has {len(self._bands)} bands, where a mask or label image has one, or is RGB")
+
+    @cached_property
+    def in_colour(self) -> bool:
+        """Whether its numbers are colours, as 0xRRGGBB. Three equal channels are grey."""
+        if len(self._bands) == 1:
+            return False
+        for box in strips(self.header.shape):
+            values, hidden = self._samples(box)
+            if not channels_equal(values, None if hidden is None else ~hidden):
+                return True
+        return False
+
+    def numbers(self, box: Box) -> np.ndarray:
+        """The numbers in a box of its own grid."""
+        values, hidden = self._samples(box)
+        if self.header.lossy:
+            numbers = values.max(axis=-1)  # its colours are blurred, so only their brightness tells
+        elif self.in_colour:
+            numbers = _packed(values)
+        else:
+            numbers = values[..., 0]
+        if numbers.dtype.kind == "f":
+            hidden = either(hidden, np.isnan(numbers))
+        if hidden is None or not hidden.any():
+            return numbers
+        return np.where(hidden, np.zeros((), numbers.dtype), numbers)
+
+    def all_numbers(self) -> Iterator[np.ndarray]:
+        """Its numbers, a strip at a time."""
+        return map(self.numbers, strips(self.header.shape))
+
+    def laid_on(self, image: Frame, role: str) -> Callable[[Box], np.ndarray]:
+        """A function that gives its numbers under any box of the image."""
+        own = self.header.grid
+        if not (has_own_place(own) and own.space == image.grid.space):
+            check_same_shape(role, self.header.shape, image.shape)
+            return self.numbers
+        if own.affine == image.grid.affine and own.crs == image.grid.crs and self.header.shape == image.shape:
+            return self.numbers
+        if own.space == "map":
+            from texturekit.io.labels import projection
+
+            if projection.differ(own.crs, image.grid.crs):
+                if projection.source_box(image.grid, whole_box(image.shape), own, self.header.shape) is None:
+                    raise InputError(NO_OVERLAP)
+                return partial(projection.take_reprojected, self.numbers, own, self.header.shape, image.grid)
+        mapping = pixel_mapping(image.grid, own)
+        if source_box(mapping, whole_box(image.shape), self.header.shape) is None:
+            raise InputError(NO_OVERLAP)
+        return partial(self._resampled, mapping)
+
+    def _resampled(self, mapping: np.ndarray, box: Box) -> np.ndarray:
+        under = source_box(mapping, box, self.header.shape)
+        if under is None:
+            return np.zeros(box_shape(box), np.uint8)
+        return take_nearest(self.numbers(under), under, mapping, box)
+
+    def _samples(self, box: Box) -> Samples:
+        window = self._stored.window(box)
+        values, hidden = window.read(self._bands)
+        check_numbers(values)
+        if self.header.alpha is not None:
+            hidden = either(hidden, window.read([self.header.alpha]).values[..., 0] == 0)
+        return Samples(values, hidden)
+
+
+def _packed(colours: np.ndarray) -> np.ndarray:
+    """0xRRGGBB. Deeper colours are first brought to 8 bits, rounding up so that only black becomes 0."""
+    if colours.dtype != np.uint8:
+        white = 65535 if colours.dtype == np.uint16 else 1 if colours.dtype.kind in "fb" else 255
+        colours = np.ceil(np.nan_to_num(colours) * 255.0 / white).clip(0, 255).astype(np.uint8)
+    packed = colours[..., 0].astype(np.uint32)
+    for channel in (1, 2):
+        packed <<= 8
+        packed |= colours[..., channel]
+    return packed

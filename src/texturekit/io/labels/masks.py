@@ -1,0 +1,129 @@
+"""Which pixels of an image a mask keeps."""
+
+import re
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from texturekit._core.columns import listed
+from texturekit._core.errors import InputError
+from texturekit.image.grid import Box, Frame, whole_box
+from texturekit.image.image import marked
+from texturekit.io.labels.drawing import Drawing, Tag, paint
+from texturekit.io.labels.label_image import NO_OVERLAP, LabelImage
+from texturekit.io.labels.opening import check_exact, naming_marks, open_marks
+from texturekit.io.labels.rtstruct import StructureSet
+
+MaskValue = int | float | str | None
+_OPTION = "--mask-value (mask_value= in Python)"
+
+
+def load_mask(item: Any, image: Frame, value: MaskValue = None) -> np.ndarray:
+    """True for each pixel of the image that a label image, polygons or a structure set marks.
+
+    `value` picks one number or name. Without it, everything but 0 is inside.
+    """
+    if value is None and type(item) is np.ndarray and item.dtype == bool and item.shape == image.shape:
+        return item
+    return open_mask(item, image, value)(whole_box(image.shape))
+
+
+def open_mask(item: Any, image: Frame, value: MaskValue = None) -> Callable[[Box], np.ndarray]:
+    """A function that gives the mask in any box of the image. A large file stays on disk."""
+    value = _parsed(value)
+    with naming_marks(item, "mask"):
+        marks = open_marks(item, image, "mask")
+        if isinstance(marks, LabelImage):
+            numbers = marks.laid_on(image, "mask")
+            is_inside = _rule(marks, value)
+        else:
+            outlines = marks.outlines(image, _chosen(marks, value))
+            if not outlines:
+                raise InputError(NO_OVERLAP)
+            numbers = partial(paint, outlines, dtype=bool)
+            is_inside = marked
+
+    def read(box: Box) -> np.ndarray:
+        with naming_marks(item, "mask"):
+            inside = is_inside(numbers(box))
+            is_placed = isinstance(numbers, partial)
+            if is_placed and inside.shape == image.shape and not inside.any():
+                raise InputError("what it marks and the image do not overlap")
+            return inside
+
+    return read
+
+
+def _parsed(value: MaskValue) -> MaskValue:
+    """A command line and a manifest give numbers as text. A colour is #rrggbb."""
+    if not isinstance(value, str):
+        if value is None or isinstance(value, int | float | np.integer | np.floating):
+            return value
+        raise InputError(f"mask_value must be a number or a name, not {value!r}")
+    text = value.strip()
+    if re.fullmatch(r"-?\d+", text):
+        return int(text)
+    if re.fullmatch(r"-?\d*\.\d+", text):
+        return float(text)
+    return text or None
+
+
+def _rule(labels: LabelImage, value: MaskValue) -> Callable[[np.ndarray], np.ndarray]:
+    """How to tell the inside from a label image's numbers. It is settled once, for the whole file."""
+    if value is not None:
+        check_exact(labels)
+        number = _number_named(value, labels) if isinstance(value, str) else value
+        if not any((strip == number).any() for strip in labels.all_numbers()):
+            raise InputError(f"no pixel of it is {value}; its values are {_values(labels)}")
+        if number == 0 and labels.header.grid.affine is not None:
+            raise InputError(f"0 also stands for the places that it does not cover, so {_OPTION} cannot pick it")
+        return lambda numbers: numbers == number
+    if labels.header.lossy:  # ringing lifts the black beside every edge
+        half = max(strip.max() for strip in labels.all_numbers()) / 2
+        return lambda numbers: numbers > half
+    seen = set()
+    for strip in labels.all_numbers():
+        if not strip.all():
+            return marked
+        seen.update((strip.min(), strip.max()))
+    if len(seen) > 1:
+        raise InputError(
+            f"it holds {_values(labels)} and no 0, so it does not say which is the background; "
+            f"choose the value to measure with {_OPTION}"
+        )
+    return marked
+
+
+def _number_named(name: str, labels: LabelImage) -> int:
+    if re.fullmatch("#[0-9a-fA-F]{6}", name) and labels.in_colour:
+        return int(name[1:], 16)
+    names = labels.header.value_names
+    matches = [number for number, known in names if known.casefold() == name.casefold()]
+    if len(matches) != 1:
+        known = listed([known for _, known in names]) if names else f"unnamed: {_values(labels)}"
+        raise InputError(f"it has no one value named {name!r}; its values are {known}")
+    return matches[0]
+
+
+def _values(labels: LabelImage) -> str:
+    values = np.unique(np.concatenate([np.unique(strip) for strip in labels.all_numbers()])).tolist()
+    return listed([f"#{value:06x}" if labels.in_colour else str(round(value, 6)) for value in values])
+
+
+def _chosen(drawing: Drawing, value: MaskValue) -> Sequence[Tag]:
+    """Polygons together make one mask. Structures do not: beside the tumour there are organs, and the whole body."""
+    tags = drawing.tags
+    known = listed(list(dict.fromkeys(tag.class_name or tag.name or str(tag.number) for tag in tags)))
+    if value is None:
+        if isinstance(drawing, StructureSet) and len(tags) > 1:
+            raise InputError(f"it holds {len(tags)} structures ({known}); choose one with {_OPTION}")
+        return tags
+    text = str(value)
+    exact = [tag for tag in tags if text in tag.words]
+    any_case = [tag for tag in tags if text.casefold() in map(str.casefold, tag.words)]
+    numbered = [tag for tag in tags if tag.number == value and not tag.class_name.isdecimal()]
+    if not (exact or any_case or numbered):
+        raise InputError(f"it has nothing called {value!r}; it holds {known}")
+    return exact or any_case or numbered

@@ -1,0 +1,1 @@
+"""The readers that are being replaced."""
