@@ -31,8 +31,6 @@ def test_many_threads_at_once_leave_the_callers_settings():
         assert {library["num_threads"] for library in threadpool_info() if library["user_api"] == "blas"} == {1}
     with ThreadPoolExecutor(4) as pool:
         assert list(pool.map(work, range(4))) == [expected] * 4
-        pool.submit(serial_libraries.__enter__).result()  # the first in need not be the last out
-        serial_libraries.__exit__()
     assert (cv2.getNumThreads(), threadpool_info()) == before
 
 

@@ -23,7 +23,8 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 class _QuickCache(FunctionCache):
     """Numba's cache, less the step that loads the whole compiler, and SciPy with it, to run compiled code.
 
-    That step is a third of a short command's time. Our kernels need only the runtime.
+    That step is a third of a short command's time. Our kernels need only the runtime. This leans on Numba's
+    private names, which is why pyproject.toml puts an upper bound on its version.
     """
 
     def load_overload(self, signature: Any, context: Any) -> Any:
@@ -34,13 +35,15 @@ class _QuickCache(FunctionCache):
     def _index_key(self, signature: Any, codegen: Any) -> Any:
         """Numba notices edits to a kernel's own file alone, so add the files of the kernels that it imports."""
         kernels = filter(is_jitted, self._py_func.__globals__.values())
-        files = sorted({other.py_func.__code__.co_filename for other in kernels} - {self._py_func.__code__.co_filename})
-        return *super()._index_key(signature, codegen), *map(os.path.getmtime, files)
+        files = {other.py_func.__code__.co_filename for other in kernels}
+        files.discard(self._py_func.__code__.co_filename)
+        edit_times = map(os.path.getmtime, sorted(files))
+        return *super()._index_key(signature, codegen), *edit_times
 
 
 def _compile(function: Function, **options: Any) -> Function:
-    options |= {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
-    dispatcher = numba.njit(**options)(function)
+    # Dividing by zero gives NaN, as in NumPy. No kernel is called from C, so that wrapper is not compiled.
+    dispatcher = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True, **options)(function)
     with suppress(RuntimeError):  # no writable cache folder: compile on every run
         dispatcher._cache = _QuickCache(function)
     return cast(Function, dispatcher)
@@ -48,11 +51,13 @@ def _compile(function: Function, **options: Any) -> Function:
 
 class _FirstCompile(event.Listener):
     def __init__(self, announce: Callable[[], None]) -> None:
-        self._pending = [announce]
+        self._announce = announce
+        self._announced = False
 
     def on_start(self, _: event.Event) -> None:
-        if self._pending:
-            self._pending.pop()()
+        if not self._announced:  # Numba compiles under a lock, so two threads are never here at once
+            self._announced = True
+            self._announce()
 
     def on_end(self, _: event.Event) -> None:
         pass

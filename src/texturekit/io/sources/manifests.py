@@ -119,7 +119,7 @@ def _refuse_repeated_pairs(table: Table, sources: Sequence[Source]) -> None:
     for row, source in zip(table.rows, sources, strict=True):
         if source.mask is None:
             continue
-        measured = (source.image, source.mask, source.mask_value, source.regions)
+        measured = (os.path.normpath(source.image), os.path.normpath(source.mask), source.mask_value, source.regions)
         first_row, first_label = first_rows.setdefault(measured, (row, source.label))
         if first_label != source.label:
             raise InputError(

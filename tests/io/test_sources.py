@@ -1,0 +1,229 @@
+"""Finding images, and what their folders and manifests say about them. No file is decoded here."""
+
+import os
+from pathlib import Path
+
+import numpy as np
+import pytest
+import tifffile
+
+from texturekit import InputError
+from texturekit.io.sources import Sources, table_groups, table_splits
+from texturekit.io.tables.reading import read_table
+
+posix = pytest.mark.skipif(os.name != "posix", reason="uses POSIX files")
+
+
+@pytest.fixture(autouse=True)
+def in_an_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def touch(names):
+    for name in names.split():
+        Path(name).parent.mkdir(parents=True, exist_ok=True)
+        Path(name).touch()
+
+
+def write_slices(folder, numbers):
+    Path(folder).mkdir(parents=True)
+    for number in numbers:
+        tifffile.imwrite(f"{folder}/z{number}.tif", np.zeros((4, 4), np.uint8))
+
+
+def facts(sources, *fields):
+    return [" ".join(str(getattr(source, field)).replace(os.sep, "/") or "-" for field in fields) for source in sources]
+
+
+def manifest(text):
+    Path("m.csv").write_text(text)
+    return Sources(["m.csv"])
+
+
+def test_subfolders_are_groups_and_one_name_is_one_group():
+    touch("d/a/s1/1.png d/a/s1/deep/2.png d/a/s2/1.png d/a/loose.png d/b/s1/1.png d/b/s3/1.png")
+    sources = Sources(["d"])
+    assert facts(sources, "label", "group") == ["a a/loose.png", "a s1", "a s1", "a s2", "b s1", "b s3"]
+    assert (sources.grouped_by, len(sources)) == ("subfolders", 6)
+    ungrouped = Sources(["d"], group_by="none")
+    assert not ungrouped.has_groups and not any(source.group for source in ungrouped)
+
+
+def test_one_subfolder_in_a_class_makes_no_groups_and_says_so(caplog):
+    touch("d/a/s1/1.png d/a/s2/1.png d/b/s1/1.png d/b/notes/n.txt")
+    sources = Sources(["d"])
+    sources.check_classes()
+    assert not sources.has_groups and "fewer than two in b" in caplog.text
+
+
+def test_a_pattern_sees_the_path_below_the_data_folder():
+    touch("slide9/a/slide1_x.png slide9/b/slide2_y.png")
+    assert facts(Sources(["slide9"], group_by=r"slide(\d)"), "name", "group") == [
+        "a/slide1_x.png 1",
+        "b/slide2_y.png 2",
+    ]
+    with pytest.raises(InputError, match=r"does not match b/slide2_y\.png"):
+        Sources(["slide9"], group_by="_x")
+
+
+@pytest.mark.parametrize(
+    ("names", "expected"),
+    [
+        ("train/a test/a test/b", ["a test", "b test", "a train"]),
+        ("Train/a Validation/a", ["a train", "a test"]),
+        ("train/a valid/a test/a", ["a test", "a train", "a validation"]),
+        ("train/a val/a test", ["- -", "a train", "a test"]),  # an unlabelled test side cannot be scored
+        ("train/good test/good test/crack ground_truth/crack", ["crack test", "good test", "good train"]),
+        ("train/a test/a figures", ["- -", "a test", "a train"]),
+        ("bus train test", ["bus -", "test -", "train -"]),
+        ("bus/x train/x", ["bus -", "train -"]),
+    ],
+)
+def test_train_beside_test_is_a_fixed_split(names, expected):
+    touch(" ".join(f"d/{name}/1.png" for name in names.split()))
+    sources = Sources(["d"])
+    assert facts(sources, "label", "split") == expected
+    assert sources.has_split == any(fact.endswith(" test") for fact in expected)
+
+
+def test_groups_inside_a_fixed_split():
+    touch("d/train/a/s1/1.png d/train/a/s2/1.png d/test/a/s3/1.png")
+    assert facts(Sources(["d"]), "split", "label", "group") == ["test a s3", "train a s1", "train a s2"]
+
+
+def test_a_class_folder_with_no_usable_image_is_an_error():
+    touch("d/a/1.png d/b/1.png d/c/1.heic")
+    with pytest.raises(InputError, match=r"class folder d.c holds no usable image"):
+        Sources(["d"]).check_classes()
+    touch("d/c/2.png")
+    Sources(["d"]).check_classes(["a", "b", "c"])
+    with pytest.raises(InputError, match=r"class folder d.b holds"):
+        Sources(["d"]).check_classes(["a", "c"])
+
+
+def test_a_folder_of_masks_inside_the_data_is_no_class():
+    touch("d/a/1.png d/b/2.png d/marks/1.png d/marks/2_mask.tif")
+    sources = Sources(["d"], masks="d/marks")
+    sources.check_classes()
+    assert facts(sources, "image", "mask") == ["d/a/1.png d/marks/1.png", "d/b/2.png d/marks/2_mask.tif"]
+
+
+@pytest.mark.parametrize(
+    "inputs", [["d"], ["d/cells.ome.tif", "d/cells_labels.tif", "d/img_0.tif", "d/img_0_masks.tif"]]
+)
+def test_masks_beside_their_images_are_paired_and_never_measured(inputs):
+    touch("d/img_0.tif d/img_0_masks.tif d/img_0_seg.npy d/cells.ome.tif d/cells_labels.tif")
+    pairs = facts(Sources(inputs, regions="d"), "image", "regions")
+    assert pairs == ["d/cells.ome.tif d/cells_labels.tif", "d/img_0.tif d/img_0_masks.tif"]
+    assert facts(Sources(inputs), "image") == ["d/cells.ome.tif", "d/img_0.tif"]
+
+
+def test_a_name_that_only_looks_like_a_mask_is_an_image():
+    touch("d/face_mask.png d/wine_label.jpg")
+    assert len(Sources(["d"])) == 2
+
+
+def test_masks_and_regions_from_one_folder_go_by_their_suffix():
+    touch("d/1.png d/1_mask.png d/1_labels.png")
+    assert facts(Sources(["d"], masks="d", regions="d"), "mask", "regions") == ["d/1_mask.png d/1_labels.png"]
+
+
+def test_polygons_are_companions_and_sidecars_are_nothing(caplog):
+    touch("d/a.tif d/a.tif.aux.xml d/a.tif.msk d/a.tif.ovr d/a.tfw d/a.geojson d/b.tif d/b.shp d/b.dbf d/b.shx")
+    assert facts(Sources(["d"], regions="d"), "image", "regions") == ["d/a.tif d/a.geojson", "d/b.tif d/b.shp"]
+    assert not caplog.text
+
+
+def test_each_format_is_found_once():
+    touch("d/a.nrrd d/b.mha d/c.gif d/d.pgm d/e.ppm d/f.npy d/g.lsm d/h.qptiff d/i.vrt d/j.mhd d/j.raw d/k.hdr d/k.img")
+    assert [Path(source.image).stem for source in Sources(["d"])] == list("abcdefghijk")
+
+
+def test_an_image_with_no_mask_fails_alone():
+    touch("d/1.png d/2.png d/3.png m/1.png m/3.png m/3.tif")
+    faults = [source.fault for source in Sources(["d"], masks="m")]
+    assert faults[0] == "" and faults[1].endswith("holds none") and faults[2].endswith("holds 3.png, 3.tif")
+
+
+def test_a_folder_of_slices_is_one_volume_and_no_group():
+    for folder in ("d/a/p1.v2", "d/a/p2", "d/b/p3", "d/b/p4", "m/p3"):
+        write_slices(folder, [1, 2, 10])
+    touch("m/p1.v2.nii.gz m/p2_mask.nii m/p4.nrrd")
+    sources = Sources(["d"], masks="m", series=True)
+    assert facts(sources, "image", "label", "group", "mask") == [
+        "d/a/p1.v2 a - m/p1.v2.nii.gz",
+        "d/a/p2 a - m/p2_mask.nii",
+        "d/b/p3 b - m/p3",
+        "d/b/p4 b - m/p4.nrrd",
+    ]
+    assert [Path(path).stem for path in next(iter(sources)).slices] == ["z1", "z2", "z10"]
+    assert facts(Sources(["d/b/p3"], masks="m/p3", series=True), "image", "label", "mask") == ["d/b/p3 - m/p3"]
+
+
+def test_the_volumes_of_one_patient_are_a_group():
+    for folder in ("a/p1/t1", "a/p1/t2", "a/p2/t1", "b/p3", "b/p4/t1"):
+        write_slices(f"d/{folder}", [1, 2])
+    assert facts(Sources(["d"], series=True), "group") == ["p1", "p1", "p2", "p3", "p4"]
+
+
+@posix
+def test_entries_that_cannot_be_opened_are_named_and_the_rest_go_on(monkeypatch):
+    touch("d/a/1.png d/a/locked/2.png d/b/1.png")
+    os.mkfifo("d/a/pipe.png")
+    os.symlink("loop", "d/a/loop")
+    os.symlink("gone.png", "d/b/link.png")
+    os.symlink("..", "d/b/up")
+    scandir = os.scandir
+
+    def refusing(path):  # a mode would not stop root
+        if path.endswith("locked"):
+            raise PermissionError(13, "Permission denied")
+        return scandir(path)
+
+    monkeypatch.setattr(os, "scandir", refusing)
+    assert facts(Sources(["d"]), "name", "fault") == [
+        "a/1.png -",
+        "a/locked permission denied",
+        "a/loop too many levels of symbolic links",
+        "a/pipe.png it is a pipe or a device, not a file",
+        "b/1.png -",
+        "b/link.png no such file or directory",
+    ]
+    assert "pipe" in next(iter(manifest("path\nd/a/pipe.png"))).fault
+    assert "pipe" in next(iter(Sources(["d/a/pipe.png"]))).fault
+
+
+def test_a_manifests_other_columns_stay_text():
+    touch("1.png 2.png r.png")
+    sources = manifest(
+        "Patient;File;Mask;Mask value;regions;split;dose\n007;1.png;r.png;2.0;;Train;1,50\nNA;2.png;r.png;GTV-1;r.png;val;"
+    )
+    assert facts(sources, "mask_value", "regions", "split") == ["2 None train", "GTV-1 r.png test"]
+    assert sources.note_names == ["mask_value", "Patient", "dose"] and sources.has_split and sources.has_regions
+    assert [list(source.notes.values()) for source in sources] == [["2.0", "007", "1,50"], ["GTV-1", "NA", ""]]
+
+
+def test_a_split_column_of_other_words_is_a_note_and_a_typo_is_named():
+    assert [source.notes for source in manifest("path,split\na,1\nb,2")] == [{"split": "1"}, {"split": "2"}]
+    with pytest.raises(InputError, match="row 4, column 'split' holds 'tset'"):
+        manifest("path,split\na,train\nb,test\nc,tset")
+
+
+def test_a_manifests_paths_may_lack_their_endings():
+    touch("p/a.png p/a.txt p/b.v2.nii.gz p/c.png p/c.jpg p/a_mask.tif")
+    found = list(manifest("path,mask\np/a,p/a_mask\np\\b.v2,\np/c,\np/d,"))
+    assert facts(found[:2], "image", "mask", "fault") == ["p/a.png p/a_mask.tif -", "p/b.v2.nii.gz None -"]
+    assert facts(found[2:], "fault") == ["it could mean c.jpg, c.png; give its ending", "no such file or directory"]
+
+
+def test_one_pair_twice_must_say_which_value_it_means():
+    with pytest.raises(InputError, match=r"rows 2 and 4 .* mask_value"):
+        manifest("Image,Mask,Label\na.png,m.png,1\nb.png,m.png,1\n./a.png,m.png,2")
+    assert facts(manifest("Image,Mask,mask_value\na.png,m.png,1\na.png,m.png,2"), "mask_value") == ["1", "2"]
+
+
+def test_a_feature_tables_groups_and_sides():
+    Path("t.csv").write_text("path,group,split,x\ns1_a,g,train,1\ns2_a,h,test,2")
+    table = read_table("t.csv")
+    assert [table_groups(table, by)[0] for by in (None, "none", r"s\d")] == [["g", "h"], None, ["s1", "s2"]]
+    assert table_splits(table) == ["train", "test"] and table.names == ["x"]
