@@ -196,7 +196,8 @@ def test_entries_that_cannot_be_opened_are_named_and_the_rest_go_on(monkeypatch)
 def test_a_manifests_other_columns_stay_text():
     touch("1.png 2.png r.png")
     sources = manifest(
-        "Patient;File;Mask;Mask value;regions;split;dose\n007;1.png;r.png;2.0;;Train;1,50\nNA;2.png;r.png;GTV-1;r.png;val;"
+        "Patient;File;Mask;Mask value;regions;split;dose\n"
+        "007;1.png;r.png;2.0;;Train;1,50\nNA;2.png;r.png;GTV-1;r.png;val;"
     )
     assert facts(sources, "mask_value", "regions", "split") == ["2 None train", "GTV-1 r.png test"]
     assert sources.note_names == ["mask_value", "Patient", "dose"] and sources.has_split and sources.has_regions

@@ -1,4 +1,8 @@
 import csv
+import subprocess
+import sys
+from contextlib import nullcontext
+from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -8,8 +12,8 @@ from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
 from texturekit import InputError
-from texturekit.data.dataset import Request, load_dataset
-from texturekit.data.runner import Runner
+from texturekit.data.loading import load_samples
+from texturekit.io.tables import delimited
 from texturekit.io.tables.reading import read_table
 from texturekit.io.tables.writing import write_table
 
@@ -18,9 +22,25 @@ VALUES = [[1.5, -2000.25], [0.125, 3], [7, 1e-5]]
 SEMICOLONS = CLEAN.replace(",", ";").replace(".", ",")
 
 
-def load(tmp_path, text, **request):
+def saved(tmp_path, text):
     (tmp_path / "t.csv").write_bytes(text if isinstance(text, bytes) else text.encode())
-    return load_dataset(str(tmp_path / "t.csv"), Request(**request), Runner(), pytest.fail)
+    return str(tmp_path / "t.csv")
+
+
+def load(tmp_path, text):
+    return load_samples(saved(tmp_path, text))
+
+
+def in_blocks_of(size):
+    """Read a small file as a large one is read: by pyarrow, wherever it will."""
+    sizes = dict.fromkeys(("_FIRST_BLOCK_BYTES", "_LEAST_BLOCK_BYTES", "_MOST_BLOCK_BYTES"), size)
+    return mock.patch.multiple(delimited, _SMALL_BYTES=0, **sizes)
+
+
+@pytest.fixture(params=["small", "large"])
+def either_parser(request):
+    with in_blocks_of(1) if request.param == "large" else nullcontext():
+        yield
 
 
 def with_first_column(name, cells):
@@ -42,6 +62,10 @@ def with_first_column(name, cells):
         CLEAN.replace("\n", ",,\n,,,,\n\n"),
         "Rock textures by class, 2024\nLabel,\n\n" + CLEAN,
         CLEAN.replace("NA,", "label,a,b\nNA,"),
+        CLEAN.replace("NA,", "\ufefflabel,a,b\nNA,"),
+        CLEAN.replace("\n", "\r\r\n"),
+        CLEAN.replace("NA,", ' "NA", '),
+        with_first_column("specimen", ["15_1", "15_2", "16_7"]),
         with_first_column("", "012"),
         with_first_column("Unnamed: 0", "012"),
         with_first_column("Sample ID", "739"),
@@ -50,13 +74,13 @@ def with_first_column(name, cells):
         with_first_column("notes", ["wet", "", "dry"]),
     ],
 )
-def test_a_table_as_people_save_it(tmp_path, text):
+def test_a_table_as_people_save_it(tmp_path, either_parser, text):
     table = load(tmp_path, text)
-    assert (table.labels, table.names, table.values.tolist()) == (["01", "NA", "1e3"], ("a", "b"), VALUES)
+    assert (table.target.tolist(), table.names, table.values.tolist()) == (["01", "NA", "1e3"], ("a", "b"), VALUES)
 
 
 @pytest.mark.parametrize("gap", ["", "NA", "n/a", "NaN", "#N/A", "inf", "-"])
-def test_missing_values(tmp_path, gap):
+def test_missing_values(tmp_path, either_parser, gap):
     assert_array_equal(np.isnan(load(tmp_path, CLEAN.replace("0.125", gap)).values), [[0, 0], [1, 0], [0, 0]])
 
 
@@ -78,21 +102,60 @@ def test_missing_values(tmp_path, gap):
         ("", "no header"),
     ],
 )
-def test_what_is_unclear_is_named(tmp_path, text, message):
+def test_what_is_unclear_is_named(tmp_path, either_parser, text, message):
     with pytest.raises(InputError, match=message):
         load(tmp_path, text)
 
 
-def test_a_counter_under_any_name_is_not_a_feature(tmp_path, caplog):
-    text = "label,specimen,a\n" + "".join(f"{i // 5},{100 + 3 * i},{i * 7 % 4}\n" for i in range(10))
-    assert load(tmp_path, text).names == ("a",) and "'specimen'" in caplog.text
+def test_other_columns_keep_their_text(tmp_path, either_parser):
+    table = read_table(saved(tmp_path, "path,Patient,dose,a\nx,007,1.50,1\n\ny,NA,,2\nz,'=1,2e3,3\nTotal,,,6"))
+    assert table.others == ["Patient", "dose", "a"]
+    assert table.notes(["patient", "dose"]) == {"patient": ["007", "NA", "=1"], "dose": ["1.50", "", "2e3"]}
+    table.check_numbers(["dose", "a"])
+    with pytest.raises(InputError, match="row 5, column 'Patient' holds"):
+        table.check_numbers(["Patient"])
+
+
+@pytest.mark.parametrize("name", ["Grain size", "label", "group"])
+def test_any_column_can_be_the_target(tmp_path, either_parser, name):
+    text = f"Survey\nsite;{name};a\nn;1,5;1\ne;1.200,5;2\ns;3;4\n" + "Total;1205;7\n" * (name != "label")
+    assert read_table(saved(tmp_path, text), [name]).numbers(name.lower()).tolist() == [1.5, 1200.5, 3]
+    for cell, message in (("", "is empty"), ("NA", "holds 'NA'"), ("3 mm", "holds '3 mm'"), ("inf", "holds 'inf'")):
+        with pytest.raises(InputError, match=f"row 5, column '{name}' {message}"):
+            read_table(saved(tmp_path, text.replace(";3;", f";{cell};")), [name]).numbers(name)
+
+
+def test_parquet_of_any_number_types(tmp_path):
+    columns = {"path": ["x", "y"], "n": pd.array([2**60, None], "Int64"), "h": np.float16([0.5, 2]), "ok": [True, False]}
+    pd.DataFrame(columns).to_parquet(tmp_path / "t.parquet")
+    table = read_table(str(tmp_path / "t.parquet"))
+    assert_array_equal(table.values, [[2.0**60, 0.5], [np.nan, 2]])
+    assert table.notes(["n", "ok"]) == {"n": [str(2**60), ""], "ok": ["True", "False"]}
+
+
+def test_a_header_longer_than_a_csv_field_may_be(tmp_path):
+    names = [f"a_long_name_of_a_feature_{number}" for number in range(8000)]
+    values = np.random.default_rng(0).normal(size=(5, len(names)))
+    write_table(tmp_path / "t.csv", ["label"], names, [(["x"], row) for row in values])
+    table = read_table(str(tmp_path / "t.csv"))
+    assert table.names == names and np.array_equal(table.values, values)
+
+
+def test_a_small_table_needs_no_pyarrow_and_a_large_one_no_pandas(tmp_path):
+    script = (
+        "import sys; from texturekit.io.tables.reading import read_table\n"
+        "for path in sys.argv[1:]: read_table(path); print('pyarrow' in sys.modules, 'pandas' in sys.modules)"
+    )
+    (tmp_path / "large.csv").write_text(CLEAN + "x,0.5,0.25\n" * 100_000)
+    command = [sys.executable, "-c", script, saved(tmp_path, CLEAN), tmp_path / "large.csv"]
+    assert subprocess.check_output(command, text=True).split() == ["False", "False", "True", "False"]
 
 
 def test_a_manifest_as_people_save_it(tmp_path, textures):
     (tmp_path / "pics").symlink_to(textures)
     rows = "0;pics\\veins\\veins_01.png;01;s1;34\n\n1; pics/weave/weave_01.png ;NA;s2;51\n"
     table = load(tmp_path, f"\ufeffMy samples;;;;\n;File Name; CLASS ;Group;age\n{rows}")
-    assert (table.labels, table.groups, len(table.forms)) == (["01", "NA"], ["s1", "s2"], 2)
+    assert (table.target.tolist(), table.group, len(table.forms)) == (["01", "NA"], ["s1", "s2"], 2)
     assert table.paths[0] == str(tmp_path / "pics/veins/veins_01.png")
 
 
@@ -132,7 +195,7 @@ def test_damage_gives_a_clear_error_or_leaves_the_other_rows_right(tmp_path, tex
     except InputError as error:
         assert "\n" not in str(error)
     else:
-        found = list(zip(table.labels, table.values.tolist(), strict=True))
+        found = list(zip(table.target.tolist(), table.values.tolist(), strict=True))
         assert all(
             row in found for i, row in enumerate(zip(["01", "NA", "1e3"], VALUES, strict=True)) if i not in touched
         )
@@ -140,4 +203,39 @@ def test_damage_gives_a_clear_error_or_leaves_the_other_rows_right(tmp_path, tex
 
 def test_an_accent_typed_two_ways_is_one_class(tmp_path):
     table = load(tmp_path, "label,x\ngr\u00e8s,1.5\nchalk,0.5\ngre\u0300s,2.5\n")
-    assert table.labels == ["gr\u00e8s", "chalk", "gr\u00e8s"]
+    assert table.target.tolist() == ["gr\u00e8s", "chalk", "gr\u00e8s"]
+
+
+CELLS = st.sampled_from(
+    ["1", "-2", "0.5", "1e3", "+4", ".5", " 7 ", "1,5", "1,234", "1.234,5", "", " ", "NA", "nan", "inf", "-", "0x1"]
+) | st.text('ab1.,;"\' \t\r\n_\xa0é', max_size=3)
+
+
+def outcome(path):
+    try:
+        table = read_table(path)
+    except InputError as error:
+        assert "\n" not in str(error)
+        return "refused"
+    doubtful = bool(table.flaw), list(table.bad_cells.values())
+    return table.rows, table.notes(table.header), table.names, str(table.values.tolist()), table.words, doubtful
+
+
+@settings(max_examples=300)
+@given(st.lists(st.lists(CELLS, min_size=2, max_size=2), max_size=6), st.sampled_from(",;\t"), st.integers(1, 30))
+def test_pyarrow_and_the_csv_module_agree(tmp_path, rows, delimiter, block_bytes):
+    path = tmp_path / "t.csv"
+    with open(path, "w", encoding="utf-8", newline="") as file:
+        csv.writer(file, delimiter=delimiter).writerows([["label", "a", "b"], *(["x", *row] for row in rows)])
+    expected = outcome(str(path))
+    with in_blocks_of(block_bytes):
+        assert outcome(str(path)) == expected
+
+
+@settings(max_examples=200)
+@given(st.sampled_from([b"", b"label,a\n", b"path;a;\r"]), st.binary(max_size=30) | st.text('1.,;"\0\r\n').map(str.encode))
+def test_any_bytes_give_a_table_or_one_line(tmp_path, header, junk):
+    for reading in (nullcontext(), in_blocks_of(2)):
+        with reading:
+            result = outcome(saved(tmp_path, header + junk))
+        assert result == "refused" or all(len(cells) == len(result[0]) for cells in result[1].values())
