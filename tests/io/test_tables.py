@@ -126,11 +126,23 @@ def test_any_column_can_be_the_target(tmp_path, either_parser, name):
 
 
 def test_parquet_of_any_number_types(tmp_path):
-    columns = {"path": ["x", "y"], "n": pd.array([2**60, None], "Int64"), "h": np.float16([0.5, 2]), "ok": [True, False]}
+    columns = {
+        "path": ["x", "y"],
+        "n": pd.array([2**60, None], "Int64"),
+        "h": np.float16([0.5, 2]),
+        "ok": [True, False],
+    }
     pd.DataFrame(columns).to_parquet(tmp_path / "t.parquet")
     table = read_table(str(tmp_path / "t.parquet"))
     assert_array_equal(table.values, [[2.0**60, 0.5], [np.nan, 2]])
     assert table.notes(["n", "ok"]) == {"n": [str(2**60), ""], "ok": ["True", "False"]}
+
+
+@pytest.mark.parametrize("ending", [".csv", ".parquet"])
+def test_empty_cells_are_written_even_at_the_start(tmp_path, ending):
+    cells = [None] * 5000 + [0.5] + [None] * 5000
+    write_table(tmp_path / f"t{ending}", ["path", "p"], [], [(["x", cell], np.empty(0)) for cell in cells])
+    assert_array_equal(read_table(str(tmp_path / f"t{ending}")).values[:, 0], np.array(cells, float))
 
 
 def test_a_header_longer_than_a_csv_field_may_be(tmp_path):
@@ -146,7 +158,7 @@ def test_a_small_table_needs_no_pyarrow_and_a_large_one_no_pandas(tmp_path):
         "import sys; from texturekit.io.tables.reading import read_table\n"
         "for path in sys.argv[1:]: read_table(path); print('pyarrow' in sys.modules, 'pandas' in sys.modules)"
     )
-    (tmp_path / "large.csv").write_text(CLEAN + "x,0.5,0.25\n" * 100_000)
+    (tmp_path / "large.csv").write_text(CLEAN + "x,0.5,0.25\n" * 200_000)
     command = [sys.executable, "-c", script, saved(tmp_path, CLEAN), tmp_path / "large.csv"]
     assert subprocess.check_output(command, text=True).split() == ["False", "False", "True", "False"]
 
@@ -208,7 +220,7 @@ def test_an_accent_typed_two_ways_is_one_class(tmp_path):
 
 CELLS = st.sampled_from(
     ["1", "-2", "0.5", "1e3", "+4", ".5", " 7 ", "1,5", "1,234", "1.234,5", "", " ", "NA", "nan", "inf", "-", "0x1"]
-) | st.text('ab1.,;"\' \t\r\n_\xa0é', max_size=3)
+) | st.text("ab1.,;\"' \t\r\n_\xa0é", max_size=3)
 
 
 def outcome(path):
@@ -233,7 +245,9 @@ def test_pyarrow_and_the_csv_module_agree(tmp_path, rows, delimiter, block_bytes
 
 
 @settings(max_examples=200)
-@given(st.sampled_from([b"", b"label,a\n", b"path;a;\r"]), st.binary(max_size=30) | st.text('1.,;"\0\r\n').map(str.encode))
+@given(
+    st.sampled_from([b"", b"label,a\n", b"path;a;\r"]), st.binary(max_size=30) | st.text('1.,;"\0\r\n').map(str.encode)
+)
 def test_any_bytes_give_a_table_or_one_line(tmp_path, header, junk):
     for reading in (nullcontext(), in_blocks_of(2)):
         with reading:

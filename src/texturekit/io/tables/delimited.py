@@ -22,7 +22,7 @@ from texturekit.io.tables.header import Header, find_header, find_roles
 from texturekit.io.tables.numbers import MISSING, Cell, NumberReader
 from texturekit.io.tables.table import Table
 
-_SMALL_BYTES = 2**19  # the csv module reads this much in the 20 ms that importing pyarrow takes
+_SMALL_BYTES = 2**21  # up to here, the csv module has finished before pyarrow, which takes 20 ms to import
 _FIRST_BLOCK_BYTES = 2**13  # enough to show the decimal mark, and which columns hold text
 _BLOCK_BYTES_A_COLUMN = 2**14  # about 800 rows, over which pyarrow's cost for each column is spread
 _LEAST_BLOCK_BYTES = 2**20
@@ -119,7 +119,8 @@ class _Reader:
             values[:, [self._column_of[position] for position in block.parsed]] = block.values
         for position, cells in block.text.items():
             if position in self.text:
-                self.text[position] += map(unguarded, cells)
+                meanings = {cell: unguarded(cell) for cell in set(cells)}  # labels repeat, and can share one string
+                self.text[position] += map(meanings.__getitem__, cells)
             if position in self._role_positions:
                 self._check_quotation(position, block.rows, cells)
                 continue
@@ -140,9 +141,6 @@ class _Reader:
 
     def _parse_regular(self, data: bytes, first_row: int) -> _Block | None:
         """None unless every row is as wide as the header, and every numeric column holds plain numbers."""
-        import pyarrow
-        import pyarrow.csv
-
         if b'"' in data and b' "' in data:  # pyarrow takes a quotation mark after a space for text
             return None
         width = len(self._names)
@@ -151,6 +149,8 @@ class _Reader:
         ]
         if not parsed:
             return None
+        import pyarrow.csv
+
         types = dict.fromkeys(map(str, range(width)), pyarrow.string())
         types |= dict.fromkeys(map(str, parsed), pyarrow.float64())
         try:

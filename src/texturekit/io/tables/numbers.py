@@ -3,8 +3,9 @@
 import math
 import re
 from collections.abc import Sequence
-from contextlib import suppress
 from typing import NamedTuple
+
+import orjson
 
 MISSING = ("", "na", "n/a", "n.a.", "#n/a", "null", "none", "-", "–", "—", "?", ".")
 """What people type for a missing value, in lower case."""
@@ -56,11 +57,12 @@ class NumberReader:
 
     def read(self, name: str, rows: Sequence[int], cells: Sequence[str]) -> tuple[list[float], Cell | None]:
         """A column's values, with NaN for gaps and text; and its first cell of text."""
-        joined = "".join(cells)
+        joined = ",".join(cells)
         # The first decimal point goes the careful way, which notes its place.
-        if "_" not in joined and (self._first_point or "." not in joined):
-            with suppress(ValueError):
-                return list(map(float, cells)), None
+        if self._first_point or "." not in joined:
+            plain = _plain_numbers(joined)
+            if len(plain) == len(cells):
+                return plain, None
         values = []
         first_word = None
         known: dict[str, float | None] = {}  # a column of text mostly repeats itself
@@ -94,3 +96,13 @@ class NumberReader:
         elif "." in text:
             self._first_point = self._first_point or cell
         return number
+
+
+def _plain_numbers(joined: str) -> list[float]:
+    """Nothing unless the text is plain numbers between commas, which orjson reads six times as fast as `float`."""
+    text = joined.encode()
+    has_other_characters = text.translate(None, delete=b"0123456789.,eE+- ")
+    try:
+        return [] if has_other_characters else orjson.loads(b"[" + text + b"]")
+    except orjson.JSONDecodeError:
+        return []

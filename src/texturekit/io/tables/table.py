@@ -94,8 +94,10 @@ class Table:
         # Read on its own, the column is spared the flaws of the others.
         cells = self.cells(name)
         reader = NumberReader(self.delimiter)
-        values = np.array(reader.read(name, self.rows, cells)[0])
-        for index in np.flatnonzero(~np.isfinite(values))[:1]:
+        numbers, _ = reader.read(name, self.rows, cells)
+        values = np.array(numbers, float)
+        if not np.isfinite(values).all():
+            index = int(np.argmin(np.isfinite(values)))
             cell = Cell(self.rows[index], name, cells[index])
             cause = cell.not_a_number if cell.text else f"{cell.place} is empty"
             raise InputError(f"{self.path}: {cause}; fill in a number or delete the row")

@@ -3,8 +3,8 @@
 import re
 import sys
 from collections.abc import Iterable, Sequence
-from contextlib import ExitStack
-from typing import BinaryIO
+from itertools import chain
+from typing import Any, BinaryIO
 
 import numpy as np
 import orjson
@@ -14,7 +14,7 @@ from texturekit.io.atomic import PathLike, replacing
 from texturekit.io.tables.cells import guarded
 
 OUTPUT_ENDINGS = (".csv", ".parquet")
-Cell = str | int | float | bool
+Cell = str | int | float | bool | None
 Row = tuple[Sequence[Cell], np.ndarray]
 """The leading cells, and then any features."""
 
@@ -23,7 +23,7 @@ _PARQUET_GROUP_ROWS = 4096  # held at once: 18 MB of the default features
 
 
 def write_table(path: PathLike | None, leading: Sequence[str], features: Sequence[str], rows: Iterable[Row]) -> None:
-    """With no path, CSV goes to stdout."""
+    """With no path, CSV goes to stdout. A cell of None is left empty."""
     if path is None:
         _write_csv(sys.stdout.buffer, [*leading, *features], rows)
         return
@@ -39,6 +39,8 @@ def _encodable(text: str) -> bytes:
 
 
 def _csv_cell(cell: Cell) -> bytes:
+    if cell is None:
+        return b""
     text = guarded(cell) if isinstance(cell, str) else str(cell)
     if _NEEDS_QUOTES.search(text):
         text = '"' + text.replace('"', '""') + '"'
@@ -58,20 +60,29 @@ def _write_csv(file: BinaryIO, header: Sequence[str], rows: Iterable[Row]) -> No
 
 
 def _write_parquet(file: BinaryIO, leading: Sequence[str], features: Sequence[str], rows: Iterable[Row]) -> None:
-    import pyarrow
     import pyarrow.parquet
 
     names = [_encodable(name).decode() for name in (*leading, *features)]
-    with ExitStack() as stack:
-        writer = None
-        for batch in batches(rows, _PARQUET_GROUP_ROWS):
-            leading_columns = zip(*(map(_parquet_cell, cells) for cells, _ in batch), strict=True)
-            feature_columns = np.stack([values for _, values in batch], axis=1)
-            table = pyarrow.table([*map(list, leading_columns), *feature_columns], names=names)
-            if writer is None:  # the first rows show the columns' types
-                writer = pyarrow.parquet.ParquetWriter(file, table.schema, use_dictionary=names[: len(leading)])
-                stack.enter_context(writer)
-            writer.write_table(table)
+    parts = (_arrow_table(names, batch) for batch in batches(rows, _PARQUET_GROUP_ROWS))
+    # The file needs every column's type at its start, and empty cells do not show one.
+    waiting = []
+    schema = pyarrow.schema([])
+    for part in parts:
+        waiting.append(part)
+        schema = pyarrow.unify_schemas([schema, part.schema])
+        if pyarrow.null() not in schema.types:
+            break
+    with pyarrow.parquet.ParquetWriter(file, schema, use_dictionary=names[: len(leading)]) as writer:
+        for part in chain(waiting, parts):
+            writer.write_table(part if part.schema == schema else part.cast(schema))
+
+
+def _arrow_table(names: list[str], rows: list[Row]) -> Any:
+    import pyarrow
+
+    leading_columns = zip(*(map(_parquet_cell, cells) for cells, _ in rows), strict=True)
+    feature_columns = np.stack([values for _, values in rows], axis=1)
+    return pyarrow.table([*map(list, leading_columns), *feature_columns], names=names)
 
 
 def _parquet_cell(cell: Cell) -> Cell:
