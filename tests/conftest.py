@@ -25,6 +25,7 @@ def data():
 def private_cache(tmp_path_factory, monkeypatch):
     folder = tmp_path_factory.mktemp("cache")
     monkeypatch.setenv("TEXTUREKIT_CACHE", str(folder))
+    monkeypatch.setenv("TEXTUREKIT_TRACEBACK", "1")
     return folder
 
 

@@ -1,5 +1,7 @@
 """Click arguments and options that several commands share."""
 
+import glob
+import os
 from collections.abc import Callable, Collection
 from typing import Any
 
@@ -20,8 +22,14 @@ def _components(context: click.Context, parameter: click.Parameter, text: str | 
     return int(text) if text and text.isdecimal() else text
 
 
+def _expanded(context: click.Context, parameter: click.Parameter, paths: tuple[str, ...]) -> tuple[str, ...]:
+    """Windows shells leave *.png to the program. Click's own expansion would also touch a --group-by pattern."""
+    matches = ([] if os.path.lexists(path) else sorted(glob.glob(path, recursive=True)) for path in paths)
+    return tuple(match for path, found in zip(paths, matches, strict=True) for match in found or [path])
+
+
 data = click.argument("data", metavar="DATA")
-inputs = click.argument("inputs", nargs=-1, required=True, metavar="INPUT...")
+inputs = click.argument("inputs", nargs=-1, required=True, metavar="INPUT...", callback=_expanded)
 image = click.argument("image", metavar="IMAGE")
 model = click.argument("model", metavar="MODEL")
 json = click.option("--json", is_flag=True, help="Print one JSON object.")

@@ -1,5 +1,6 @@
 """Samples from images, by measuring them."""
 
+import math
 import os
 from collections.abc import Sequence
 from contextlib import closing
@@ -17,6 +18,8 @@ from texturekit.data.zoom import zooms_for
 from texturekit.features.request import Request
 from texturekit.io.sources import Source
 
+_NO_VALUES = np.empty((0, 0))
+
 
 def measure_samples(
     sources: Sequence[Source], request: Request, runner: Runner, thumbnails: bool = True, keep_empty: bool = False
@@ -25,16 +28,18 @@ def measure_samples(
 
     Rows with no value at all are dropped, unless `keep_empty`.
     """
-    parts = []
+    parts: list[Rows] = []
+    values = bytearray()  # grows in place, where joining the parts at the end would hold every row twice
     with closing(runner.measure(sources, request, thumbnails)) as stream:
         for rows in stream:
-            if keep_empty or not _is_empty(rows.values).all():
-                parts.append(rows)
+            if keep_empty or not math.isnan(rows.values[0, 0]) or not _is_empty(rows.values).all():
+                values += rows.values.data
+                parts.append(rows._replace(values=_NO_VALUES))
             elif rows.origins[0].region is None:
                 runner.fail(source_name(rows.source, rows.position), "too few of its pixels count to measure it")
     if not parts:
         raise InputError("none of the images could be measured")
-    samples = _collected(parts, sources, request)
+    samples = _collected(np.frombuffer(values).reshape(-1, len(parts[0].settings.columns)), parts, sources, request)
     empty = _is_empty(samples.values)
     return samples if keep_empty or not empty.any() else samples.take(~empty)
 
@@ -46,7 +51,7 @@ def _is_empty(values: np.ndarray) -> np.ndarray:
     return empty
 
 
-def _collected(parts: list[Rows], sources: Sequence[Source], request: Request) -> Samples:
+def _collected(values: np.ndarray, parts: list[Rows], sources: Sequence[Source], request: Request) -> Samples:
     counts = [len(part.origins) for part in parts]
     positions = np.repeat([part.position for part in parts], counts)
     own = [sources[position] for position in positions.tolist()]
@@ -58,7 +63,7 @@ def _collected(parts: list[Rows], sources: Sequence[Source], request: Request) -
     has_regions = any(origin.region is not None for origin in origins)
     has_paths = all(is_path(source.image) for source in sources)
     return Samples.of(
-        np.concatenate([part.values for part in parts]),
+        values,
         parts[0].settings.columns,
         positions,
         target=np.array(labels) if any(labels) else None,

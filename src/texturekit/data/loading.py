@@ -4,6 +4,7 @@ import logging
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import takewhile
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,7 @@ from texturekit.data.stream import Runner
 from texturekit.data.units import keep_together, numbered
 from texturekit.features.names import settings_for_columns
 from texturekit.features.request import Request, checked_options
+from texturekit.features.settings import Settings
 from texturekit.io.sources import Source, checked_input, match_groups, table_splits
 from texturekit.io.tables.reading import Table, is_table, read_table
 
@@ -30,7 +32,7 @@ def load_samples(
     data: Any,
     y: Any = None,
     *,
-    features: str | Sequence[str] | None = None,
+    features: str | Sequence[str] | Settings | None = None,
     masks: Any = None,
     regions: Any = None,
     columns: Sequence[str] | None = None,
@@ -74,6 +76,8 @@ def load_samples(
 
 def request_for(features: Any, columns: Sequence[str] | None, options: dict[str, Any]) -> Request:
     """Columns that are all ours say themselves what to measure, and then only their families are."""
+    if isinstance(features, Settings):
+        return Request.for_settings(features, **options)
     settings = None if columns is None else settings_for_columns(columns)
     if settings is None:
         return Request.of(features, **options)
@@ -178,7 +182,7 @@ class _Loader:
     def _from_images(self, data: Any, masks: Any, regions: Any, own_target: bool) -> Samples:
         self.measured = True
         if not isinstance(data, Table | str):
-            return self._measure(as_sources(data, self.request, masks, regions))
+            return self._measure(as_sources(data, self.request, masks, regions, expand=not self.labelled))
         if self.target and not isinstance(data, Table):
             raise InputError(f"--target names a column, and {data} is no table; give a manifest with path and numbers")
         found = find_sources([data], self.request, masks, regions, self.group_by)
@@ -240,8 +244,9 @@ def _in_class_folders(sources: list[Source], data: str | Table) -> list[Source]:
 def _subfolders(paths: list[str], labels: list[Any]) -> list[str]:
     """Each path's subfolder, if they lie in a folder for each class and each of those has two or more."""
     folders = [os.path.dirname(os.path.abspath(path)) for path in paths]
-    depth = len(os.path.commonprefix([folder.split(os.sep) for folder in set(folders)]))
-    below = [tuple(folder.split(os.sep)[depth : depth + 2]) for folder in folders]
+    parts = {folder: folder.split(os.sep) for folder in folders}
+    depth = sum(1 for _ in takewhile(lambda names: len(set(names)) == 1, zip(*parts.values(), strict=False)))
+    below = [tuple(parts[folder][depth : depth + 2]) for folder in folders]
     if min(map(len, below)) < 2:
         return []
     tops = [top for top, _ in set(below)]

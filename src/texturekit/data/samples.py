@@ -126,6 +126,30 @@ class Samples:
         positions = list(dict.fromkeys(find_columns(names, self.names)))
         return replace(self, values=self.values.take(positions, 1), columns=tuple(self.columns[i] for i in positions))
 
+    def pooled(self) -> Self:
+        """A row for each item: the mean of its tiles."""
+        if not self.tile:
+            return self
+        return replace(self.take(np.unique(self.item, return_index=True)[1]), values=self.means(self.item), tile=[])
+
+    def means(self, numbers: np.ndarray) -> np.ndarray:
+        """For each distinct number in rising order, the mean of the values of the rows that have it."""
+        if (np.diff(numbers) > 0).all():
+            return self.values
+        order = np.argsort(numbers, kind="stable")
+        starts = np.unique(numbers[order], return_index=True)[1]
+        values = self.values[order]
+        known = ~np.isnan(values)
+        values[~known] = 0
+        with np.errstate(invalid="ignore"):
+            return np.asarray(np.add.reduceat(values, starts) / np.add.reduceat(known, starts, dtype=np.int32))
+
+    def original_rows(self) -> np.ndarray:
+        """For each row, the first row of the image that it is a copy of; itself if it is no copy."""
+        sources, first_rows = np.unique(self.source, return_index=True)
+        originals = first_rows[np.searchsorted(sources, self.copy_of)]
+        return np.where(self.copy_of == self.source, np.arange(len(self)), originals)
+
     def training(self, seed: int = 0) -> tuple[Training, np.ndarray]:
         """The rows as the learners take them, and the classes that their codes stand for; none for numbers."""
         assert self.target is not None
@@ -148,6 +172,10 @@ class Samples:
         """What to call a row in a message or a report."""
         name = self.paths[row] if self.paths and self.paths[row] else f"row {int(self.source[row]) + 1}"
         return f"{name}#{self.region[row]}" if self.region and self.region[row] != "" else name
+
+    def file(self, row: int) -> str:
+        """A table's paths are looked for on disk only when one is wanted."""
+        return locate(self.paths[row], self.table_path) if self.table_path else self.paths[row]
 
     def image(self, row: int, whole: bool = False) -> Image | None:
         """The pixels behind a row, or with `whole` all those of its image. None if they cannot be had."""
@@ -172,6 +200,4 @@ class Samples:
     def _source(self, row: int) -> Source | None:
         if self.source[row] < len(self.sources):
             return self.sources[self.source[row]]
-        if self.paths and self.paths[row]:
-            return Source(locate(self.paths[row], self.table_path or ""))
-        return None
+        return Source(self.file(row)) if self.paths and self.paths[row] else None

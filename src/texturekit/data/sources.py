@@ -14,13 +14,20 @@ from texturekit.io.sources import Source, Sources
 _COLOUR_AXIS = (3, 4)  # RGB and RGBA
 
 
-def as_sources(images: Any, request: Request, masks: Any = None, regions: Any = None) -> list[Source]:
-    """`images` is one file, folder or manifest, or a list of arrays or paths. `masks` and `regions` match it."""
+def as_sources(
+    images: Any, request: Request, masks: Any = None, regions: Any = None, expand: bool = False
+) -> list[Source]:
+    """`images` is one file, folder or manifest, or a list of arrays or paths. `masks` and `regions` match it.
+
+    Each entry of a list is one image, and so a folder there is a volume's slices, unless `expand`.
+    """
     if is_path(images):
         return list(find_sources([images], request, masks, regions))
     items = _as_list(images, request)
     if not items:
         raise InputError("there are no images: the list is empty")
+    if expand and all(map(is_path, items)) and all(item is None or is_path(item) for item in (masks, regions)):
+        return list(find_sources(items, request, masks, regions))
     own_masks = _one_each("masks", masks, items, request)
     own_regions = _one_each("regions", regions, items, request)
     return [

@@ -60,29 +60,22 @@ def _merged(first: np.ndarray, second: np.ndarray) -> np.ndarray:
 
 def _copies(samples: Samples) -> np.ndarray:
     """An image's rows are summed up by their mean, which no mirroring or turning of its tiles changes."""
-    sources, heads, codes = np.unique(samples.source, return_index=True, return_inverse=True)
-    if len(sources) == len(samples):
-        values = samples.values if (heads == np.arange(len(heads))).all() else samples.values[heads]
-    else:
-        order = np.argsort(codes, kind="stable")
-        sizes = np.bincount(codes)
-        values = np.add.reduceat(np.nan_to_num(samples.values[order]), np.cumsum(sizes) - sizes) / sizes[:, None]
-    first = find_equal_rows(values)
-    if samples.thumbnails is not None:
-        whole = len(sources) == len(samples.thumbnails)
-        first = _merged(first, find_copies(samples.thumbnails if whole else samples.thumbnails[sources], values))
+    sources, codes = np.unique(samples.source, return_inverse=True)
+    values = samples.means(samples.source)
+    first = find_equal_rows(values) if samples.thumbnails is None else find_copies(samples.thumbnails[sources], values)
     return sources[first][codes]
 
 
 def _name_disagreeing_copies(samples: Samples) -> None:
     if samples.target is None or samples.numeric or not samples.n_copies or samples.region:
         return
-    sources, heads = np.unique(samples.source, return_index=True)
-    originals = heads[np.searchsorted(sources, samples.copy_of[heads])]
+    heads = np.unique(samples.source, return_index=True)[1]
+    originals = samples.original_rows()[heads]
     differ = samples.target[heads] != samples.target[originals]
     pairs = [
         f"{samples.name(copy)} ({samples.target[copy]}) and {samples.name(original)} ({samples.target[original]})"
         for copy, original in zip(heads[differ].tolist(), originals[differ].tolist(), strict=True)
+        if samples.name(copy) != samples.name(original)  # one file, under two masks
     ]
     if pairs:
         log.warning("copies of one image have different labels: %s", listed(pairs, 10))

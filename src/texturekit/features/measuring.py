@@ -17,7 +17,7 @@ def measure_families(families: Sequence[Family], bands: tuple[int, ...], images:
     blocks: dict[str, np.ndarray] = {}
     for measured in map_over(images, partial(_measure_team, bands, images), teams.values()):
         blocks |= measured
-    return np.hstack([blocks[family.name] for family in families])
+    return blocks[families[0].name] if len(families) == 1 else np.hstack([blocks[family.name] for family in families])
 
 
 def _least_room(family: Family) -> int:

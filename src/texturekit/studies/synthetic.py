@@ -1,6 +1,6 @@
 """Synthetic textures for the demo, varied in rotation, scale and light."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import cv2
@@ -33,14 +33,24 @@ PATTERNS: dict[str, Pattern] = {
 }
 
 
-def texture(name: str, shape: tuple[int, int], rng: np.random.Generator) -> np.ndarray:
+def texture(name: str, shape: tuple[int, int], rng: np.random.Generator, size: float | None = None) -> np.ndarray:
+    """`size` is the width of the texture's elements in pixels; by default, from 3 to 6."""
     y, x = np.indices(shape)
-    angle, size = rng.uniform(0, np.pi), rng.uniform(3, 6)
-    u, v = (x * np.cos(angle) + y * np.sin(angle)) / size, (y * np.cos(angle) - x * np.sin(angle)) / size
+    angle = rng.uniform(0, np.pi)
+    size = size or rng.uniform(3, 6)
+    u = (x * np.cos(angle) + y * np.sin(angle)) / size
+    v = (y * np.cos(angle) - x * np.sin(angle)) / size
     values = PATTERNS[name](u, v, rng)
     values = (values - values.mean()) / (values.std() or 1) + rng.uniform(0.1, 0.4) * rng.standard_normal(shape)
     light = rng.uniform(80, 150) * (1 + rng.uniform(-0.3, 0.3) * (x / shape[1] - 0.5))
     return np.clip(light * (1 + rng.uniform(0.12, 0.25) * values), 0, 255).astype(np.uint8)
+
+
+def examples(names: Sequence[str], per_class: int, side: int = 48) -> tuple[list[np.ndarray], list[str]]:
+    """Images of the named patterns, and their labels. They are the same at every call."""
+    rng = np.random.default_rng(0)
+    labels = [name for name in names for _ in range(per_class)]
+    return [texture(name, (side, side), rng) for name in labels], labels
 
 
 def write_set(folder: Path, per_class: int, rng: np.random.Generator, side: int = 96) -> None:
@@ -51,11 +61,22 @@ def write_set(folder: Path, per_class: int, rng: np.random.Generator, side: int 
             _write_png(folder / name / f"{name}_{number:02}.png", texture(name, (side, side), rng))
 
 
+def write_grains(folder: Path, rng: np.random.Generator, count: int = 60, side: int = 96) -> None:
+    """Images of grains, and a manifest `labels.csv` with the `size` of each one's grains in pixels."""
+    folder.mkdir()
+    lines = ["path,size"]
+    for number, size in enumerate(rng.uniform(2, 9, count).round(2), 1):
+        _write_png(folder / f"sand_{number:02}.png", texture("grains", (side, side), rng, size))
+        lines.append(f"sand_{number:02}.png,{size}")
+    (folder / "labels.csv").write_text("\n".join(lines) + "\n")
+
+
 def write_scene(folder: Path, rng: np.random.Generator, shape: tuple[int, int] = (480, 640)) -> None:
     """One image of four textures, a label image of its regions, and one of a stroke painted in each."""
     y, x = np.indices(shape)
     middles = np.array([(0.25, 0.2), (0.3, 0.72), (0.78, 0.3), (0.8, 0.8)]) * shape
-    bent_y, bent_x = y + 25 * np.sin(x / 55), x + 25 * np.sin(y / 70)
+    bent_y = y + 25 * np.sin(x / 55)
+    bent_x = x + 25 * np.sin(y / 70)
     region = np.argmin([np.hypot(bent_y - row, bent_x - column) for row, column in middles], axis=0)
     painted = np.zeros(shape, np.uint8)
     for number, (row, column) in enumerate(middles, 1):

@@ -1,0 +1,1 @@
+"""Structure in rows that have no labels: clusters, outliers and a map."""
