@@ -46,7 +46,7 @@ class Regressor:
 
     @classmethod
     def fit(cls, training: Training) -> Self:
-        """Fit every candidate scale at once, and keep the one with the least held-out error in the target's units."""
+        """Fit every candidate scale at once, and keep the one whose held-out estimates are best."""
         _check_targets(training)
         imputer = Imputer.fit(training.X)
         scales = candidate_scales(training.y)
@@ -65,16 +65,23 @@ class Regressor:
 
         with serial_libraries:
             fit = fit_ridge(replace(training, X=imputer.apply(training.X)), fitted, least_errors)
-        best = int(errors_by_scale(fit.held_out, fitted[fit.scored]).sum(axis=1).argmin())
-        residuals = fitted[fit.scored, best] - fit.held_out[:, best].clip(*ranges[best])
-        if training.items is not None:  # an image's answer is the mean over its tiles, and so is its residual
-            residuals = mean_by_item(residuals, training.items[fit.scored])
+        held_out = fit.held_out.clip(ranges[:, 0], ranges[:, 1])
+        truth = training.y[fit.scored]
+        if training.items is not None:  # an image's answer is the mean over its tiles
+            held_out = np.column_stack([mean_by_item(column, training.items[fit.scored]) for column in held_out.T])
+            truth = mean_by_item(truth, training.items[fit.scored])
+        margins = []
+        losses = []
+        for scale, column in zip(scales, held_out.T, strict=True):
+            margins.append(_margin(scale.forward(truth) - column))
+            losses.append(_pinball_loss(_estimates(scale, column, margins[-1]), truth))
+        best = int(np.argmin(losses))
         ridge = NumberRidge(
             **fit.embedding.arrays(),
             centres=fit.centres,
             coefficients=fit.coefficients[:, best].copy(),
             fitted_range=ranges[best],
-            margin=np.array(_margin(residuals)),
+            margin=np.array(margins[best]),
         )
         return cls(imputer, ridge, scales[best])
 
@@ -86,8 +93,7 @@ class Regressor:
         return predictions[:, 0].clip(*ridge.fitted_range)
 
     def estimates(self, fitted: np.ndarray) -> Estimates:
-        margin = self.ridge.margin
-        return Estimates(*map(self.scale.inverse, (fitted, fitted - margin, fitted + margin)))
+        return _estimates(self.scale, fitted, float(self.ridge.margin))
 
 
 def mean_by_item(values: np.ndarray, items: np.ndarray) -> np.ndarray:
@@ -118,3 +124,18 @@ def _margin(residuals: np.ndarray) -> float:
     if len(sizes) < _LEAST_RESIDUALS:
         return float(sizes[-1]) * _LEAST_RESIDUALS / len(sizes)
     return float(sizes[ceil(COVERAGE * (len(sizes) + 1)) - 1])
+
+
+def _estimates(scale: TargetScale, fitted: np.ndarray, margin: float) -> Estimates:
+    return Estimates(scale.inverse(fitted), scale.inverse(fitted - margin), scale.inverse(fitted + margin))
+
+
+def _pinball_loss(estimates: Estimates, truth: np.ndarray) -> float:
+    """Judges the prediction and its interval together, as the quantiles q = 0.5, 0.05 and 0.95 of the truth.
+
+    Each costs max(q e, (q − 1) e), where e = truth − estimate.
+    """
+    tail = (1 - COVERAGE) / 2
+    quantiles = np.array([[0.5], [tail], [1 - tail]])
+    errors = truth - np.array(estimates)
+    return float(np.maximum(quantiles * errors, (quantiles - 1) * errors).sum())

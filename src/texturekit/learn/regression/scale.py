@@ -14,7 +14,6 @@ from texturekit.learn.base import Arrays, array
 CURVES = ("linear", "square root", "logarithmic")
 _LINEAR, _ROOT, _LOGARITHMIC = range(len(CURVES))
 
-_UNIT_QUANTILE = 0.1  # the logarithmic scale is linear only among the tenth of the values nearest its origin
 _LEAST_UNIT = 1e-12  # of the farthest value, so that no ratio overflows
 _LARGEST_EXPONENT = 200.0  # sinh(200), times any target that we accept, is still finite
 _UNBOUNDED = np.finfo(np.float64).max  # a model file holds no infinity
@@ -36,9 +35,10 @@ class TargetScale(Arrays):
     limits: np.ndarray = array("ends")
 
     @classmethod
-    def fit(cls, targets: np.ndarray, curve: int, origin: float) -> Self:
+    def fit(cls, targets: np.ndarray, curve: int, origin: float, linear_share: float = 0.1) -> Self:
+        """The logarithmic curve is about linear among the `linear_share` of the targets that lie nearest `origin`."""
         offsets = np.abs(targets[targets != origin] - origin)
-        unit = max(np.quantile(offsets, _UNIT_QUANTILE), _LEAST_UNIT * offsets.max()) if len(offsets) else 1.0
+        unit = max(np.quantile(offsets, linear_share), _LEAST_UNIT * offsets.max()) if len(offsets) else 1.0
         lowest = 0.0 if targets.min() >= 0 else -_UNBOUNDED
         highest = 0.0 if targets.max() <= 0 else _UNBOUNDED
         unstandardised = cls(*map(np.array, (curve, origin, unit, 0.0, 1.0, [lowest, highest])))
@@ -63,12 +63,13 @@ class TargetScale(Arrays):
 
 
 def candidate_scales(targets: np.ndarray) -> list[TargetScale]:
-    """The linear scale, and then each curve about each point where the values may bunch."""
+    """The linear scale first; then curves that shorten one long tail, and one that shortens two."""
     median = float(np.median(targets))
+    lowest = float(targets.min())
+    highest = float(targets.max())
+    origins = [lowest if targets.mean() >= median else highest]
+    if lowest > 0 or highest < 0:  # the errors of a size grow with the size itself
+        origins.append(0.0)
     scales = [TargetScale.fit(targets, _LINEAR, median)]
-    # Sizes bunch above zero. Other skewed values bunch at one end, and those with two long tails in the middle.
-    short_end = targets.min() if targets.mean() >= median else targets.max()
-    for origin in dict.fromkeys([0.0, float(short_end), median]):
-        scales.append(TargetScale.fit(targets, _ROOT, origin))
-        scales.append(TargetScale.fit(targets, _LOGARITHMIC, origin))
-    return scales
+    scales += [TargetScale.fit(targets, curve, origin) for origin in origins for curve in (_ROOT, _LOGARITHMIC)]
+    return [*scales, TargetScale.fit(targets, _LOGARITHMIC, median, linear_share=0.5)]
