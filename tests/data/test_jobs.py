@@ -8,7 +8,8 @@ import sqlite3
 import subprocess
 import sys
 import time
-from contextlib import closing
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -18,7 +19,8 @@ import tifffile
 from PIL import Image
 
 import texturekit as tk
-from texturekit.data import measure
+from texturekit.cli import cluster
+from texturekit.data import measuring
 from texturekit.data.cache import Store
 
 COMMAND = [sys.executable, "-m", "texturekit"]
@@ -28,8 +30,14 @@ posix = pytest.mark.skipif(os.name != "posix", reason="uses POSIX signals")
 @pytest.fixture
 def decoded(monkeypatch):
     """The paths that get decoded."""
-    paths, read = [], measure.read_scan
-    monkeypatch.setattr(measure, "read_scan", lambda path, band: paths.append(path) or read(path, band))
+    paths = []
+    load_image = measuring.load_image
+
+    def noting(path, reading):
+        paths.append(path)
+        return load_image(path, reading)
+
+    monkeypatch.setattr(measuring, "load_image", noting)
     return paths
 
 
@@ -140,23 +148,35 @@ def test_a_full_disk_leaves_the_earlier_output(cli, many):
     assert not list(Path().glob("*.part"))
 
 
+@contextmanager
+def dask_cluster(folder, workers):
+    """Yield the scheduler's address, and its process followed by the workers'."""
+    listing = folder / "scheduler.json"
+    local = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
+    processes = []
+
+    def start(*arguments):
+        command = [sys.executable, "-m", "dask", *arguments, *local]
+        processes.append(subprocess.Popen(command, stderr=subprocess.DEVNULL, cwd=folder.parent))
+
+    try:
+        start("scheduler", "--port", "0", "--scheduler-file", listing)
+        wait_until(lambda: listing.exists() and listing.read_text().rstrip().endswith("}"))
+        address = json.loads(listing.read_text())["address"]
+        for _ in range(workers):
+            start("worker", address, "--nthreads", "1", "--no-nanny")
+        yield address, processes
+    finally:
+        for process in processes:
+            process.kill()
+            process.wait()
+
+
 @posix
 def test_dask_survives_a_killed_worker_and_equals_threads(cli, many, textures, tmp_path):
     from distributed import Client
 
-    dask, quiet = [sys.executable, "-m", "dask"], {"stderr": subprocess.DEVNULL, "cwd": tmp_path.parent}
-    listing, local = (
-        tmp_path / "scheduler.json",
-        ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"],
-    )
-    processes = [subprocess.Popen([*dask, "scheduler", *local, "--port", "0", "--scheduler-file", listing], **quiet)]
-    try:
-        wait_until(lambda: listing.exists() and listing.read_text().rstrip().endswith("}"))
-        address = json.loads(listing.read_text())["address"]
-        processes += [
-            subprocess.Popen([*dask, "worker", address, *local, "--nthreads", "1", "--no-nanny"], **quiet)
-            for _ in range(2)
-        ]
+    with dask_cluster(tmp_path, workers=2) as (address, processes):
         with Client(address) as client:
             client.wait_for_workers(2, timeout=120)
             on_workers = tk.extract(textures, executor=client.get_executor(pure=False))
@@ -179,7 +199,17 @@ def test_dask_survives_a_killed_worker_and_equals_threads(cli, many, textures, t
         cli("map", "scene.tif", "-o", "dask.tif", "--features", "entropy", "--scheduler", address, "--jobs", "3")
         cli("map", "scene.tif", "-o", "threads.tif", "--features", "entropy")
         assert Path("dask.tif").read_bytes() == Path("threads.tif").read_bytes()
-    finally:
-        for process in processes:
-            process.kill()
-            process.wait()
+
+
+@posix
+@pytest.mark.parametrize(("victim", "message"), [(1, "workers have all stopped"), (0, "scheduler has stopped")])
+def test_a_lost_cluster_gets_one_line_and_the_job_resumes(cli, many, decoded, tmp_path, monkeypatch, victim, message):
+    monkeypatch.setattr(cluster, "_RESTART_SECONDS", 0.2)
+    monkeypatch.setattr(cluster, "_CHECK_SECONDS", 0.2)
+    arguments = ["extract", many, "-o", "t.csv", "--no-cache"]
+    with dask_cluster(tmp_path, workers=1) as (address, processes), ThreadPoolExecutor(1) as killer:
+        killer.submit(lambda: (wait_until(lambda: is_under_way("t.csv")), processes[victim].kill()))
+        status, _, errors = cli(*arguments, "--scheduler", address)
+    errors = [line for line in errors if "Measuring" not in line]
+    assert (status, len(errors)) == (2, 1) and message in errors[0] and not Path("t.csv").exists()
+    assert cli(*arguments)[0] == 0 and 0 < len(decoded) < 900

@@ -4,11 +4,14 @@ import os
 from collections import defaultdict
 
 from texturekit._core.columns import listed
+from texturekit.io.images.files import holds_dicom
+from texturekit.io.images.series import is_image
 from texturekit.io.sources.folders import FolderWalker
 from texturekit.io.sources.names import file_stem, marked_stem
 from texturekit.io.sources.source import Source
 
 _ROLE_WORDS = {"mask": ("mask", "masks"), "regions": ("label", "labels", "region", "regions")}
+_OFTEN_METADATA = (".json", "_seg.npy")  # what converters and Cellpose leave beside a mask
 
 
 class Companions:
@@ -19,23 +22,30 @@ class Companions:
         self.path = path
         self._is_folder = os.path.isdir(path)
         self._by_name: dict[tuple[str, ...], list[str]] = defaultdict(list)
-        if not self._is_folder:
+        self._structures_in: dict[str, list[str]] = defaultdict(list)  # DICOM RTSTRUCT files, by their real folder
+        if self._is_folder:
+            for source in FolderWalker(series=series, keep_marks=True).walk(path):
+                self._index(source)
+
+    def _index(self, companion: Source) -> None:
+        path = companion.image
+        if path == self.path and companion.slices:  # the folder is itself one volume, which serves every image
+            self._by_name[()].append(path)
             return
-        for source in FolderWalker(series=series, keep_marks=True).walk(path):
-            if source.image == path and source.slices:
-                self._by_name[()].append(path)  # the folder is itself one volume
-                continue
-            *folders, _ = source.name.split("/")
-            stem = _stem(source.image)
-            for name in {stem, marked_stem(stem)}:
-                self._by_name[*folders, name].append(source.image)
+        *folders, _ = companion.name.split("/")
+        stem = _stem(path)
+        for name in {stem, marked_stem(stem)}:
+            self._by_name[*folders, name].append(path)
+        if not companion.slices and holds_dicom(path) and not is_image(path):
+            self._structures_in[os.path.realpath(os.path.dirname(path))].append(path)
 
     def find(self, source: Source) -> tuple[str | None, str]:
         """The source's companion, or else why it has none."""
         if not self._is_folder:
             return self.path, ""
-        matches = self._named_like(source.image)
+        matches = self._named_like(source.image) or self._structures_beside(source.image)
         if len(matches) > 1:
+            matches = [path for path in matches if not path.lower().endswith(_OFTEN_METADATA)] or matches
             matches = [path for path in matches if _stem(path).lower().endswith(_ROLE_WORDS[self.role])] or matches
         if len(matches) == 1:
             return matches[0], ""
@@ -51,6 +61,13 @@ class Companions:
             if matches:
                 return matches
         return []
+
+    def _structures_beside(self, image: str) -> list[str]:
+        """Scanners name a structure set as they please, but keep it with its slices, or next to their folder."""
+        if not self._structures_in:
+            return []
+        real = os.path.realpath(image)
+        return self._structures_in.get(real) or self._structures_in.get(os.path.dirname(real), [])
 
 
 def _stem(path: str) -> str:

@@ -4,9 +4,11 @@ import os
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from functools import cache
 
-from texturekit.io.images.medical import dicom_series
-from texturekit.io.images.reading import IMAGE_ENDINGS, failure_reason, holds_dicom
+from texturekit.io.images.failures import failure_reason
+from texturekit.io.images.files import IMAGE_ENDINGS, POLYGON_ENDINGS, SIDECAR_ENDINGS, holds_dicom
+from texturekit.io.images.series import is_image, join_slices
 from texturekit.io.sources.names import marks_among
 from texturekit.io.sources.source import Source, file_fault
 
@@ -45,23 +47,21 @@ def list_folder(folder: str) -> Listing:
     return listing
 
 
-def is_image(path: str) -> bool:
-    return path.lower().endswith(IMAGE_ENDINGS) or holds_dicom(path)
-
-
 class FolderWalker:
     """Finds the images below a folder. An entry that cannot be read becomes a source with a `fault`.
 
-    `excluded` are files and folders to leave out. `series` joins slices into volumes.
-    `keep_marks` also finds the masks that lie beside their images.
+    `companions` are the job's files and folders of masks or regions, which are left out. `series` joins slices into
+    volumes. `keep_marks` also finds what marks an image: a mask that lies beside it, polygons, or DICOM structures.
     """
 
-    def __init__(self, excluded: Iterable[str] = (), series: bool = False, keep_marks: bool = False) -> None:
-        self._excluded = frozenset(map(os.path.realpath, excluded))
+    def __init__(self, companions: Iterable[str] = (), series: bool = False, keep_marks: bool = False) -> None:
+        self._excluded = frozenset(map(os.path.realpath, companions))
         self._series = series
         self._keep_marks = keep_marks
-        self._volumes: dict[tuple[str, ...], list[tuple[str, ...]]] = {}  # finding them opens every slice
-        self.passed_over: Counter[str] = Counter()  # the endings of files that are not images
+        # These two open every slice, and a folder is walked more than once.
+        self._is_dicom_image = cache(is_image)
+        self._join_slices = cache(join_slices)
+        self.passed_over: Counter[str] = Counter()  # the files that are not images, by kind
 
     def walk(self, root: str) -> Iterator[Source]:
         """Each source has its `name` below `root`, and as yet no label."""
@@ -75,10 +75,10 @@ class FolderWalker:
             return []
         return sorted(map(os.path.basename, paths))
 
-    def count_marks(self, marks: set[str]) -> None:
-        """Masks that the job uses are not passed over."""
-        if marks and not self._excluded:
-            self.passed_over["named as masks of the images beside them"] += len(marks)
+    def pass_over_marks(self, marks: Iterable[str]) -> None:
+        """Count masks and polygons among the files passed over, unless the job is given some to use."""
+        if not self._excluded:
+            self.passed_over.update("masks or outlines" for _ in marks)
 
     def _walk(self, folder: str, prefix: str, ancestors: frozenset[str]) -> Iterator[Source]:
         try:
@@ -88,42 +88,48 @@ class FolderWalker:
             return
         real_folder = os.path.realpath(folder)
         ancestors |= {real_folder}
-        images = self._images(listing.files, real_folder)
-        subfolders = self._entered(listing.folders, ancestors)
+        images, outlines = self._images_and_outlines(listing.files, real_folder)
+        volumes = {}  # the slices of each series, by its first file
+        if self._series:
+            joined = self._join_slices(tuple(images))
+            images = [files[0] for files in joined]
+            volumes = {files[0]: files for files in joined if len(files) > 1 or holds_dicom(files[0])}
         faults = self._faults(listing.unusable)
-        volumes = self._volumes_by_first_file(images)
-
         # With its slash, a folder sorts as the paths inside it do.
-        entries = [*(volumes or images), *faults, *(path + "/" for path in subfolders)]
+        subfolders = [path + "/" for path in self._entered(listing.folders, ancestors)]
+
         name_start = len(os.path.join(folder, ""))
-        for path in sorted(entries):
+        for path in sorted([*images, *outlines, *faults, *subfolders]):
             name = prefix + path[name_start:]
             if path.endswith("/"):
                 yield from self._walk(path[:-1], name, ancestors)
-            elif path in faults:
-                yield Source(path, name=name, fault=faults[path])
-            elif not volumes or (len(volumes[path]) == 1 and not holds_dicom(path)):
-                yield Source(path, name=name)
-            elif sum(len(files) > 1 or holds_dicom(files[0]) for files in volumes.values()) == 1:
-                # The only series in a folder goes by the folder's name.
-                own_name = prefix.rstrip("/") or os.path.basename(real_folder)
-                yield Source(folder, name=own_name, slices=volumes[path])
+            elif path in volumes and len(volumes) == 1:  # the only series in a folder goes by the folder's name
+                yield Source(folder, name=prefix.rstrip("/") or os.path.basename(real_folder), slices=volumes[path])
             else:
-                yield Source(path, name=name, slices=volumes[path])
+                yield Source(path, name=name, slices=volumes.get(path, ()), fault=faults.get(path, ""))
 
-    def _images(self, files: list[str], real_folder: str) -> list[str]:
+    def _images_and_outlines(self, files: list[str], real_folder: str) -> tuple[list[str], list[str]]:
+        """The images that are wanted, and the files of polygons or DICOM structures that are."""
         excluded_here = {os.path.basename(path) for path in self._excluded if os.path.dirname(path) == real_folder}
         images = []
-        for path in files:
-            if excluded_here and os.path.basename(path) in excluded_here:
+        outlines = []
+        for path in sorted(files):
+            lower = path.lower()
+            if lower.endswith(SIDECAR_ENDINGS) or (excluded_here and os.path.basename(path) in excluded_here):
                 continue
-            if is_image(path):
+            if holds_dicom(path):
+                (images if self._is_dicom_image(path) else outlines).append(path)
+            elif lower.endswith(IMAGE_ENDINGS):
                 images.append(path)
+            elif lower.endswith(POLYGON_ENDINGS):
+                outlines.append(path)
             else:
-                self.passed_over[os.path.splitext(path)[1].lower() or "with no ending"] += 1
-        marks = set() if self._keep_marks else marks_among(images)
-        self.count_marks(marks)
-        return [path for path in images if path not in marks]
+                self.passed_over[_ending(path)] += 1
+        if self._keep_marks:
+            return images, outlines
+        marks = marks_among(images)
+        self.pass_over_marks([*marks, *outlines])
+        return [path for path in images if path not in marks], []
 
     def _entered(self, folders: list[str], ancestors: frozenset[str] | set[str]) -> list[str]:
         """A link back up to one of the `ancestors` would be followed for ever."""
@@ -147,13 +153,6 @@ class FolderWalker:
                 self.passed_over[ending] += 1
         return faults
 
-    def _volumes_by_first_file(self, images: list[str]) -> dict[str, tuple[str, ...]]:
-        if not self._series or not images:
-            return {}
-        key = tuple(sorted(images))
-        if key not in self._volumes:
-            slices = list(filter(holds_dicom, key))
-            self._volumes[key] = [(path,) for path in key if path not in slices] + (
-                dicom_series(slices) if slices else []
-            )
-        return {files[0]: files for files in self._volumes[key]}
+
+def _ending(path: str) -> str:
+    return os.path.splitext(path)[1].lower() or "with no ending"

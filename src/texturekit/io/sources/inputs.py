@@ -123,7 +123,7 @@ class Sources:
         """Each input as a folder to walk, or as the list of its sources."""
         paths = [item for item in items if isinstance(item, str)]
         marks = marks_among(paths)  # a shell's `*.tif` brings the masks along
-        self._walker.count_marks(marks)
+        self._walker.pass_over_marks(marks)
         inputs: list[str | list[Source]] = []
         for item in items:
             if isinstance(item, Table):

@@ -5,10 +5,12 @@ import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 
 from texturekit._core.columns import listed
 from texturekit._core.errors import InputError
-from texturekit.io.sources.folders import is_image, list_folder
+from texturekit.io.images.files import IMAGE_ENDINGS
+from texturekit.io.sources.folders import list_folder
 from texturekit.io.sources.groups import table_splits
 from texturekit.io.sources.names import file_stem
 from texturekit.io.sources.source import Source, file_fault
@@ -20,7 +22,7 @@ class _Locator:
 
     def __init__(self, table_path: str) -> None:
         self._table_folder = os.path.dirname(table_path)
-        self._images_by_stem: dict[str, dict[str, list[str]]] = {}
+        self._names_by_stem: dict[str, dict[str, list[str]]] = {}
 
     def find(self, cell: str) -> tuple[str, str]:
         """The likeliest path, and why it cannot be used if it cannot.
@@ -47,15 +49,18 @@ class _Locator:
 
     def _with_stem(self, path: str) -> list[str]:
         folder, stem = os.path.split(path)
-        if folder not in self._images_by_stem:
-            self._images_by_stem[folder] = defaultdict(list)
-            for file in filter(is_image, list_folder(folder or ".").files if _can_list(folder) else []):
-                self._images_by_stem[folder][file_stem(file)].append(os.path.join(folder, os.path.basename(file)))
-        return self._images_by_stem[folder].get(stem, [])
+        if folder not in self._names_by_stem:
+            self._names_by_stem[folder] = _names_by_stem(folder or os.curdir)
+        return [os.path.join(folder, name) for name in self._names_by_stem[folder].get(stem, [])]
 
 
-def _can_list(folder: str) -> bool:
-    return os.path.isdir(folder or ".") and os.access(folder or ".", os.R_OK)
+def _names_by_stem(folder: str) -> dict[str, list[str]]:
+    names = defaultdict(list)
+    with suppress(OSError, ValueError):  # then nothing is found in it
+        for path in list_folder(folder).files:
+            if path.lower().endswith(IMAGE_ENDINGS):
+                names[file_stem(path)].append(os.path.basename(path))
+    return names
 
 
 def locate(cell: str, table_path: str) -> str:

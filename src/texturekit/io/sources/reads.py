@@ -4,14 +4,11 @@ import os
 from collections.abc import Iterator
 
 from texturekit._core.errors import InputError
+from texturekit.io.images.files import files_read
 from texturekit.io.sources.folders import FolderWalker
 from texturekit.io.sources.manifests import files_listed
 from texturekit.io.sources.source import file_fault
 from texturekit.io.tables.reading import is_table, read_table
-
-
-def files_read(path: str) -> list[str]:
-    return [path]
 
 
 def files_behind(path: str) -> Iterator[str]:

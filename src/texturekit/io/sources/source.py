@@ -4,7 +4,7 @@ import os
 import stat
 from typing import Any, NamedTuple
 
-from texturekit.io.images.reading import failure_reason
+from texturekit.io.images.failures import failure_reason
 
 
 class Source(NamedTuple):

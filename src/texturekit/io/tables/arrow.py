@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from texturekit.io.images.failures import decoding
 from texturekit.io.tables.header import find_roles
 from texturekit.io.tables.table import Table
 
@@ -49,7 +50,7 @@ def read_parquet(path: str) -> Table:
 def _read_columns(path: str, names: list[str] | None = None) -> Any:
     import pyarrow.parquet
 
-    with open(path, "rb") as file:
+    with open(path, "rb") as file, decoding():
         return pyarrow.parquet.ParquetFile(file).read(names)
 
 

@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from texturekit._core.errors import InputError
-from texturekit.io.images.reading import naming
+from texturekit.io.images.failures import naming
 from texturekit.io.tables.arrow import read_parquet
 from texturekit.io.tables.delimited import read_csv
 from texturekit.io.tables.table import Table
