@@ -1,5 +1,4 @@
 from ._core.errors import InputError as InputError
-from .data.extract import extract as extract
 from .estimators.classifier import TextureClassifier as TextureClassifier
 from .estimators.classifier import TextureFeatures as TextureFeatures
 from .estimators.classifier import load_model as load_model
@@ -10,5 +9,6 @@ from .io.images.reading import read_image as read_image
 from .learn.evaluation.scoring import evaluate as evaluate
 from .learn.selection.selector import select as select
 from .maps.tiles import texture_map as texture_map
+from .tasks.extract import extract as extract
 
 __version__: str

@@ -10,10 +10,11 @@ from texturekit.features.registry import SETS
 from texturekit.features.settings import Settings
 from texturekit.studies.synthetic import texture
 
-EVERY_SET = ",".join(SETS)
+FLAT_SETS = ("multiscale", "lbp", "haralick", "spectral", "gaussian", "correlative", "glcm")
+EVERY_SET = ",".join(FLAT_SETS)
 
 
-def picture(seed, colour=False, shape=(40, 52)):
+def sample(seed, colour=False, shape=(40, 52)):
     rng = np.random.default_rng(seed)
     planes = [texture("grains", shape, rng) for _ in range(3 if colour else 1)]
     return np.dstack(planes) if colour else planes[0]
@@ -22,13 +23,13 @@ def picture(seed, colour=False, shape=(40, 52)):
 def test_sizes_and_names():
     sizes = {name: len(Settings.of(name).names) for name in ("haralick", "spectral", "correlative", "glcm")}
     assert sizes == {"haralick": 104, "spectral": 312, "correlative": 30, "glcm": 27}
-    columns = Settings.of(EVERY_SET).names
+    columns = Settings.of(list(SETS)).names
     assert len(set(columns)) == len(columns)
     assert {"original_contrast_45", "canny_entropy_range", "mean_fractal_dimension"} <= set(columns)
 
 
 def test_the_papers_set_uses_asymmetric_matrices():
-    image = picture(0)
+    image = sample(0)
     row, expected = tk.extract([image], "haralick").iloc[0], tk.haralick(image, symmetric=False)["entropy"]
     found = [row[f"original_entropy_{name}"] for name in (0, 45, 90, 135, "mean", "range")]
     assert_allclose(found, [*expected, expected.mean(), np.ptp(expected)])
@@ -36,22 +37,28 @@ def test_the_papers_set_uses_asymmetric_matrices():
 
 @pytest.mark.parametrize(
     "options",
-    [{}, {"levels": 32, "q": 0.5}, {"max_lag": 6, "band": 2}, {"distances": (1, 3), "value_range": (-5.5, 1e6)}],
+    [
+        {},
+        {"levels": 32, "q": 0.5},
+        {"max_lag": 6, "band": 2},
+        {"distances": (1, 3), "value_range": (-5.5, 1e6)},
+        {"band": (4, 1, 2, 3), "spacing": (0.5, 2), "interpolation": "cubic"},
+    ],
 )
 def test_column_names_give_back_their_settings(options):
-    settings = Settings.of("spectral,correlative,glcm", **options)
+    settings = Settings.of("multiscale,spectral,correlative,glcm", **options)
     assert settings_for_columns(settings.names) == settings
 
 
 def test_columns_need_only_their_families():
-    assert settings_for_columns(["rho_0_1", "mean_contrast_0"]).families == ("mean", "correlative")
+    assert settings_for_columns(["rho_0_1", "mean_contrast_0"]).to_document()["families"] == ["mean", "correlative"]
     assert settings_for_columns(["rho_0_1", "age"]) is None
     assert settings_for_columns(["mean_contrast_0", "mean_contrast_45@levels=8"]) is None
 
 
 @given(st.integers(0, 10**6), st.booleans())
 def test_pixels_outside_the_mask_change_nothing(seed, colour):
-    rng, image = np.random.default_rng(seed), picture(seed, colour).astype(float)
+    rng, image = np.random.default_rng(seed), sample(seed, colour).astype(float)
     mask = np.kron(rng.random((10, 13)) < 0.8, np.ones((4, 4), bool))
     other = image.copy()
     other[~mask] = rng.choice([0, 1e9, np.nan], other[~mask].shape)
@@ -62,7 +69,7 @@ def test_pixels_outside_the_mask_change_nothing(seed, colour):
 @pytest.mark.parametrize("colour", [False, True])
 @pytest.mark.parametrize("seed", range(4))
 def test_every_number_type_gives_the_same_features(colour, seed):
-    image = picture(seed, colour)
+    image = sample(seed, colour)
     wide = image.astype(np.uint16)
     table = tk.extract([image, wide * 16, wide * 257, image / 255], EVERY_SET)
     for _, row in table.iterrows():
@@ -74,7 +81,7 @@ def test_every_number_type_gives_the_same_features(colour, seed):
 
 @pytest.mark.parametrize("features", ["haralick", "glcm", EVERY_SET])
 def test_a_region_equals_its_own_crop(features):
-    image = picture(1, shape=(90, 120))
+    image = sample(1, shape=(90, 120))
     ids = np.zeros(image.shape, np.int64)
     ids[3:40, 5:60], ids[20:80, 50:110], ids[85, 2:30], ids[50:70, 2], ids[88, 100] = 7, 3, 9, 2**40, 11
     ids[30:35, 70:80] = 0
@@ -90,27 +97,27 @@ def test_a_region_equals_its_own_crop(features):
 
 
 def test_thousands_of_regions():
-    image = picture(2, shape=(500, 1000))
+    image = sample(2, shape=(500, 1000))
     ids = np.kron(np.arange(1, 5001).reshape(50, 100), np.ones((10, 10), int))
     crops = [image[y : y + 10, x : x + 10] for y in range(0, 500, 10) for x in range(0, 1000, 10)]
     assert_array_equal(tk.extract([image], "haralick", regions=[ids]), tk.extract(crops, "haralick"))
 
 
-def test_volumes_take_the_glcm_set_alone():
+def test_only_some_sets_take_volumes():
     volume = np.random.default_rng(0).integers(0, 50, (6, 9, 8))
     row = tk.extract([volume], "glcm", volume=True, distances=[1, 2]).iloc[0]
     directions = tk.haralick(volume, volume=True, distances=[2])["contrast"]
     assert len(directions) == 13 and row["glcm_contrast_d2_mean@distances=1:2"] == pytest.approx(directions.mean())
-    with pytest.raises(tk.InputError, match="only the glcm"):
+    with pytest.raises(tk.InputError, match="only these sets measure: .*glcm"):
         tk.extract([volume], "spectral", volume=True)
 
 
 def test_a_large_image_gives_the_same_on_any_number_of_threads():
-    image = np.tile(picture(3, True, (150, 160)), (8, 8, 1))
+    image = np.tile(sample(3, True, (150, 160)), (8, 8, 1))
     assert_array_equal(tk.extract([image], EVERY_SET, jobs=1), tk.extract([image], EVERY_SET, jobs=3))
 
 
-@pytest.mark.parametrize("features", SETS)
+@pytest.mark.parametrize("features", FLAT_SETS)
 def test_an_image_too_small_is_refused(features):
     with pytest.raises(tk.InputError, match="image 0: it is too small"):
         tk.extract([np.zeros((1, 1))], features)

@@ -12,7 +12,7 @@ import click
 
 from texturekit import __version__
 from texturekit._core.errors import InputError, describe_bug
-from texturekit.cli import demo, evaluate, measure, predict, reproduce, scenes, select, train
+from texturekit.cli import demo, evaluate, extract, inspect, predict, reproduce, scenes, select, train
 from texturekit.cli.console import Notices, notice
 from texturekit.cli.parsing import command
 
@@ -33,8 +33,8 @@ app.add_command(command(scenes.segment))
 app.add_command(command(demo.demo))
 app.add_command(command(reproduce.reproduce))
 for function in (
-    measure.extract,
-    measure.inspect,
+    extract.extract,
+    inspect.inspect,
     evaluate.evaluate,
     select.select,
     train.train,

@@ -5,8 +5,9 @@ import os
 from functools import cache
 from pathlib import Path
 
-from texturekit.data.measuring import Plan, is_path
+from texturekit.data.measuring import Plan
 from texturekit.io.images.files import files_read
+from texturekit.io.images.opening import is_path
 from texturekit.io.sources import Source
 
 _MEASURING_LAYERS = ("image", "io", "features", "data")

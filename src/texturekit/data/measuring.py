@@ -1,14 +1,13 @@
 """From one source to its rows of features."""
 
-import os
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 import orjson
 
-from texturekit._core.errors import InputError
+from texturekit._core.errors import InputError, describe_bug
 from texturekit._core.parallel import ordered_map
 from texturekit.data.pieces import WHOLE, Cutter, Origin, Piece
 from texturekit.data.thumbnails import SIZE as THUMBNAIL_SIZE
@@ -18,6 +17,7 @@ from texturekit.features.request import JobError, Request
 from texturekit.features.settings import Settings
 from texturekit.image.channels import Channels
 from texturekit.image.image import Form, Image
+from texturekit.io.images.failures import failure_reason
 from texturekit.io.images.reading import load_image
 from texturekit.io.labels.masks import load_mask
 from texturekit.io.labels.regions import load_regions
@@ -80,10 +80,6 @@ class TooManyRows(NamedTuple):
 Outcome = Measured | Failure | TooManyRows
 
 
-def is_path(item: Any) -> bool:
-    return isinstance(item, str | os.PathLike)
-
-
 def measure_sources(plan: Plan, sources: list[Source]) -> list[Outcome]:
     """An outcome for each source. One that fails leaves the others alone."""
     outcomes: dict[int, Outcome] = {}
@@ -130,14 +126,9 @@ def open_source(source: Source, request: Request) -> Cutter:
 def failure(error: Exception) -> Failure:
     if isinstance(error, JobError):
         raise error
-    if isinstance(error, InputError):
-        return Failure(str(error))
-    if isinstance(error, OSError) and error.strerror:
-        return Failure(error.strerror.lower())
-    if isinstance(error, MemoryError):
-        return Failure("there is not enough memory for it")
-    detail = " ".join(f"{type(error).__name__}: {error}".split())
-    return Failure(f"a bug in texturekit stopped its measuring ({detail}); please report it", error)
+    if isinstance(error, InputError | OSError | MemoryError):
+        return Failure(failure_reason(error))
+    return Failure(describe_bug(error), error)
 
 
 class _Whole(NamedTuple):

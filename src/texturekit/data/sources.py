@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from texturekit._core.errors import InputError
-from texturekit.data.measuring import is_path
 from texturekit.features.request import Request
+from texturekit.io.images.opening import is_path
 from texturekit.io.sources import Source, Sources
 
 _COLOUR_AXIS = (3, 4)  # RGB and RGBA

@@ -26,7 +26,6 @@ from texturekit.data.measuring import (
     Plan,
     TooManyRows,
     failure,
-    is_path,
     measure_sources,
     stream_source,
 )
@@ -34,6 +33,7 @@ from texturekit.data.pieces import Origin
 from texturekit.features.request import Request
 from texturekit.features.settings import Settings
 from texturekit.image.image import Form
+from texturekit.io.images.opening import is_path
 from texturekit.io.sources import Source
 
 log = logging.getLogger("texturekit")

@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from numbers import Real
 from typing import TYPE_CHECKING, Any, Self
 
-from texturekit._core.errors import InputError, check_choice, check_whole
+from texturekit._core.errors import InputError, check_choice
 from texturekit.features.options import Option, declared_options, positive, several, whole
 from texturekit.features.registry import DEFAULT_SET, FAMILIES, SETS, VOLUME_SET
 from texturekit.features.settings import Settings
@@ -24,17 +25,17 @@ class JobError(InputError):
     """An image shows that the options cannot work. Skipping it would not help, so the job stops."""
 
 
-def _number_or_name(name: str, value: Any) -> int | str:
-    if isinstance(value, str) and value.strip() and not value.strip().lstrip("-").isdecimal():
-        return value.strip()
-    return check_whole(name, int(value) if isinstance(value, str) and value.strip() else value, 0)
+def _number_or_name(name: str, value: Any) -> Any:
+    """The mask's reader tells which, as only it knows the names."""
+    if not isinstance(value, str | Real):
+        raise InputError(f"{name} must be a number or a name, not {value!r}")
+    return value
 
 
-def _bands(name: str, value: Any) -> tuple[int | str, ...]:
-    bands = several(_number_or_name, distinct=True)(name, value.split(",") if isinstance(value, str) else value)
-    if 0 in bands:
-        raise InputError("there is no band 0: bands are counted from 1")
-    return bands
+def _bands(name: str, value: Any) -> tuple[int | str, ...] | None:
+    from texturekit.io.images.options import as_bands
+
+    return as_bands(value)
 
 
 @dataclass(frozen=True)

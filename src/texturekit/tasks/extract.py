@@ -10,13 +10,13 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from texturekit._core.parallel import using_jobs
 from texturekit.data.image_samples import measure_samples
-from texturekit.data.measuring import is_path
 from texturekit.data.provenance import attach
 from texturekit.data.sources import as_sources, find_sources
 from texturekit.data.stream import OnFailure, Rows, Runner
 from texturekit.features.request import Request
 from texturekit.features.signatures import takes_options
 from texturekit.io.atomic import PathLike
+from texturekit.io.images.opening import is_path
 from texturekit.io.sources import Sources
 from texturekit.io.tables.writing import Cell, Row, write_table
 

@@ -10,9 +10,12 @@ from texturekit._core.columns import Column
 from texturekit._core.jit import summing_kernel
 from texturekit._core.parallel import ordered_map, spans
 from texturekit.image.image import Image
+from texturekit.image.levels import value_span
 from texturekit.image.views import valid_mean
 
 _FLOOR = 0.01  # the fits take logarithms, and correlations can be negative
+_EXTREME = 1e100
+_SAMPLED_ROWS = 4  # enough to tell the size of an image's values, which spares most images a pass
 _BAND_PIXELS = 2**20
 
 
@@ -40,6 +43,8 @@ def measure(greys: Sequence[Image], max_lag: int) -> np.ndarray:
 
 def autocorrelation(grey: Image, max_lag: int) -> np.ndarray:
     """ρ(x, y) for x rows down and y columns across, x changing slowest, and then ρ(−1, 1)."""
+    if grey.pixels.dtype == np.float64:
+        grey = _moderated(grey)
     mean = valid_mean(grey)
     products = _lag_sums(grey.numbers, grey.valid, mean, max_lag)
     if grey.valid is None:
@@ -48,8 +53,18 @@ def autocorrelation(grey: Image, max_lag: int) -> np.ndarray:
         pairs = _lag_sums(grey.valid.view(np.uint8), None, 0.0, max_lag)
         pairs[pairs == 0] = np.nan
     means = products / pairs
-    constant = means[0] <= (1e-12 * mean) ** 2  # all that is left is the mean's rounding
+    constant = means[0] <= np.square(1e-12 * mean)  # all that is left is the mean's rounding
     return pairs / pairs if constant else means / means[0]
+
+
+def _moderated(grey: Image) -> Image:
+    """Values whose squares would overflow or vanish are scaled, which changes no correlation."""
+    step = max(len(grey.pixels) // _SAMPLED_ROWS, 1)
+    sample = grey.pixels[::step] if grey.valid is None else grey.pixels[::step][grey.valid[::step]]
+    if sample.size and 1 / _EXTREME < np.abs(sample).max() < _EXTREME:
+        return grey
+    largest = max(map(abs, value_span(grey)))
+    return Image(grey.pixels / largest, grey.valid) if 0 < largest < np.inf else grey
 
 
 def fit_surfaces(rho: np.ndarray, max_lag: int) -> np.ndarray:
@@ -91,8 +106,13 @@ def _lag_sums(pixels: np.ndarray, valid: np.ndarray | None, mean: float, max_lag
 def _band_products(
     pixels: np.ndarray, valid: np.ndarray | None, mean: float, max_lag: int, first: int, last: int
 ) -> np.ndarray:
-    """Sum the products whose lower pixel is in the band. Only the latest rows are kept, so they stay in cache."""
-    side, width = max_lag + 1, pixels.shape[1]
+    """Σ v(row − x, column) · v(row, column + y) for each lag, where v is a pixel less the mean.
+
+    A pixel that does not count is 0. The sums are over the rows from `first` to `last`. Only the latest rows are
+    kept, so that they stay in cache.
+    """
+    side = max_lag + 1
+    width = pixels.shape[1]
     recent = np.zeros((side, (width + side + 7) // 8 * 8))  # aligned rows
     sums = np.zeros(side * side + 1)
     for row in range(max(first - max_lag, 0), last):
@@ -104,20 +124,27 @@ def _band_products(
         if row < first:
             continue
         for x in range(0, side, 5):  # five rows above share each load of the shifted one
-            u0, u1, u2 = recent[(row - x) % side], recent[(row - x - 1) % side], recent[(row - x - 2) % side]
-            u3, u4 = recent[(row - x - 3) % side], recent[(row - x - 4) % side]
+            u0 = recent[(row - x) % side]
+            u1 = recent[(row - x - 1) % side]
+            u2 = recent[(row - x - 2) % side]
+            u3 = recent[(row - x - 3) % side]
+            u4 = recent[(row - x - 4) % side]
             for y in range(side):
                 shifted = lower[y:]
                 s0 = s1 = s2 = s3 = s4 = 0.0
                 for i in range(width):
                     value = shifted[i]
-                    s0, s1, s2 = s0 + u0[i] * value, s1 + u1[i] * value, s2 + u2[i] * value
-                    s3, s4 = s3 + u3[i] * value, s4 + u4[i] * value
+                    s0 += u0[i] * value
+                    s1 += u1[i] * value
+                    s2 += u2[i] * value
+                    s3 += u3[i] * value
+                    s4 += u4[i] * value
                 five = (s0, s1, s2, s3, s4)
                 for k in range(min(5, side - x)):
                     sums[(x + k) * side + y] += five[k]
         if row:
-            upper, rising = recent[(row - 1) % side], 0.0
+            upper = recent[(row - 1) % side]
+            rising = 0.0
             for i in range(width):
                 rising += lower[i] * upper[i + 1]
             sums[-1] += rising

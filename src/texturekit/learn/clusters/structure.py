@@ -68,7 +68,7 @@ class Structure:
 def find_structure(
     X: np.ndarray, columns: Sequence[Column], originals: np.ndarray, count: int | None, seed: int
 ) -> Structure:
-    """`originals` names the first row of each row's set of copies. A set counts once, or it would be its own cluster."""
+    """`originals` names the first row of each row's set of copies. A set counts once, lest it be a cluster."""
     rng = np.random.default_rng(seed)
     distinct = np.unique(originals)
     if len(distinct) < _LEAST_ROWS:

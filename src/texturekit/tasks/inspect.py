@@ -1,0 +1,20 @@
+"""A figure of what the papers' features see in one image."""
+
+from typing import Any
+
+from texturekit._core.errors import InputError
+from texturekit.data.measuring import open_source
+from texturekit.data.sources import as_sources
+from texturekit.features.request import Request
+from texturekit.io.images.failures import naming
+from texturekit.report.inspection import write_inspection
+
+
+def inspect_image(path: str, output: str, masks: str | None = None, **options: Any) -> None:
+    request = Request.of("spectral,correlative", **options)
+    with naming(path):
+        cutter = open_source(as_sources([path], request, masks)[0], request)
+        image = cutter.whole().trimmed()
+        if image.channels.kind == "bands":
+            raise InputError(f"it has {len(image.channels.numbers)} channels; choose one to draw with --band")
+    write_inspection(output, image.grey, path, cutter.settings)
