@@ -108,7 +108,7 @@ def test_only_some_sets_take_volumes():
     row = tk.extract([volume], "glcm", volume=True, distances=[1, 2]).iloc[0]
     directions = tk.haralick(volume, volume=True, distances=[2])["contrast"]
     assert len(directions) == 13 and row["glcm_contrast_d2_mean@distances=1:2"] == pytest.approx(directions.mean())
-    with pytest.raises(tk.InputError, match="only these sets measure: .*glcm"):
+    with pytest.raises(tk.InputError, match=r"only these sets measure: .*glcm"):
         tk.extract([volume], "spectral", volume=True)
 
 

@@ -3,49 +3,51 @@
 import tempfile
 from contextlib import ExitStack, chdir
 from pathlib import Path
-from typing import Annotated
+
+import click
 
 from texturekit._core.errors import InputError, check_whole
-from texturekit.cli import options as o
+from texturekit.cli import parameters
 from texturekit.cli.evaluate import evaluate
-from texturekit.cli.parsing import Option
 from texturekit.cli.predict import predict
 from texturekit.cli.train import train
 
+_PER_CLASS = 20
 
-def demo(
-    keep: Annotated[
-        str | None, Option(metavar="FOLDER", help="Keep the images, the model and a scene to map in this new folder.")
-    ] = None,
-    jobs: o.Jobs = None,
-    seed: o.Seed = 0,
-) -> int:
+
+@click.command(short_help="Try it on synthetic textures.")
+@click.option("--keep", metavar="FOLDER", help="Keep the model, and images for every task, in this new folder.")
+@parameters.running(cache=False)
+@parameters.seed
+def demo(keep: str | None, running: dict[str, int], seed: int) -> int:
     """Evaluate, train and predict on a small set of synthetic textures."""
     import numpy as np
 
-    from texturekit.studies.synthetic import PATTERNS, write_scene, write_set
+    from texturekit.studies.defects import write_parts
+    from texturekit.studies.synthetic import PATTERNS, write_grains, write_scene, write_set
 
     rng = np.random.default_rng(check_whole("seed", seed, 0))
-    measuring, running = o.Measuring(), o.Running(jobs, cache=False)
+    unshown = ["--no-cache", *(f"--{name}={value}" for name, value in running.items())]
     with ExitStack() as stack:
         folder = Path(keep or stack.enter_context(tempfile.TemporaryDirectory()))
         if folder.exists() and any(folder.iterdir()):
             raise InputError(f"{folder} is not empty; give --keep a new folder")
-        write_set(folder / "textures", 20, rng)
+        write_set(folder / "textures", _PER_CLASS, rng)
         write_set(folder / "new", 1, rng)
         if keep:
             write_scene(folder, rng)
+            write_parts(folder / "parts", rng)
+            write_grains(folder / "grains", rng)
         stack.enter_context(chdir(folder))
-        print(f"Made {20 * len(PATTERNS)} synthetic textures, varied in rotation, scale and light.")
-        _show("evaluate textures")
-        evaluate("textures", measuring, running, seed=seed)
-        _show("train textures -o model.tkm")
-        train("textures", "model.tkm", measuring, running, seed=seed)
-        _show("predict model.tkm new")
-        predict("model.tkm", ["new"], running)
+        print(f"Made {_PER_CLASS * len(PATTERNS)} synthetic textures, varied in rotation, scale and light.")
+        _run(evaluate, "textures", [*unshown, f"--seed={seed}"])
+        _run(train, "textures -o model.tkm", [*unshown, f"--seed={seed}"])
+        _run(predict, "model.tkm new", unshown)
     print("\nNow try your own images, with one subfolder for each class:\n  texturekit evaluate YOUR_FOLDER")
     return 0
 
 
-def _show(command: str) -> None:
-    print(f"\n$ texturekit {command}", flush=True)
+def _run(command: click.Command, arguments: str, unshown: list[str]) -> None:
+    print(f"\n$ texturekit {command.name} {arguments}", flush=True)
+    with command.make_context(command.name, [*arguments.split(), *unshown]) as context:
+        command.invoke(context)

@@ -30,7 +30,7 @@ def app(context: click.Context) -> None:
 
 app.add_command(command(scenes.texture_map, "map"))
 app.add_command(command(scenes.segment))
-app.add_command(command(demo.demo))
+app.add_command(demo.demo)
 app.add_command(command(reproduce.reproduce))
 for function in (
     extract.extract,
