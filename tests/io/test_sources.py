@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 
 import numpy as np
+import pydicom
 import pytest
 import tifffile
 
@@ -91,6 +92,13 @@ def test_groups_inside_a_fixed_split():
     assert facts(Sources(["d"]), "split", "label", "group") == ["test a s3", "train a s1", "train a s2"]
 
 
+def test_a_class_that_only_the_test_side_has_need_not_be_measured():
+    touch("d/train/a/1.png d/train/b/1.png d/test/c/1.png")
+    Sources(["d"]).check_classes(["a", "b"])
+    with pytest.raises(InputError, match=r"train.b holds no"):
+        Sources(["d"]).check_classes(["a", "c"])
+
+
 def test_a_class_folder_with_no_usable_image_is_an_error():
     touch("d/a/1.png d/b/1.png d/c/1.heic")
     with pytest.raises(InputError, match=r"class folder d.c holds no usable image"):
@@ -116,6 +124,29 @@ def test_masks_beside_their_images_are_paired_and_never_measured(inputs):
     pairs = facts(Sources(inputs, regions="d"), "image", "regions")
     assert pairs == ["d/cells.ome.tif d/cells_labels.tif", "d/img_0.tif d/img_0_masks.tif"]
     assert facts(Sources(inputs), "image") == ["d/cells.ome.tif", "d/img_0.tif"]
+
+
+def test_masks_beside_a_folder_of_images_are_paired_and_no_group():
+    touch("d/a/images/1.png d/a/masks/1.png d/b/images/1.png d/b/masks/1.png")
+    assert facts(Sources(["d"]), "name", "group") == ["a/images/1.png -", "b/images/1.png -"]
+    assert facts(Sources(["d"], masks="d"), "mask") == ["d/a/masks/1.png", "d/b/masks/1.png"]
+
+
+@pytest.mark.parametrize("structures", ["d/p1/RS.7.dcm", "d/RS.7.dcm"])
+def test_a_structure_set_is_the_mask_of_the_slices_beside_it(structures):
+    Path("d/p1").mkdir(parents=True)
+    for name in ("d/p1/1.dcm", "d/p1/2.dcm", structures):
+        dataset = pydicom.Dataset()
+        dataset.file_meta = pydicom.dataset.FileMetaDataset()
+        dataset.file_meta.TransferSyntaxUID = pydicom.uid.ExplicitVRLittleEndian
+        dataset.SOPInstanceUID = dataset.SeriesInstanceUID = "1.2"
+        if name == structures:
+            dataset.SOPClassUID, dataset.Modality = pydicom.uid.RTStructureSetStorage, "RTSTRUCT"
+        else:
+            dataset.SOPClassUID, dataset.Modality, dataset.Rows = pydicom.uid.CTImageStorage, "CT", 4
+        dataset.save_as(name, enforce_file_format=True)
+    assert facts(Sources(["d"], masks="d", series=True), "image", "mask") == [f"d/p1 {structures}"]
+    assert facts(Sources(["d"]), "image") == ["d/p1/1.dcm", "d/p1/2.dcm"]
 
 
 def test_a_name_that_only_looks_like_a_mask_is_an_image():

@@ -6,7 +6,7 @@ from collections import defaultdict
 from texturekit._core.columns import listed
 from texturekit.io.images.files import holds_dicom
 from texturekit.io.images.series import is_image
-from texturekit.io.sources.folders import FolderWalker
+from texturekit.io.sources.folders import MASK_FOLDERS, FolderWalker
 from texturekit.io.sources.names import file_stem, marked_stem
 from texturekit.io.sources.source import Source
 
@@ -35,7 +35,8 @@ class Companions:
         *folders, _ = companion.name.split("/")
         stem = _stem(path)
         for name in {stem, marked_stem(stem)}:
-            self._by_name[*folders, name].append(path)
+            for image_folders in {tuple(folders), tuple(MASK_FOLDERS.get(folder, folder) for folder in folders)}:
+                self._by_name[*image_folders, name].append(path)
         if not companion.slices and holds_dicom(path) and not is_image(path):
             self._structures_in[os.path.realpath(os.path.dirname(path))].append(path)
 

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cache
+from pathlib import Path
 
 from texturekit.io.images.failures import failure_reason
 from texturekit.io.images.files import IMAGE_ENDINGS, POLYGON_ENDINGS, SIDECAR_ENDINGS, holds_dicom
@@ -18,7 +19,8 @@ _CLUTTER = frozenset(
         *("thumbs.db", "desktop.ini", "__pycache__"),
     )
 )
-_TRUTH_FOLDER = "ground_truth"  # where MVTec AD's layout keeps the masks of the defects in `test`
+MASK_FOLDERS = {"ground_truth": "test", "masks": "images"}
+"""Folders that hold masks, if the folder of their images is beside them. The first pair is MVTec AD's."""
 
 
 @dataclass
@@ -69,8 +71,9 @@ class FolderWalker:
 
     def subfolders(self, folder: str) -> list[str]:
         """The names of the folders that a walk would enter."""
+        real = Path(folder).resolve()
         try:
-            paths = self._entered(list_folder(folder).folders, {os.path.realpath(folder)})
+            paths = self._entered(list_folder(folder).folders, frozenset(map(str, (real, *real.parents))))
         except OSError:
             return []
         return sorted(map(os.path.basename, paths))
@@ -131,14 +134,14 @@ class FolderWalker:
         self.pass_over_marks([*marks, *outlines])
         return [path for path in images if path not in marks], []
 
-    def _entered(self, folders: list[str], ancestors: frozenset[str] | set[str]) -> list[str]:
+    def _entered(self, folders: list[str], ancestors: frozenset[str]) -> list[str]:
         """A link back up to one of the `ancestors` would be followed for ever."""
         names = {os.path.basename(path).lower() for path in folders}
         entered = []
         for path in folders:
             real = os.path.realpath(path)
-            holds_truth = os.path.basename(path).lower() == _TRUTH_FOLDER and "test" in names
-            if real not in ancestors and real not in self._excluded and not holds_truth:
+            holds_masks = MASK_FOLDERS.get(os.path.basename(path).lower()) in names
+            if real not in ancestors and real not in self._excluded and (self._keep_marks or not holds_masks):
                 entered.append(path)
         return entered
 

@@ -106,10 +106,11 @@ class Sources:
             if self._group_by is None and any(table.text.get("group", ())):
                 table.filled("group")
         for root, layout in self._layouts.items():
-            for side, label in layout.class_folders:
-                folder = os.path.join(root, side, label)
-                has_images = (root, side, label) in self._filled_class_folders
-                is_usable = has_images and (measured is None or label in measured)
+            for side_folder, label in layout.class_folders:
+                folder = os.path.join(root, side_folder, label)
+                is_usable = (root, side_folder, label) in self._filled_class_folders
+                if measured is not None and layout.side(side_folder) in ("", "train"):  # the others may go unmeasured
+                    is_usable &= label in measured
                 # A folder that cannot be read at all is named among the failures.
                 if not is_usable and os.access(folder, os.R_OK | os.X_OK):
                     raise InputError(f"the class folder {folder} holds no usable image; add some, or move it away")
