@@ -1,5 +1,7 @@
 """The multiscale features of one tile without holes, written plainly in float64."""
 
+import itertools
+
 import numpy as np
 from scipy import ndimage
 
@@ -136,6 +138,11 @@ def orientation(plane):
     return out
 
 
+def quantile_means(plane):
+    percentiles = np.sort(plane, axis=None).repeat(100).reshape(100, -1)
+    return {f"{low}to{high}": percentiles[low:high].mean() for low, high in itertools.pairwise((0, 4, 20, 80, 96, 100))}
+
+
 def colour(rgb, grey_responses):
     """`rgb` is in units of the grey plane's root mean square."""
     red, green, blue = rgb.transpose(2, 0, 1)
@@ -153,9 +160,7 @@ def colour(rgb, grey_responses):
         spots = {"red": jets(red)[k][2], "green": jets(green)[k][2], "blue": jets(blue)[k][2]}
         out |= {f"detail_colour_step{2**k}_{name}": value for name, value in described(spots).items()}
     for name, plane in chroma.items():
-        percentiles = np.sort(plane, axis=None).repeat(100).reshape(100, -1)
-        for low, high in ((0, 4), (4, 20), (20, 80), (80, 96), (96, 100)):
-            out[f"chroma_colour_{name}_{low}to{high}"] = percentiles[low:high].mean()
+        out |= {f"chroma_colour_{name}_{span}": value for span, value in quantile_means(plane).items()}
     return out
 
 
@@ -174,3 +179,23 @@ def texture(seed, shape, grain=1.0):
     noise = np.random.default_rng(seed).normal(size=shape)
     smooth = ndimage.gaussian_filter(noise, (grain, grain, 0)[: len(shape)], mode="wrap")
     return np.clip(128 + 35 * smooth / smooth.std(), 20, 235).astype(np.uint8)
+
+
+def relations(image):
+    """{column: value} for bands on the last axis, numbered from 1. The package keeps only some pairs."""
+    bands = dict(enumerate(np.moveaxis(np.asarray(image, float), -1, 0), 1))
+    sizes = {n: np.sqrt(np.mean(band**2)) for n, band in bands.items()}
+    levels = {n: size / max(sizes.values()) + 1e-6 for n, size in sizes.items()}
+    planes = {n: band / (sizes[n] or 1) for n, band in bands.items()}
+    out = {f"level_b{n}": np.log(level) - np.mean(np.log(list(levels.values()))) for n, level in levels.items()}
+    for a, b in itertools.combinations(bands, 2):
+        out[f"level_b{a}_over_b{b}"] = np.log(levels[a] / levels[b])
+        first, second = planes[a] * levels[a], planes[b] * levels[b]
+        ratio = (first - second) / (abs(first) + abs(second) + 1e-3 * (levels[a] + levels[b]))
+        out |= {f"ratio_b{a}_b{b}_{name}": value for name, value in quantile_means(ratio).items()}
+        for k, (dx, dy, *_) in enumerate(jets(ratio)):
+            out[f"ratio_b{a}_b{b}_slope{2**k}"] = np.log(np.sqrt(np.hypot(dx, dy)).mean() + 1e-3)
+    for kind, response in (("value", lambda plane: plane), ("detail", lambda plane: jets(plane)[0][2])):
+        values = described({f"b{n}": response(plane) for n, plane in planes.items()})
+        out |= {f"coupling_{kind}_{name}": value for name, value in values.items()}
+    return {f"ms_{name}": value for name, value in out.items()}

@@ -6,114 +6,139 @@ import numpy as np
 
 from texturekit._core.jit import kernel, unsigned
 from texturekit.features.multiscale import covariance, shape
-from texturekit.features.multiscale.scalespace import JET_STEPS, ScaleSpace, blurred, derivatives, f32
-from texturekit.features.multiscale.scratch import scratch
+from texturekit.features.multiscale.quantiles import RANGES, quantile_means
+from texturekit.features.multiscale.scalespace import DERIVATIVE_STEPS, ScaleSpace, blurred, differentiated, f32
+from texturekit.features.multiscale.workspace import Workspace
 
 _OPPONENTS = ("redness", "yellowness")
-_OWN = (
-    *_OPPONENTS,
-    "saturation",
-    "hue_cos",
-    "hue_sin",
-    *(f"{axis}_{kind}{step}" for kind in ("slope", "spot") for axis in _OPPONENTS for step in JET_STEPS[:2]),
-)
-_BORROWED = ("grey", "slope1", "valley1", "ridge1")
-_BORROWED_ROWS = [shape.RESPONSES.index(name) for name in _BORROWED]
-_JOINT_COLUMNS = covariance.columns((*_OWN, *_BORROWED))
-_KEPT = np.flatnonzero([name.startswith(_OWN) and not name.endswith(("skew", "kurtosis")) for name in _JOINT_COLUMNS])
+_RESPONSES = {
+    "redness": "redness",
+    "yellowness": "yellowness",
+    "saturation": "saturation",
+    "hue_cos": "the hue's lean to red",
+    "hue_sin": "the hue's lean to yellow",
+    **{
+        f"{axis}_{kind}{step}": f"the strength of {things} in {axis} at {step} px"
+        for kind, things in (("slope", "edges"), ("spot", "spots"))
+        for axis in _OPPONENTS
+        for step in DERIVATIVE_STEPS[:2]
+    },
+}
+_FIRST_SLOPE = list(_RESPONSES).index("redness_slope1")
+_FIRST_SPOT = list(_RESPONSES).index("redness_spot1")
 
-_DETAIL_COLUMNS = covariance.columns(("red", "green", "blue"))[-6:]
+# Colour is also related to these responses of grey.
+_GREY_RESPONSES = {name: shape.RESPONSES[name] for name in ("grey", "slope1", "valley1", "ridge1")}
+_GREY_ROWS = [list(shape.RESPONSES).index(name) for name in _GREY_RESPONSES]
+_JOINT_COLUMNS = covariance.columns(_RESPONSES | _GREY_RESPONSES)
+_IS_KEPT = [name.startswith(tuple(_RESPONSES)) and not name.endswith(("skew", "kurtosis")) for name in _JOINT_COLUMNS]
+_KEPT = np.flatnonzero(_IS_KEPT)
 
-BANDS = (0, 4, 20, 80, 96, 100)  # percentiles; the mean between two is a quantile that never jumps
-_BINS = 2048
+_DETAIL_COLUMNS = covariance.pair_columns({name: f"{name} detail" for name in ("red", "green", "blue")})
 
-COLUMNS = (
-    *(f"colour_{_JOINT_COLUMNS[i]}" for i in _KEPT),
-    *(f"detail_colour_step{step}_{name}" for step in JET_STEPS for name in _DETAIL_COLUMNS),
-    *(f"chroma_colour_{axis}_{BANDS[i]}to{BANDS[i + 1]}" for axis in _OPPONENTS for i in range(len(BANDS) - 1)),
-)
+COLUMNS = {
+    **{
+        f"colour_{name}": meaning
+        for (name, meaning), kept in zip(_JOINT_COLUMNS.items(), _IS_KEPT, strict=True)
+        if kept
+    },
+    **{
+        f"detail_colour_step{step}_{name}": f"{meaning}, at {step} px"
+        for step in DERIVATIVE_STEPS
+        for name, meaning in _DETAIL_COLUMNS.items()
+    },
+    **{
+        f"chroma_colour_{axis}_{name}": f"the mean of {axis} {where}"
+        for axis in _OPPONENTS
+        for name, where in RANGES.items()
+    },
+}
+
+_MOST_CHROMA = 3  # that of a pure red
+_DARK = f32(0.05)  # in units of the tile's brightness; the chroma of a darker pixel is noise, and fades to 0
+_DULL = f32(0.02)  # the hue of a pixel less saturated than this is noise, and fades to 0
+_LEAST_BRIGHTNESS = 1e-5  # of a pixel's own channels, which can cancel in the grey if they are signed
 
 
-def measure(space: ScaleSpace, jets: np.ndarray, responses: np.ndarray) -> np.ndarray:
-    """`jets` and `responses` are those of the grey planes. Grey tiles give zeros."""
+def measure(space: ScaleSpace, derivatives: np.ndarray, responses: np.ndarray, workspace: Workspace) -> np.ndarray:
+    """`derivatives` and `responses` are those of the grey planes. Grey tiles give zeros."""
     n_tiles, size = space.weights.shape
     if space.pixels.ndim == 3:
         return np.zeros((n_tiles, len(COLUMNS)))
-    joint = scratch("joint", n_tiles, len(_OWN) + len(_BORROWED), size)
-    opponents = scratch("opponents", 2 * n_tiles, *space.pixels.shape[1:3])
-    _split(space.pixels.reshape(n_tiles, -1), space.brightness, opponents.reshape(n_tiles, 2, size), joint)
-    opponent_jets = derivatives(blurred(opponents, len(JET_STEPS), "opponent levels"), "opponent jets")
-    detail = scratch("detail", n_tiles * len(JET_STEPS), 3, size)
-    _respond(jets, space.contrast, opponent_jets, joint, detail)
-    for row, borrowed in enumerate(_BORROWED_ROWS, len(_OWN)):
-        joint[:, row] = responses[:, borrowed]
-    bands = np.zeros((n_tiles, 2, len(BANDS) - 1))
-    _band_means(joint, space.weights, np.zeros((_BINS + 1, 2)), bands)
-    together = covariance.describe(joint, space.weights)[:, _KEPT]
-    fine = covariance.describe(detail, space.weights.repeat(len(JET_STEPS), axis=0))[:, -len(_DETAIL_COLUMNS) :]
-    return np.concatenate((together, fine.reshape(n_tiles, -1), bands.reshape(n_tiles, -1)), axis=1)
+    n_scales = len(DERIVATIVE_STEPS)
+    joint = workspace.array(n_tiles, len(_RESPONSES) + len(_GREY_RESPONSES), size)
+    opponents = workspace.array(2 * n_tiles, *space.planes.shape[1:])
+    detail = workspace.array(n_tiles * n_scales, 3, size)
+
+    _chroma(space.pixels.reshape(n_tiles, -1), space.brightness, opponents.reshape(n_tiles, 2, size), joint)
+    opponent_derivatives = differentiated(blurred(opponents, n_scales, workspace), workspace)
+    _respond(derivatives, space.contrast, opponent_derivatives, joint, detail)
+    for row, grey_row in enumerate(_GREY_ROWS, len(_RESPONSES)):
+        joint[:, row] = responses[:, grey_row]
+
+    joint_values = covariance.describe(joint, space.weights)[:, _KEPT]
+    detail_values = covariance.describe(detail, space.weights.repeat(n_scales, axis=0))[:, -len(_DETAIL_COLUMNS) :]
+    chroma_values = quantile_means(joint, len(_OPPONENTS), space.weights, _MOST_CHROMA)
+    return np.hstack((joint_values, detail_values.reshape(n_tiles, -1), chroma_values.reshape(n_tiles, -1)))
 
 
 @kernel
-def _split(rgb: np.ndarray, brightness: np.ndarray, opponents: np.ndarray, joint: np.ndarray) -> None:
-    """Opponent colours, and their ratios to each pixel's brightness, which shading leaves alone."""
-    for t in range(len(rgb)):
+def _chroma(rgb: np.ndarray, brightness: np.ndarray, opponents: np.ndarray, joint: np.ndarray) -> None:
+    """The opponent colours R − G and (R + G) / 2 − B, and the first five responses.
+
+    Chroma is an opponent colour over the pixel's own brightness, so shading leaves it alone.
+    """
+    for tile in range(len(rgb)):
         for i in range(joint.shape[2]):
-            r, g, b = rgb[t, unsigned(3 * i)], rgb[t, unsigned(3 * i + 1)], rgb[t, unsigned(3 * i + 2)]
-            # Signed channels can cancel in the grey, and leave a brightness of next to nothing.
-            size = (abs(r) + abs(g) + abs(b)) * 1e-5
-            gain = 1 / (brightness[t] if brightness[t] > size else size)
+            r, g, b = rgb[tile, unsigned(3 * i)], rgb[tile, unsigned(3 * i + 1)], rgb[tile, unsigned(3 * i + 2)]
+            least = (abs(r) + abs(g) + abs(b)) * _LEAST_BRIGHTNESS
+            gain = 1 / (brightness[tile] if brightness[tile] > least else least)
             red, green, blue = f32(r * gain), f32(g * gain), f32(b * gain)
-            redness, yellowness = red - green, f32(0.5) * (red + green) - blue
-            opponents[t, 0, i], opponents[t, 1, i] = redness, yellowness
-            inverse = f32(3) / (abs(red) + abs(green) + abs(blue) + f32(0.05))
-            redness, yellowness = redness * inverse, yellowness * inverse
+            redness = red - green
+            yellowness = f32(0.5) * (red + green) - blue
+            opponents[tile, 0, i] = redness
+            opponents[tile, 1, i] = yellowness
+
+            inverse_brightness = f32(3) / (abs(red) + abs(green) + abs(blue) + _DARK)
+            redness *= inverse_brightness
+            yellowness *= inverse_brightness
             saturation = sqrt(redness * redness + yellowness * yellowness)
-            joint[t, 0, i], joint[t, 1, i], joint[t, 2, i] = redness, yellowness, sqrt(saturation)
-            inverse = f32(1) / (saturation + f32(0.02))  # the hue of a near grey is noise
-            joint[t, 3, i], joint[t, 4, i] = redness * inverse, yellowness * inverse
+            inverse_saturation = f32(1) / (saturation + _DULL)
+            joint[tile, 0, i] = redness
+            joint[tile, 1, i] = yellowness
+            joint[tile, 2, i] = sqrt(saturation)
+            joint[tile, 3, i] = redness * inverse_saturation
+            joint[tile, 4, i] = yellowness * inverse_saturation
 
 
 @kernel
 def _respond(
-    jets: np.ndarray, contrast: np.ndarray, opponent_jets: np.ndarray, joint: np.ndarray, detail: np.ndarray
+    derivatives: np.ndarray, contrast: np.ndarray, opponents: np.ndarray, joint: np.ndarray, detail: np.ndarray
 ) -> None:
-    n_tiles, scales, _, size = jets.shape
-    for t in range(n_tiles):
+    """√|∇L| and the signed √(Lxx + Lyy) of the `opponents` into `joint`; each channel's Laplacian into `detail`.
+
+    The Laplacian is linear, so those of the channels follow from luma Y, redness U and yellowness V:
+    G = Y − (0.299 + 0.114 / 2) U + 0.114 V, R = G + U, B = G + U / 2 − V
+    """
+    n_tiles, n_scales, _, size = derivatives.shape
+    for tile in range(n_tiles):
         for row in range(4):
-            jet = opponent_jets[2 * t + (row >> 1), row & 1]
+            axis, k = divmod(row, 2)
+            opponent = opponents[2 * tile + axis, k]
             for i in range(size):
-                dx, dy, spot = jet[0, i], jet[1, i], jet[2, i]
-                joint[t, 5 + row, i] = sqrt(sqrt(dx * dx + dy * dy))
-                joint[t, 9 + row, i] = copysign(sqrt(abs(spot)), spot)
-        # The Laplacian is linear, so those of the three channels follow from luma's and the opponents'.
-        gain = f32(contrast[t])
-        for k in range(scales):
-            out = detail[t * scales + k]
+                dx = opponent[0, i]
+                dy = opponent[1, i]
+                laplacian = opponent[2, i]
+                joint[tile, _FIRST_SLOPE + row, i] = sqrt(sqrt(dx * dx + dy * dy))
+                joint[tile, _FIRST_SPOT + row, i] = copysign(sqrt(abs(laplacian)), laplacian)
+        gain = f32(contrast[tile])  # from standardised grey to the opponents' units
+        for k in range(n_scales):
+            out = detail[tile * n_scales + k]
             for i in range(size):
-                u, v = opponent_jets[2 * t, k, 2, i], opponent_jets[2 * t + 1, k, 2, i]
-                green = gain * jets[t, k, 2, i] - f32(0.299 + 0.114 / 2) * u + f32(0.114) * v
-                out[0, i], out[1, i], out[2, i] = green + u, green, green + f32(0.5) * u - v
-
-
-@kernel
-def _band_means(joint: np.ndarray, weights: np.ndarray, bins: np.ndarray, out: np.ndarray) -> None:
-    """Chroma lies between −3 and 3. Each bin holds its pixels' weight and their weighted sum."""
-    for job in range(2 * len(joint)):
-        t, axis = job >> 1, job & 1
-        for i in range(weights.shape[1]):
-            value = joint[t, axis, i]
-            slot = np.uint32(value * f32(_BINS / 6) + f32(_BINS / 2 + 0.5))
-            slot = slot if slot < _BINS else np.uint32(_BINS)  # no value may write out of bounds
-            bins[slot, 0] += weights[t, i]
-            bins[slot, 1] += weights[t, i] * value
-        below = 0.0
-        for j in range(_BINS + 1):
-            if bins[j, 0] > 0:
-                above, mean = below + bins[j, 0], bins[j, 1] / bins[j, 0]
-                for band in range(out.shape[2]):
-                    low, high = BANDS[band] / 100, BANDS[band + 1] / 100
-                    overlap = (high if high < above else above) - (low if low > below else below)
-                    if overlap > 0:
-                        out[t, axis, band] += overlap / (high - low) * mean
-                below, bins[j, 0], bins[j, 1] = above, 0, 0
+                luma = gain * derivatives[tile, k, 2, i]
+                redness = opponents[2 * tile, k, 2, i]
+                yellowness = opponents[2 * tile + 1, k, 2, i]
+                green = luma - f32(0.299 + 0.114 / 2) * redness + f32(0.114) * yellowness
+                out[0, i] = green + redness
+                out[1, i] = green
+                out[2, i] = green + f32(0.5) * redness - yellowness

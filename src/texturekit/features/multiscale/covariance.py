@@ -3,33 +3,57 @@
 The matrix logarithm flattens the cone of covariances, so plain distances between columns suit it.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 from itertools import combinations_with_replacement
+from math import ceil
 
 import numpy as np
 
-from texturekit._core.jit import kernel, summing_kernel, unsigned
+from texturekit._core.jit import summing_kernel, unsigned
 from texturekit.features.multiscale.scalespace import f32
 
 FLOOR = 1e-5  # variances count from here, so that a flat plane gives zeros
 _CHUNK = 496  # pixels whose responses stay in the cache; no power of two, or their rows would collide there
+_MOMENTS = {"mean": "the mean of {}", "skew": "how lopsided {} is", "kurtosis": "how often {} is extreme"}
 
 
-def columns(responses: Sequence[str]) -> tuple[str, ...]:
-    moments = [f"{name}_{moment}" for name in responses for moment in ("mean", "skew", "kurtosis")]
-    pairs = combinations_with_replacement(responses, 2)
-    return (*moments, *(f"{a}_variance" if a == b else f"{a}_with_{b}" for a, b in pairs))
+def columns(responses: Mapping[str, str]) -> dict[str, str]:
+    """The names and meanings of `describe`'s columns, from those of the responses."""
+    moments = {
+        f"{name}_{moment}": phrase.format(meaning)
+        for name, meaning in responses.items()
+        for moment, phrase in _MOMENTS.items()
+    }
+    return moments | pair_columns(responses)
+
+
+def pair_columns(responses: Mapping[str, str]) -> dict[str, str]:
+    """Those of the columns that hold the logarithm of the covariance: its upper triangle, row by row."""
+    pairs = {}
+    for first, second in combinations_with_replacement(responses, 2):
+        if first == second:
+            pairs[f"{first}_variance"] = f"how much {responses[first]} varies"
+        else:
+            pairs[f"{first}_with_{second}"] = f"how {responses[first]} goes with {responses[second]}"
+    return pairs
+
+
+def pair_positions(pairs: np.ndarray, n_planes: int) -> np.ndarray:
+    """Where `describe` puts each pair of planes, given with the lower first."""
+    rows, columns = pairs.T
+    before_row = rows * n_planes - rows * (rows - 1) // 2
+    return len(_MOMENTS) * n_planes + before_row + columns - rows
 
 
 def describe(stacks: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """A row of `columns` for each stack of flat planes, with that stack's row of `weights`."""
-    n_stacks, count, _ = stacks.shape
-    out = np.zeros((n_stacks, 3 * count + count * (count + 1) // 2))
-    padded = -(-count // 4) * 4  # products come in blocks
+    n_stacks, n_planes, _ = stacks.shape
+    out = np.zeros((n_stacks, 3 * n_planes + n_planes * (n_planes + 1) // 2))
+    padded = 4 * ceil(n_planes / 4)  # products come in blocks of 2×4
     covariances = np.zeros((n_stacks, padded, padded))
     _moments(stacks, weights, np.zeros((padded, _CHUNK), f32), covariances, out)
-    variances, axes = np.linalg.eigh(covariances[:, :count, :count])
-    _finish(covariances, variances, axes, out)
+    eigenvalues, eigenvectors = np.linalg.eigh(covariances[:, :n_planes, :n_planes])
+    _finish(covariances, eigenvalues, eigenvectors, np.empty(n_planes), out)
     return out
 
 
@@ -37,58 +61,72 @@ def describe(stacks: np.ndarray, weights: np.ndarray) -> np.ndarray:
 def _moments(
     stacks: np.ndarray, weights: np.ndarray, centred: np.ndarray, covariances: np.ndarray, out: np.ndarray
 ) -> None:
-    """Central moments, and the lower triangle of each covariance."""
-    n_stacks, count, size = stacks.shape
+    """Each plane's mean, Σ w (v − mean)³ and Σ w (v − mean)⁴ into `out`; the lower triangle of their covariance.
+
+    Short float32 sums feed float64 totals: the speed of the one, nearly the precision of the other.
+    """
+    n_stacks, n_planes, size = stacks.shape
     zero = f32(0)
-    for k in range(n_stacks):
-        for a in range(count):
+    for stack in range(n_stacks):
+        for plane in range(n_planes):
             mean = 0.0
             for i in range(size):
-                mean += stacks[k, a, i] * weights[k, i]
-            out[k, 3 * a] = mean
-        # Short float32 sums feed float64 totals: the speed of the one, nearly the precision of the other.
+                mean += stacks[stack, plane, i] * weights[stack, i]
+            out[stack, 3 * plane] = mean
         for start in range(0, size, _CHUNK):
             length = _CHUNK if start + _CHUNK < size else size - start
-            for a in range(count):
-                shift, third, fourth = f32(out[k, 3 * a]), zero, zero
+            for plane in range(n_planes):
+                shift = f32(out[stack, 3 * plane])
+                third = fourth = zero
                 for i in range(length):
-                    value = stacks[k, a, unsigned(start + i)] - shift
-                    centred[a, i] = value
-                    cube = weights[k, unsigned(start + i)] * value * value * value
+                    value = stacks[stack, plane, unsigned(start + i)] - shift
+                    centred[plane, i] = value
+                    cube = weights[stack, unsigned(start + i)] * value * value * value
                     third += cube
                     fourth += cube * value
-                out[k, 3 * a + 1] += third
-                out[k, 3 * a + 2] += fourth
-            for a in range(0, count, 2):
-                for b in range(0, a + 2, 4):
-                    s0 = s1 = s2 = s3 = t0 = t1 = t2 = t3 = zero
+                out[stack, 3 * plane + 1] += third
+                out[stack, 3 * plane + 2] += fourth
+            # Two rows by four columns at a time: eight sums stay in registers, and share seven loads.
+            for row in range(0, n_planes, 2):
+                for column in range(0, row + 2, 4):
+                    upper0 = upper1 = upper2 = upper3 = zero
+                    lower0 = lower1 = lower2 = lower3 = zero
                     for i in range(length):
-                        weight = weights[k, unsigned(start + i)]
-                        s, t = centred[a, i] * weight, centred[a + 1, i] * weight
-                        b0, b1, b2, b3 = (
-                            centred[b, i],
-                            centred[b + 1, i],
-                            centred[b + 2, i],
-                            centred[b + 3, i],
-                        )
-                        s0, s1, s2, s3 = s0 + s * b0, s1 + s * b1, s2 + s * b2, s3 + s * b3
-                        t0, t1, t2, t3 = t0 + t * b0, t1 + t * b1, t2 + t * b2, t3 + t * b3
-                    upper, lower = (s0, s1, s2, s3), (t0, t1, t2, t3)
+                        weight = weights[stack, unsigned(start + i)]
+                        upper = centred[row, i] * weight
+                        lower = centred[row + 1, i] * weight
+                        upper0 += upper * centred[column, i]
+                        upper1 += upper * centred[column + 1, i]
+                        upper2 += upper * centred[column + 2, i]
+                        upper3 += upper * centred[column + 3, i]
+                        lower0 += lower * centred[column, i]
+                        lower1 += lower * centred[column + 1, i]
+                        lower2 += lower * centred[column + 2, i]
+                        lower3 += lower * centred[column + 3, i]
+                    uppers = (upper0, upper1, upper2, upper3)
+                    lowers = (lower0, lower1, lower2, lower3)
                     for j in range(4):
-                        covariances[k, a, b + j] += upper[j]
-                        covariances[k, a + 1, b + j] += lower[j]
+                        covariances[stack, row, column + j] += uppers[j]
+                        covariances[stack, row + 1, column + j] += lowers[j]
 
 
-@kernel
-def _finish(covariances: np.ndarray, variances: np.ndarray, axes: np.ndarray, out: np.ndarray) -> None:
-    n_stacks, count = variances.shape
-    for k in range(n_stacks):
-        for j in range(count):
-            variance = covariances[k, j, j] + FLOOR
-            out[k, 3 * j + 1] = np.arcsinh(out[k, 3 * j + 1] / (variance * np.sqrt(variance)))
-            out[k, 3 * j + 2] = np.log1p(out[k, 3 * j + 2] / (variance * variance))
-            logarithm, column = np.log1p(abs(variances[k, j]) / FLOOR), 3 * count
-            for a in range(count):
-                for b in range(a, count):
-                    out[k, column] += axes[k, a, j] * logarithm * axes[k, b, j]
-                    column += 1
+@summing_kernel
+def _finish(
+    covariances: np.ndarray, eigenvalues: np.ndarray, eigenvectors: np.ndarray, logarithms: np.ndarray, out: np.ndarray
+) -> None:
+    """skew = arsinh(m₃ / σ³), kurtosis = log(1 + m₄ / σ⁴), and log(I + C / FLOOR) = V log(1 + λ / FLOOR) Vᵀ"""
+    n_stacks, n_planes = eigenvalues.shape
+    for stack in range(n_stacks):
+        for plane in range(n_planes):
+            variance = covariances[stack, plane, plane] + FLOOR
+            out[stack, 3 * plane + 1] = np.arcsinh(out[stack, 3 * plane + 1] / (variance * np.sqrt(variance)))
+            out[stack, 3 * plane + 2] = np.log1p(out[stack, 3 * plane + 2] / (variance * variance))
+            logarithms[plane] = np.log1p(abs(eigenvalues[stack, plane]) / FLOOR)
+        position = 3 * n_planes
+        for row in range(n_planes):
+            for column in range(row, n_planes):
+                total = 0.0
+                for j in range(n_planes):
+                    total += eigenvectors[stack, row, j] * logarithms[j] * eigenvectors[stack, unsigned(column), j]
+                out[stack, position] = total
+                position += 1

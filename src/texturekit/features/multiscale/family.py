@@ -23,12 +23,25 @@ class Multiscale(Family):
     least_side = 8
 
     def columns(self) -> list[Column]:
-        from texturekit.features.multiscale.measure import COLUMNS
+        from texturekit.features.multiscale.measure import MEANINGS
 
-        return [Column(name, part=name.split("_")[1], colour="colour" in name) for name in COLUMNS]
+        return [
+            Column(name, part=name.split("_")[1], colour="colour" in name, meaning=meaning)
+            for name, meaning in MEANINGS.items()
+        ]
 
     def measure(self, images: Sequence[Image]) -> np.ndarray:
         from texturekit.features.multiscale.measure import measure
+
+        return measure(images)
+
+    def relation_columns(self, bands: tuple[int, ...]) -> list[Column]:
+        from texturekit.features.multiscale.relations import columns
+
+        return columns(bands)
+
+    def measure_relations(self, images: Sequence[Image]) -> np.ndarray:
+        from texturekit.features.multiscale.relations import measure
 
         return measure(images)
 
@@ -43,7 +56,7 @@ class BinaryPatterns(Family):
     def columns(self) -> list[Column]:
         from texturekit.features.multiscale.lbp import COLUMNS
 
-        return [Column(name) for name in COLUMNS]
+        return [Column(name, meaning=meaning) for name, meaning in COLUMNS.items()]
 
     def measure(self, images: Sequence[Image]) -> np.ndarray:
         from texturekit.features.multiscale.lbp import measure

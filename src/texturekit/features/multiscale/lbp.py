@@ -9,42 +9,46 @@ import numpy as np
 
 from texturekit._core.jit import kernel, unsigned
 from texturekit.features.multiscale.scalespace import MARGIN, STEPS, ScaleSpace, f32, scale_space
-from texturekit.features.multiscale.tiling import mean_over_tiles
+from texturekit.features.multiscale.tiling import Stack, mean_over_tiles
+from texturekit.features.multiscale.workspace import Workspace
 from texturekit.image.image import Image
 
 # In standard deviations of the tile. A smaller difference is a tie, whatever rounding made of it.
 TOLERANCE = 1e-3
 
-_PATTERNS = (*(f"arc{ones}" for ones in range(9)), "mixed")
-COLUMNS = tuple(
-    f"lbp_r{step}_{kind}_{centre}_{pattern}"
-    for step in STEPS
-    for kind in ("sign", "magnitude")
+_MIXED = 9  # patterns 0 to 8 are the length of the circle's one arc of set bits; this one has several arcs
+_N_PATTERNS = 10
+_PATTERNS = {
+    "arc0": "none of the 8 points",
+    **{f"arc{length}": f"one arc of {length} of the 8 points" for length in range(1, 8)},
+    "arc8": "all 8 points",
+    "mixed": "several arcs of points",
+}
+_KINDS = {"sign": "brighter", "magnitude": "strongly different"}
+COLUMNS = {
+    f"lbp_r{radius}_{kind}_{centre}_{pattern}": f"the share of {centre} pixels with {points} {radius} px away {how}"
+    for radius in STEPS
+    for kind, how in _KINDS.items()
     for centre in ("dark", "bright")
-    for pattern in _PATTERNS
-)
+    for pattern, points in _PATTERNS.items()
+}
 
 
-def _pattern(code: int) -> int:
-    """The length of a code's one arc of set bits, or 9 if it has several."""
-    changes = code ^ (code >> 1 | (code & 1) << 7)
-    return code.bit_count() if changes.bit_count() <= 2 else 9
-
-
-_PATTERN_OF_CODE = np.array([_pattern(code) for code in range(256)], np.uint8)
-
-
-def measure(pictures: Sequence[Image]) -> np.ndarray:
+def measure(images: Sequence[Image]) -> np.ndarray:
     """The square root of each pattern's share of the pixels."""
-    return mean_over_tiles(pictures, lambda stack: patterns(scale_space(stack)), len(COLUMNS))
+
+    def measure_stack(stack: Stack, workspace: Workspace) -> np.ndarray:
+        return patterns(scale_space(stack, workspace), workspace)
+
+    return mean_over_tiles(images, measure_stack, len(COLUMNS))
 
 
-def patterns(space: ScaleSpace) -> np.ndarray:
-    n_tiles, _, _, padded_width = space.levels.shape
-    width = padded_width - 2 * MARGIN
-    shares = np.zeros((n_tiles, len(STEPS), len(COLUMNS) // len(STEPS)))
-    sums, codes = np.zeros(width, f32), np.empty(width, np.uint32)
-    _count(space.levels, MARGIN, space.weights, _PATTERN_OF_CODE, sums, codes, shares)
+def patterns(space: ScaleSpace, workspace: Workspace) -> np.ndarray:
+    n_tiles, _, width = space.planes.shape
+    shares = np.zeros((n_tiles, len(STEPS), len(_KINDS), 2, _N_PATTERNS))
+    codes = workspace.array(space.weights.shape[1]).view(np.uint32)
+    joint = np.zeros(2 * _N_PATTERNS**2)
+    _count(space.levels, MARGIN, space.weights, np.zeros(width, f32), codes, joint, shares)
     return np.sqrt(shares).reshape(n_tiles, -1)
 
 
@@ -53,50 +57,87 @@ def _count(
     levels: np.ndarray,
     margin: int,
     weights: np.ndarray,
-    pattern_of: np.ndarray,
-    sums: np.ndarray,
+    column_sums: np.ndarray,
     codes: np.ndarray,
+    joint: np.ndarray,
     shares: np.ndarray,
 ) -> None:
-    """A magnitude's bit is set where a difference exceeds the tile's mean one along rows and columns."""
-    n_tiles, scales = levels.shape[0], levels.shape[1]
-    height, width = levels.shape[2] - 2 * margin, len(codes)
-    corner, side = f32(0.5), f32(0.5**0.5 - 0.5)  # bilinear weights of a diagonal point on the circle
+    """With d = point − centre, a sign's bit is d > 0. A magnitude's is |d| > the tile's mean |d| along the axes.
+
+    Counting is the slow step, as it cannot be vectorised. So each pixel is counted once, in the `joint` histogram of
+    its centre and both its patterns, and the shares are that histogram's marginals.
+    """
+    n_tiles, n_scales = levels.shape[0], levels.shape[1]
+    height = levels.shape[2] - 2 * margin
+    width = len(column_sums)
+    # The bilinear weights of a diagonal point on the circle.
+    corner = f32(0.5)
+    side = f32(0.5**0.5 - 0.5)
     tie = f32(TOLERANCE)
-    for job in range(n_tiles * scales):
-        t, k = divmod(job, scales)
-        level, counts, step = levels[t, k], shares[t, k], 1 << k
+    for job in range(n_tiles * n_scales):
+        tile, k = divmod(job, n_scales)
+        level = levels[tile, k]
+        step = 1 << k
+        left, middle, right = unsigned(margin - step), unsigned(margin), unsigned(margin + step)
+
         for y in range(height):
             above, here, below = unsigned(y + margin - step), unsigned(y + margin), unsigned(y + margin + step)
-            for x in range(width):
-                left, middle, right = unsigned(x + margin - step), unsigned(x + margin), unsigned(x + margin + step)
-                centre = level[here, middle]
-                across = abs(level[here, left] - centre) + abs(level[here, right] - centre)
-                down = abs(level[above, middle] - centre) + abs(level[below, middle] - centre)
-                sums[x] += weights[t, unsigned(y * width + x)] * (across + down)
+            start = unsigned(y * width)
+            for x in range(unsigned(width)):
+                centre = level[here, middle + x]
+                across = abs(level[here, left + x] - centre) + abs(level[here, right + x] - centre)
+                down = abs(level[above, middle + x] - centre) + abs(level[below, middle + x] - centre)
+                column_sums[x] += weights[tile, start + x] * (across + down)
         total = 0.0
         for x in range(width):
-            total += sums[x]
-            sums[x] = 0
-        mean = f32(total / 4) + tie
+            total += column_sums[x]
+            column_sums[x] = 0
+        threshold = f32(total / 4) + tie
+
         for y in range(height):
             above, here, below = unsigned(y + margin - step), unsigned(y + margin), unsigned(y + margin + step)
-            for x in range(width):
-                left, middle, right = unsigned(x + margin - step), unsigned(x + margin), unsigned(x + margin + step)
-                centre = level[here, middle]
-                e, n = level[here, right] - centre, level[above, middle] - centre
-                w, s = level[here, left] - centre, level[below, middle] - centre
-                ne = corner * (level[above, right] - centre) + side * (n + e)
-                nw = corner * (level[above, left] - centre) + side * (n + w)
-                sw = corner * (level[below, left] - centre) + side * (s + w)
-                se = corner * (level[below, right] - centre) + side * (s + e)
-                # Signs end in bits 0 to 7, the centre in bit 8, and magnitudes in bits 16 to 23.
+            start = unsigned(y * width)
+            for x in range(unsigned(width)):
+                centre = level[here, middle + x]
+                e = level[here, right + x] - centre
+                n = level[above, middle + x] - centre
+                w = level[here, left + x] - centre
+                s = level[below, middle + x] - centre
+                ne = corner * (level[above, right + x] - centre) + side * (n + e)
+                nw = corner * (level[above, left + x] - centre) + side * (n + w)
+                sw = corner * (level[below, left + x] - centre) + side * (s + w)
+                se = corner * (level[below, right + x] - centre) + side * (s + e)
+                # The signs end in bits 0 to 7, the centre in bit 8, and the magnitudes in bits 16 to 23.
                 code = np.uint32(centre > tie)
                 for difference in (e, ne, n, nw, w, sw, s, se):
-                    code = np.uint32(code << 1 | (difference > tie) | (abs(difference) > mean) << 16)
-                codes[x] = code
-            for x in range(width):
-                code, weight = codes[x], weights[t, unsigned(y * width + x)]
-                first = 10 * (code >> 8 & 1)
-                counts[unsigned(first + pattern_of[unsigned(code & 255)])] += weight
-                counts[unsigned(first + 20 + pattern_of[unsigned(code >> 16)])] += weight
+                    code = np.uint32(code << 1 | (difference > tie) | (abs(difference) > threshold) << 16)
+                codes[start + x] = code
+
+        for i in range(codes.size):
+            code = codes[i]
+            bright = code >> 8 & 1
+            codes[i] = (bright * _N_PATTERNS + _pattern(code & 255)) * _N_PATTERNS + _pattern(code >> 16)
+        for i in range(codes.size):
+            joint[codes[i]] += weights[tile, i]
+
+        position = 0
+        for bright in range(2):
+            for sign in range(_N_PATTERNS):
+                for magnitude in range(_N_PATTERNS):
+                    shares[tile, k, 0, bright, sign] += joint[position]
+                    shares[tile, k, 1, bright, magnitude] += joint[position]
+                    joint[position] = 0
+                    position += 1
+
+
+@kernel
+def _pattern(bits: int) -> np.uint32:
+    """The length of the one arc of set bits in a circle of eight, or `_MIXED`. No table, so that it vectorises."""
+    ring = np.uint8(bits)
+    turned = np.uint8(ring << 1 | ring >> 7)
+    arc_starts = np.uint8(ring & ~turned)
+    if np.uint8(arc_starts & (arc_starts - 1)):  # clearing the lowest start leaves another
+        return np.uint32(_MIXED)
+    pairs = np.uint8(ring - (ring >> 1 & 0x55))  # count the bits in pairs, then in fours
+    fours = np.uint8((pairs & 0x33) + (pairs >> 2 & 0x33))
+    return np.uint32((fours + (fours >> 4)) & 0x0F)

@@ -1,35 +1,33 @@
-"""The default features. A column's name starts with `ms_` and its family."""
+"""The default features of grey and RGB images. A column's name starts with `ms_` and its part."""
 
 from collections.abc import Sequence
 
 import numpy as np
 
 from texturekit.features.multiscale import colour, lbp, orientation, shape
-from texturekit.features.multiscale.scalespace import derivatives, scale_space
+from texturekit.features.multiscale.scalespace import differentiated, scale_space
 from texturekit.features.multiscale.tiling import Stack, mean_over_tiles
+from texturekit.features.multiscale.workspace import Workspace
 from texturekit.image.image import Image
 
-COLUMNS = (
-    *(f"ms_shape_{name}" for name in shape.COLUMNS),
-    *(f"ms_{name}" for name in lbp.COLUMNS),
-    *(f"ms_orientation_{name}" for name in orientation.COLUMNS),
-    *(f"ms_{name}" for name in colour.COLUMNS),
-)
+_PARTS = (("ms_shape_", shape), ("ms_", lbp), ("ms_orientation_", orientation), ("ms_", colour))
+MEANINGS = {prefix + name: meaning for prefix, part in _PARTS for name, meaning in part.COLUMNS.items()}
+COLUMNS = tuple(MEANINGS)
 
 
-def measure(pictures: Sequence[Image]) -> np.ndarray:
-    """A row of `COLUMNS` for each picture. Those with `colour` in their name are 0 for a grey one."""
-    return mean_over_tiles(pictures, _measure_stack, len(COLUMNS))
+def measure(images: Sequence[Image]) -> np.ndarray:
+    """A row of `COLUMNS` for each image. Those with `colour` in their name are 0 for a grey one."""
+    return mean_over_tiles(images, _measure_stack, len(COLUMNS))
 
 
-def _measure_stack(stack: Stack) -> np.ndarray:
-    space = scale_space(stack)
-    jets = derivatives(space.levels, "jets")
-    responses = shape.respond(space.levels, jets, space.contrast, "responses")
-    families = (
-        shape.measure(space, responses),
-        lbp.patterns(space),
-        orientation.measure(space, jets),
-        colour.measure(space, jets, responses),
+def _measure_stack(stack: Stack, workspace: Workspace) -> np.ndarray:
+    space = scale_space(stack, workspace)
+    derivatives = differentiated(space.levels, workspace)
+    responses = shape.respond(space.levels, derivatives, space.contrast, workspace)
+    parts = (
+        shape.measure(space, responses, workspace),
+        lbp.patterns(space, workspace),
+        orientation.measure(space, derivatives),
+        colour.measure(space, derivatives, responses, workspace),
     )
-    return np.concatenate(families, axis=1)
+    return np.concatenate(parts, axis=1)

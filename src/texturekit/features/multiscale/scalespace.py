@@ -11,8 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 from texturekit._core.jit import kernel, summing_kernel, unsigned
-from texturekit.features.multiscale.scratch import scratch
 from texturekit.features.multiscale.tiling import Stack
+from texturekit.features.multiscale.workspace import Workspace
 from texturekit.image.channels import RGB
 from texturekit.image.image import Image
 
@@ -20,55 +20,59 @@ f32 = np.float32
 
 # Kernels in other files take these constants as arguments, as Numba's cache would miss a change to them.
 STEPS = (1, 2, 4, 8)  # pixels between a stencil's taps, at each scale
-JET_STEPS = STEPS[:3]  # derivatives any coarser would mostly measure a small tile's borders
+DERIVATIVE_STEPS = STEPS[:3]  # derivatives any coarser would mostly measure a small tile's borders
 MARGIN = STEPS[-1]  # the reach of the widest stencil, and of the widest blur
 FLAT = f32(1e-6)  # a squared slope, in a standardised plane, below which direction means nothing
 
 _LEAST_CONTRAST = 1e-6  # below this share of the brightness, variation is rounding noise
+TINY = 1e-290  # stands in for the peak of a plane of zeros; its inverse is still finite
 
 
 class ScaleSpace(NamedTuple):
-    """The first axis runs over tiles. `planes` is standardised grey; `levels` blurs it, in a margin."""
+    """The first axis runs over tiles."""
 
     pixels: np.ndarray
     weights: np.ndarray
-    planes: np.ndarray
-    levels: np.ndarray
-    brightness: np.ndarray  # root mean square of the grey values
+    planes: np.ndarray  # grey, with a mean of 0 and a standard deviation of 1
+    levels: np.ndarray  # `planes`, blurred for each of `STEPS`, inside a margin
+    brightness: np.ndarray  # the root mean square of the grey values
     contrast: np.ndarray  # their standard deviation over `brightness`
 
 
-def scale_space(stack: Stack) -> ScaleSpace:
+def scale_space(stack: Stack, workspace: Workspace) -> ScaleSpace:
     pixels, weights = stack
     grey = Image(pixels, channels=RGB).grey.pixels if pixels.ndim == 4 else pixels
-    planes = scratch("planes", *grey.shape)
-    brightness, contrast = np.empty((2, len(grey)))
+    planes = workspace.array(*grey.shape)
+    brightness = np.empty(len(grey))
+    contrast = np.empty(len(grey))
     _standardise(grey.reshape(weights.shape), weights, planes.reshape(weights.shape), brightness, contrast)
-    return ScaleSpace(pixels, weights, planes, blurred(planes, len(STEPS), "levels"), brightness, contrast)
+    return ScaleSpace(pixels, weights, planes, blurred(planes, len(STEPS), workspace), brightness, contrast)
 
 
-def blurred(planes: np.ndarray, count: int, slot: str) -> np.ndarray:
-    """`count` levels of each plane: itself, then binomial blurs of the level before, taps 1, 2, 4 apart."""
+def blurred(planes: np.ndarray, n_levels: int, workspace: Workspace) -> np.ndarray:
+    """Levels of each plane: itself, then binomial blurs of the level before, with taps 1, 2 and 4 apart."""
     n_planes, height, width = planes.shape
-    levels = scratch(slot, n_planes, count, height + 2 * MARGIN, width + 2 * MARGIN)
+    levels = workspace.array(n_planes, n_levels, height + 2 * MARGIN, width + 2 * MARGIN)
     _blur(planes, levels, np.empty(width + 2 * MARGIN, f32))
     return levels
 
 
-def derivatives(levels: np.ndarray, slot: str) -> np.ndarray:
-    """For each plane and each of `JET_STEPS`: Lx, Ly, Lxx + Lyy, Lxx − Lyy and 2 Lxy, flattened."""
-    n_planes, _, height, width = levels.shape
-    out = scratch(slot, n_planes, len(JET_STEPS), 5, (height - 2 * MARGIN) * (width - 2 * MARGIN))
-    _differentiate(levels, out)
-    return out
+def differentiated(levels: np.ndarray, workspace: Workspace) -> np.ndarray:
+    """For each plane and each of its first three levels: Lx, Ly, Lxx + Lyy, Lxx − Lyy and 2 Lxy, flattened."""
+    n_planes, n_levels, padded_height, padded_width = levels.shape
+    size = (padded_height - 2 * MARGIN) * (padded_width - 2 * MARGIN)
+    derivatives = workspace.array(n_planes, min(n_levels, len(DERIVATIVE_STEPS)), 5, size)
+    _differentiate(levels, derivatives)
+    return derivatives
 
 
-def shrunk(planes: np.ndarray, slot: str) -> np.ndarray:
+def shrunk(planes: np.ndarray, workspace: Workspace) -> np.ndarray:
     """Each plane √2 times smaller, by area. OpenCV would need a call for each, and so the GIL."""
     n_planes, height, width = planes.shape
-    (rows, down), (columns, across) = _area_taps(height), _area_taps(width)
-    out = scratch(slot, n_planes, len(rows), len(columns))
-    _shrink(planes, rows, down, columns, across, np.empty(width, f32), out)
+    rows, row_shares = _area_taps(height)
+    columns, column_shares = _area_taps(width)
+    out = workspace.array(n_planes, len(rows), len(columns))
+    _shrink(planes, rows, row_shares, columns, column_shares, np.empty(width, f32), out)
     return out
 
 
@@ -76,86 +80,94 @@ def shrunk(planes: np.ndarray, slot: str) -> np.ndarray:
 def _area_taps(length: int) -> tuple[np.ndarray, np.ndarray]:
     """For each pixel of the shorter line, the three that it may cover, and their shares."""
     edges = np.linspace(0, length, round(length / sqrt(2)) + 1)
-    taps = edges[:-1, None].astype(int) + np.arange(3)
-    shares = (np.clip(edges[1:, None] - taps, 0, 1) - np.clip(edges[:-1, None] - taps, 0, 1)) / edges[1]
-    return np.minimum(taps, length - 1).astype(np.uint32), shares.astype(f32)
+    starts, stops = edges[:-1, None], edges[1:, None]
+    taps = starts.astype(int) + np.arange(3)
+    overlaps = np.clip(stops - taps, 0, 1) - np.clip(starts - taps, 0, 1)
+    return np.minimum(taps, length - 1).astype(np.uint32), (overlaps / edges[1]).astype(f32)
 
 
 @kernel
 def _shrink(
     planes: np.ndarray,
     rows: np.ndarray,
-    down: np.ndarray,
+    row_shares: np.ndarray,
     columns: np.ndarray,
-    across: np.ndarray,
+    column_shares: np.ndarray,
     line: np.ndarray,
     out: np.ndarray,
 ) -> None:
-    for t in range(len(planes)):
+    """out[y, x] = Σᵢ Σⱼ row_shares[y, i] · column_shares[x, j] · plane[rows[y, i], columns[x, j]]"""
+    for tile in range(len(planes)):
         for y in range(len(rows)):
-            a, b, c = rows[y, 0], rows[y, 1], rows[y, 2]
-            u, v, w = down[y, 0], down[y, 1], down[y, 2]
+            row0, row1, row2 = rows[y, 0], rows[y, 1], rows[y, 2]
+            share0, share1, share2 = row_shares[y, 0], row_shares[y, 1], row_shares[y, 2]
             for x in range(len(line)):
-                line[x] = u * planes[t, a, x] + v * planes[t, b, x] + w * planes[t, c, x]
+                total = share0 * planes[tile, row0, x] + share1 * planes[tile, row1, x]
+                line[x] = total + share2 * planes[tile, row2, x]
             for x in range(len(columns)):
                 total = f32(0)
-                for j in range(3):
-                    total += across[x, j] * line[columns[x, j]]
-                out[t, y, x] = total
+                for tap in range(3):
+                    total += column_shares[x, tap] * line[columns[x, tap]]
+                out[tile, y, x] = total
 
 
 @summing_kernel
 def _standardise(
     grey: np.ndarray, weights: np.ndarray, out: np.ndarray, brightness: np.ndarray, contrast: np.ndarray
 ) -> None:
+    """out = (grey − mean) / deviation, with weighted moments."""
     n_tiles, size = grey.shape
-    for t in range(n_tiles):
-        peak = 1e-290
+    for tile in range(n_tiles):
+        peak = TINY
         for i in range(size):
-            if abs(grey[t, i]) > peak:
-                peak = abs(grey[t, i])
-        # Scaled, so that squares cannot overflow; shifted, so that a large offset cannot cancel.
-        gain, shift = 1 / peak, grey[t, 0]
-        total = first = second = 0.0
+            if abs(grey[tile, i]) > peak:
+                peak = abs(grey[tile, i])
+        gain = 1 / peak  # so that squares cannot overflow
+        shift = grey[tile, 0]  # so that a large offset cannot cancel the variance
+        total_weight = total = total_squares = 0.0
         for i in range(size):
-            value = (grey[t, i] - shift) * gain
-            total += weights[t, i]
-            first += weights[t, i] * value
-            second += weights[t, i] * value * value
-        mean = first / total
-        variance = abs(second / total - mean * mean)
-        level = mean + shift * gain
-        size_of_values = sqrt(variance + level * level) + 1e-12
-        spread = sqrt(variance) + _LEAST_CONTRAST * size_of_values
-        inverse = 1 / spread
+            value = (grey[tile, i] - shift) * gain
+            total_weight += weights[tile, i]
+            total += weights[tile, i] * value
+            total_squares += weights[tile, i] * value * value
+        mean = total / total_weight
+        variance = abs(total_squares / total_weight - mean * mean)
+        unshifted_mean = mean + shift * gain
+        root_mean_square = sqrt(variance + unshifted_mean * unshifted_mean) + 1e-12  # a black tile must not give 0 / 0
+        deviation = sqrt(variance) + _LEAST_CONTRAST * root_mean_square
+        inverse = 1 / deviation
         for i in range(size):
-            out[t, i] = ((grey[t, i] - shift) * gain - mean) * inverse
-        brightness[t], contrast[t] = size_of_values * peak, spread / size_of_values
+            out[tile, i] = ((grey[tile, i] - shift) * gain - mean) * inverse
+        brightness[tile] = root_mean_square * peak
+        contrast[tile] = deviation / root_mean_square
 
 
 @kernel
 def _blur(planes: np.ndarray, levels: np.ndarray, line: np.ndarray) -> None:
+    """Level k + 1 is level k under (1, 4, 6, 4, 1) / 16, down and then across, with taps 2ᵏ apart."""
     n_planes, height, width = planes.shape
-    count = levels.shape[1]
-    top, bottom, left, right = MARGIN, MARGIN + height - 1, MARGIN, MARGIN + width - 1
-    for t in range(n_planes):
+    n_levels = levels.shape[1]
+    top, bottom = MARGIN, MARGIN + height - 1
+    left, right = MARGIN, MARGIN + width - 1
+    for plane in range(n_planes):
         for y in range(height):
             for x in range(width):
-                levels[t, 0, y + MARGIN, unsigned(x + MARGIN)] = planes[t, y, x]
-        for k in range(count):
-            level, step = levels[t, k], 1 << k
-            reach = 2 * step if k < count - 1 else step
+                levels[plane, 0, y + MARGIN, unsigned(x + MARGIN)] = planes[plane, y, x]
+        for k in range(n_levels):
+            level = levels[plane, k]
+            step = 1 << k
+            is_last = k == n_levels - 1
+            reach = step if is_last else 2 * step
             # Growing outwards mirrors the mirror image too, where the plane is narrower than the reach.
             for i in range(reach):
                 for y in range(top, bottom + 1):
                     level[unsigned(y), unsigned(left - 1 - i)] = level[unsigned(y), unsigned(left + i)]
                     level[unsigned(y), unsigned(right + 1 + i)] = level[unsigned(y), unsigned(right - i)]
-            for i in range(2 * reach):
-                half = i >> 1
-                to, source = (top - 1 - half, top + half) if i & 1 else (bottom + 1 + half, bottom - half)
-                for x in range(left - reach, right + reach + 1):
-                    level[unsigned(to), unsigned(x)] = level[unsigned(source), unsigned(x)]
-            if k == count - 1:
+            for i in range(reach):
+                for target, source in ((bottom + 1 + i, bottom - i), (top - 1 - i, top + i)):
+                    for x in range(left - reach, right + reach + 1):
+                        level[unsigned(target), unsigned(x)] = level[unsigned(source), unsigned(x)]
+            if is_last:
                 break
             for y in range(top, bottom + 1):
                 for x in range(left - reach, right + reach + 1):
@@ -165,28 +177,56 @@ def _blur(planes: np.ndarray, levels: np.ndarray, line: np.ndarray) -> None:
                 for x in range(left, right + 1):
                     near = line[unsigned(x - step)] + line[unsigned(x + step)]
                     far = line[unsigned(x - reach)] + line[unsigned(x + reach)]
-                    levels[t, k + 1, y, unsigned(x)] = (f32(6) * line[unsigned(x)] + f32(4) * near + far) * f32(1 / 256)
+                    total = f32(6) * line[unsigned(x)] + f32(4) * near + far
+                    levels[plane, k + 1, y, unsigned(x)] = total * f32(1 / 256)
 
 
 @kernel
 def _differentiate(levels: np.ndarray, out: np.ndarray) -> None:
-    height, width = levels.shape[2] - 2 * MARGIN, levels.shape[3] - 2 * MARGIN
-    for t in range(len(out)):
+    """Stencils of 3×3 taps, 2ᵏ apart, named by the compass. The first three err alike in every direction.
+
+    Lx = (4 (e − w) + (ne − nw) + (se − sw)) / 12, and Ly likewise
+    Lxx + Lyy = (4 (e + w + n + s) + (nw + ne + sw + se) − 20 centre) / 6
+    Lxx − Lyy = (e + w) − (n + s)
+    2 Lxy = ((nw + se) − (ne + sw)) / 2
+
+    Each has a loop of its own. With five outputs in one loop, the compiler only vectorises rows of over 50 pixels.
+    """
+    height = levels.shape[2] - 2 * MARGIN
+    width = levels.shape[3] - 2 * MARGIN
+    for plane in range(len(out)):
         for k in range(out.shape[1]):
-            level, jet, step = levels[t, k], out[t, k], 1 << k
+            level = levels[plane, k]
+            derivatives = out[plane, k]
+            step = 1 << k
+            left, middle, right = unsigned(MARGIN - step), unsigned(MARGIN), unsigned(MARGIN + step)
             for y in range(height):
                 above, here, below = unsigned(y + MARGIN - step), unsigned(y + MARGIN), unsigned(y + MARGIN + step)
-                for x in range(width):
-                    left, middle, right = unsigned(x + MARGIN - step), unsigned(x + MARGIN), unsigned(x + MARGIN + step)
-                    nw, n, ne = level[above, left], level[above, middle], level[above, right]
-                    w, centre, e = level[here, left], level[here, middle], level[here, right]
-                    sw, s, se = level[below, left], level[below, middle], level[below, right]
-                    i = unsigned(y * width + x)
-                    jet[0, i] = (f32(4) * (e - w) + (ne - nw) + (se - sw)) * f32(1 / 12)
-                    jet[1, i] = (f32(4) * (s - n) + (sw - nw) + (se - ne)) * f32(1 / 12)
-                    corners = (nw + se) + (ne + sw)
-                    jet[2, i] = (f32(4) * ((e + w) + (n + s) - f32(4) * centre) + (corners - f32(4) * centre)) * f32(
-                        1 / 6
-                    )
-                    jet[3, i] = (e + w) - (n + s)
-                    jet[4, i] = ((nw + se) - (ne + sw)) * f32(0.5)
+                start = unsigned(y * width)
+                for x in range(unsigned(width)):
+                    across = level[here, right + x] - level[here, left + x]
+                    upper = level[above, right + x] - level[above, left + x]
+                    lower = level[below, right + x] - level[below, left + x]
+                    derivatives[0, start + x] = (f32(4) * across + upper + lower) * f32(1 / 12)
+                for x in range(unsigned(width)):
+                    down = level[below, middle + x] - level[above, middle + x]
+                    western = level[below, left + x] - level[above, left + x]
+                    eastern = level[below, right + x] - level[above, right + x]
+                    derivatives[1, start + x] = (f32(4) * down + western + eastern) * f32(1 / 12)
+                for x in range(unsigned(width)):
+                    centres = f32(4) * level[here, middle + x]
+                    in_row = level[here, right + x] + level[here, left + x]
+                    in_column = level[above, middle + x] + level[below, middle + x]
+                    falling = level[above, left + x] + level[below, right + x]
+                    rising = level[above, right + x] + level[below, left + x]
+                    sides = in_row + in_column - centres
+                    corners = falling + rising - centres
+                    derivatives[2, start + x] = (f32(4) * sides + corners) * f32(1 / 6)
+                for x in range(unsigned(width)):
+                    in_row = level[here, right + x] + level[here, left + x]
+                    in_column = level[above, middle + x] + level[below, middle + x]
+                    derivatives[3, start + x] = in_row - in_column
+                for x in range(unsigned(width)):
+                    falling = level[above, left + x] + level[below, right + x]
+                    rising = level[above, right + x] + level[below, left + x]
+                    derivatives[4, start + x] = (falling - rising) * f32(0.5)

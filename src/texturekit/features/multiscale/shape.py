@@ -7,60 +7,84 @@ import numpy as np
 from texturekit._core.jit import kernel, unsigned
 from texturekit.features.multiscale import covariance
 from texturekit.features.multiscale.scalespace import (
+    DERIVATIVE_STEPS,
     FLAT,
-    JET_STEPS,
     MARGIN,
     ScaleSpace,
     blurred,
-    derivatives,
+    differentiated,
     f32,
     shrunk,
 )
-from texturekit.features.multiscale.scratch import scratch
+from texturekit.features.multiscale.workspace import Workspace
 
-_KINDS = ("slope", "valley", "ridge", "bend", "spot")
-RESPONSES = ("grey", *(f"{kind}{step}" for kind in _KINDS for step in JET_STEPS))
-COLUMNS = covariance.columns(RESPONSES)[1:]  # the mean of standardised grey is 0
+_KINDS = {
+    "slope": "edge strength",
+    "valley": "the depth of dark lines",
+    "ridge": "the curvature of bright lines",
+    "bend": "the bending of edges",
+    "spot": "spot strength",
+}
+RESPONSES = {
+    "grey": "brightness",
+    **{f"{kind}{step}": f"{meaning} at {step} px" for kind, meaning in _KINDS.items() for step in DERIVATIVE_STEPS},
+}
+COLUMNS = covariance.columns(RESPONSES)
+del COLUMNS["grey_mean"]  # the mean of standardised grey is 0
 
 _FAINT = 0.003  # keeps faint texture on a large offset above the covariance's floor
 
 
-def respond(levels: np.ndarray, jets: np.ndarray, contrast: np.ndarray, slot: str) -> np.ndarray:
+def respond(levels: np.ndarray, derivatives: np.ndarray, contrast: np.ndarray, workspace: Workspace) -> np.ndarray:
     """For each tile, the planes named in `RESPONSES`. They grow with the root of the contrast."""
-    out = scratch(slot, len(jets), len(RESPONSES), jets.shape[-1])
-    _respond(levels, MARGIN, jets, FLAT, contrast, out)
-    return out
+    responses = workspace.array(len(derivatives), len(RESPONSES), derivatives.shape[-1])
+    _respond(levels, MARGIN, derivatives, FLAT, contrast, responses)
+    return responses
 
 
-def measure(space: ScaleSpace, responses: np.ndarray) -> np.ndarray:
+def measure(space: ScaleSpace, responses: np.ndarray, workspace: Workspace) -> np.ndarray:
     """The mean over the tile and a copy half an octave smaller, which changes more gently with zoom."""
-    weights = shrunk(space.weights.reshape(space.planes.shape), "small weights").reshape(len(responses), -1)
-    weights *= space.weights.size / weights.size
-    levels = blurred(shrunk(space.planes, "small planes"), len(JET_STEPS), "small levels")
-    small = respond(levels, derivatives(levels, "small jets"), space.contrast, "small responses")
-    return (covariance.describe(responses, space.weights) + covariance.describe(small, weights))[:, 1:] / 2
+    small_weights = shrunk(space.weights.reshape(space.planes.shape), workspace).reshape(len(responses), -1)
+    small_weights *= space.weights.size / small_weights.size
+    small_levels = blurred(shrunk(space.planes, workspace), len(DERIVATIVE_STEPS), workspace)
+    small_responses = respond(small_levels, differentiated(small_levels, workspace), space.contrast, workspace)
+    total = covariance.describe(responses, space.weights) + covariance.describe(small_responses, small_weights)
+    return total[:, 1:] / 2
 
 
 @kernel
 def _respond(
-    levels: np.ndarray, margin: int, jets: np.ndarray, flat: np.float32, contrast: np.ndarray, out: np.ndarray
+    levels: np.ndarray, margin: int, derivatives: np.ndarray, flat: np.float32, contrast: np.ndarray, out: np.ndarray
 ) -> None:
-    """Square roots tame the long tails, which would otherwise let a few edges set the covariance."""
-    n_tiles, scales, _, size = jets.shape
+    """With the Hessian's eigenvalues λ₁ ≥ λ₂, and the curvatures Lww along the gradient and Lvv across it:
+
+    slope = |∇L|, valley = 2 λ₁, ridge = 2 λ₂, bend = Lww − Lvv, spot = |λ₁ + λ₂|
+
+    Each gets a signed square root. That tames the long tails, which would let a few edges set the covariance.
+    """
+    n_tiles, n_scales, _, size = derivatives.shape
+    height = levels.shape[2] - 2 * margin
     width = levels.shape[3] - 2 * margin
-    for t in range(n_tiles):
-        gain = f32(sqrt(contrast[t] + _FAINT))
-        for y in range(levels.shape[2] - 2 * margin):
+    for tile in range(n_tiles):
+        gain = f32(sqrt(contrast[tile] + _FAINT))
+        for y in range(height):
             for x in range(width):
-                out[t, 0, unsigned(y * width + x)] = gain * levels[t, 0, unsigned(y + margin), unsigned(x + margin)]
-        for k in range(scales):
+                grey = levels[tile, 0, unsigned(y + margin), unsigned(x + margin)]
+                out[tile, 0, unsigned(y * width + x)] = gain * grey
+        for k in range(n_scales):
             for i in range(size):
-                dx, dy, spot = jets[t, k, 0, i], jets[t, k, 1, i], jets[t, k, 2, i]
-                plus, cross = jets[t, k, 3, i], jets[t, k, 4, i]
-                steepness, saddle = dx * dx + dy * dy, sqrt(plus * plus + cross * cross)
-                bend = (plus * (dx * dx - dy * dy) + cross * f32(2) * dx * dy) / (steepness + flat)
-                out[t, unsigned(1 + k), i] = gain * sqrt(sqrt(steepness))
-                out[t, unsigned(1 + k + scales), i] = gain * copysign(sqrt(abs(spot + saddle)), spot + saddle)
-                out[t, unsigned(1 + k + 2 * scales), i] = gain * copysign(sqrt(abs(spot - saddle)), spot - saddle)
-                out[t, unsigned(1 + k + 3 * scales), i] = gain * copysign(sqrt(abs(bend)), bend)
-                out[t, unsigned(1 + k + 4 * scales), i] = gain * sqrt(abs(spot))
+                dx = derivatives[tile, k, 0, i]
+                dy = derivatives[tile, k, 1, i]
+                laplacian = derivatives[tile, k, 2, i]
+                plus = derivatives[tile, k, 3, i]  # a saddle along the axes
+                cross = derivatives[tile, k, 4, i]  # a saddle along the diagonals
+                slope_squared = dx * dx + dy * dy
+                saddle = sqrt(plus * plus + cross * cross)
+                valley = laplacian + saddle
+                ridge = laplacian - saddle
+                bend = (plus * (dx * dx - dy * dy) + cross * f32(2) * dx * dy) / (slope_squared + flat)
+                out[tile, unsigned(1 + k), i] = gain * sqrt(sqrt(slope_squared))
+                out[tile, unsigned(1 + k + n_scales), i] = gain * copysign(sqrt(abs(valley)), valley)
+                out[tile, unsigned(1 + k + 2 * n_scales), i] = gain * copysign(sqrt(abs(ridge)), ridge)
+                out[tile, unsigned(1 + k + 3 * n_scales), i] = gain * copysign(sqrt(abs(bend)), bend)
+                out[tile, unsigned(1 + k + 4 * n_scales), i] = gain * sqrt(abs(laplacian))
