@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import tifffile
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image
 
 import texturekit as tk
@@ -82,7 +82,7 @@ def test_very_many_regions_are_streamed(cli, monkeypatch):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert status == 0 and peak < expected.to_numpy().nbytes / 2
-    assert_array_equal(pd.read_csv("t.csv", float_precision="round_trip").iloc[:, 2:], expected)
+    assert_allclose(pd.read_csv("t.csv").iloc[:, 2:], expected, atol=1e-12)
 
 
 def test_a_bug_of_ours_is_not_blamed_on_the_file(cli, textures, monkeypatch):

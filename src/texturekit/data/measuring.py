@@ -89,8 +89,7 @@ def measure_sources(plan: Plan, sources: list[Source]) -> list[Outcome]:
         try:
             cutter = open_source(source, plan.request)
             if cutter.regions is None and cutter.tile is None:
-                notice = cutter.settings.notice(cutter.image)
-                waiting[position] = _Whole(cutter.whole().trimmed(), cutter.image.form, cutter.settings, notice)
+                waiting[position] = _whole(cutter)
                 pixels += cutter.image.pixels.size
             else:
                 outcomes[position] = _measure_in_pieces(cutter, plan)
@@ -138,6 +137,12 @@ class _Whole(NamedTuple):
     notice: str
 
 
+def _whole(cutter: Cutter) -> _Whole:
+    image = cutter.whole().trimmed()
+    cutter.settings.check_pixels(image)
+    return _Whole(image, cutter.image.form, cutter.settings, cutter.settings.notice(cutter.image))
+
+
 def _measure_whole(images: list[_Whole], plan: Plan) -> list[Outcome]:
     """Together if they can be, and singly where they differ in kind or one of them fails."""
     settings = images[0].settings
@@ -156,6 +161,7 @@ def _measure_whole(images: list[_Whole], plan: Plan) -> list[Outcome]:
 
 
 def _measure_in_pieces(cutter: Cutter, plan: Plan) -> Measured | TooManyRows:
+    cutter.settings.check_pixels(cutter.image if cutter.mask is None else cutter.image.within(cutter.mask))
     counts, cuts = zip(*cutter.batches(), strict=True)
     if sum(counts) * (len(plan.zooms) or 1) * len(cutter.settings.columns) > _MOST_VALUES:
         return TooManyRows(cutter.image.form)

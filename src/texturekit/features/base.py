@@ -67,6 +67,9 @@ class Family:
         """A row of `relation_columns` for each image of several bands."""
         raise NotImplementedError
 
+    def check_pixels(self, image: Image) -> None:
+        """Raise `InputError` for a whole image whose values leave nothing to measure. A group is asked once."""
+
     def notice(self, spacing: tuple[float, ...] | None) -> str:
         """What a user should know about measuring voxels of this size without resampling them."""
         return ""

@@ -142,6 +142,14 @@ class Settings:
             able = [name for name, members in SETS.items() if FAMILIES[members[0]].takes_volumes]
             raise InputError(f"it is a volume or stack ({size}), which only these sets measure: {', '.join(able)}")
 
+    def check_pixels(self, image: Image) -> None:
+        for family in self._one_of_each_group:
+            family.check_pixels(image)
+
+    @cached_property
+    def _one_of_each_group(self) -> list[Family]:
+        return list({family.group or family.name: family for family in reversed(self.families)}.values())
+
     def measure(self, images: Sequence[Image | None]) -> np.ndarray:
         """A row for each trimmed image. None gives NaN, as do families that need more room than a region has."""
         from texturekit.features.measuring import measure_families
