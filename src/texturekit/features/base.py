@@ -31,6 +31,8 @@ class Family:
     takes_volumes: ClassVar[bool] = False
     takes_thin_regions: ClassVar[bool] = False
     """Whether it measures what it can of a region narrower than `least_side`, and leaves NaN for the rest."""
+    sees_colour: ClassVar[bool] = False
+    """Whether colour changes all its values, and not only the columns marked as colour."""
     any_size: ClassVar[bool] = False
     """Whether a crop of a texture gives about the same values as the whole."""
 

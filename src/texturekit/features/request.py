@@ -145,6 +145,8 @@ def _heeding(features: str | Sequence[str], given: Mapping[str, Any]) -> Setting
     """The settings; or else, if an option would have no effect on them, the words that say so."""
     options = {name: value for name, value in given.items() if name not in declared_options(Request)}
     settings = Settings.of(features, **options)
+    if not options:
+        return settings
     if "interpolation" in options and settings.spacing is None:
         return "interpolation has no effect without spacing"
     for name in options.keys() - settings.options.keys():

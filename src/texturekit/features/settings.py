@@ -33,12 +33,15 @@ if TYPE_CHECKING:
 class Settings:
     """What to measure, and in which bands. `bands` is empty for grey and RGB images.
 
+    `grey` turns RGB images grey first, for a model that learnt from grey ones.
+
     A column's name ends in the options that differ from their defaults, as in `original_contrast_0@levels=32`, so a
     table or a model always knows how its numbers were made.
     """
 
     families: tuple[Family, ...]
     bands: tuple[int, ...] = ()
+    grey: bool = False
     spacing: tuple[float, ...] | None = Option(
         None,
         float,
@@ -154,6 +157,8 @@ class Settings:
         """A row for each trimmed image. None gives NaN, as do families that need more room than a region has."""
         from texturekit.features.measuring import measure_families
 
+        if self.grey and not self.bands:
+            images = [image and image.grey for image in images]
         return measure_families(self.families, self.bands, images)
 
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import Executor
 from contextlib import closing
 from dataclasses import replace
+from functools import lru_cache
 from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -14,6 +15,7 @@ from texturekit.data.provenance import attach
 from texturekit.data.sources import as_sources, find_sources
 from texturekit.data.stream import OnFailure, Rows, Runner
 from texturekit.features.request import Request
+from texturekit.features.settings import Settings
 from texturekit.features.signatures import takes_options
 from texturekit.io.atomic import PathLike
 from texturekit.io.images.opening import is_path
@@ -96,10 +98,18 @@ def extract(
     elif found:
         index = pd.Index(samples.paths, name="path")
     else:
-        index = pd.RangeIndex(len(sources))[samples.source]
-    table = pd.DataFrame(samples.values, index, list(samples.names), copy=False)
+        index = pd.RangeIndex(len(sources)) if len(samples) == len(sources) else pd.Index(samples.source)
+    table = pd.DataFrame(samples.values, index, _column_index(samples.settings).copy(), copy=False)
     attach(table, replace(samples, grouped_by=found.grouped_by if found else ""))
     return table
+
+
+@lru_cache(maxsize=16)
+def _column_index(settings: Settings) -> "pd.Index":
+    """Building it takes longer than measuring a small image."""
+    import pandas as pd
+
+    return pd.Index(settings.names)
 
 
 class Written(NamedTuple):
