@@ -1,4 +1,4 @@
-"""Filtered views of a grey picture. Pixels that do not count never reach a filter."""
+"""Filtered views of a grey image. Pixels that do not count never reach a filter."""
 
 import math
 from collections.abc import Callable
@@ -44,7 +44,7 @@ VIEWS: dict[str, Callable[[Image], Image]] = {
 
 
 def log_spectrum(grey: Image) -> np.ndarray:
-    """ln(1 + |Fourier transform|) of the picture minus its mean, with zero frequency in the middle."""
+    """ln(1 + |Fourier transform|) of the image minus its mean, with zero frequency in the middle."""
     return np.log1p(np.abs(np.fft.fftshift(np.fft.fft2(centred(grey)))))
 
 
@@ -60,7 +60,7 @@ def valid_mean(grey: Image) -> float:
 
 
 def _smooth_view(grey: Image, taps: np.ndarray) -> Image:
-    low = value_span(grey)[0]  # filtering about the minimum keeps a constant picture exactly constant
+    low = value_span(grey)[0]  # filtering about the minimum keeps a constant image exactly constant
     smooth = _smoothed(np.subtract(grey.pixels, low, dtype=np.float64), grey.valid, taps)
     smooth += low
     return Image(smooth, grey.valid, precision=grey.precision)

@@ -48,7 +48,8 @@ def _draw_matrices(figure: Any, grey: Image, settings: Settings) -> None:
     counts = count_pairs(
         grey, choose_levels(grey, settings.options["levels"], settings.options["value_range"]), PLANE, symmetric=False
     )
-    row, scale = figure.subplots(1, 4), LogNorm(1, max(counts.max(), 2))
+    row = figure.subplots(1, 4)
+    scale = LogNorm(1, max(counts.max(), 2))
     for axes, angle, matrix in zip(row, ANGLES, counts, strict=True):
         shown = axes.imshow(matrix, norm=scale)
         axes.set(title=f"Co-occurrence at {angle}°", xlabel="Neighbour's level")
@@ -59,7 +60,8 @@ def _draw_matrices(figure: Any, grey: Image, settings: Settings) -> None:
 def _draw_surfaces(figure: Any, grey: Image, max_lag: int) -> None:
     rho = autocorrelation.autocorrelation(grey, max_lag)[:-1]
     a1, a2, a3, b1, b2 = fitted = autocorrelation.fit_surfaces(rho, max_lag)
-    lags, fine = np.indices((max_lag + 1,) * 2), np.mgrid[0:max_lag:25j, 0:max_lag:25j]  # type: ignore[misc]
+    lags = np.indices((max_lag + 1,) * 2)  # type: ignore[misc]
+    fine = np.mgrid[0:max_lag:25j, 0:max_lag:25j]
     a_terms, b_terms = autocorrelation.surface_terms(*fine)
     panels = {
         "Autocorrelation ρ(x, y)": (*lags, rho.reshape(lags[0].shape)),

@@ -12,7 +12,7 @@ from texturekit.image.views import valid_mean
 def fractal_dimension(grey: Image) -> float:
     """The slope of log(boxes that hold a pixel above the mean) against log(1 / box size).
 
-    Sizes are the powers of two up to half the longer side. No pixel of a constant picture is above its
+    Sizes are the powers of two up to half the longer side. No pixel of a constant image is above its
     mean, so it counts as filled, or as empty (dimension 0) if it is black.
     """
     mean = valid_mean(grey)
@@ -27,7 +27,7 @@ def fractal_dimension(grey: Image) -> float:
 
 @kernel
 def _box_slope(values: np.ndarray, valid: np.ndarray | None, threshold: float) -> float:
-    """NaN if no valid value is above the threshold."""
+    """−12 Σ (k − mean k) · log2(boxes of side 2^k) / (n (n² − 1)), over n sizes; NaN if no value is above."""
     marked: np.ndarray = np.empty(values.shape, np.uint8)
     for y in range(values.shape[0]):
         for x in range(values.shape[1]):
@@ -36,7 +36,9 @@ def _box_slope(values: np.ndarray, valid: np.ndarray | None, threshold: float) -
                 above &= valid[y, x]
             marked[y, x] = above
     longer = max(marked.shape[0], marked.shape[1])
-    sizes, total, moment = 0, 0.0, 0.0
+    sizes = 0
+    total = 0.0
+    moment = 0.0
     while sizes < 2 or 2 << sizes <= longer:
         if sizes:
             marked = _halved(marked)
@@ -45,7 +47,8 @@ def _box_slope(values: np.ndarray, valid: np.ndarray | None, threshold: float) -
             boxes += box
         if not boxes:
             return np.nan
-        total, moment = total + math.log2(boxes), moment + sizes * math.log2(boxes)
+        total += math.log2(boxes)
+        moment += sizes * math.log2(boxes)
         sizes += 1
     return (total * (sizes - 1) / 2 - moment) * 12 / (sizes * (sizes * sizes - 1))
 
@@ -55,7 +58,9 @@ def _halved(marked: np.ndarray) -> np.ndarray:
     height, width = marked.shape
     out = np.empty(((height + 1) // 2, (width + 1) // 2), np.uint8)
     for y in range(len(out)):
-        upper, lower, row = marked[2 * y], marked[min(2 * y + 1, height - 1)], out[y]
+        upper = marked[2 * y]
+        lower = marked[min(2 * y + 1, height - 1)]
+        row = out[y]
         for x in range(width // 2):
             row[x] = upper[2 * x] | upper[2 * x + 1] | lower[2 * x] | lower[2 * x + 1]
         if width % 2:
