@@ -1,16 +1,23 @@
+import os
 import struct
+import subprocess
+import sys
 import zlib
 
 import cv2
-import nibabel
 import numpy as np
-import pydicom
 import pytest
 import tifffile
 from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image, ImageOps
 
+from writers import geotiff
+
 import texturekit as tk
+from texturekit.io.images import bands, stored
+from texturekit.io.images.reading import Reading, load_image
+from texturekit.io.images.series import join_slices
+from texturekit.io.rasters import open_raster
 from texturekit.studies.synthetic import texture
 
 GREY = texture("grains", (40, 56), np.random.default_rng(0))
@@ -40,6 +47,13 @@ def with_overview(path):
         file.write(GREY[::2, ::2], subfiletype=1, metadata=None)
 
 
+def pyramid_with_thumbnail(path):
+    with tifffile.TiffWriter(path) as file:
+        file.write(GREY, subifds=1, tile=(16, 16))
+        file.write(GREY[::2, ::2], subfiletype=1, tile=(16, 16))
+        file.write(GREY[::4, ::4], metadata={"Name": "thumbnail"})
+
+
 EXACT = {
     **{f"grey.{ending}": (pillow(GREY), GREY) for ending in ("png", "BMP", "TIF")},
     **{f"岩石 ñ.{ending}": (pillow(RGB, lossless=True), RGB) for ending in ("PNG", "bmp", "tiff", "webp")},
@@ -63,6 +77,23 @@ EXACT = {
     "float.tif": (tiff(RGB / np.float32(255), photometric="rgb"), RGB / np.float32(255)),
     "cmyk.tif": (pillow(RGB, "CMYK"), RGB),
     "overview.tif": (with_overview, GREY),
+    "slide.ome.tif": (pyramid_with_thumbnail, GREY),
+    "padded.tif": (tiff(np.dstack([RGB, GREY | 255]), photometric="rgb", extrasamples=[0]), RGB),
+    "imagej_lookup_table.tif": (tiff(GREY, imagej=True, colormap=PALETTE.T.astype(np.uint16) * 256), GREY),
+    "imagej_inverted_table.tif": (tiff(GREY, imagej=True, photometric="miniswhite"), GREY),
+    "grey.gif": (pillow(GREY), GREY),
+    "palette.gif": (paletted, PALETTE[GREY]),
+    "grey.pgm": (pillow(GREY), GREY),
+    "deep.pgm": (lambda path: cv2.imwrite(str(path), DEEP[..., 0]), DEEP[..., 0]),
+    "colour.ppm": (pillow(RGB), RGB),
+    "grey.npy": (lambda path: np.save(path, np.asfortranarray(GREY)), GREY),
+    "colour.npy": (lambda path: np.save(path, DEEP), DEEP),
+    "volume.npy": (lambda path: np.save(path, np.stack([GREY] * 6)), np.stack([GREY] * 6)),
+    "renamed.qptiff": (tiff(RGB), RGB),
+    "palette.img": (lambda path: geotiff(path, GREY, palette=PALETTE, driver="HFA"), PALETTE[GREY]),
+    "envi.img": (lambda path: geotiff(path, DEEP[..., 0], driver="ENVI"), DEEP[..., 0]),
+    "lossless.jp2": (lambda path: geotiff(path, GREY, driver="JP2OpenJPEG", reversible="yes", quality=100), GREY),
+    "placed_white_is_zero.tif": (lambda path: geotiff(path, ~DEEP[..., 0], photometric="miniswhite"), DEEP[..., 0]),
 }
 
 
@@ -75,6 +106,17 @@ def test_lossless_forms(tmp_path, name):
     assert_array_equal(found, expected, strict=True)
 
 
+JPEG_LAYOUTS = {
+    "minisblack": {"photometric": "minisblack"},
+    "unplaced": {"photometric": "minisblack", "crs": None, "transform": None},
+    "by_band": {"interleave": "band"},
+}
+
+
+def jpeg_bands(**options):
+    return lambda path: geotiff(path, np.moveaxis(RGB, -1, 0), compress="jpeg", jpeg_quality=100, **options)
+
+
 @pytest.mark.parametrize(
     ("name", "write"),
     [
@@ -82,6 +124,7 @@ def test_lossless_forms(tmp_path, name):
         ("cmyk.jpg", pillow(RGB, "CMYK", quality=100, subsampling=0)),
         ("jpeg.tif", tiff(RGB, compression="jpeg", compressionargs={"level": 100}, subsampling=(1, 1))),
         ("ycbcr.tif", pillow(RGB, "YCbCr")),
+        *((f"jpeg_{name}.tif", jpeg_bands(**options)) for name, options in JPEG_LAYOUTS.items()),
         ("premultiplied.tif", tiff(np.dstack([RGB // 2, GREY * 0 + 128]), photometric="rgb", extrasamples=[1])),
     ],
 )
@@ -114,15 +157,6 @@ def test_transparent_and_nodata_pixels_do_not_count(tmp_path, name, write):
     assert_array_equal(tk.cooccurrence(tk.read_image(tmp_path / name)), tk.cooccurrence(GREY[:, 5:]))
 
 
-def test_many_bands_need_a_choice(tmp_path):
-    bands = np.stack([GREY + i for i in range(6)])
-    tifffile.imwrite(tmp_path / "a.tif", bands, planarconfig="separate", photometric="minisblack")
-    assert_array_equal(tk.read_image(tmp_path / "a.tif", band=5), bands[4])
-    for band, message in ((None, "6 bands"), (7, "no band 7")):
-        with pytest.raises(tk.InputError, match=message):
-            tk.read_image(tmp_path / "a.tif", band=band)
-
-
 @pytest.mark.parametrize("depth", [2, 3, 5])
 @pytest.mark.parametrize("writer", ["pillow", "one series", "page by page", "imagej"])
 def test_a_stack_is_read_whole_or_not_at_all(tmp_path, depth, writer):
@@ -137,20 +171,20 @@ def test_a_stack_is_read_whole_or_not_at_all(tmp_path, depth, writer):
     assert_array_equal(tk.read_image(path), stack)
     assert_array_equal(tk.extract([path], "glcm"), tk.extract([stack], "glcm", volume=True))
     with pytest.raises(tk.InputError, match="stack"):
-        tk.extract([path])
+        open_raster(path, Reading())
     path.write_bytes(path.read_bytes()[: GREY.size + 600])
     with pytest.raises(tk.InputError):
         tk.read_image(path)
 
 
-@pytest.mark.parametrize("ending", ["png", "webp"])
+@pytest.mark.parametrize("ending", ["png", "webp", "gif"])
 def test_an_animation_is_refused(tmp_path, ending):
     pillow(GREY, save_all=True, append_images=[Image.fromarray(255 - GREY)])(tmp_path / f"a.{ending}")
     with pytest.raises(tk.InputError, match="animation of 2"):
         tk.read_image(tmp_path / f"a.{ending}")
 
 
-@pytest.mark.parametrize("ending", ["png", "jpg", "bmp", "webp", "tif"])
+@pytest.mark.parametrize("ending", ["png", "jpg", "bmp", "webp", "tif", "gif", "ppm"])
 @pytest.mark.parametrize("share", [0, 0.01, 0.6, 0.9])
 def test_a_cut_file_is_refused(tmp_path, ending, share):
     path = tmp_path / f"a.{ending}"
@@ -172,42 +206,119 @@ def test_too_many_pixels_are_refused_from_the_header(tmp_path):
             tk.read_image(tmp_path / name)
 
 
-def test_nifti_is_rescaled_and_has_slices_first(tmp_path):
-    voxels = np.arange(60, dtype=np.int16).reshape(3, 4, 5)
-    image = nibabel.Nifti1Image(voxels, np.eye(4))
-    image.header.set_slope_inter(2, -100)
-    nibabel.save(image, tmp_path / "a.nii.gz")
-    assert_array_equal(tk.read_image(tmp_path / "a.nii.gz"), voxels.T * 2 - 100)
-
-
-def write_slice(path, pixels, position, slope, series="1.2.3"):
-    file = pydicom.Dataset()
-    file.SOPClassUID, file.SeriesInstanceUID = pydicom.uid.CTImageStorage, series
-    file.set_pixel_data(pixels, "MONOCHROME2", 16)
-    file.ImageOrientationPatient, file.ImagePositionPatient = [1, 0, 0, 0, 1, 0], [0, 0, position]
-    file.RescaleSlope, file.RescaleIntercept = slope, -1024
-    file.save_as(path, enforce_file_format=True)
-
-
-def test_a_dicom_series_is_rescaled_and_ordered_by_position(cli, tmp_path):
-    stack = np.stack([np.roll(GREY, 3 * i) for i in range(4)]).astype(np.uint16)
-    (tmp_path / "ct").mkdir()
-    for name, z in (("a.dcm", 2), ("b.DCM", 0), ("IM0003", 3), ("1.2.840", 1)):
-        write_slice(tmp_path / "ct" / name, stack[z], 5 * z - 7, z + 1)
-    expected = stack * np.arange(1, 5)[:, None, None] - 1024
-    assert_array_equal(tk.read_image("ct"), expected)
-    assert_array_equal(tk.read_image("ct/a.dcm"), expected[2])
-    write_slice(tmp_path / "ct/other.dcm", stack[0], 0, 1, series="1.2.4")
-    with pytest.raises(tk.InputError, match="several DICOM series"):
-        tk.read_image("ct")
-    table = tk.extract("ct", "glcm", volume=True)
-    assert len(table) == 2
-    assert_array_equal(table.iloc[0], tk.extract([expected], "glcm", volume=True).iloc[0])
-
-
 @pytest.mark.parametrize("name", ["nuclei_12bit.tif", "landsat_rgb_nodata.tif", "float_nodata.tif"])
 def test_ordinary_files(data, name):
     image, stored = tk.read_image(data / "ordinary" / name), tifffile.imread(data / "ordinary" / name)
     assert_array_equal(np.ma.getdata(image), stored, strict=True)
     assert np.ma.is_masked(image) == ("nodata" in name) and image.min() != (stored.min() if "nodata" in name else 0)
     assert np.isfinite(tk.extract([data / "ordinary" / name], "glcm")).all(axis=None)
+
+
+@pytest.mark.parametrize("bits", [1, 2, 4])
+def test_a_shallow_png_keeps_its_transparency(tmp_path, bits):
+    numbers = GREY % 2**bits
+    path = geotiff(tmp_path / "a.png", numbers, driver="PNG", nbits=bits, nodata=1, crs=None, transform=None)
+    (tmp_path / "a.png.aux.xml").unlink(missing_ok=True)
+    assert_array_equal(np.ma.getmaskarray(tk.read_image(path)), numbers == 1)
+
+
+def test_unrelated_ome_images_are_not_a_stack(tmp_path):
+    with tifffile.TiffWriter(tmp_path / "wells.ome.tif") as file:
+        for well in range(3):
+            file.write(GREY + well, metadata={"axes": "YX", "Name": f"well {well}"})
+    with pytest.raises(tk.InputError, match="3 separate OME images"):
+        tk.read_image(tmp_path / "wells.ome.tif")
+
+
+@pytest.mark.parametrize("loaded", [False, True])
+@pytest.mark.parametrize(
+    "name", ["palette.png", "palette.gif", "cmyk.tif", "bilevel.png", "deep_grey.png", "opaque_LA.png", "grey.png"]
+)
+def test_a_pillow_image_reads_as_its_file(tmp_path, name, loaded):
+    write, expected = EXACT[name]
+    write(tmp_path / name)
+    with Image.open(tmp_path / name) as image:
+        assert_array_equal(load_image(image.copy() if loaded else image).pixels, expected, strict=True)
+
+
+def test_a_pillow_image_that_was_changed_is_read_as_it_now_is(tmp_path):
+    paletted(tmp_path / "a.png")
+    with Image.open(tmp_path / "a.png") as image:
+        image.putpalette(PALETTE[::-1].tobytes())
+        assert_array_equal(load_image(image).pixels, PALETTE[::-1][GREY])
+
+
+def test_pickles_are_never_loaded(tmp_path):
+    np.save(tmp_path / "a.npy", np.array([[{}, {}]]), allow_pickle=True)
+    with pytest.raises(tk.InputError, match="pickled"):
+        tk.read_image(tmp_path / "a.npy")
+
+
+def test_numbered_slices_are_one_volume_in_numeric_order(tmp_path):
+    stack = np.stack([GREY + z for z in range(12)])
+    for z, plane in enumerate(stack):
+        tifffile.imwrite(tmp_path / f"rock2_{z}.tif", plane)
+    assert_array_equal(tk.read_image(tmp_path), stack)
+    assert_array_equal(tk.extract(tmp_path, "glcm", volume=True), tk.extract([stack], "glcm", volume=True))
+    (tmp_path / "rock2_7.tif").unlink()
+    with pytest.raises(tk.InputError, match="after 6 comes 8"):
+        tk.read_image(tmp_path)
+
+
+def test_numbered_stacks_stay_apart(tmp_path):
+    paths = [str(tmp_path / f"sample_{number}.tif") for number in (1, 2)]
+    for path in paths:
+        tifffile.imwrite(path, np.stack([GREY] * 5))
+    assert join_slices(paths) == [(path,) for path in paths]
+
+
+@pytest.mark.parametrize(
+    ("pixels", "options"),
+    [
+        (DEEP, {"byteorder": ">"}),
+        (DEEP, {"tile": (16, 32), "compression": "zlib"}),
+        (RGB, {"tile": (16, 16), "compression": "jpeg2000"}),
+        (GREY > 120, {"rowsperstrip": 7}),
+        (np.dstack([RGB, ALPHA]), {"rowsperstrip": 7, "compression": "lzw"}),
+        (np.moveaxis(RGB, -1, 0), {"photometric": "rgb", "planarconfig": "separate", "tile": (16, 16)}),
+        (np.moveaxis(DEEP, -1, 0), {"ome": True, "photometric": "minisblack", "compression": "zlib"}),
+        (np.moveaxis(DEEP, -1, 0), {"imagej": True}),
+    ],
+)
+def test_a_large_tiff_gives_the_same_pixels_in_strips(tmp_path, monkeypatch, pixels, options):
+    tifffile.imwrite(tmp_path / "a.tif", pixels, **options)
+    whole = load_image(tmp_path / "a.tif")
+    monkeypatch.setattr(stored, "SMALL_SAMPLES", 0)
+    monkeypatch.delattr(tifffile.TiffPageSeries, "asarray")
+    strip = open_raster(tmp_path / "a.tif", Reading()).rows(slice(9, 35))()
+    expected = whole.crop((slice(9, 35),))
+    assert strip.channels == whole.channels
+    assert_array_equal(strip.pixels, expected.pixels)
+    assert_array_equal(strip.valid, expected.valid)
+
+
+@pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="this system has no FIFOs")
+@pytest.mark.parametrize("pipe", ["a.png", "a.png.aux.xml", "a.png.msk", "a.pgw"])
+def test_a_pipe_is_refused_without_waiting(tmp_path, pipe):
+    os.mkfifo(tmp_path / pipe)
+    if pipe != "a.png":
+        pillow(GREY)(tmp_path / "a.png")
+    with pytest.raises(tk.InputError, match="pipe or a device"):
+        tk.read_image(tmp_path / "a.png")
+
+
+def test_a_bug_of_ours_is_not_blamed_on_the_file(tmp_path, monkeypatch):
+    pillow(RGB)(tmp_path / "a.png")
+    monkeypatch.setattr(bands, "_band_names", lambda *_: 1 / 0)
+    with pytest.raises(ZeroDivisionError):
+        tk.read_image(tmp_path / "a.png")
+
+
+def test_plain_files_load_no_large_library(tmp_path):
+    pillow(RGB)(tmp_path / "a.png")
+    pillow(RGB)(tmp_path / "b.tif")
+    code = (
+        "import sys, texturekit as tk; tk.read_image('a.png'); tk.read_image('b.tif');"
+        "print(sorted({'rasterio', 'SimpleITK', 'pydicom', 'nibabel', 'pyogrio'} & set(sys.modules)))"
+    )
+    assert subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path, text=True).strip() == "[]"

@@ -189,12 +189,13 @@ def in_any_band(flags: np.ndarray) -> np.ndarray:
 def bounding_box(inside: np.ndarray) -> Box | None:
     """The smallest box that holds every True pixel; None if there is none."""
     box = []
-    for axis in range(inside.ndim):
-        other_axes = tuple(other for other in range(inside.ndim) if other != axis)
-        occupied = inside.any(axis=other_axes).nonzero()[0]
+    for _ in range(inside.ndim):
+        occupied = inside.reshape(len(inside), -1).any(axis=1).nonzero()[0]
         if not occupied.size:
             return None
         box.append(slice(int(occupied[0]), int(occupied[-1]) + 1))
+        if inside.ndim > 1:
+            inside = inside[box[-1]].any(axis=0)  # the shadow on the other axes, which has the same extents
     return tuple(box)
 
 

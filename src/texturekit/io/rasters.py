@@ -18,7 +18,7 @@ from texturekit.io.images.failures import naming
 from texturekit.io.images.opening import is_path, open_image
 from texturekit.io.images.reading import Reading, decode, image_grid
 from texturekit.io.images.stored import StoredImage
-from texturekit.io.labels.masks import MaskValue, open_mask
+from texturekit.io.labels.masks import Mask, MaskValue
 
 RowReader = Callable[[], Image]
 """Reads a strip of rows when called. It can be pickled, so that a worker can do the reading."""
@@ -50,11 +50,11 @@ def open_raster(item: Any, reading: Reading, mask: Any = None, mask_value: MaskV
     def rows(span: slice) -> RowReader:
         first, last, _ = span.indices(height)
         box = (slice(first, last), slice(0, width))
-        inside = None if read_mask is None else read_mask(box)
+        inside = None if laid_mask is None else laid_mask.read(box)
         return partial(_read_rows, name, stored.window(box), selection, grid.unplaced, inside)
 
     raster = Raster((height, width), selection.channels, grid, rows)
-    read_mask = None if mask is None else open_mask(mask, raster, mask_value)
+    laid_mask = None if mask is None else Mask(mask, raster, mask_value)
     return raster
 
 

@@ -5,7 +5,7 @@ Pillow reads a file's header. OpenCV, which is quicker and keeps 16 bits of colo
 
 import importlib
 import re
-from functools import cache
+from functools import cache, lru_cache
 from io import BytesIO
 from typing import Any
 
@@ -23,11 +23,18 @@ SIGNATURES = re.compile(
 )
 _ORIENTATION_TAG = 0x0112
 _PNG_DEPTH_BYTE = 24
+_REMEMBERED_BYTES = 2**15  # a mask shrinks a thousandfold at most, so this holds no more than 32 MB of pixels
 _OPAQUE = cv2.IMREAD_ANYDEPTH | cv2.IMREAD_ANYCOLOR | cv2.IMREAD_IGNORE_ORIENTATION
 _PILLOW_COLOURS: dict[str, Colours] = {"RGB": "rgb", "RGBA": "rgb", "CMYK": "cmyk", "YCbCr": "ycbcr"}
 
 
-def open_bitmap(data: bytes, kind: str, as_numbers: bool) -> InMemory:
+def open_label_bitmap(data: bytes, kind: str) -> InMemory:
+    """One small mask often serves every image of a job, so the last is remembered, by its content."""
+    read = _open_remembered if len(data) <= _REMEMBERED_BYTES else open_bitmap
+    return read(data, kind, True)
+
+
+def open_bitmap(data: bytes, kind: str, as_numbers: bool = False) -> InMemory:
     """`as_numbers` keeps a label image's own numbers, where OpenCV would give the colours that stand for them."""
     pillow_class = _pillow_class(kind)
     with decoding():
@@ -63,6 +70,9 @@ def open_bitmap(data: bytes, kind: str, as_numbers: bool) -> InMemory:
     if as_numbers and stretch > 1:
         values = values // stretch
     return InMemory(Header(shape, orientation=orientation, lossy=lossy), values, hidden)
+
+
+_open_remembered = lru_cache(maxsize=1)(open_bitmap)
 
 
 @cache

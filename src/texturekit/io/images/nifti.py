@@ -3,8 +3,10 @@
 nibabel reads them, since ITK turns NaN into 0, fills a cut file with zeros, and refuses NIfTI-2 and sheared grids.
 """
 
+import math
 from typing import Any
 
+import imagecodecs
 import numpy as np
 
 from texturekit._core.errors import InputError, import_extra
@@ -31,7 +33,7 @@ def open_nifti(path: str) -> InMemory:
     if any(length > 1 for length in image.shape[3:]):
         raise InputError(f"it holds several volumes (shape {image.shape}); save one volume to a file")
     with decoding():
-        voxels = np.asarray(image.dataobj)
+        voxels = _voxels(image, nibabel)
     voxels = voxels.reshape((*image.shape, 1, 1)[:3]).T  # from x, y, z to slice, row, column
     if len(voxels) == 1:
         voxels = voxels[0]
@@ -40,6 +42,21 @@ def open_nifti(path: str) -> InMemory:
         colours = np.stack([voxels[name] for name in voxels.dtype.names[:3]], axis=-1)
         return InMemory(Header(voxels.shape, 3, "rgb", grid=grid), colours)
     return InMemory(Header(voxels.shape, grid=grid), voxels[..., None])
+
+
+def _voxels(image: Any, nibabel: Any) -> np.ndarray:
+    """Unzipping is most of the time, and libdeflate does it in a third of zlib's. It takes only one-part files."""
+    proxy = image.dataobj
+    size = proxy.offset + math.prod(proxy.shape) * proxy.dtype.itemsize
+    if not proxy.file_like.lower().endswith(".gz"):
+        return np.asarray(proxy)
+    zipped = np.fromfile(proxy.file_like, np.uint8)
+    if int.from_bytes(zipped[-4:].tobytes(), "little") != size:  # the last part's length, once unzipped
+        return np.asarray(proxy)
+    unzipped = np.empty(size, np.uint8)
+    imagecodecs.gzip_decode(zipped, out=unzipped)
+    stored = unzipped[proxy.offset :].view(proxy.dtype).reshape(proxy.shape, order="F")
+    return nibabel.volumeutils.apply_read_scaling(stored, np.float64(proxy.slope), np.float64(proxy.inter))
 
 
 def _grid(image: Any, axes: int) -> Grid:

@@ -67,7 +67,8 @@ def _open_path(path: str, reading: Reading, as_numbers: bool) -> StoredImage:
         bitmap = None if is_dicom else bitmaps.SIGNATURES.match(head)
         data = head + file.readall() if bitmap else b""
     if bitmap:
-        image = bitmaps.open_bitmap(data, str(bitmap.lastgroup), as_numbers)
+        read = bitmaps.open_label_bitmap if as_numbers else bitmaps.open_bitmap
+        image = read(data, str(bitmap.lastgroup))
         if not files.gdal_sidecars(path):
             return image
         from texturekit.io.images.gdal import with_gdal_facts

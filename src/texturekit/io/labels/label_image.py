@@ -11,6 +11,7 @@ from texturekit.image.image import channels_equal, check_numbers, check_same_sha
 from texturekit.image.placing import has_own_place, pixel_mapping, source_box, take_nearest
 from texturekit.io.images.stored import Samples, StoredImage, either, strips
 
+BoxReader = Callable[[Box], np.ndarray]
 NO_OVERLAP = "it and the image do not overlap: their headers put them in different places"
 
 
@@ -54,31 +55,27 @@ class LabelImage:
         """Its numbers, a strip at a time."""
         return map(self.numbers, strips(self.header.shape))
 
-    def laid_on(self, image: Frame, role: str) -> Callable[[Box], np.ndarray]:
-        """A function that gives its numbers under any box of the image."""
+    def laid_on(self, image: Frame, role: str, read: BoxReader | None = None) -> BoxReader:
+        """Its numbers under any box of the image, or what `read` makes of them. Where it does not reach, they are 0."""
+        read = read or self.numbers
         own = self.header.grid
+        shape = self.header.shape
         if not (has_own_place(own) and own.space == image.grid.space):
-            check_same_shape(role, self.header.shape, image.shape)
-            return self.numbers
-        if own.affine == image.grid.affine and own.crs == image.grid.crs and self.header.shape == image.shape:
-            return self.numbers
+            check_same_shape(role, shape, image.shape)
+            return read
+        if own.affine == image.grid.affine and own.crs == image.grid.crs and shape == image.shape:
+            return read
         if own.space == "map":
             from texturekit.io.labels import projection
 
             if projection.differ(own.crs, image.grid.crs):
-                if projection.source_box(image.grid, whole_box(image.shape), own, self.header.shape) is None:
+                if projection.source_box(image.grid, whole_box(image.shape), own, shape) is None:
                     raise InputError(NO_OVERLAP)
-                return partial(projection.take_reprojected, self.numbers, own, self.header.shape, image.grid)
+                return partial(projection.take_reprojected, read, own, shape, image.grid)
         mapping = pixel_mapping(image.grid, own)
-        if source_box(mapping, whole_box(image.shape), self.header.shape) is None:
+        if source_box(mapping, whole_box(image.shape), shape) is None:
             raise InputError(NO_OVERLAP)
-        return partial(self._resampled, mapping)
-
-    def _resampled(self, mapping: np.ndarray, box: Box) -> np.ndarray:
-        under = source_box(mapping, box, self.header.shape)
-        if under is None:
-            return np.zeros(box_shape(box), np.uint8)
-        return take_nearest(self.numbers(under), under, mapping, box)
+        return partial(_take_resampled, read, shape, mapping)
 
     def _samples(self, box: Box) -> Samples:
         window = self._stored.window(box)
@@ -87,6 +84,13 @@ class LabelImage:
         if self.header.alpha is not None:
             hidden = either(hidden, window.read([self.header.alpha]).values[..., 0] == 0)
         return Samples(values, hidden)
+
+
+def _take_resampled(read: BoxReader, source_shape: tuple[int, ...], mapping: np.ndarray, box: Box) -> np.ndarray:
+    under = source_box(mapping, box, source_shape)
+    if under is None:
+        return np.zeros(box_shape(box), bool)
+    return take_nearest(read(under), under, mapping, box)
 
 
 def _packed(colours: np.ndarray) -> np.ndarray:

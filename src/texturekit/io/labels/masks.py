@@ -27,33 +27,40 @@ def load_mask(item: Any, image: Frame, value: MaskValue = None) -> np.ndarray:
     """
     if value is None and type(item) is np.ndarray and item.dtype == bool and item.shape == image.shape:
         return item
-    return open_mask(item, image, value)(whole_box(image.shape))
-
-
-def open_mask(item: Any, image: Frame, value: MaskValue = None) -> Callable[[Box], np.ndarray]:
-    """A function that gives the mask in any box of the image. A large file stays on disk."""
-    value = _parsed(value)
-    with naming_marks(item, "mask"):
-        marks = open_marks(item, image, "mask")
-        if isinstance(marks, LabelImage):
-            numbers = marks.laid_on(image, "mask")
-            is_inside = _rule(marks, value)
-        else:
-            outlines = marks.outlines(image, _chosen(marks, value))
-            if not outlines:
-                raise InputError(NO_OVERLAP)
-            numbers = partial(paint, outlines, dtype=bool)
-            is_inside = marked
-
-    def read(box: Box) -> np.ndarray:
+    mask = Mask(item, image, value)
+    inside = mask.read(whole_box(image.shape))
+    if not inside.any() and mask.marks_anything():
         with naming_marks(item, "mask"):
-            inside = is_inside(numbers(box))
-            is_placed = isinstance(numbers, partial)
-            if is_placed and inside.shape == image.shape and not inside.any():
-                raise InputError("what it marks and the image do not overlap")
-            return inside
+            raise InputError("what it marks and the image's pixels do not overlap")
+    return inside
 
-    return read
+
+class Mask:
+    """A mask laid on an image, to be read in any box of it. A large file stays on disk."""
+
+    def __init__(self, item: Any, image: Frame, value: MaskValue = None) -> None:
+        self._item = item
+        value = _parsed(value)
+        with naming_marks(item, "mask"):
+            self._marks = marks = open_marks(item, image, "mask")
+            if isinstance(marks, LabelImage):
+                self._is_inside = is_inside = _rule(marks, value)
+                self._read = marks.laid_on(image, "mask", lambda box: is_inside(marks.numbers(box)))
+            else:
+                outlines = marks.outlines(image, _chosen(marks, value))
+                if not outlines:
+                    raise InputError(NO_OVERLAP)
+                self._read = partial(paint, outlines, dtype=bool)
+
+    def read(self, box: Box) -> np.ndarray:
+        with naming_marks(self._item, "mask"):
+            return self._read(box)
+
+    def marks_anything(self) -> bool:
+        """Whether it marks any place at all, over the image or not."""
+        if not isinstance(self._marks, LabelImage):
+            return True
+        return any(self._is_inside(strip).any() for strip in self._marks.all_numbers())
 
 
 def _parsed(value: MaskValue) -> MaskValue:
@@ -77,15 +84,13 @@ def _rule(labels: LabelImage, value: MaskValue) -> Callable[[np.ndarray], np.nda
         number = _number_named(value, labels) if isinstance(value, str) else value
         if not any((strip == number).any() for strip in labels.all_numbers()):
             raise InputError(f"no pixel of it is {value}; its values are {_values(labels)}")
-        if number == 0 and labels.header.grid.affine is not None:
-            raise InputError(f"0 also stands for the places that it does not cover, so {_OPTION} cannot pick it")
         return lambda numbers: numbers == number
     if labels.header.lossy:  # ringing lifts the black beside every edge
         half = max(strip.max() for strip in labels.all_numbers()) / 2
         return lambda numbers: numbers > half
     seen = set()
     for strip in labels.all_numbers():
-        if not strip.all():
+        if strip.flat[0] == 0 or not strip.all():
             return marked
         seen.update((strip.min(), strip.max()))
     if len(seen) > 1:

@@ -56,7 +56,7 @@ def take_reprojected(
     """The source's number under each pixel in the target's `box`, or 0."""
     under = source_box(target, box, source, source_shape)
     if under is None:
-        return np.zeros(box_shape(box), np.uint8)
+        return np.zeros(box_shape(box), bool)
     numbers = read(under)
     # GDAL warps each pixel's own index, from 1, since it would round the largest numbers through float64.
     indices = np.arange(1, numbers.size + 1, dtype=np.int32).reshape(numbers.shape)
