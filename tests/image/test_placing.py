@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
-from reference import placing as reference
 from scipy import ndimage
 
+from reference import placing as reference
 from texturekit.image.image import bounding_box
 from texturekit.image.placing import source_box, take_nearest
 from texturekit.image.regions import labelled_regions

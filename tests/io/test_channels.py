@@ -5,11 +5,11 @@ import pytest
 import tifffile
 from numpy.testing import assert_array_equal
 from PIL import Image
-from writers import geotiff
 
 import texturekit as tk
 from texturekit.image.channels import GREY, RGB, Channels
 from texturekit.io.images.reading import Reading, as_bands, load_image
+from writers import geotiff
 
 BANDS = np.random.default_rng(0).integers(1, 255, (6, 20, 24), np.uint8)
 LAST = np.moveaxis(BANDS, 0, -1)
@@ -66,7 +66,12 @@ def test_bands_are_chosen_by_number_or_name(tmp_path):
     image = load_image(path, Reading(as_bands("RFP,1")))
     assert image.channels == Channels("bands", (3, 1), ("RFP", "DAPI"))
     assert_array_equal(image.pixels, LAST[..., [2, 0]])
-    for band, message in ((7, "no band 7: it has 3"), ("Cy5", "no band Cy5.*DAPI"), ("1,DAPI", "twice"), (0, "least 1")):
+    for band, message in (
+        (7, "no band 7: it has 3"),
+        ("Cy5", "no band Cy5.*DAPI"),
+        ("1,DAPI", "twice"),
+        (0, "least 1"),
+    ):
         with pytest.raises(tk.InputError, match=message):
             tk.read_image(path, band=band)
 

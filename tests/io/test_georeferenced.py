@@ -12,7 +12,6 @@ from numpy.testing import assert_array_equal
 from PIL import Image
 from rasterio.control import GroundControlPoint
 from rasterio.transform import Affine
-from writers import geotiff, north_up
 
 import texturekit as tk
 from texturekit.io.images import stored
@@ -20,6 +19,7 @@ from texturekit.io.images.files import files_read
 from texturekit.io.images.reading import Reading
 from texturekit.io.rasters import open_raster
 from texturekit.io.writing import pixel_area, tiff_writer
+from writers import geotiff, north_up
 
 pytestmark = pytest.mark.filterwarnings("ignore::rasterio.errors.NotGeoreferencedWarning")
 
@@ -164,7 +164,9 @@ def test_an_output_does_not_inherit_the_sidecars_of_the_file_it_replaces(tmp_pat
 def test_a_class_image_has_its_legend_and_colours(tmp_path):
     raster = open_raster(geotiff(tmp_path / "a.tif", GREY), Reading())
     legend = ["1: pins & <épicéas>", os.fsdecode(b"2: for\xeat")]
-    with tiff_writer(tmp_path / "out.tif", raster, ["class"], np.uint8, legend, {1: (255, 0, 0), 2: (0, 9, 9)}) as write:
+    with tiff_writer(
+        tmp_path / "out.tif", raster, ["class"], np.uint8, legend, {1: (255, 0, 0), 2: (0, 9, 9)}
+    ) as write:
         write(0, HOLE[None] + 1)
     with rasterio.open(tmp_path / "out.tif") as file:
         assert [file.tags()[f"LEGEND_{number}"] for number in (1, 2)] == [legend[0], "2: forêt"]

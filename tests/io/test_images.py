@@ -11,14 +11,13 @@ import tifffile
 from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image, ImageOps
 
-from writers import geotiff
-
 import texturekit as tk
 from texturekit.io.images import bands, stored
 from texturekit.io.images.reading import Reading, load_image
 from texturekit.io.images.series import join_slices
 from texturekit.io.rasters import open_raster
 from texturekit.studies.synthetic import texture
+from writers import geotiff
 
 GREY = texture("grains", (40, 56), np.random.default_rng(0))
 RGB = np.dstack([GREY, GREY[::-1], 255 - GREY])

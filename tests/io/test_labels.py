@@ -10,7 +10,6 @@ from numpy.testing import assert_array_equal
 from PIL import Image
 from rasterio import warp
 from scipy import ndimage
-from writers import WEST, geojson, geotiff, north_up, rectangle
 
 import texturekit as tk
 from texturekit.io.images import gdal, stored
@@ -20,6 +19,7 @@ from texturekit.io.labels.masks import load_mask
 from texturekit.io.labels.painted import open_labels
 from texturekit.io.labels.regions import load_regions
 from texturekit.io.rasters import open_raster
+from writers import WEST, geojson, geotiff, north_up, rectangle
 
 GREY = np.random.default_rng(0).integers(0, 255, (48, 64), np.uint8)
 PLAIN = load_image(GREY)

@@ -11,7 +11,6 @@ import pytest
 import SimpleITK
 from numpy.testing import assert_allclose, assert_array_equal
 from pydicom import uid
-from writers import AXIAL, dicom, dicom_series, item, rtstruct
 
 import texturekit as tk
 from texturekit.io.images.files import files_read
@@ -20,6 +19,7 @@ from texturekit.io.images.series import is_image, join_slices
 from texturekit.io.labels.masks import load_mask
 from texturekit.io.labels.painted import open_labels
 from texturekit.io.labels.regions import load_regions
+from writers import AXIAL, dicom, dicom_series, item, rtstruct
 
 VOLUME = np.random.default_rng(0).integers(0, 1500, (8, 20, 24), np.uint16)
 SLICE = VOLUME[0]
@@ -63,6 +63,8 @@ def test_nifti_in_its_less_common_forms(tmp_path):
         tmp_path / "two_parts.nii.gz",
     ):
         assert_array_equal(tk.read_image(path), VOLUME)
+    nifti(tmp_path / "second.nii", VOLUME[::-1])  # an unzipped namesake has no say
+    assert_array_equal(tk.read_image(tmp_path / "second.nii.gz"), VOLUME)
     assert_array_equal(load_image(nifti(tmp_path / "holes.nii.gz", np.where(MASK, VOLUME, np.nan))).valid, MASK)
 
 
@@ -106,7 +108,11 @@ def test_a_nifti_mask_is_laid_on_dicom_slices(tmp_path):
 def test_a_mask_with_no_place_is_matched_pixel_for_pixel(tmp_path):
     image = load_image(nifti(tmp_path / "image.nii", VOLUME))
     SimpleITK.WriteImage(SimpleITK.GetImageFromArray(MASK.view(np.uint8)), tmp_path / "itk.nrrd")
-    for path in (nifti(tmp_path / "identity.nii", MASK, np.eye(4)), nifti(tmp_path / "none.nii", MASK, None), "itk.nrrd"):
+    for path in (
+        nifti(tmp_path / "identity.nii", MASK, np.eye(4)),
+        nifti(tmp_path / "none.nii", MASK, None),
+        "itk.nrrd",
+    ):
         assert_array_equal(load_mask(tmp_path / path, image), MASK)
     with pytest.raises(tk.InputError, match="shape"):
         load_mask(nifti(tmp_path / "short.nii", MASK[1:], np.eye(4)), image)

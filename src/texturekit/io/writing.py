@@ -53,6 +53,7 @@ def tiff_writer(
     options = {"GDAL_CACHEMAX": _CACHE_BYTES, "GDAL_PAM_ENABLED": "NO"}
     with replacing(path) as draft, unicode_name(os.fspath(draft)) as name, rasterio.Env(**options):
         with _writing(path), unplaced_is_fine():
+            draft.touch()  # `name` may be a link to it
             dataset = rasterio.open(name, "w", **profile)
         with dataset:
             dataset.descriptions = tuple(map(_as_unicode, names))

@@ -99,7 +99,7 @@ def is_pillow_image(item: Any) -> bool:
 def unread_file(image: Any) -> str | None:
     """The file of an image that Pillow has only opened. Reading that keeps what Pillow would lose, such as 16 bits."""
     untouched = getattr(image, "tile", None) and not getattr(image, "decoderconfig", None)
-    if untouched and getattr(image, "n_frames", 1) == 1:
+    if untouched and image.mode != "P" and getattr(image, "n_frames", 1) == 1:  # a palette may have been replaced
         return getattr(image, "filename", None) or None
     return None
 

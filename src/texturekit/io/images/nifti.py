@@ -1,6 +1,7 @@
 """NIfTI and Analyze volumes, in their physical units.
 
-nibabel reads them, since ITK turns NaN into 0, fills a cut file with zeros, and refuses NIfTI-2 and sheared grids.
+nibabel reads them. ITK turns NaN into 0, fills a cut file with zeros, takes the voxels of x.nii when asked for
+x.nii.gz, and refuses NIfTI-2 and sheared grids.
 """
 
 import math
