@@ -25,19 +25,19 @@ def numbered(keys: Iterable[Hashable]) -> np.ndarray:
 def keep_together(samples: Samples, copies: bool = True) -> Samples:
     """Fill in `units`, `copy_of` and `kept_together`."""
     if copies:
-        samples = replace(samples, copy_of=_merged(_copies(samples), samples.copy_of))
+        samples = replace(samples, copy_of=merged(_copies(samples), samples.copy_of))
         _name_disagreeing_copies(samples)
     units = samples.copy_of
     if samples.group:  # a row with no group is joined to nothing
         own = zip(samples.group, samples.source.tolist(), strict=True)
-        units = _merged(units, numbered((source,) if group == "" else group for group, source in own))
+        units = merged(units, numbered((source,) if group == "" else group for group, source in own))
     samples = replace(samples, units=units)
     parted = _lone_images(samples)
     words = _describe(samples, parted)
     return replace(_in_blocks(samples, parted) if parted.any() else samples, kept_together=words)
 
 
-def _merged(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+def merged(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     """Rows that share a number in either array, or are linked through others that do, get the least of `first`."""
     parent = list(range(int(first.max()) + 1))
 

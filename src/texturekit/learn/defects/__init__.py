@@ -1,0 +1,1 @@
+"""Learning what good patches are like, and how unlike them an image may be."""

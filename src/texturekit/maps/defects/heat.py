@@ -1,0 +1,105 @@
+"""How unlike the good images each place of an image is."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from texturekit._core.errors import InputError
+from texturekit._core.parallel import ordered_map, spans
+from texturekit.features.defects.cells import Cells, regridded
+from texturekit.features.defects.describer import Describer
+from texturekit.features.defects.energies import CELL
+from texturekit.io.rasters import Raster
+from texturekit.learn.defects.memory import Memory
+from texturekit.learn.defects.spotter import Spotter
+from texturekit.maps.defects.tiles import Tile, tiles
+
+NOTHING_COUNTS = "too few of its pixels count: nearly all are masked, transparent, nodata or NaN"
+_STRIP_CELLS = 128
+
+
+class Share(NamedTuple):
+    """A memory's part in the heat, and the deviation in cells of the Gaussian that smooths it."""
+
+    weight: float
+    smoothing: float
+
+
+SHARES = {"grain": Share(0.7, 1.5), "pattern": Share(0.3, 0.7)}
+
+
+class Heat(NamedTuple):
+    """A value for each cell of an image, whether the cell counts, and the number of pixels that do."""
+
+    cells: np.ndarray
+    valid: np.ndarray
+    area: int
+
+    @property
+    def peak(self) -> float:
+        return float(self.cells[self.valid].max())
+
+    def strips(self, raster: Raster) -> Iterator[tuple[int, np.ndarray]]:
+        """Yield a first row, and the heat of each pixel from there on. It is NaN where a pixel does not count."""
+        height, width = raster.shape
+        for rows in spans(height, _STRIP_CELLS * CELL):
+            above = max(rows.start // CELL - 1, 0)  # one more cell on each side, to interpolate towards
+            cells = self.cells[above : rows.stop // CELL + 1]
+            pixels = cv2.resize(cells, None, fx=CELL, fy=CELL, interpolation=cv2.INTER_LINEAR)
+            strip = pixels[rows.start - above * CELL : rows.stop - above * CELL, :width]
+            valid = None if self.area == height * width else raster.rows(rows)().valid
+            if valid is not None:
+                strip[~valid] = np.nan
+            yield rows.start, strip
+
+    def pixels(self, raster: Raster) -> np.ndarray:
+        whole = np.empty(raster.shape, np.float32)
+        for first, strip in self.strips(raster):
+            whole[first : first + len(strip)] = strip
+        return whole
+
+
+@dataclass(frozen=True)
+class Scanner:
+    """heat = 1 + the weighted mean of the memories' smoothed scores + the spotter's score."""
+
+    describer: Describer
+    memories: Mapping[str, Memory]
+    spotter: Spotter
+
+    def scan(self, raster: Raster, held_out: int | None = None) -> Heat:
+        """For a training image, `held_out` is its fold: whatever was learnt from that fold is left aside."""
+        shape = [-(-side // CELL) for side in raster.shape]
+        cells = np.ones(shape, np.float32)
+        valid = np.zeros(shape, bool)
+        area = 0
+        for tile, heat in ordered_map(lambda tile: (tile, self._scan_tile(tile, held_out)), tiles(raster)):
+            core = (tile.rows.core_cells, tile.columns.core_cells)
+            cells[core] = heat.cells
+            valid[core] = heat.valid
+            area += heat.area
+        if not area:
+            raise InputError(NOTHING_COUNTS)
+        return Heat(cells, valid, area)
+
+    def _scan_tile(self, tile: Tile, held_out: int | None) -> Heat:
+        views = self.describer.views(self.describer.surface(tile.image))
+        valid = views["detail"].valid
+        heat = 1 + self.spotter.scores(views["detail"].rows, held_out).reshape(valid.shape) * valid
+        total = sum(SHARES[name].weight for name in self.memories)
+        for name, memory in self.memories.items():
+            view = views[name]
+            scores = _smoothed(memory.scores(view.rows, view.zones, held_out), view, SHARES[name].smoothing)
+            heat += SHARES[name].weight / total * regridded(scores, view.size, valid.shape, CELL)
+        core = (tile.rows.own_cells, tile.columns.own_cells)
+        return Heat(np.maximum(heat[core], 0), valid[core], tile.area)
+
+
+def _smoothed(scores: np.ndarray, view: Cells, sigma: float) -> np.ndarray:
+    """The Gaussian mean of the valid cells around each."""
+    weights = view.valid.astype(np.float32)
+    sums = cv2.GaussianBlur(scores.reshape(weights.shape) * weights, (0, 0), sigma)
+    return sums / np.maximum(cv2.GaussianBlur(weights, (0, 0), sigma), 1e-6)
