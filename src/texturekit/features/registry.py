@@ -14,6 +14,7 @@ _DECLARATIONS = (
     "texturekit.features.papers.family:GaussianView",
     "texturekit.features.papers.family:Correlative",
     "texturekit.features.glcm.family:Glcm",
+    "texturekit.features.deep.family:Deep",
 )
 
 FAMILIES: dict[str, type[Family]] = {family.name: family for family in map(resolve_name, _DECLARATIONS)}

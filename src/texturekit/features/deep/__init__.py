@@ -1,0 +1,1 @@
+"""Features from a pretrained vision transformer, DINOv2, run by ONNX Runtime."""

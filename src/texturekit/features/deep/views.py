@@ -1,0 +1,152 @@
+"""From an image of any size, depth and mask to the few small views of it that the network sees."""
+
+from itertools import product
+from math import ceil, isqrt, log2, prod, sqrt
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from texturekit._core.parallel import spans
+from texturekit.features.deep.network import PATCH
+from texturekit.image.filling import fill_holes
+from texturekit.image.image import Image
+
+MOST_PATCHES = 196  # in a view; the network's time follows their number
+_LEAST_PATCHES = 16
+_MOST_ENLARGEMENT = 2.0  # a small image gains nothing from more
+_CROPS = 2  # at each closer scale
+_CLOSEST_FROM = 2.0  # a whole view that shrinks by more than this is joined by crops that do not shrink
+_BETWEEN_FROM = 6.0  # and past this, by crops at a scale halfway between
+
+_MEAN_LIGHT = 0.45  # that of the photographs that the network learnt from
+_LEAST_CONTRAST = 1 / 4  # of the range from black to white
+_TONE_SAMPLE = 2**14  # values
+_STRIP_ROWS = 256  # of a large image are held as floats at a time
+
+Box = tuple[slice, slice]
+
+
+class View(NamedTuple):
+    pixels: np.ndarray  # float32 from 0 to 1, with sides that are multiples of a patch's
+    coverage: np.ndarray  # for each patch, by row, the share of its pixels that count
+    weight: float  # in the mean over the image's views
+
+
+def views_of(image: Image) -> list[View]:
+    """The whole image and, where that has to shrink to under half, crops at closer scales, down to its own pixels.
+
+    Those count for more the more the whole shrinks, so that no size brings a sudden change.
+    """
+    black, white = _black_and_white(image)
+    height, width = image.shape
+    views = [_view(image, _middle(height, width), black, white, weight=1.0)]
+    shrinkage = sqrt(height * width / MOST_PATCHES) / PATCH
+    for patch_side, start in ((PATCH, _CLOSEST_FROM), (round(PATCH * sqrt(shrinkage)), _BETWEEN_FROM)):
+        weight = min(log2(shrinkage / start), 1.0)
+        if weight > 0:
+            boxes = _crops(image, patch_side)
+            views += [_view(image, box, black, white, weight / len(boxes)) for box in boxes]
+    return views
+
+
+def _black_and_white(image: Image) -> tuple[float, float]:
+    """The values that the network sees as 0 and 1. Gain, and so bit depth, changes nothing.
+
+    Black is 0, unless the values go below it, or lie so far above that their texture would be faint. White sets
+    the exposure: the mean becomes a photograph's, unless highlights would then be clipped.
+    """
+    values = image.numbers.reshape(prod(image.shape), -1)
+    if image.valid is not None:
+        values = values[image.valid.ravel()]
+    step = len(values) // _TONE_SAMPLE | 1  # odd, so that it does not keep step with a weave
+    sample = values[::step].astype(np.float64)
+    low, high = np.quantile(sample, [0.001, 0.999])
+    if low == high:  # a few specks on a flat ground
+        low, high = float(values.min()), float(values.max())
+    if low == high:
+        return low - _MEAN_LIGHT * (abs(low) or 1), low + (1 - _MEAN_LIGHT) * (abs(low) or 1)
+    black = min(low, max(0.0, high - (high - low) / _LEAST_CONTRAST))
+    mean = sample.clip(low, high).mean()
+    return black, max(high, black + (mean - black) / _MEAN_LIGHT)
+
+
+def _middle(height: int, width: int) -> Box:
+    """The whole image, or the middle of one that is too long for even a single row of patches."""
+    longest = MOST_PATCHES * min(height, width)
+    top = max(height - longest, 0) // 2
+    left = max(width - longest, 0) // 2
+    return slice(top, top + longest), slice(left, left + longest)
+
+
+def _crops(image: Image, patch_side: int) -> list[Box]:
+    """Boxes that fill a view whose patches each cover this many pixels a side, from the image's fullest parts."""
+    height, width = image.shape
+    across = min(ceil(min(height, width) / patch_side), isqrt(MOST_PATCHES))
+    along = MOST_PATCHES // across
+    rows, columns = (across, along) if height <= width else (along, across)
+    crop_height = min(height, rows * patch_side)
+    crop_width = min(width, columns * patch_side)
+    boxes = list(product(_spread(height, crop_height), _spread(width, crop_width)))
+    if image.valid is not None:
+        counts = np.array([np.count_nonzero(image.valid[box]) for box in boxes])
+        boxes = [box for box, count in zip(boxes, counts, strict=True) if 4 * count >= 3 * counts.max()]
+    # Steps of the golden section, as a half would put the crops in one column of the grid.
+    chosen = {int((0.27 + 0.382 * crop) * len(boxes)) for crop in range(_CROPS)}
+    return [boxes[position] for position in sorted(chosen)]
+
+
+def _spread(length: int, size: int) -> list[slice]:
+    """The fewest spans of one size that cover a length."""
+    starts = np.linspace(0, length - size, -(-length // size)).round().astype(int)
+    return [slice(start, start + size) for start in starts]
+
+
+def _patch_grid(height: int, width: int) -> tuple[int, int]:
+    """Rows and columns of patches, in the image's proportions."""
+    count = min(max(height * width * (_MOST_ENLARGEMENT / PATCH) ** 2, _LEAST_PATCHES), MOST_PATCHES)
+    short, long = sorted((height, width))
+    across = max(round(sqrt(count * short / long)), 1)
+    along = min(round(across * long / short), MOST_PATCHES // across)
+    return (across, along) if height <= width else (along, across)
+
+
+def _view(image: Image, box: Box, black: float, white: float, weight: float) -> View:
+    source = image.numbers[box]
+    valid = None if image.valid is None else image.valid[box]
+    rows, columns = _patch_grid(*source.shape[:2])
+    height = rows * PATCH
+    width = columns * PATCH
+    pixels, shares = _shrunk(source, valid, black, white, min(height, len(source)), min(width, source.shape[1]))
+    coverage = np.ones(rows * columns, np.float32)
+    if shares is not None and shares.any():
+        fill_holes(pixels, shares >= shares.max() / 2)
+        coverage = _resize_by_area(shares, rows, columns).ravel()
+    if pixels.shape[:2] != (height, width):
+        pixels = cv2.resize(pixels, (width, height), interpolation=cv2.INTER_CUBIC)
+    return View(pixels, coverage, weight)
+
+
+def _shrunk(
+    source: np.ndarray, valid: np.ndarray | None, black: float, white: float, height: int, width: int
+) -> tuple[np.ndarray, np.ndarray | None]:
+    """For each new pixel, the mean light of the valid pixels that it covers, and their share of it."""
+    lights = []
+    marks = []
+    for rows in spans(len(source), _STRIP_ROWS):
+        with np.errstate(invalid="ignore", over="ignore"):  # invalid pixels hold anything
+            light = ((source[rows] - np.float64(black)) / (white - black)).clip(0, 1).astype(np.float32)
+        if valid is not None:
+            light[~valid[rows]] = 0
+            marks.append(_resize_by_area(valid[rows].astype(np.float32), len(light), width))
+        lights.append(_resize_by_area(light, len(light), width))
+    pixels = _resize_by_area(np.concatenate(lights), height, width)
+    if valid is None:
+        return pixels, None
+    shares = _resize_by_area(np.concatenate(marks), height, width)
+    np.divide(pixels.T, shares.T, out=pixels.T, where=shares.T > 0)
+    return pixels, shares
+
+
+def _resize_by_area(values: np.ndarray, height: int, width: int) -> np.ndarray:
+    return cv2.resize(values, (width, height), interpolation=cv2.INTER_AREA)
