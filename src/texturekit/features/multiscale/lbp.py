@@ -34,6 +34,17 @@ COLUMNS = {
 }
 
 
+def _pattern(bits: int) -> int:
+    """The length of the one arc of set bits in a circle of eight, or `_MIXED`."""
+    turned = bits >> 1 | (bits & 1) << 7
+    return bits.bit_count() if (bits ^ turned).bit_count() <= 2 else _MIXED
+
+
+# What a code's two halves add to its place in the joint histogram, whose axes are centre, sign and magnitude.
+_MAGNITUDE_BINS = np.array([_pattern(bits) for bits in range(256)], np.uint8)
+_SIGN_BINS = np.concatenate([_MAGNITUDE_BINS, _MAGNITUDE_BINS + _N_PATTERNS]) * _N_PATTERNS
+
+
 def measure(images: Sequence[Image]) -> np.ndarray:
     """The square root of each pattern's share of the pixels."""
 
@@ -48,7 +59,7 @@ def patterns(space: ScaleSpace, workspace: Workspace) -> np.ndarray:
     shares = np.zeros((n_tiles, len(STEPS), len(_KINDS), 2, _N_PATTERNS))
     codes = workspace.array(space.weights.shape[1]).view(np.uint32)
     joint = np.zeros(2 * _N_PATTERNS**2)
-    _count(space.levels, MARGIN, space.weights, np.zeros(width, f32), codes, joint, shares)
+    _count(space.levels, MARGIN, space.weights, _SIGN_BINS, _MAGNITUDE_BINS, np.zeros(width, f32), codes, joint, shares)
     return np.sqrt(shares).reshape(n_tiles, -1)
 
 
@@ -57,6 +68,8 @@ def _count(
     levels: np.ndarray,
     margin: int,
     weights: np.ndarray,
+    sign_bins: np.ndarray,
+    magnitude_bins: np.ndarray,
     column_sums: np.ndarray,
     codes: np.ndarray,
     joint: np.ndarray,
@@ -115,10 +128,7 @@ def _count(
 
         for i in range(codes.size):
             code = codes[i]
-            bright = code >> 8 & 1
-            codes[i] = (bright * _N_PATTERNS + _pattern(code & 255)) * _N_PATTERNS + _pattern(code >> 16)
-        for i in range(codes.size):
-            joint[codes[i]] += weights[tile, i]
+            joint[unsigned(sign_bins[code & 511] + magnitude_bins[code >> 16])] += weights[tile, i]
 
         position = 0
         for bright in range(2):
@@ -128,16 +138,3 @@ def _count(
                     shares[tile, k, 1, bright, magnitude] += joint[position]
                     joint[position] = 0
                     position += 1
-
-
-@kernel
-def _pattern(bits: int) -> np.uint32:
-    """The length of the one arc of set bits in a circle of eight, or `_MIXED`. No table, so that it vectorises."""
-    ring = np.uint8(bits)
-    turned = np.uint8(ring << 1 | ring >> 7)
-    arc_starts = np.uint8(ring & ~turned)
-    if np.uint8(arc_starts & (arc_starts - 1)):  # clearing the lowest start leaves another
-        return np.uint32(_MIXED)
-    pairs = np.uint8(ring - (ring >> 1 & 0x55))  # count the bits in pairs, then in fours
-    fours = np.uint8((pairs & 0x33) + (pairs >> 2 & 0x33))
-    return np.uint32((fours + (fours >> 4)) & 0x0F)

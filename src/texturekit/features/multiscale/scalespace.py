@@ -189,8 +189,6 @@ def _differentiate(levels: np.ndarray, out: np.ndarray) -> None:
     Lxx + Lyy = (4 (e + w + n + s) + (nw + ne + sw + se) − 20 centre) / 6
     Lxx − Lyy = (e + w) − (n + s)
     2 Lxy = ((nw + se) − (ne + sw)) / 2
-
-    Each has a loop of its own. With five outputs in one loop, the compiler only vectorises rows of over 50 pixels.
     """
     height = levels.shape[2] - 2 * MARGIN
     width = levels.shape[3] - 2 * MARGIN
@@ -204,29 +202,13 @@ def _differentiate(levels: np.ndarray, out: np.ndarray) -> None:
                 above, here, below = unsigned(y + MARGIN - step), unsigned(y + MARGIN), unsigned(y + MARGIN + step)
                 start = unsigned(y * width)
                 for x in range(unsigned(width)):
-                    across = level[here, right + x] - level[here, left + x]
-                    upper = level[above, right + x] - level[above, left + x]
-                    lower = level[below, right + x] - level[below, left + x]
-                    derivatives[0, start + x] = (f32(4) * across + upper + lower) * f32(1 / 12)
-                for x in range(unsigned(width)):
-                    down = level[below, middle + x] - level[above, middle + x]
-                    western = level[below, left + x] - level[above, left + x]
-                    eastern = level[below, right + x] - level[above, right + x]
-                    derivatives[1, start + x] = (f32(4) * down + western + eastern) * f32(1 / 12)
-                for x in range(unsigned(width)):
-                    centres = f32(4) * level[here, middle + x]
-                    in_row = level[here, right + x] + level[here, left + x]
-                    in_column = level[above, middle + x] + level[below, middle + x]
-                    falling = level[above, left + x] + level[below, right + x]
-                    rising = level[above, right + x] + level[below, left + x]
-                    sides = in_row + in_column - centres
-                    corners = falling + rising - centres
+                    nw, n, ne = level[above, left + x], level[above, middle + x], level[above, right + x]
+                    w, centre, e = level[here, left + x], level[here, middle + x], level[here, right + x]
+                    sw, s, se = level[below, left + x], level[below, middle + x], level[below, right + x]
+                    sides = (e + w) + (n + s) - f32(4) * centre
+                    corners = (nw + se) + (ne + sw) - f32(4) * centre
+                    derivatives[0, start + x] = (f32(4) * (e - w) + (ne - nw) + (se - sw)) * f32(1 / 12)
+                    derivatives[1, start + x] = (f32(4) * (s - n) + (sw - nw) + (se - ne)) * f32(1 / 12)
                     derivatives[2, start + x] = (f32(4) * sides + corners) * f32(1 / 6)
-                for x in range(unsigned(width)):
-                    in_row = level[here, right + x] + level[here, left + x]
-                    in_column = level[above, middle + x] + level[below, middle + x]
-                    derivatives[3, start + x] = in_row - in_column
-                for x in range(unsigned(width)):
-                    falling = level[above, left + x] + level[below, right + x]
-                    rising = level[above, right + x] + level[below, left + x]
-                    derivatives[4, start + x] = (falling - rising) * f32(0.5)
+                    derivatives[3, start + x] = (e + w) - (n + s)
+                    derivatives[4, start + x] = ((nw + se) - (ne + sw)) * f32(0.5)
