@@ -10,6 +10,7 @@ import warnings
 PARTS = {
     "headline": ("haralick", "features", "threads", "learning", "maps"),
     "doors": ("features", "classifiers", "searches", "scenes"),
+    "readers": ("files", "labels"),
     "scale": ("startup", "memory", "dask"),
 }
 # Peers get one thread, like us. Our own threads come from `jobs` alone.

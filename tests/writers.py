@@ -22,13 +22,13 @@ def geotiff(path, bands, names=None, palette=None, **options):
     bands = bands.reshape(-1, *bands.shape[-2:])
     count, height, width = bands.shape
     options = {"driver": "GTiff", "crs": "EPSG:32633", "transform": north_up()} | options
-    with warnings.catch_warnings(action="ignore"):
-        with rasterio.open(path, "w", count=count, height=height, width=width, dtype=bands.dtype, **options) as file:
-            file.write(bands)
-            if names:
-                file.descriptions = names
-            if palette is not None:
-                file.write_colormap(1, dict(enumerate(map(tuple, palette.tolist()))))
+    size = {"count": count, "height": height, "width": width, "dtype": bands.dtype}
+    with warnings.catch_warnings(action="ignore"), rasterio.open(path, "w", **size, **options) as file:
+        file.write(bands)
+        if names:
+            file.descriptions = names
+        if palette is not None:
+            file.write_colormap(1, dict(enumerate(map(tuple, palette.tolist()))))
     return path
 
 

@@ -38,9 +38,9 @@ def sparse(path):
 
 def masked(internal):
     def write(path):
-        with rasterio.Env(GDAL_TIFF_INTERNAL_MASK=internal):
-            with rasterio.open(geotiff(path, ZEROED, crs=None, transform=None), "r+") as file:
-                file.write_mask(~HOLE)
+        geotiff(path, ZEROED, crs=None, transform=None)
+        with rasterio.Env(GDAL_TIFF_INTERNAL_MASK=internal), rasterio.open(path, "r+") as file:
+            file.write_mask(~HOLE)
 
     return write
 

@@ -308,7 +308,7 @@ def test_a_pipe_is_refused_without_waiting(tmp_path, pipe):
 
 def test_a_bug_of_ours_is_not_blamed_on_the_file(tmp_path, monkeypatch):
     pillow(RGB)(tmp_path / "a.png")
-    monkeypatch.setattr(bands, "_band_names", lambda *_: 1 / 0)
+    monkeypatch.setattr(bands, "check_numbers", lambda *_: 1 / 0)
     with pytest.raises(ZeroDivisionError):
         tk.read_image(tmp_path / "a.png")
 

@@ -83,7 +83,7 @@ def test_a_cut_volume_is_refused(tmp_path, name):
     path = tmp_path / name
     SimpleITK.WriteImage(SimpleITK.GetImageFromArray(VOLUME), path)
     path.write_bytes(path.read_bytes()[:-2000])
-    with pytest.raises(tk.InputError, match="damaged|cut short"):
+    with pytest.raises(tk.InputError, match=r"damaged|cut short"):
         tk.read_image(path)
 
 
@@ -165,7 +165,7 @@ def test_echoes_and_gaps_are_refused(tmp_path):
     with pytest.raises(tk.InputError, match="echoes"):
         tk.read_image(enhanced(tmp_path / "a.dcm", VOLUME, [0, 0, 1, 1, 2, 2, 3, 3]))
     for depths in ([0, 1, 2, 3, 13, 14, 15, 16], [0, 2, 4, 6, 8, 10, 12, 13]):
-        with pytest.raises(tk.InputError, match="gaps.*missing"):
+        with pytest.raises(tk.InputError, match=r"gaps.*missing"):
             tk.read_image(dicom_series(tmp_path / "ct", VOLUME, depths))
     rounded = np.round(np.arange(8) * 0.625, 1).tolist()
     assert_array_equal(tk.read_image(dicom_series(tmp_path / "ct", VOLUME, rounded)), VOLUME)

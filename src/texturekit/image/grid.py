@@ -32,6 +32,11 @@ class Grid:
     control_points: tuple[Any, ...] = ()
     rpcs: Any = None
 
+    @property
+    def is_on_earth(self) -> bool:
+        """Whether it is georeferenced, in any of GDAL's ways."""
+        return self.space == "map" or bool(self.control_points or self.rpcs)
+
     @cached_property
     def unplaced(self) -> "Grid":
         """The grid of a part cut from the image: the same pixel size, and no claim about where it lies."""

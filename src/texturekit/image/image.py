@@ -201,8 +201,10 @@ def bounding_box(inside: np.ndarray) -> Box | None:
 
 def channels_equal(pixels: np.ndarray, valid: np.ndarray | None = None) -> bool:
     """Whether a colour array is grey wherever it counts."""
+    if valid is None and len(set(pixels.flat[:3].tolist())) > 1:  # one pixel usually settles it, or else one row
+        return False
     middle_row = slice(len(pixels) // 2, len(pixels) // 2 + 1)
-    for rows in (middle_row, slice(None)):  # one row usually settles it
+    for rows in (middle_row, slice(None)):
         part = pixels[rows]
         differs = (part[..., 0] != part[..., 1]) | (part[..., 0] != part[..., 2])
         if valid is not None:

@@ -3,6 +3,7 @@
 A mapping is the 4×4 matrix that takes a target pixel's (slice, row, column, 1) to the same place in the source.
 """
 
+import math
 from itertools import product
 
 import numpy as np
@@ -47,11 +48,14 @@ def pixel_mapping(target: Grid, source: Grid) -> np.ndarray:
 def covering_box(points: np.ndarray, shape: tuple[int, ...]) -> Box | None:
     """The pixels of an image that lie about some (slice, row, column) points; None if the points all miss it."""
     lengths = (1, *shape)[-3:]
-    starts = np.clip(_nearest(points.min(axis=0) - 2 * _TOLERANCE), 0, lengths)
-    stops = np.clip(_nearest(points.max(axis=0) + 2 * _TOLERANCE) + 1, 0, lengths)
-    if (starts >= stops).any():
-        return None
-    return tuple(map(slice, starts.tolist(), stops.tolist()))[-len(shape) :]
+    box = []
+    for low, high, length in zip(points.min(axis=0).tolist(), points.max(axis=0).tolist(), lengths, strict=True):
+        start = max(math.floor(low + 0.5 - _TOLERANCE), 0)
+        stop = min(math.floor(high + 0.5 + 3 * _TOLERANCE) + 1, length)  # a little past what `_nearest` gives
+        if start >= stop:
+            return None
+        box.append(slice(start, stop))
+    return tuple(box[-len(shape) :])
 
 
 def source_box(mapping: np.ndarray, box: Box, source_shape: tuple[int, ...]) -> Box | None:

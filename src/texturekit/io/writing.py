@@ -3,17 +3,20 @@
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from typing import Any
+from html import escape
+from xml.etree import ElementTree
 
 import numpy as np
+import tifffile
 
-from texturekit._core.errors import InputError
-from texturekit.image.grid import Frame, Grid
+from texturekit.image.grid import Frame
 from texturekit.io.atomic import SOFTWARE, PathLike, replacing
-from texturekit.io.images.files import unicode_name
 
-_CACHE_BYTES = 2**26  # GDAL would hold written rows until they filled a twentieth of the machine's memory
-_STRIP_BYTES = 2**18
+_GDAL_METADATA = 42112
+_GDAL_NODATA = 42113
+_STRIP_BYTES = 2**18  # small enough for a viewer to read a part quickly
+_MOST_CLASSIC_BYTES = 2**32 - 2**25  # a TIFF's offsets have 32 bits, and the tags need some room
+_AREA_UNITS = {"metre": "m²", "foot": "ft²", "US survey foot": "US ft²", "unknown": "map units²"}
 
 
 @contextmanager
@@ -30,64 +33,58 @@ def tiff_writer(
     Nodata is NaN in a float file, since 0 is an ordinary result, and 0 in a file of whole numbers. `colours` gives
     each value's red, green and blue, from 0 to 255. `legend` has a line for each class.
     """
-    import rasterio
-
-    from texturekit.io.images.gdal import unplaced_is_fine
-
     height, width = like.shape
-    profile = {
-        "driver": "GTiff",
-        "height": height,
-        "width": width,
-        "count": len(names),
-        "dtype": dtype,
-        "nodata": np.nan if np.dtype(dtype).kind == "f" else 0,
-        "interleave": "band",
-        "photometric": "palette" if colours else "minisblack",
-        "blockysize": max(1, _STRIP_BYTES // (width * np.dtype(dtype).itemsize)),
-        "sparse_ok": False,
-        **_place(like.grid),
-    }
+    row_bytes = width * np.dtype(dtype).itemsize
+    nodata = "nan" if np.dtype(dtype).kind == "f" else "0"
     replaces_a_file = os.path.exists(path)
-    # With GDAL's sidecars turned off, all that it has to say goes into the TIFF, which is the one file to be renamed.
-    options = {"GDAL_CACHEMAX": _CACHE_BYTES, "GDAL_PAM_ENABLED": "NO"}
-    with replacing(path) as draft, unicode_name(os.fspath(draft)) as name, rasterio.Env(**options):
-        with _writing(path), unplaced_is_fine():
-            draft.touch()  # `name` may be a link to it
-            dataset = rasterio.open(name, "w", **profile)
-        with dataset:
-            dataset.descriptions = tuple(map(_as_unicode, names))
-            lines = {f"LEGEND_{number}": _as_unicode(line) for number, line in enumerate(legend, 1)}
-            dataset.update_tags(TIFFTAG_SOFTWARE=SOFTWARE, **lines)
-            if colours:
-                dataset.write_colormap(1, {value: tuple(map(int, rgb)) for value, rgb in colours.items()})
+    with replacing(path) as draft:
+        # tifffile lays out an empty file to be filled in. That takes two thirds of GDAL's time, and holds no cache.
+        layout = tifffile.imwrite(
+            draft,
+            shape=(len(names), height, width) if len(names) > 1 else (height, width),
+            dtype=dtype,
+            photometric="palette" if colours else "minisblack",
+            colormap=_colour_table(colours, dtype) if colours else None,
+            planarconfig="separate" if len(names) > 1 else None,
+            rowsperstrip=max(1, _STRIP_BYTES // row_bytes),
+            software=SOFTWARE,
+            metadata={"bands": list(names)},
+            extratags=[(_GDAL_METADATA, "s", 0, _described(names, legend), True), (_GDAL_NODATA, "s", 0, nodata, True)],
+            bigtiff=len(names) * height * row_bytes > _MOST_CLASSIC_BYTES,
+            returnoffset=True,
+        )
+        assert layout is not None
+        data_start = layout[0]
+        with open(draft, "rb+") as file:
 
             def write(first_row: int, bands: np.ndarray) -> None:
-                window = ((int(first_row), int(first_row) + bands.shape[1]), (0, width))
-                with _writing(path):
-                    dataset.write(bands.astype(dtype, copy=False), window=window)
+                for index, band in enumerate(bands):
+                    file.seek(data_start + (index * height + int(first_row)) * row_bytes)
+                    file.write(np.ascontiguousarray(band, dtype).data)
 
             yield write
+        if like.grid.is_on_earth:
+            from texturekit.io.images.gdal import write_place
+
+            write_place(os.fspath(draft), like.grid)
     _remove_stale_sidecars(os.fspath(path), with_world_file=replaces_a_file and like.grid.space != "map")
 
 
-def _place(grid: Grid) -> dict[str, Any]:
-    from texturekit.io.images.gdal import corner_transform
-
-    place: dict[str, Any] = {"crs": grid.crs or None, "rpcs": grid.rpcs}
-    if grid.space == "map":
-        place["transform"] = corner_transform(grid)
-    elif grid.control_points:
-        place["gcps"] = list(grid.control_points)
-    return place
+def _colour_table(colours: Mapping[int, Sequence[int]], dtype: type) -> np.ndarray:
+    table = np.zeros((3, np.iinfo(dtype).max + 1), np.uint16)
+    table[:, list(colours)] = 257 * np.array(list(colours.values()), np.uint16).T  # from 8 bits to TIFF's 16
+    return table
 
 
-@contextmanager
-def _writing(path: PathLike) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise InputError(f"cannot write {os.fspath(path)}: {error.__cause__ or error}") from error
+def _described(names: Sequence[str], legend: Sequence[str]) -> bytes:
+    """The band names and the legend, as GDAL shows them. It unescapes each value twice."""
+    root = ElementTree.Element("GDALMetadata")
+    for band, name in enumerate(names):
+        attributes = {"name": "DESCRIPTION", "sample": str(band), "role": "description"}
+        ElementTree.SubElement(root, "Item", attributes).text = escape(_as_unicode(name))
+    for number, line in enumerate(legend, 1):
+        ElementTree.SubElement(root, "Item", name=f"LEGEND_{number}").text = escape(_as_unicode(line))
+    return ElementTree.tostring(root, encoding="unicode").encode()
 
 
 def _remove_stale_sidecars(path: str, with_world_file: bool) -> None:
@@ -123,7 +120,4 @@ def pixel_area(image: Frame) -> tuple[float, str] | None:
     crs = CRS.from_wkt(grid.crs)
     if crs.is_geographic:
         return None
-    unit = crs.linear_units
-    return area, {"metre": "m²", "foot": "ft²", "US survey foot": "US ft²", "unknown": "map units²"}.get(
-        unit, f"{unit}²"
-    )
+    return area, _AREA_UNITS.get(crs.linear_units, f"{crs.linear_units}²")

@@ -30,15 +30,19 @@ class Selection(NamedTuple):
         return Samples(values[..., 0] if self.channels.kind == "grey" else values, hidden)
 
 
-_ONE_GREY_BAND = Selection((0,), None, GREY)
+_PLAIN_GREY = Selection((0,), None, GREY)
+_PLAIN_RGB = Selection((0, 1, 2), None, RGB)
 
 
 def select_bands(stored: StoredImage, reading: Reading) -> Selection:
     header = stored.header
     like = reading.like
     by_training = like is not None and bool(like.numbers)
-    if header.band_count == 1 and reading.band is None and not by_training:
-        return _ONE_GREY_BAND
+    if reading.band is None and not by_training:
+        if header.band_count == 1:
+            return _PLAIN_GREY
+        if header.band_count == 3 and header.colours == "rgb" and not header.names:
+            return _PLAIN_RGB
     alpha = header.alpha if reading.photographic or _is_true_alpha(stored) else None
     data = tuple(band for band in range(header.band_count) if band != alpha)
     names = _band_names(header, data)

@@ -5,6 +5,7 @@ Pillow reads a file's header. OpenCV, which is quicker and keeps 16 bits of colo
 
 import importlib
 import re
+import struct
 from functools import cache, lru_cache
 from io import BytesIO
 from typing import Any
@@ -22,7 +23,10 @@ SIGNATURES = re.compile(
     re.DOTALL,
 )
 _ORIENTATION_TAG = 0x0112
-_PNG_DEPTH_BYTE = 24
+_PNG_WIDTH_BYTE = 16
+_PNG_DEPTH_BYTE = 24  # the colour type follows it
+_PLAIN_PNG_TYPES = (b"\x08\x00", b"\x08\x02", b"\x10\x00", b"\x10\x02")
+_PNG_EXTRAS = re.compile(rb"tRNS|acTL|eXIf|exif")  # transparency, animation, rotation
 _REMEMBERED_BYTES = 2**15  # a mask shrinks a thousandfold at most, so this holds no more than 32 MB of pixels
 _OPAQUE = cv2.IMREAD_ANYDEPTH | cv2.IMREAD_ANYCOLOR | cv2.IMREAD_IGNORE_ORIENTATION
 _PILLOW_COLOURS: dict[str, Colours] = {"RGB": "rgb", "RGBA": "rgb", "CMYK": "cmyk", "YCbCr": "ycbcr"}
@@ -36,17 +40,19 @@ def open_label_bitmap(data: bytes, kind: str) -> InMemory:
 
 def open_bitmap(data: bytes, kind: str, as_numbers: bool = False) -> InMemory:
     """`as_numbers` keeps a label image's own numbers, where OpenCV would give the colours that stand for them."""
-    pillow_class = _pillow_class(kind)
-    with decoding():
-        image = pillow_class(BytesIO(data))
-        frames = getattr(image, "n_frames", 1)
-        orientation = _orientation(image) if "exif" in image.info else 1
-    check_size(image.size[::-1])
-    if frames > 1:
-        raise InputError(f"it is an animation of {frames} frames; save one frame, or a TIFF stack")
-    if kind == "Gif" or (as_numbers and image.mode in ("P", "1")):
-        return open_pillow(image)
-    transparent = image.has_transparency_data
+    orientation = 1
+    transparency = None
+    transparent = False
+    if kind == "Png" and _is_plain_png(data):
+        check_size(struct.unpack_from(">II", data, _PNG_WIDTH_BYTE)[::-1])
+    else:
+        image = _read_header(data, kind)
+        if kind == "Gif" or (as_numbers and image.mode in ("P", "1")):
+            return open_pillow(image)
+        with decoding():
+            orientation = _orientation(image) if "exif" in image.info else 1
+        transparency = image.info.get("transparency")
+        transparent = image.has_transparency_data
     with decoding():
         pixels = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_UNCHANGED if transparent else _OPAQUE)
     if pixels is None:
@@ -64,15 +70,32 @@ def open_bitmap(data: bytes, kind: str, as_numbers: bool = False) -> InMemory:
     stretch = max(255 // (2 ** data[_PNG_DEPTH_BYTE] - 1), 1) if kind == "Png" else 1
     values = pixels[..., None]
     hidden = None
-    if transparent:
-        key = image.info["transparency"]
-        hidden = values == (key * stretch if key * stretch <= 255 else key)  # Pillow may have stretched it already
+    if transparency is not None:
+        is_stretched = transparency * stretch > 255  # as Pillow does to a 1-bit value
+        hidden = values == (transparency if is_stretched else transparency * stretch)
     if as_numbers and stretch > 1:
         values = values // stretch
     return InMemory(Header(shape, orientation=orientation, lossy=lossy), values, hidden)
 
 
 _open_remembered = lru_cache(maxsize=1)(open_bitmap)
+
+
+def _is_plain_png(data: bytes) -> bool:
+    """Opaque grey or RGB, of 8 or 16 bits. Not asking Pillow about those saves a fifth of a small tile's time."""
+    chunks = data[: data.find(b"IDAT")]
+    return chunks[_PNG_DEPTH_BYTE : _PNG_DEPTH_BYTE + 2] in _PLAIN_PNG_TYPES and not _PNG_EXTRAS.search(chunks)
+
+
+def _read_header(data: bytes, kind: str) -> Any:
+    pillow_class = _pillow_class(kind)
+    with decoding():
+        image = pillow_class(BytesIO(data))
+        frames = getattr(image, "n_frames", 1)
+    check_size(image.size[::-1])
+    if frames > 1:
+        raise InputError(f"it is an animation of {frames} frames; save one frame, or a TIFF stack")
+    return image
 
 
 @cache

@@ -12,7 +12,7 @@ from texturekit.image.grid import UNKNOWN_GRID, Grid, rounded_spacing
 from texturekit.image.placing import patient_grid
 from texturekit.io.images.dicom_pixels import frame_tag, frame_values, stored_frames
 from texturekit.io.images.failures import check_size, decoding, naming
-from texturekit.io.images.files import open_regular
+from texturekit.io.images.files import file_head
 from texturekit.io.images.stored import Header, InMemory
 
 _SAME_PLACE = 0.01  # millimetres; scanners round positions to about this
@@ -26,7 +26,7 @@ _NOT_IMAGES = ("RTSTRUCT", "RTPLAN", "RTRECORD", "RTDOSE", "SEG", "REG", "SR", "
 def read_dataset(path: str, tags: list[str] | None = None) -> Any:
     """A file's elements: all of them, or only those named in `tags`."""
     pydicom = import_extra("pydicom", "medical")
-    open_regular(path).close()
+    file_head(path, 0)  # pydicom would wait on a pipe
     with decoding():
         dataset = pydicom.dcmread(path, force=True, defer_size="1 MB", specific_tags=tags)
         if "TransferSyntaxUID" not in dataset.file_meta:  # a file from before there was a preamble

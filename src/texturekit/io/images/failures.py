@@ -10,15 +10,15 @@ from texturekit._core.errors import InputError
 MAX_PIXELS = 500_000_000
 
 
-@contextmanager
-def decoding() -> Iterator[None]:
+class decoding:  # a class, as it is entered twice for each small tile and a generator takes five times as long
     """Goes around a library's call, and nothing else: decoders raise every kind of error at a bad file."""
-    try:
-        yield
-    except (InputError, MemoryError):
-        raise
-    except Exception as error:
-        raise InputError(failure_reason(error)) from error
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if isinstance(error, Exception) and not isinstance(error, InputError | MemoryError):
+            raise InputError(failure_reason(error)) from error
 
 
 @contextmanager

@@ -6,10 +6,10 @@ import stat
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from io import FileIO
+from functools import lru_cache
 
 from texturekit._core.errors import InputError
-from texturekit.io.images.failures import failure_reason
+from texturekit.io.images.failures import decoding, failure_reason
 
 BITMAP_ENDINGS = (".png", ".jpg", ".jpeg", ".jpe", ".jfif", ".bmp", ".webp", ".gif", ".pgm", ".ppm", ".pbm", ".pnm")
 TIFF_ENDINGS = (".tif", ".tiff", ".btf", ".svs", ".lsm", ".qptiff")
@@ -30,24 +30,30 @@ SIDECAR_ENDINGS = (
 )
 
 HEAD_BYTES = 1024  # as much as GDAL looks at to tell a file's format
-_OPEN_FLAGS = getattr(os, "O_NONBLOCK", 0)  # without it, opening a FIFO waits for a writer
-
-
-def open_regular(path: str) -> FileIO:
-    """Open an ordinary file. A FIFO or a device, whose reading may never end, is refused."""
-    try:
-        file = FileIO(path, opener=lambda name, flags: os.open(name, flags | _OPEN_FLAGS))
-    except OSError as error:
-        raise InputError(failure_reason(error)) from error
-    if not stat.S_ISREG(os.fstat(file.fileno()).st_mode):
-        file.close()
-        raise InputError("it is a pipe or a device, not an ordinary file")
-    return file
+# Without O_NONBLOCK, opening a FIFO waits for a writer. Windows has no FIFOs, but needs O_BINARY.
+_OPEN_FLAGS = os.O_RDONLY | getattr(os, "O_NONBLOCK", 0) | getattr(os, "O_BINARY", 0)
 
 
 def file_head(path: str, size: int = HEAD_BYTES) -> bytes:
-    with open_regular(path) as file:
-        return file.read(size)
+    """The start of an ordinary file. A FIFO or a device, whose reading may never end, is refused."""
+    try:
+        descriptor = os.open(path, _OPEN_FLAGS)
+        try:
+            mode = os.fstat(descriptor).st_mode
+            if not (stat.S_ISREG(mode) or stat.S_ISDIR(mode)):
+                raise InputError("it is a pipe or a device, not an ordinary file")
+            return os.read(descriptor, size)
+        finally:
+            os.close(descriptor)
+    except OSError as error:
+        raise InputError(failure_reason(error)) from error
+
+
+def file_bytes(path: str) -> bytes:
+    """The whole of an ordinary file."""
+    file_head(path, 0)
+    with open(path, "rb", buffering=0) as file:
+        return file.read()
 
 
 def has_dicom_signature(head: bytes) -> bool:
@@ -77,12 +83,16 @@ def holds_dicom(path: str) -> bool:
 def gdal_sidecars(path: str) -> list[str]:
     """The files beside an image from which GDAL takes its place, nodata or band names."""
     stem, _, ending = path.rpartition(".")
-    ending = ending.lower()
-    world = [f"{ending[:1]}{ending[-1:]}w", f"{ending}w", "wld"]
-    if not path.endswith(ending):
-        world += [name.upper() for name in world]
-    candidates = [f"{path}.aux.xml", f"{path}.msk", *(f"{stem}.{name}" for name in world)]
-    return [name for name in candidates if os.access(name, os.F_OK)]
+    return [stem + tail for tail in _sidecar_tails(ending) if os.access(stem + tail, os.F_OK)]
+
+
+@lru_cache
+def _sidecar_tails(ending: str) -> list[str]:
+    """What follows the stem: a.png may have a.png.aux.xml, a.png.msk, a.pgw, a.pngw or a.wld."""
+    world = [f".{ending[:1]}{ending[-1:]}w".lower(), f".{ending}w".lower(), ".wld"]
+    if not ending.islower():
+        world += [tail.upper() for tail in world]
+    return [f".{ending}.aux.xml", f".{ending}.msk", *world]
 
 
 def paired_header(path: str) -> str | None:
@@ -149,11 +159,8 @@ def vrt_sources(path: str) -> list[str]:
     """The files, or addresses, from which a VRT takes pixels."""
     from xml.etree import ElementTree
 
-    with open_regular(path) as file:
-        try:
-            root = ElementTree.parse(file).getroot()
-        except ElementTree.ParseError as error:
-            raise InputError(failure_reason(error)) from error
+    with decoding():
+        root = ElementTree.fromstring(file_bytes(path))
     folder = os.path.dirname(os.path.realpath(path))
     sources = []
     for element in root.iter():

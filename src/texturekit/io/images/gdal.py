@@ -10,16 +10,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import rasterio
+from rasterio.crs import CRS
 from rasterio.enums import ColorInterp, MaskFlags
 from rasterio.errors import NotGeoreferencedWarning
 from rasterio.transform import Affine
 
 from texturekit._core.errors import InputError
-from texturekit.image.grid import UNKNOWN_GRID, Box, Grid, box_shape, whole_box
+from texturekit.image.grid import Box, Grid, box_shape, whole_box
 from texturekit.image.image import in_any_band
 from texturekit.io.images import stored
 from texturekit.io.images.failures import check_size, decoding
-from texturekit.io.images.files import file_head, gdal_sidecars, is_vrt, open_regular, unicode_name, vrt_sources
+from texturekit.io.images.files import file_bytes, file_head, gdal_sidecars, is_vrt, unicode_name, vrt_sources
 from texturekit.io.images.stored import Colours, Header, InMemory, Samples, StoredImage, either
 
 _OPTIONS = {
@@ -27,6 +28,7 @@ _OPTIONS = {
     "CPL_VSIL_CURL_ALLOWED_FILENAME": "none",  # the one address that GDAL may fetch
     "GDAL_ERROR_ON_LIBJPEG_WARNING": "TRUE",  # or a cut JPEG is filled with grey
 }
+_ADDRESS = re.compile(rb"(?:/vsi\w+[/?]|>\s*\w+://)[^<\"]*")
 _DESCRIPTIVE = re.compile(rb"<MDI key=\"(?![XY]_DATASET)[^\"]*\">[^<]*</MDI>")  # such as a licence's address
 _WARNING_FILTERS = threading.Lock()  # they are shared by all threads
 
@@ -62,13 +64,12 @@ def open_gdal(path: str, driver: str | None = None) -> StoredImage:
 
 def check_local(path: str, within: tuple[str, ...] = ()) -> None:
     """Refuse a file that would send GDAL to the network or to a pipe: through its sources, or theirs."""
-    if os.path.realpath(path) in within:
-        raise InputError("it is a VRT that is its own source")
     head = file_head(path)
     others = [name for name in gdal_sidecars(path) if name.endswith(".msk") or not os.path.isfile(name)]
     if is_vrt(head):
-        with open_regular(path) as file:
-            address = re.search(rb"(?:/vsi\w+[/?]|>\s*\w+://)[^<\"]*", re.sub(_DESCRIPTIVE, b"", file.readall()))
+        if os.path.realpath(path) in within:
+            raise InputError("it is a VRT that is its own source")
+        address = _ADDRESS.search(_DESCRIPTIVE.sub(b"", file_bytes(path)))
         if address:
             raise InputError(f"it reads from {os.fsdecode(address[0]).lstrip('> ')}, and only local files are read")
         others += vrt_sources(path)
@@ -116,7 +117,7 @@ def _header(dataset: Any) -> Header:
 
 def _alpha_values(grid: Grid, white: float) -> tuple[float, ...]:
     """In a georeferenced raster, alpha only marks the footprint. Opaque may be 255 at any depth."""
-    return () if grid == UNKNOWN_GRID else (0, 255, white)
+    return (0, 255, white) if grid.is_on_earth else ()
 
 
 def _names(dataset: Any) -> tuple[str, ...]:
@@ -142,6 +143,22 @@ def corner_transform(grid: Grid) -> Affine:
     assert grid.affine is not None
     (_, b, a, x_centre), (_, e, d, y_centre) = grid.affine[:2]
     return Affine(a, b, x_centre - (a + b) / 2, d, e, y_centre - (d + e) / 2)
+
+
+def write_place(path: str, grid: Grid) -> None:
+    """Georeference a finished TIFF. With sidecars turned off, all that GDAL has to say goes into the file itself."""
+    with unicode_name(path) as name, rasterio.Env(GDAL_PAM_ENABLED="NO", **_OPTIONS):
+        with unplaced_is_fine():
+            dataset = rasterio.open(name, "r+")
+        with dataset:
+            crs = CRS.from_wkt(grid.crs) if grid.crs else CRS()
+            if grid.space == "map":
+                dataset.transform = corner_transform(grid)
+                dataset.crs = crs
+            elif grid.control_points:
+                dataset.gcps = (list(grid.control_points), crs)
+            if grid.rpcs:
+                dataset.rpcs = grid.rpcs
 
 
 def _window(box: Box) -> tuple[tuple[int, int], ...]:
@@ -199,7 +216,7 @@ def with_gdal_facts(image: StoredImage, path: str, several_pages: bool = False) 
         seen = _header(dataset)
         nodata = dataset.nodata
     header = image.header
-    if seen.grid != UNKNOWN_GRID and len(header.shape) == 2:
+    if seen.grid.is_on_earth and len(header.shape) == 2:
         header = header._replace(grid=seen.grid, alpha_values=seen.alpha_values)
     if seen.band_count == header.band_count and any(seen.names):
         header = header._replace(names=seen.names)

@@ -19,6 +19,7 @@ from texturekit.io.images.numbering import check_no_gaps, numbered_runs
 from texturekit.io.images.options import Reading
 from texturekit.io.images.stored import InMemory, StoredImage, in_memory
 
+_FIRST_READ = 2**16  # bytes: the whole of a small tile, which then needs no second read
 _TIFF_SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 _JPEG_2000_SIGNATURES = (b"\0\0\0\x0cjP  ", b"\xff\x4f\xff\x51")
 
@@ -56,17 +57,15 @@ def open_image(item: Any, reading: Reading, as_numbers: bool = False) -> StoredI
 
 def _open_path(path: str, reading: Reading, as_numbers: bool) -> StoredImage:
     try:
-        file = files.open_regular(path)
+        head = files.file_head(path, _FIRST_READ)
     except InputError:
         if not os.path.isdir(path):
             raise
         return _open_slices(_slices_in(path), reading, as_numbers)
-    with file:
-        head = file.read(files.HEAD_BYTES)
-        is_dicom = files.has_dicom_signature(head)  # its first 128 bytes may be anything, a TIFF's header included
-        bitmap = None if is_dicom else bitmaps.SIGNATURES.match(head)
-        data = head + file.readall() if bitmap else b""
-    if bitmap:
+    is_dicom = files.has_dicom_signature(head)  # its first 128 bytes may be anything, a TIFF's header included
+    bitmap = bitmaps.SIGNATURES.match(head)
+    if bitmap and not is_dicom:
+        data = head if len(head) < _FIRST_READ else files.file_bytes(path)
         read = bitmaps.open_label_bitmap if as_numbers else bitmaps.open_bitmap
         image = read(data, str(bitmap.lastgroup))
         if not files.gdal_sidecars(path):

@@ -65,6 +65,9 @@ def _is_one_plane(series: list[Any]) -> bool:
 def _image_series(tiff: tifffile.TiffFile) -> list[Any]:
     """The image, without overviews, masks or a slide's label. A stack written page by page has a series for each."""
     with decoding():
+        page = tiff.pages.first
+        if not (tiff.pages.is_multipage or page.description or page.is_stk or page.is_lsm):
+            return [tifffile.TiffPageSeries([page], kind="generic")]  # quicker than trying every maker's layout
         full = [part for part in tiff.series if not (part.keyframe.is_reduced or part.keyframe.is_mask)]
     if not full:
         raise InputError("it holds no image")

@@ -1,7 +1,7 @@
 """Outlines that somebody drew, and the pixels inside them. A pixel is inside if its centre is."""
 
 from collections.abc import Sequence
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -46,42 +46,34 @@ class Drawing(Protocol):
         """Those of `tags` that lie over the image."""
 
 
-def inside(outline: Outline, box: Box) -> np.ndarray:
-    """Which pixels of a box are inside an outline."""
+def paint(outlines: Sequence[Outline], box: Box) -> np.ndarray:
+    """For each pixel in a box, the position from 1 of the last outline that it is inside; 0 if there is none."""
     from rasterio.features import rasterize
     from rasterio.transform import Affine
 
     from texturekit.io.images.gdal import unplaced_is_fine
 
-    spans = list((slice(0, 1), *box)[-3:])
-    result = np.zeros(box_shape(tuple(spans)), bool)
-    across = spans.pop(outline.axis)
-    corner = np.array([span.start for span in spans]) - 0.5
-    for index, plane in enumerate(np.moveaxis(result, outline.axis, 0), across.start):
-        shapes = [
-            {"type": "Polygon", "coordinates": [(ring - corner)[:, ::-1].tolist() for ring in polygon]}
-            for polygon in outline.planes.get(index, ())
-        ]
-        if shapes:
+    spans = (slice(0, 1), *box)[-3:]
+    shapes_in_plane: dict[tuple[int, int], list[tuple[dict[str, Any], int]]] = {}
+    for position, outline in enumerate(outlines, 1):
+        if all(own.start < span.stop and span.start < own.stop for own, span in zip(outline.box, box, strict=True)):
+            for index, polygons in outline.planes.items():
+                shapes = shapes_in_plane.setdefault((outline.axis, index), [])
+                shapes += [(_as_geojson(polygon), position) for polygon in polygons]
+    canvas = np.zeros(box_shape(spans), np.min_scalar_type(len(outlines)))
+    for (axis, index), shapes in shapes_in_plane.items():
+        if spans[axis].start <= index < spans[axis].stop:
+            top, left = (span.start for other, span in enumerate(spans) if other != axis)
+            plane = np.moveaxis(canvas, axis, 0)[index - spans[axis].start]
             with unplaced_is_fine():
-                plane[:] = rasterize(shapes, plane.shape, transform=Affine.identity(), dtype="uint8")
-    return result.reshape(box_shape(box))
+                # Points are indices, which stand for pixels' centres, and GDAL counts from their corners.
+                to_indices = Affine.translation(left - 0.5, top - 0.5)
+                plane[:] = rasterize(shapes, out=np.ascontiguousarray(plane), transform=to_indices)
+    return canvas.reshape(box_shape(box))
 
 
-def paint(outlines: Sequence[Outline], box: Box, dtype: type) -> np.ndarray:
-    """Each outline's number in a box of the image, and 0 elsewhere. A smaller outline goes on top of a larger one."""
-    canvas = np.zeros(box_shape(box), dtype)
-    for outline in sorted(outlines, key=lambda outline: -np.prod(box_shape(outline.box))):
-        shared = tuple(
-            slice(max(own.start, span.start), min(own.stop, span.stop))
-            for own, span in zip(outline.box, box, strict=True)
-        )
-        if min(box_shape(shared)) > 0:
-            on_canvas = tuple(
-                slice(part.start - span.start, part.stop - span.start) for part, span in zip(shared, box, strict=True)
-            )
-            canvas[on_canvas][inside(outline, shared)] = outline.tag.number
-    return canvas
+def _as_geojson(polygon: Polygon) -> dict[str, Any]:
+    return {"type": "Polygon", "coordinates": [ring[:, ::-1].tolist() for ring in polygon]}
 
 
 def closed(ring: np.ndarray) -> np.ndarray:

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Callable, Sequence
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -50,7 +49,7 @@ class Mask:
                 outlines = marks.outlines(image, _chosen(marks, value))
                 if not outlines:
                     raise InputError(NO_OVERLAP)
-                self._read = partial(paint, outlines, dtype=bool)
+                self._read = lambda box: paint(outlines, box) > 0
 
     def read(self, box: Box) -> np.ndarray:
         with naming_marks(self._item, "mask"):

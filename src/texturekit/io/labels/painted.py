@@ -1,5 +1,6 @@
 """The classes that somebody painted or outlined on one large image."""
 
+import math
 from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
@@ -7,9 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from texturekit._core.errors import InputError
-from texturekit.image.grid import Frame, whole_box
+from texturekit.image.grid import Box, Frame, box_shape, whole_box
 from texturekit.image.regions import whole_numbers
-from texturekit.io.labels.drawing import paint
+from texturekit.io.labels.drawing import Outline, paint
 from texturekit.io.labels.label_image import NO_OVERLAP, LabelImage
 from texturekit.io.labels.opening import check_exact, naming_marks, open_marks
 
@@ -41,7 +42,7 @@ def open_labels(item: Any, image: Frame) -> Labels:
             if not outlines:
                 raise InputError(NO_OVERLAP)
             names = {outline.tag.number: outline.tag.class_name for outline in outlines}
-            numbers = partial(paint, outlines, dtype=np.min_scalar_type(max(names)).type)
+            numbers = partial(_outline_ids, sorted(outlines, key=lambda outline: -math.prod(box_shape(outline.box))))
         in_colour = isinstance(marks, LabelImage) and marks.in_colour
 
     def read(rows: slice) -> np.ndarray:
@@ -50,3 +51,9 @@ def open_labels(item: Any, image: Frame) -> Labels:
             return whole_numbers(numbers((slice(first, last), *whole_box(image.shape)[1:])))
 
     return Labels(read, names, in_colour)
+
+
+def _outline_ids(outlines: list[Outline], box: Box) -> np.ndarray:
+    """The largest outlines come first, so that a pond drawn on a field stays a pond."""
+    ids = [0, *(outline.tag.number for outline in outlines)]
+    return np.array(ids, np.min_scalar_type(max(ids)))[paint(outlines, box)]

@@ -12,7 +12,7 @@ from texturekit._core.errors import InputError, import_extra
 from texturekit.image.grid import Frame
 from texturekit.image.placing import covering_box
 from texturekit.io.images.failures import decoding
-from texturekit.io.images.files import check_ordinary, file_head, open_regular, unicode_name
+from texturekit.io.images.files import check_ordinary, file_bytes, file_head, unicode_name
 from texturekit.io.labels.attributes import polygon_tags
 from texturekit.io.labels.drawing import Outline, Polygon, Tag, closed
 
@@ -41,12 +41,18 @@ class Polygons:
     def outlines(self, image: Frame, tags: Sequence[Tag]) -> list[Outline]:
         if len(image.shape) != 2:
             raise InputError("its polygons are flat, and the image is a volume")
-        crs = self._coordinate_system(image)
+        if not tags:
+            return []
+        # All the rings are reprojected in one call, since setting up the transformation is most of its time.
+        rings = [ring for tag in tags for polygon in self._shapes[tag.number] for ring in polygon]
+        points = _in_pixels(np.concatenate(rings), self._coordinate_system(image), image)
+        moved_rings = iter(np.split(points, np.cumsum(list(map(len, rings)))))
         outlines = []
         for tag in tags:
-            polygons = [[_in_pixels(ring, crs, image) for ring in polygon] for polygon in self._shapes[tag.number]]
-            points = np.concatenate([polygon[0] for polygon in polygons])
-            box = covering_box(np.pad(points, [(0, 0), (1, 0)]), image.shape) if np.isfinite(points).all() else None
+            polygons = [[next(moved_rings) for _ in polygon] for polygon in self._shapes[tag.number]]
+            outer = np.concatenate([polygon[0] for polygon in polygons])
+            ends = np.array([(0, *outer.min(axis=0)), (0, *outer.max(axis=0))])
+            box = covering_box(ends, image.shape) if np.isfinite(ends).all() else None
             if box is not None:
                 outlines.append(Outline(tag, box, {0: polygons}))
         return outlines
@@ -54,7 +60,7 @@ class Polygons:
     def _coordinate_system(self, image: Frame) -> str | None:
         """The system to reproject from: "" where it is the image's own, and None where the points are pixels."""
         if image.grid.space != "map":
-            if image.grid.control_points or self._crs:
+            if image.grid.is_on_earth or self._crs:
                 raise InputError(
                     "its polygons are in map coordinates, and the image has no transform that puts it on a map"
                 )
@@ -85,8 +91,8 @@ def _in_pixels(ring: np.ndarray, crs: str | None, image: Frame) -> np.ndarray:
 
 def _read_geojson(path: str) -> tuple[list[Any], str]:
     """Not through GDAL, which cannot tell pixels from degrees, reads no bare list, and fetches a linked system."""
-    with open_regular(path) as file, decoding():
-        document = orjson.loads(file.readall().removeprefix(b"\xef\xbb\xbf"))
+    with decoding():
+        document = orjson.loads(file_bytes(path).removeprefix(b"\xef\xbb\xbf"))
     if isinstance(document, list):  # as QuPath writes
         return document, ""
     if not isinstance(document, dict) or "type" not in document:

@@ -8,7 +8,7 @@ from texturekit._core.errors import InputError
 from texturekit.image.grid import Frame, whole_box
 from texturekit.image.image import bounding_box
 from texturekit.image.regions import Regions, labelled_regions
-from texturekit.io.labels.drawing import Drawing, inside
+from texturekit.io.labels.drawing import Drawing, paint
 from texturekit.io.labels.label_image import NO_OVERLAP, LabelImage
 from texturekit.io.labels.opening import check_exact, naming_marks, open_marks
 
@@ -29,7 +29,7 @@ def _drawn_regions(drawing: Drawing, image: Frame) -> Regions:
     tags, boxes = [], []
     pixels: dict[int, np.ndarray] = {}
     for outline in outlines:
-        covered = inside(outline, outline.box)
+        covered = paint([outline], outline.box) > 0
         tight = bounding_box(covered)
         if tight is not None:
             tags.append(outline.tag)
