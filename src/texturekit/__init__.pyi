@@ -1,8 +1,9 @@
 from ._core.errors import InputError as InputError
 from .estimators.classifier import TextureClassifier as TextureClassifier
-from .estimators.classifier import TextureFeatures as TextureFeatures
-from .estimators.classifier import load_model as load_model
+from .estimators.loading import load_model as load_model
+from .estimators.regressor import TextureRegressor as TextureRegressor
 from .estimators.selector import SubsetSelector as SubsetSelector
+from .estimators.transformer import TextureFeatures as TextureFeatures
 from .features.glcm.cooccurrence import cooccurrence as cooccurrence
 from .features.glcm.haralick import haralick as haralick
 from .io.images.reading import read_image as read_image

@@ -1,33 +1,61 @@
 """The predict command."""
 
-from typing import Annotated
+from typing import Any
 
-from texturekit.cli import options as o
+import click
+
+from texturekit._core.errors import InputError
+from texturekit.cli import parameters
 
 
+@click.command(short_help="Apply a model to images.")
+@parameters.model
+@parameters.inputs
+@parameters.output("TABLE", "A .csv or .parquet file.  [default: CSV on stdout]", required=False)
+@parameters.regions
+@click.option("--heatmaps", metavar="FOLDER", help="For a model of defects, write each image's heat map here.")
+@parameters.measuring(only=("masks", "mask_value", "volume", "voxel_size", "channel_axis", "weights"))
+@parameters.running(scheduler=True)
+@parameters.json
 def predict(
-    model: o.ModelFile,
-    inputs: o.Inputs,
-    running: o.Running,
-    output: Annotated[str | None, o.output("TABLE", "A .csv or .parquet file. [default: CSV on stdout]")] = None,
-    mask: o.Mask = None,
-    scheduler: o.Scheduler = None,
-    json: o.Json = False,
+    model: str,
+    inputs: tuple[str, ...],
+    output: str | None,
+    regions: str | None,
+    heatmaps: str | None,
+    measuring: dict[str, Any],
+    running: dict[str, Any],
+    json: bool,
 ) -> int:
-    """Label images, or the rows of a feature table, and flag those unlike anything in training."""
-    from texturekit.cli.job import started
-    from texturekit.cli.predictions import COLUMNS, predictions
-    from texturekit.estimators.file import read_model
-    from texturekit.io.atomic import check_output
-    from texturekit.io.tables.writing import OUTPUT_ENDINGS, write_table
+    """Give each image its class, its number or its defect score, and flag those unlike anything in training.
 
-    if output:
-        check_output(output, OUTPUT_ENDINGS, (model, *inputs))
-    trained = read_model(model)
-    with started(running, scheduler) as job, predictions(job, trained, inputs, mask, output) as rows:
-        if json and not output:
-            result = {"predictions": [dict(zip(COLUMNS, cells, strict=True)) for cells, _ in rows]}
-        else:
-            write_table(output, COLUMNS, (), rows)
-            result = {"output": output}  # type: ignore[dict-item]
+    MODEL: a file that train wrote. It holds its own feature settings.
+
+    INPUT: image files, folders, manifests, or tables of features.
+    """
+    import numpy as np
+
+    from texturekit.cli.job import started
+    from texturekit.estimators.file import read_model
+    from texturekit.io.outputs import claim_output
+    from texturekit.io.tables.writing import OUTPUT_ENDINGS, write_table
+    from texturekit.tasks.predict import predictions
+
+    read = (model, *inputs, measuring.get("masks"), regions)
+    with claim_output(output, OUTPUT_ENDINGS, read), started(**running) as job:
+        trained = read_model(model, measuring.pop("weights", None))
+        if heatmaps:
+            raise InputError(f"--heatmaps needs a model of defects, and {model} is one of {trained.task}")
+        with (
+            job.journal(output) as journal,
+            predictions(trained, inputs, regions=regions, journal=journal, **measuring, **job.options) as table,
+        ):
+            if json and not output:
+                result: dict[str, Any] = {
+                    "predictions": [dict(zip(table.header, row, strict=True)) for row in table.rows]
+                }
+            else:
+                no_features = np.empty(0)
+                write_table(output, table.header, (), ((row, no_features) for row in table.rows))
+                result = {"output": output}
     return job.finish(json, result, f"Wrote {output}" if output else "")

@@ -1,63 +1,106 @@
 """The train command."""
 
-from typing import Annotated
+from typing import Any
+
+import click
+from click.core import ParameterSource
 
 from texturekit._core.errors import InputError
-from texturekit.cli import options as o
-from texturekit.cli.parsing import Option
+from texturekit.cli import parameters
+
+# Each option on the left chooses a kind of training, in which those on the right would have no effect.
+_EXCLUDED = {
+    "defects": ("target", "labels", "classifier", "pca", "columns", "regions"),
+    "target": ("labels", "classifier", "pca"),
+    "labels": ("regions", "group_by"),
+}
+_NEEDED = {"window": "labels", "false_alarms": "defects"}
 
 
+@click.command(short_help="Train a model and save it.")
+@parameters.data
+@parameters.output("MODEL", "The model file, such as rocks.tkm.")
+@parameters.target
+@click.option("--defects", is_flag=True, help="DATA holds only good images; learn to find defects in others.")
+@click.option("--false-alarms", metavar="SHARE", help="For --defects, the share of good images to flag.  [default: 5%]")
+@click.option(
+    "--labels", metavar="PAINTED", help="DATA is one image, and this label image or these polygons mark each class."
+)
+@click.option("--window", type=int, metavar="PIXELS", help="The side of the windows for --labels.  [default: 32]")
+@parameters.classifier
+@parameters.pca
+@parameters.columns
+@parameters.regions
+@parameters.group_by
+@parameters.measuring()
+@parameters.running()
+@parameters.seed
+@parameters.json
 def train(
-    data: o.Data,
-    output: Annotated[str, o.output("MODEL", "The model file, such as rocks.tkm.")],
-    measuring: o.Measuring,
-    running: o.Running,
-    classifier: o.Classifier = "kernel",
-    pca: o.Pca = None,
-    columns: o.Columns = None,
-    group_by: o.GroupBy = None,
-    labels: Annotated[
-        str | None,
-        Option(metavar="PAINTED", help="DATA is one image, and this label image marks a few places of each class."),
-    ] = None,
-    window: Annotated[
-        int | None, Option(metavar="PIXELS", help="The side of the windows for --labels. [default: 32]")
-    ] = None,
-    seed: o.Seed = 0,
-    json: o.Json = False,
+    data: str,
+    output: str,
+    target: str | None,
+    defects: bool,
+    false_alarms: str | None,
+    labels: str | None,
+    window: int | None,
+    classifier: str,
+    pca: int | str | None,
+    columns: list[str] | None,
+    regions: str | None,
+    group_by: str | None,
+    measuring: dict[str, Any],
+    running: dict[str, Any],
+    seed: int,
+    json: bool,
 ) -> int:
-    """Train a model and save it."""
-    from texturekit.cli.job import started
-    from texturekit.estimators.file import save_model
-    from texturekit.estimators.model import Model
-    from texturekit.io.atomic import check_output
-    from texturekit.io.images.reading import IMAGE_ENDINGS
-    from texturekit.io.tables.reading import TABLE_ENDINGS
-    from texturekit.learn.pipeline import Learner
-    from texturekit.learn.rows import as_training
+    """Train a model of classes, of a number or of defects, and save it.
 
-    learner = Learner(classifier, o.components(pca))
-    check_output(output, inputs=(data, labels))
-    if output.lower().endswith(IMAGE_ENDINGS + TABLE_ENDINGS):
-        raise InputError(f"{output} is the name of an image or a table; name the model something like model.tkm")
-    if window is not None and not labels:
-        raise InputError("--window goes with --labels; images in class folders are measured whole")
-    with started(running) as job:
+    DATA: a folder of class folders, a manifest, or a table of features. Of a fixed split, only train/ is used.
+    """
+    from texturekit.cli.job import started
+    from texturekit.data.stream import Runner
+    from texturekit.estimators.file import save_model
+    from texturekit.io.outputs import claim_output
+    from texturekit.learn.pipeline import Learner
+    from texturekit.tasks.train import train_classes, train_numbers, train_painted
+
+    _check_combination(click.get_current_context())
+    _check_name(output)
+    learner = Learner(classifier, pca)
+    read = (data, labels, measuring.get("masks"), regions)
+    with claim_output(output, inputs=read), started(**running) as job:
+        runner = Runner(job.executor, job.cache_mb, job.fail)
+        loading = {"columns": columns, "regions": regions, "group_by": group_by, "runner": runner, **measuring}
         if labels:
-            table = job.painted(data, labels, window, measuring, o.names(columns), seed)
+            trained = train_painted(data, labels, learner, window, seed, columns=columns, **measuring)
+        elif target:
+            trained = train_numbers(data, target, seed, **loading)
         else:
-            table = job.dataset(data, measuring, group_by, o.names(columns))
-        model = Model.fit(
-            *as_training(table.values, table.labels, table.groups, seed, table.names), learner, table.forms
-        )
-    save_model(model, output)
-    count, width = table.values.shape
-    result = {
-        "output": output,
-        "n_images": count,
-        "n_features": width,
-        "classes": model.classes,
-        "classifier": classifier,
-    }
-    what = f"{count:,} {'windows' if labels else 'images'}, {len(model.classes)} classes and {width} features"
-    return job.finish(json, result, f"Trained {classifier} on {what}; wrote {output}")
+            trained = train_classes(data, learner, seed, **loading)
+        save_model(trained.model, output)
+    return job.finish(json, {"output": output, **trained.facts}, f"{trained.summary}; wrote {output}{trained.remark}")
+
+
+def _check_combination(context: click.Context) -> None:
+    given = {name for name in context.params if context.get_parameter_source(name) == ParameterSource.COMMANDLINE}
+    for kind, excluded in _EXCLUDED.items():
+        for name in excluded:
+            if {kind, name} <= given:
+                raise InputError(f"{_flag(name)} does not go with {_flag(kind)}; leave one out")
+    for name, kind in _NEEDED.items():
+        if name in given and kind not in given:
+            raise InputError(f"{_flag(name)} goes with {_flag(kind)}, and has no effect without it")
+
+
+def _flag(name: str) -> str:
+    return f"--{name.replace('_', '-')}"
+
+
+def _check_name(output: str) -> None:
+    """A slip such as `-o labels.csv` must not replace a table or an image."""
+    from texturekit.io.images.files import IMAGE_ENDINGS
+    from texturekit.io.tables.reading import TABLE_ENDINGS
+
+    if output.lower().endswith((*IMAGE_ENDINGS, *TABLE_ENDINGS)):
+        raise InputError(f"{output} is the name of an image or a table; name the model something like model.tkm")

@@ -1,0 +1,264 @@
+"""What the classifier and the regressor share: taking images or tables, as scikit-learn's contract asks."""
+
+import logging
+from collections.abc import Sequence
+from concurrent.futures import Executor
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+from scipy.sparse import issparse
+from sklearn import get_config
+from sklearn.base import BaseEstimator
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from texturekit._core.columns import find_columns
+from texturekit._core.errors import InputError
+from texturekit._core.parallel import using_jobs
+from texturekit.data.feature_tables import frame_samples, is_feature_table
+from texturekit.data.samples import Samples
+from texturekit.data.sources import as_sources
+from texturekit.data.stream import Runner
+from texturekit.estimators.applying import MOST_TILES, Score, refused_rows, score_images
+from texturekit.estimators.file import save_model
+from texturekit.estimators.inputs import READING_OPTIONS
+from texturekit.estimators.training import training_samples
+from texturekit.features.request import Request, checked_options
+from texturekit.features.settings import Settings
+from texturekit.features.signatures import options_of
+from texturekit.io.atomic import PathLike
+from texturekit.learn.pipeline import Learner
+from texturekit.learn.rows import as_values
+
+log = logging.getLogger("texturekit")
+
+
+class TextureEstimator(BaseEstimator):
+    """A thin shell over a plain model, which it keeps in `model_`."""
+
+    # Where metadata is routed, a mask that reached `fit` but not `score` would give a wrong score and no error.
+    __metadata_request__fit = {"masks": True, "groups": True}  # noqa: RUF012
+    __metadata_request__predict = {"masks": True}  # noqa: RUF012
+    __metadata_request__score = {"masks": True}  # noqa: RUF012
+
+    features: str | Sequence[str] | None
+    columns: Sequence[str] | None
+    seed: int
+    jobs: int | None
+    model_: Any
+    _needs_mask_notice = False
+
+    def unfamiliar(
+        self, X: Any, masks: Any = None, executor: Executor | None = None, *, regions: Any = None
+    ) -> np.ndarray:
+        """Flag the images that resemble nothing in training.
+
+        Parameters
+        ----------
+        X : list of arrays or paths, or table
+            Images, or their features.
+        masks : list of arrays or paths, or path, optional
+            Only pixels inside an image's mask count.
+        executor : concurrent.futures.Executor, optional
+            Measure on its workers.
+        regions : list of arrays or paths, or path, optional
+            Label images or polygons. Each region gets an answer, in the order of the rows of `extract`.
+
+        Returns
+        -------
+        numpy.ndarray of bool
+            True where the prediction should not be trusted. An image in tiles is flagged if most of them are.
+
+        Examples
+        --------
+        >>> import texturekit as tk
+        >>> from texturekit.studies.synthetic import examples
+        >>> model = tk.TextureClassifier().fit(*examples(("pores", "weave"), 10))
+        >>> model.unfamiliar([np.zeros((64, 64))]).tolist()
+        [True]
+        """
+        check_is_fitted(self)
+        shares = self._scores(lambda values: self.model_.unfamiliar(values)[:, None], X, masks, regions, executor)
+        return masked_where_unmeasured(shares[:, 0] > MOST_TILES, shares)
+
+    def save(self, path: PathLike) -> None:
+        """Write the model to a file that `load_model` and the ``predict`` command read.
+
+        Parameters
+        ----------
+        path : path
+            The file, such as ``"rocks.tkm"``. It is replaced only once the new one is whole.
+
+        Examples
+        --------
+        >>> import tempfile
+        >>> import texturekit as tk
+        >>> from texturekit.studies.synthetic import examples
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     tk.TextureClassifier().fit(*examples(("pores", "weave"), 10)).save(f"{folder}/model.tkm")
+        ...     tk.load_model(f"{folder}/model.tkm").classes_.tolist()
+        ['pores', 'weave']
+        """
+        check_is_fitted(self)
+        save_model(self.model_, path)
+
+    @classmethod
+    def _from_model(cls, model: Any) -> Self:
+        """A fitted estimator of a saved model, whose parameters would train the same model again."""
+        inputs = model.inputs
+        parameters = {**inputs.options, "columns": list(inputs.names)}
+        if inputs.settings:
+            parameters |= _parameters_for(inputs.settings, inputs.names)
+        estimator = cls(**parameters)
+        if inputs.shape is None:
+            estimator.n_features_in_ = len(inputs.names)
+            if inputs.names != _array_names(len(inputs.names)):
+                estimator.feature_names_in_ = np.array(inputs.names, object)
+        return estimator._adopt(model)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "model_")
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
+
+    def _adopt(self, model: Any) -> Self:
+        self.model_ = model
+        return self
+
+    def _forget_training(self) -> None:
+        for name in [name for name in vars(self) if name.endswith("_") or name == "_needs_mask_notice"]:
+            delattr(self, name)
+
+    def _samples(self, X: Any, y: Any, groups: Any, masks: Any, regions: Any, learner: Learner | None) -> Samples:
+        """The training rows. Also notes the columns of a table, as scikit-learn expects."""
+        self._forget_training()
+        is_array = _is_array_table(X)
+        if is_array:
+            X, y = validate_data(self, _unmasked(X), y, ensure_all_finite=False)
+        if is_array or _is_named_table(X):
+            masks = _unless_routed(masks, X)
+        loading = {"features": self.features, "columns": self.columns, **options_of(self)}
+        samples = training_samples(X, y, learner, groups=groups, masks=masks, regions=regions, **loading)
+        if is_array:
+            return self._with_known_columns(samples)
+        if masks is None and regions is None and _is_named_table(X):
+            self.n_features_in_ = X.shape[1]
+            self.feature_names_in_ = np.array(list(map(str, X.columns)), object)
+        elif masks is not None:
+            self._needs_mask_notice = True
+        return samples
+
+    def _with_known_columns(self, samples: Samples) -> Samples:
+        """An array as wide as this estimator's own features, as from `TextureFeatures`, is weighed as they are.
+
+        Its columns keep their plain names, as it may have been rescaled: the model will not take images.
+        """
+        request = Request.of(self.features, **options_of(self))
+        for settings in (request.flat, request.volumes):
+            if isinstance(settings, Settings) and len(settings.columns) == len(samples.columns):
+                pairs = zip(settings.columns, samples.names, strict=True)
+                columns = tuple(column._replace(name=name, colour=False) for column, name in pairs)
+                return replace(samples, columns=columns)
+        return samples
+
+    def _scores(self, score: Score, X: Any, masks: Any, regions: Any, executor: Executor | None) -> np.ndarray:
+        """A row for each image, region or row of a table. A region that is too small to measure has NaN."""
+        with using_jobs(self.jobs):
+            values = self._table_values(X, masks, regions)
+            if values is not None:
+                for row, reason in refused_rows(self.model_.inputs, values).items():
+                    raise InputError(f"row {X.index[row] if hasattr(X, 'columns') else row}: {reason}")
+                return score(values)
+            return self._image_scores(score, X, masks, regions, executor)
+
+    def _image_scores(self, score: Score, X: Any, masks: Any, regions: Any, executor: Executor | None) -> np.ndarray:
+        if masks is None and regions is None and self._needs_mask_notice:
+            log.warning(
+                "the model learnt from masked images, and these have no masks; in cross-validation, "
+                "pass masks on with sklearn.set_config(enable_metadata_routing=True)"
+            )
+        inputs = self.model_.inputs
+        # The tile's size belongs to the training. The other options may be set anew, to suit other files.
+        options = checked_options({name: getattr(self, name) for name in READING_OPTIONS if name != "tile"})
+        sources = as_sources(X, inputs.request(**options), masks, regions)
+        rows = [scored.scores for scored in score_images(inputs, score, sources, Runner(executor), **options)]
+        measured = next((row for row in rows if row is not None), None)
+        if measured is None:
+            raise InputError("every region is too small to measure")
+        return np.array([np.full(len(measured), np.nan) if row is None else row for row in rows])
+
+    def _table_values(self, X: Any, masks: Any, regions: Any) -> np.ndarray | None:
+        """The model's columns if `X` is a table of features, and None if it is images."""
+        inputs = self.model_.inputs
+        fitted_on_table = hasattr(self, "n_features_in_")
+        by_name = hasattr(self, "feature_names_in_") or not fitted_on_table
+        is_named = _is_named_table(X)
+        if not is_named and not (_is_array_table(X) and self._takes_as_table(X)):
+            return None
+        if regions is not None or _unless_routed(masks, X) is not None:
+            if is_named and "path" in X.columns:
+                return None
+            raise InputError("masks and regions need images, and this is a table of features")
+        if is_named and by_name:
+            return frame_samples(X, inputs.names, None, None).values
+        values = as_values(validate_data(self, _unmasked(X), reset=False, ensure_all_finite=False))
+        names = list(getattr(self, "feature_names_in_", _array_names(values.shape[1])))
+        return values if tuple(names) == inputs.names else values.take(find_columns(inputs.names, names), axis=1)
+
+    def _takes_as_table(self, X: Any) -> bool:
+        """An array of two axes is a table or one grey image. What the model learnt from tells which."""
+        inputs = self.model_.inputs
+        if inputs.settings is None:
+            return True
+        width = np.shape(X)[-1]
+        if hasattr(self, "n_features_in_"):
+            return bool(width == self.n_features_in_)
+        if width == len(inputs.names) and np.asarray(X).dtype == np.float64:
+            raise InputError(
+                f"an array of shape {np.shape(X)} could be one image, or rows of the model's {width} features; "
+                "pass [array] for the first reading, or a DataFrame with named columns for the second"
+            )
+        return False
+
+
+def masked_where_unmeasured(answers: np.ndarray, scores: np.ndarray) -> np.ndarray:
+    unmeasured = np.isnan(scores[:, 0])
+    return np.ma.masked_array(answers, unmeasured) if unmeasured.any() else answers
+
+
+def _is_named_table(X: Any) -> bool:
+    return any(isinstance(name, str) for name in getattr(X, "columns", ())) and is_feature_table(X)
+
+
+def _is_array_table(X: Any) -> bool:
+    """Rows of numbers whose columns have no names."""
+    if hasattr(X, "columns"):
+        return not any(isinstance(name, str) for name in X.columns) and is_feature_table(X)
+    return issparse(X) or is_feature_table(np.asanyarray(X) if hasattr(X, "__array__") else X)
+
+
+def _unmasked(X: Any) -> Any:
+    """scikit-learn's checks would uncover a masked array's hidden values."""
+    return X.astype(np.float64).filled(np.nan) if np.ma.isMaskedArray(X) else X
+
+
+def _unless_routed(masks: Any, table: Any) -> Any:
+    """A pipeline routes masks to every step, though an earlier one has used them to make this table."""
+    has_images = "path" in getattr(table, "columns", ())
+    return None if get_config()["enable_metadata_routing"] and not has_images else masks
+
+
+def _array_names(width: int) -> tuple[str, ...]:
+    return tuple(f"x{position}" for position in range(width))
+
+
+def _parameters_for(settings: Settings, names: tuple[str, ...]) -> dict[str, Any]:
+    """The sets and options that give these columns, with `columns` only where the sets give more."""
+    parameters = checked_options(settings.options)
+    if len(settings.bands) == 1:
+        parameters["band"] = settings.bands[0]
+    whole = Settings.of(settings.sets, **settings.options).names == names
+    return {**parameters, "features": ",".join(settings.sets), "columns": None if whole else list(names)}

@@ -1,0 +1,69 @@
+"""Training a model by the same steps as the estimators take, and saying what was learnt."""
+
+from typing import Any, NamedTuple
+
+from texturekit.data.samples import Samples
+from texturekit.estimators.class_model import ClassModel
+from texturekit.estimators.number_model import NumberModel
+from texturekit.estimators.training import painted_training_samples, training_samples
+from texturekit.learn.pipeline import Learner
+from texturekit.learn.regression.scale import CURVES
+from texturekit.maps.painted import DEFAULT_WINDOW
+
+
+class Trained(NamedTuple):
+    """`facts` are the keys of the command's JSON. `remark` is lines to print after `summary`."""
+
+    model: ClassModel | NumberModel
+    facts: dict[str, Any]
+    summary: str
+    remark: str = ""
+
+
+def train_classes(data: str, learner: Learner, seed: int = 0, **loading: Any) -> Trained:
+    samples = training_samples(data, None, learner, **loading)
+    return _trained_classes(samples, learner, seed, _counted(samples))
+
+
+def train_painted(image: str, labels: str, learner: Learner, window: int | None, seed: int, **loading: Any) -> Trained:
+    from texturekit.maps.painted import score_strokes
+
+    samples = painted_training_samples(image, labels, DEFAULT_WINDOW if window is None else window, seed, **loading)
+    score = score_strokes(samples, learner, seed)
+    trained = _trained_classes(samples, learner, seed, f"{samples.n_items:,} windows")
+    return trained._replace(facts=trained.facts | score.to_json(), remark=f"\n{score}")
+
+
+def train_numbers(data: str, target: str, seed: int = 0, **loading: Any) -> Trained:
+    samples = training_samples(data, None, None, target=target, **loading)
+    model = NumberModel.fit(samples, seed)
+    width = len(samples.columns)
+    scale = CURVES[model.regressor.scale.curve]
+    facts = {"n_images": _n_images(samples), "n_features": width, "target": target, "scale": scale}
+    return Trained(
+        model, facts, f"Trained on {_counted(samples)} and {width} features, with {target} on a {scale} scale"
+    )
+
+
+def _trained_classes(samples: Samples, learner: Learner, seed: int, counted: str) -> Trained:
+    model = ClassModel.fit(samples, learner, seed)
+    width = len(samples.columns)
+    facts = {
+        "n_images": _n_images(samples),
+        "n_features": width,
+        "classes": model.classes,
+        "classifier": learner.classifier,
+    }
+    summary = f"Trained {learner.classifier} on {counted}, {len(model.classes)} classes and {width} features"
+    return Trained(model, facts, summary)
+
+
+def _counted(samples: Samples) -> str:
+    """Zoomed copies are not counted."""
+    items = f"{_n_images(samples):,} {'regions' if samples.region else 'images'}"
+    return f"{items} in {int((~samples.zoomed).sum()):,} tiles" if samples.tile else items
+
+
+def _n_images(samples: Samples) -> int:
+    """Or regions. The items of an image that is alone in its class are blocks of its tiles."""
+    return len(set(samples.source.tolist())) if samples.tile and not samples.region else samples.n_items
