@@ -7,9 +7,9 @@ from .estimators.transformer import TextureFeatures as TextureFeatures
 from .features.glcm.cooccurrence import cooccurrence as cooccurrence
 from .features.glcm.haralick import haralick as haralick
 from .io.images.reading import read_image as read_image
-from .learn.evaluation.scoring import evaluate as evaluate
-from .learn.selection.selector import select as select
 from .maps.tiles import texture_map as texture_map
+from .tasks.evaluate import evaluate as evaluate
 from .tasks.extract import extract as extract
+from .tasks.select import select as select
 
 __version__: str

@@ -1,63 +1,66 @@
 """The evaluate command."""
 
-from typing import Annotated
+from typing import Any
 
-from texturekit.cli import options as o
-from texturekit.cli.console import print_tables, progress
-from texturekit.cli.parsing import Option
+import click
+
+from texturekit.cli import parameters
 
 
+@click.command(short_help="Score on images held out of training.")
+@parameters.data
+@parameters.classifier
+@parameters.pca
+@parameters.columns
+@click.option("--folds", type=int, metavar="K", help="Use K folds.  [default: 5]")
+@click.option("--splits", type=int, metavar="N", help="Use N random splits.")
+@click.option("--train", type=float, metavar="SHARE", help="Their share for training.  [default: 0.4]")
+@click.option("--leave-one-out", is_flag=True, help="Leave out each image, or group, in turn.")
+@click.option("--test", metavar="DATA", help="Train on all of the first DATA, and score on this.")
+@parameters.group_by
+@parameters.regions
+@parameters.target
+@click.option("--defects", is_flag=True, help="Score a defect detector that learns from good images alone.")
+@click.option("--false-alarms", metavar="SHARE", help="With --defects, the share of good images that may be flagged.")
+@click.option("--predictions", metavar="TABLE", help="Write each image's held-out answer, most suspect label first.")
+@parameters.report
+@parameters.measuring()
+@parameters.running()
+@parameters.seed
+@parameters.json
 def evaluate(
-    data: o.Data,
-    measuring: o.Measuring,
-    running: o.Running,
-    classifier: o.Classifier = "kernel",
-    pca: o.Pca = None,
-    columns: o.Columns = None,
-    splits: Annotated[int | None, Option(metavar="N", help="Use N random splits.")] = None,
-    train: Annotated[float | None, Option(metavar="SHARE", help="Their share for training. [default: 0.4]")] = None,
-    folds: Annotated[int | None, Option(metavar="K", help="Use K folds. [default: 5]")] = None,
-    leave_one_out: Annotated[bool, Option("--leave-one-out", help="Leave out each image, or group, in turn.")] = False,
-    group_by: o.GroupBy = None,
-    report: o.Report = None,
-    seed: o.Seed = 0,
-    json: o.Json = False,
+    data: str,
+    predictions: str | None,
+    report: str | None,
+    measuring: dict[str, Any],
+    running: dict[str, Any],
+    json: bool,
+    **options: Any,
 ) -> int:
-    """Score how well the classes separate, on images held out of training."""
+    """Score how well the classes separate, on images held out of training.
+
+    DATA: a folder of class folders, a manifest, or a feature table.
+    """
+    from texturekit.cli.console import print_tables
     from texturekit.cli.job import started
-    from texturekit.io.atomic import check_output
-    from texturekit.learn.evaluation.scoring import score
-    from texturekit.learn.pipeline import Learner
-    from texturekit.learn.rows import as_training
-    from texturekit.learn.splits import Protocol
-    from texturekit.report.tables import evaluation_tables
+    from texturekit.io.outputs import claim_output
+    from texturekit.io.tables.writing import OUTPUT_ENDINGS
+    from texturekit.tasks import evaluate as task
+    from texturekit.tasks.results import PAGE_ENDINGS
 
-    learner, protocol = (Learner(classifier, o.components(pca)), Protocol.of(splits, train, folds, leave_one_out))
-    if report:
-        check_output(report, (".html", ".htm"))
-    with started(running) as job:
-        table = job.dataset(data, measuring, group_by, o.names(columns))
-        with progress("Scoring") as advance:
-            result = score(
-                *as_training(table.values, table.labels, table.groups, seed, table.names), learner, protocol, advance
-            )
-    if not json:
-        print_tables(evaluation_tables(result))
-    if report:
-        from texturekit.report.page import write_page
+    read = (data, options["test"], options["regions"], measuring.get("masks"))
+    with (
+        claim_output(predictions, OUTPUT_ENDINGS, read),
+        claim_output(report, PAGE_ENDINGS, read),
+        started(**running) as job,
+    ):
+        result = task.evaluate(data, **options, **measuring, **job.options)
+        if not json:
+            print_tables(result.tables())
+        if predictions:
+            result.write_predictions(predictions)
+        if report:
+            from texturekit.report.page import write_page
 
-        features = measuring.features or (measuring.default_set if table.forms else "the table's columns")
-        settings = {
-            "Data": data,
-            "Features": columns or features,
-            **measuring.options,
-            "Classifier": classifier,
-            "PCA": pca or "none",
-        }
-        settings |= {
-            "Protocol": result.protocol,
-            "Groups": group_by or ("the group column" if table.groups else "none"),
-            "Seed": seed,
-        }
-        write_page(report, f"Texture classes in {data}", table, result, settings, band=measuring.band)
-    return job.finish(json, {**result.to_dict(), "classifier": classifier, "pca": learner.pca, "seed": seed})
+            write_page(report, result.to_html())
+    return job.finish(json, result.to_dict() if json else {})

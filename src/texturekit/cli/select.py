@@ -1,45 +1,51 @@
 """The select command."""
 
-from typing import Annotated
+from typing import Any
 
-from texturekit.cli import options as o
-from texturekit.cli.console import notice, print_tables, progress
-from texturekit.cli.parsing import Option
+import click
+
+from texturekit.cli import parameters
+
+_INTERRUPTED = 130  # the shell's exit status for Ctrl-C
 
 
-def select(
-    data: o.Data,
-    size: Annotated[int, Option(metavar="K", help="Features in a subset.")],
-    measuring: o.Measuring,
-    running: o.Running,
-    search: Annotated[str, Option(metavar="METHOD", help="exhaustive, random or forward.")] = "exhaustive",
-    classifier: Annotated[str, Option(metavar="NAME", help="nearest or bayes.")] = "nearest",
-    top: Annotated[int, Option(metavar="N", help="Subsets to show.")] = 10,
-    outer_folds: Annotated[int, Option(metavar="K", help="Folds for the held-out accuracy; 0 skips it.")] = 5,
-    samples: Annotated[int, Option(metavar="N", help="Subsets that a random search tries.")] = 10_000,
-    columns: o.Columns = None,
-    group_by: o.GroupBy = None,
-    scheduler: o.Scheduler = None,
-    seed: o.Seed = 0,
-    json: o.Json = False,
-) -> int:
-    """Find the best few features. Ctrl-C prints the best so far."""
+@click.command(short_help="Find the best few features.")
+@parameters.data
+@click.option("--size", type=int, required=True, metavar="K", help="Features in a subset.")
+@click.option(
+    "--search", default="exhaustive", show_default=True, metavar="METHOD", help="exhaustive, random or forward."
+)
+@click.option("--classifier", default="nearest", show_default=True, metavar="NAME", help="nearest or bayes.")
+@click.option("--top", default=10, show_default=True, metavar="N", help="Subsets to show.")
+@click.option(
+    "--outer-folds", default=5, show_default=True, metavar="K", help="Folds for the held-out accuracy; 0 skips it."
+)
+@click.option("--samples", default=10_000, show_default=True, metavar="N", help="Subsets that a random search tries.")
+@parameters.columns
+@click.option("--test", metavar="DATA", help="Score the best subset on this, in place of the outer folds.")
+@parameters.group_by
+@parameters.regions
+@parameters.measuring()
+@parameters.running(scheduler=True)
+@parameters.seed
+@parameters.json
+def select(data: str, measuring: dict[str, Any], running: dict[str, Any], json: bool, **options: Any) -> int:
+    """Find the best few features. Ctrl-C prints the best so far.
+
+    DATA: a folder of class folders, a manifest, or a feature table.
+    """
+    from texturekit.cli.console import notice, print_tables
     from texturekit.cli.job import started
-    from texturekit.learn.rows import as_training
-    from texturekit.learn.selection.selector import SearchInterrupted, Selector
-    from texturekit.report.tables import selection_table
+    from texturekit.learn.selection.selector import SearchInterrupted
+    from texturekit.tasks import select as task
 
-    selector, interrupted = Selector(size, search, classifier, top, outer_folds, samples), False
-    with started(running, scheduler) as job:
-        table = job.dataset(data, measuring, group_by, o.names(columns))
-        rows, _ = as_training(table.values, table.labels, table.groups, seed, table.names, twins=bool(table.paths))
+    with started(**running) as job:
         try:
-            with progress("Searching") as advance:
-                selection = selector.run(rows, job.executor, advance, notice)
+            selection = task.select(data, on_start=notice, **options, **measuring, **job.options)
         except SearchInterrupted as stop:
             notice("interrupted; these are the best so far")
-            selection, interrupted = stop.selection, True
+            selection = stop.selection
     if not json:
-        print_tables([selection_table(selection)])
-    status = job.finish(json, {**selection.to_dict(), "interrupted": interrupted, "seed": seed})
-    return 130 if interrupted else status
+        print_tables(selection.tables())
+    status = job.finish(json, selection.to_dict())
+    return _INTERRUPTED if selection.interrupted else status

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -10,6 +11,7 @@ from texturekit._core.columns import Column
 from texturekit._core.errors import InputError
 
 ABSENT = -1e300  # the score of a class with no training row
+MAX_CLASSES = 3000  # a confusion matrix, and a fit's targets, grow with the square of the classes
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,17 @@ class Training:
     def n_groups(self) -> int:
         return int(np.count_nonzero(np.bincount(self.groups)))
 
+    @cached_property
+    def scored(self) -> np.ndarray:
+        """True for each row that may be tested."""
+        return np.ones(len(self.y), bool) if self.zoomed is None else ~self.zoomed
+
+    @cached_property
+    def item_rows(self) -> np.ndarray:
+        """Each item's first row that is not zoomed, in the order of the items' codes."""
+        rows = np.flatnonzero(self.scored)
+        return rows if self.items is None else rows[np.unique(self.items[rows], return_index=True)[1]]
+
     @property
     def names(self) -> tuple[str, ...] | None:
         return None if self.columns is None else tuple(getattr(column, "name", column) for column in self.columns)
@@ -45,6 +58,14 @@ class Training:
         return replace(self, X=self.X.take(positions, axis=1), columns=columns)
 
 
+def check_class_count(count: int) -> None:
+    if count > MAX_CLASSES:
+        raise InputError(
+            f"there are {count:,} classes, and the limit is {MAX_CLASSES:,}; merge some, "
+            "or use --target if the labels are numbers"
+        )
+
+
 def array(*axes: str, dtype: type = np.float64, below: str | None = None, low: float | None = None) -> Any:
     """Declare a saved array. Axes of one name have one length; `below` names the axis that it indexes."""
     return field(metadata={"axes": axes, "dtype": dtype, "below": below, "low": 0 if below else low})
@@ -55,22 +76,33 @@ class Arrays:
     """A fitted step whose whole state is fields declared with `array`."""
 
     def arrays(self) -> dict[str, np.ndarray]:
-        return {f.name: np.asarray(getattr(self, f.name), f.metadata["dtype"]) for f in fields(self)}
+        return {each.name: np.asarray(getattr(self, each.name), each.metadata["dtype"]) for each in fields(self)}
 
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, np.ndarray], **lengths: int) -> Self:
         """Rebuild from a file's arrays, refusing any that could send a kernel out of bounds."""
-        for f in fields(cls):
-            values, axes = arrays[f.name], f.metadata["axes"]
-            fits = values.dtype == f.metadata["dtype"] and values.ndim == len(axes) and values.size > 0
-            if not fits or values.shape != tuple(map(lengths.setdefault, axes, values.shape)):
-                raise InputError(f"array {f.name!r} has the wrong type or shape")
-        for f in fields(cls):
-            values, low, below = arrays[f.name], f.metadata["low"], f.metadata["below"]
-            too_low = low is not None and values.min() < low
-            if not np.isfinite(values).all() or too_low or (below and values.max() >= lengths[below]):
-                raise InputError(f"array {f.name!r} has values out of range")
-        return cls(**{f.name: np.array(arrays[f.name], order="C") for f in fields(cls)})
+        declared = {each.name: each.metadata for each in fields(cls)}
+        for name, rules in declared.items():
+            if not _has_form(arrays[name], rules, lengths):
+                raise InputError(f"array {name!r} has the wrong type or shape")
+        for name, rules in declared.items():
+            if not _is_in_range(arrays[name], rules, lengths):
+                raise InputError(f"array {name!r} has values out of range")
+        return cls(**{name: np.array(arrays[name], order="C") for name in declared})
+
+
+def _has_form(values: np.ndarray, rules: Mapping[str, Any], lengths: dict[str, int]) -> bool:
+    """The first array with an axis sets that axis's length in `lengths`."""
+    axes = rules["axes"]
+    if values.dtype != rules["dtype"] or values.ndim != len(axes) or not values.size:
+        return False
+    return all(lengths.setdefault(axis, length) == length for axis, length in zip(axes, values.shape, strict=True))
+
+
+def _is_in_range(values: np.ndarray, rules: Mapping[str, Any], lengths: Mapping[str, int]) -> bool:
+    too_low = rules["low"] is not None and values.min() < rules["low"]
+    too_high = rules["below"] is not None and values.max() >= lengths[rules["below"]]
+    return bool(np.isfinite(values).all()) and not too_low and not too_high
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,6 +122,13 @@ class Classifier(Arrays):
 def softmax(scores: np.ndarray) -> np.ndarray:
     weights = np.exp(scores - scores.max(axis=1, keepdims=True))
     return weights / weights.sum(axis=1, keepdims=True)
+
+
+def one_hot(codes: np.ndarray, n_classes: int) -> np.ndarray:
+    """The probabilities of a classifier that only names a class."""
+    votes = np.zeros((len(codes), n_classes))
+    votes[np.arange(len(codes)), codes] = 1
+    return votes
 
 
 def inverse_spread(X: np.ndarray) -> np.ndarray:

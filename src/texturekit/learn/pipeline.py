@@ -7,8 +7,9 @@ import numpy as np
 
 from texturekit._core.errors import InputError, check_choice, check_whole
 from texturekit._core.parallel import serial_libraries
-from texturekit.learn.base import Arrays, Classifier, Training, array
+from texturekit.learn.base import Arrays, Classifier, Training, array, check_class_count
 from texturekit.learn.bayes.classifier import Bayes
+from texturekit.learn.external import ExternalClassifier
 from texturekit.learn.kernel.classifier import KernelRidge
 from texturekit.learn.mlp import Network
 from texturekit.learn.neighbours.classifier import Nearest
@@ -25,27 +26,18 @@ class Imputer(Arrays):
 
     @classmethod
     def fit(cls, X: np.ndarray) -> Self:
-        if not np.isnan(means := X.mean(axis=0)).any():
+        means = X.mean(axis=0)
+        if not np.isnan(means).any():
             return cls(means)
-        low, high = (np.nan_to_num(extreme.reduce(X, axis=0)) for extreme in (np.fmin, np.fmax))
         present = ~np.isnan(X)
         means = X.sum(axis=0, where=present) / np.maximum(present.sum(axis=0), 1)
+        low = np.nan_to_num(np.fmin.reduce(X, axis=0))
+        high = np.nan_to_num(np.fmax.reduce(X, axis=0))
         return cls(means.clip(low, high))  # rounding must not make a constant column vary
 
     def apply(self, X: np.ndarray) -> np.ndarray:
         missing = np.isnan(X)
         return np.where(missing, self.means, X) if missing.any() else X
-
-
-@dataclass(frozen=True)
-class ExternalClassifier:
-    """A fitted scikit-learn classifier, which need not offer probabilities."""
-
-    estimator: Any
-
-    def probabilities(self, X: np.ndarray) -> np.ndarray:
-        predicted = self.estimator.predict(X)
-        return predicted[:, None] == np.arange(predicted.max() + 1)
 
 
 @dataclass(frozen=True)
@@ -56,11 +48,18 @@ class Pipeline:
 
     def probabilities(self, X: np.ndarray) -> np.ndarray:
         with serial_libraries:
-            X = self.imputer.apply(X)
-            return self.classifier.probabilities(X if self.projection is None else self.projection.apply(X))
+            return self.classifier.probabilities(self._prepared(X))
 
     def predict(self, X: np.ndarray) -> np.ndarray:
-        return self.probabilities(X).argmax(axis=1)
+        """Class codes. A scikit-learn classifier has its own rule, which need not pick the likeliest class."""
+        if not isinstance(self.classifier, ExternalClassifier):
+            return self.probabilities(X).argmax(axis=1)
+        with serial_libraries:
+            return self.classifier.predict(self._prepared(X))
+
+    def _prepared(self, X: np.ndarray) -> np.ndarray:
+        X = self.imputer.apply(X)
+        return X if self.projection is None else self.projection.apply(X)
 
 
 @dataclass(frozen=True)
@@ -71,27 +70,40 @@ class Learner:
     pca: int | str | None = None
 
     def __post_init__(self) -> None:
-        if not hasattr(self.classifier, "fit"):
+        if not self.is_external:
             check_choice("classifier", self.classifier, CLASSIFIERS)
         if self.pca not in (None, "auto"):
             check_whole("pca, unless it is 'auto',", self.pca, 1)
 
+    @property
+    def is_external(self) -> bool:
+        return hasattr(self.classifier, "fit")
+
+    @property
+    def learns_zooms(self) -> bool:
+        """Whether it is given zoomed copies of the training images. The others stay as their papers define them."""
+        return not self.is_external and self.classifier == "kernel"
+
     def fit(self, training: Training) -> Pipeline:
-        if isinstance(self.pca, int) and self.pca > (most := min(training.X.shape)):
+        check_class_count(training.n_classes)
+        with serial_libraries:
+            imputer = Imputer.fit(training.X)
+            training = replace(training, X=imputer.apply(training.X))
+            projection = self._projection(training)
+            if projection:
+                training = replace(training, X=projection.apply(training.X), columns=None)
+            if self.is_external:
+                return Pipeline(imputer, projection, ExternalClassifier.fit(self.classifier, training))
+            return Pipeline(imputer, projection, CLASSIFIERS[self.classifier].fit(training))
+
+    def _projection(self, training: Training) -> Projection | None:
+        if self.pca is None:
+            return None
+        if self.pca == "auto":
+            return tuned_projection(training, Bayes if self.classifier == "bayes" else Nearest)
+        most = min(training.X.shape)
+        if int(self.pca) > most:
             raise InputError(
                 f"{self.pca} components are more than the training rows allow; use at most {most}, or auto"
             )
-        with serial_libraries:
-            imputer, projection = Imputer.fit(training.X), None
-            training = replace(training, X=imputer.apply(training.X))
-            if self.pca == "auto":
-                projection = tuned_projection(training, Bayes if self.classifier == "bayes" else Nearest)
-            elif self.pca is not None:
-                projection = Projection.fit(training.X).first(int(self.pca))
-            if projection:
-                training = replace(training, X=projection.apply(training.X), columns=None)
-            if isinstance(self.classifier, str):
-                return Pipeline(imputer, projection, CLASSIFIERS[self.classifier].fit(training))
-            from sklearn.base import clone
-
-            return Pipeline(imputer, projection, ExternalClassifier(clone(self.classifier).fit(training.X, training.y)))
+        return Projection.fit(training.X).first(int(self.pca))

@@ -1,9 +1,9 @@
-"""Charts for the pages, and what every figure shares."""
+"""What every figure shares."""
 
 import base64
 import colorsys
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from io import BytesIO
 from pathlib import Path
@@ -12,16 +12,23 @@ from typing import Any
 import matplotlib
 import numpy as np
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
 
 from texturekit.image.image import Image
-from texturekit.io.atomic import PathLike, replacing
-from texturekit.learn.pca import Projection
-from texturekit.learn.pipeline import Imputer
+from texturekit.io.atomic import SOFTWARE, PathLike, replacing
 
 FIGURE_ENDINGS = (".png", ".jpg", ".jpeg", ".pdf", ".svg")
-_MOST_POINTS = 3000
-_MOST_IN_LEGEND = 60
+_DOTS_AN_INCH = 110
+_GOLDEN_ANGLE = 0.382  # of a full turn
+_STRETCH = (0.5, 99.5)  # percentiles that become black and white, so that a few outliers do not darken the rest
+
+
+class NotebookFigure(Figure):
+    """Shows itself in a notebook, which a figure made without pyplot does not."""
+
+    def _repr_png_(self) -> bytes:
+        buffer = BytesIO()
+        self.savefig(buffer, format="png")
+        return buffer.getvalue()
 
 
 @contextmanager
@@ -30,22 +37,32 @@ def drawing(width: float, height: float) -> Iterator[Figure]:
     style: Any = {"text.parse_math": False, "svg.fonttype": "none", "svg.hashsalt": "texturekit", "font.size": 9}
     with matplotlib.rc_context(style), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
-        yield Figure((width, height), layout="constrained")
+        yield NotebookFigure((width, height), layout="constrained")
 
 
 def save(figure: Figure, path: PathLike) -> None:
+    kind = Path(path).suffix[1:].lower()
+    metadata = {"Software": SOFTWARE} if kind == "png" else None
     with replacing(path) as draft:
-        figure.savefig(draft, format=Path(path).suffix[1:].lower(), dpi=110, bbox_inches="tight")
+        figure.savefig(draft, format=kind, dpi=_DOTS_AN_INCH, bbox_inches="tight", metadata=metadata)
 
 
 def data_url(kind: str, data: bytes) -> str:
     return f"data:image/{kind};base64,{base64.b64encode(data).decode()}"
 
 
+def svg_url(figure: Figure) -> str:
+    """Call it inside `drawing`. It holds no date, so the same result gives the same page."""
+    buffer = BytesIO()
+    figure.savefig(buffer, format="svg", metadata=dict.fromkeys(("Date", "Creator", "Type", "Format")))
+    return data_url("svg+xml", buffer.getvalue())
+
+
 def class_colours(count: int) -> np.ndarray:
-    """RGB in 0 to 1. Past a palette of twenty, hues step by the golden angle."""
-    palette = matplotlib.colormaps["tab20"]([*range(0, 20, 2), *range(1, 20, 2)])[:, :3]
-    more = [colorsys.hsv_to_rgb(i * 0.382 % 1, 0.9, 0.55 + 0.2 * (i % 3)) for i in range(20, count)]
+    """RGB in 0 to 1. Past a palette of twenty, hues step by the golden angle, in three shades."""
+    strong_then_pale = [*range(0, 20, 2), *range(1, 20, 2)]
+    palette = matplotlib.colormaps["tab20"](strong_then_pale)[:, :3]
+    more = [colorsys.hsv_to_rgb(i * _GOLDEN_ANGLE % 1, 0.9, 0.55 + 0.2 * (i % 3)) for i in range(20, count)]
     return np.array([*palette, *more])[:count]
 
 
@@ -54,54 +71,23 @@ def short(name: object, most: int = 32) -> str:
     return text if len(text) <= most else text[: most - 1] + "…"
 
 
-def displayable(picture: Image) -> np.ndarray:
-    """RGB in 0 to 1, stretched unless it is 8-bit, and white where a pixel does not count."""
-    values = picture.pixels.astype(np.float32)
-    counted = values if picture.valid is None else values[picture.valid]
-    low, high = (
-        (0, 255) if picture.pixels.dtype == np.uint8 or not counted.size else np.percentile(counted, (0.5, 99.5))
-    )
-    shown = np.clip((values - low) / ((high - low) or 1), 0, 1)
-    if picture.valid is not None:
-        shown[~picture.valid] = 1
-    return shown if picture.colour else np.stack([shown] * 3, axis=-1)
+def displayable(image: Image) -> np.ndarray:
+    """A flat image as RGB in 0 to 1, white where a pixel does not count. Of bands, the first three are shown."""
+    if image.channels.kind == "bands":
+        shown = np.zeros((*image.shape, 3), np.float32)
+        for band in range(min(image.pixels.shape[-1], 3)):
+            shown[..., band] = _stretched(image.pixels[..., band], image.valid)
+    else:
+        shown = _stretched(image.pixels, image.valid)
+        shown = shown if image.colour else np.stack([shown] * 3, axis=-1)
+    if image.valid is not None:
+        shown[~image.valid] = 1
+    return shown
 
 
-def accuracy_histogram(accuracies: np.ndarray, published: float | None = None) -> str:
-    with drawing(4.6, 2.8) as figure:
-        axes, values = figure.subplots(), 100 * accuracies
-        # Accuracies come in whole images. Bins of whole steps keep the bars from beating against them.
-        step = min(np.diff(np.unique(values.round(9))), default=0.1)
-        width = step * np.ceil(max(np.ptp(values), step) / step / min(30, len(values)))
-        axes.hist(values, np.arange(values.min() - step / 2, values.max() + width, width).tolist(), rwidth=0.9)
-        axes.axvline(values.mean(), color="black", linewidth=1, label=f"mean {values.mean():.2f} %")
-        if published is not None:
-            axes.axvline(published, color="C3", linestyle="--", linewidth=1, label=f"paper {published:.2f} %")
-        axes.set(xlabel="Accuracy, %", ylabel="Splits")
-        axes.yaxis.set_major_locator(MaxNLocator(integer=True))
-        figure.legend(loc="outside upper right", ncols=2, frameon=False)
-        return _svg(figure)
-
-
-def pca_scatter(values: np.ndarray, codes: np.ndarray, classes: Sequence[object]) -> str:
-    rows = np.random.default_rng(0).permutation(len(codes))[:_MOST_POINTS]
-    filled = Imputer.fit(values[rows]).apply(values[rows])
-    points = np.pad(Projection.fit(filled).first(2).apply(filled), ((0, 0), (0, 1)))
-    with drawing(9, 5.2) as figure:
-        axes, marks = figure.subplots(), []
-        for code, colour in enumerate(class_colours(len(classes))):
-            own = points[codes[rows] == code]
-            marks += axes.plot(own[:, 0], own[:, 1], "os^Dv"[code // 10 % 5], color=colour, markersize=3.5, alpha=0.8)
-        axes.set(xlabel="First component", ylabel="Second component")
-        if len(classes) <= _MOST_IN_LEGEND:
-            names = [f" {short(name)}" for name in classes]  # Matplotlib hides a name that starts with _
-            figure.legend(
-                marks, names, loc="outside right upper", ncols=1 + (len(classes) > 28), frameon=False, fontsize=8
-            )
-        return _svg(figure)
-
-
-def _svg(figure: Figure) -> str:
-    buffer = BytesIO()
-    figure.savefig(buffer, format="svg", metadata=dict.fromkeys(("Date", "Creator", "Type", "Format")))
-    return data_url("svg+xml", buffer.getvalue())
+def _stretched(pixels: np.ndarray, valid: np.ndarray | None) -> np.ndarray:
+    """8-bit pixels are shown as they are."""
+    values = pixels.astype(np.result_type(pixels, np.float32))
+    counted = values if valid is None else values[valid]
+    low, high = (0, 255) if pixels.dtype == np.uint8 or not counted.size else np.percentile(counted, _STRETCH)
+    return np.clip((values - low) / ((high - low) or 1), 0, 1).astype(np.float32, copy=False)

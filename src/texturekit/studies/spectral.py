@@ -13,7 +13,7 @@ from texturekit._core.progress import Progress, no_progress
 from texturekit.data.dataset import Dataset
 from texturekit.features.settings import Settings
 from texturekit.learn.base import Training
-from texturekit.learn.evaluation.scores import Evaluation
+from texturekit.learn.evaluation.scores import Scores
 from texturekit.learn.evaluation.scoring import score
 from texturekit.learn.pca import Projection
 from texturekit.learn.pipeline import Imputer, Learner
@@ -95,7 +95,7 @@ _BEYOND = [
 @dataclass(frozen=True)
 class Case:
     recipe: Recipe
-    result: Evaluation
+    result: Scores
     published: Published | None
 
     @property
@@ -138,7 +138,7 @@ def reproduce(dataset: Dataset, splits: int, seed: int, progress: Progress = no_
     return cases
 
 
-def _run(recipe: Recipe, data: Training, classes: np.ndarray, splits: int) -> Evaluation:
+def _run(recipe: Recipe, data: Training, classes: np.ndarray, splits: int) -> Scores:
     names = data.names or ()
     wanted = tuple(name for name in names if name.startswith(recipe.views))
     data = data.take_columns(find_columns(wanted, names))

@@ -1,7 +1,7 @@
-"""What an evaluation found."""
+"""What cross-validation of a classifier found."""
 
-from dataclasses import asdict, dataclass
-from typing import Any, Self
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -24,23 +24,42 @@ class Summary(Record):
 
     @classmethod
     def of(cls, mean: float, by_split: np.ndarray) -> Self:
-        low, high = float(by_split.min()), float(by_split.max())
-        return cls(float(mean), float(by_split.std(ddof=1)) if len(by_split) > 1 else 0.0, low, high)
+        deviation = float(by_split.std(ddof=1)) if len(by_split) > 1 else 0.0
+        return cls(float(mean), deviation, float(by_split.min()), float(by_split.max()))
+
+
+class Answers(NamedTuple):
+    """An entry for each item: an image or a region. One that is tested several times has its mean probabilities."""
+
+    row: np.ndarray  # its first row of features
+    label: np.ndarray  # class codes
+    prediction: np.ndarray
+    rival: np.ndarray  # the likeliest class other than its label
+    probability: np.ndarray  # of the prediction
+    label_probability: np.ndarray
+    tests: np.ndarray  # how often it was held out; where never, its prediction means nothing
+    errors: np.ndarray
+
+    def most_suspect_first(self) -> np.ndarray:
+        """The tested items, by the probability of their label, and then by how sure the other answer is."""
+        order = np.lexsort((-self.probability, self.label_probability))
+        return order[self.tests[order] > 0]
+
+    def surest_mistakes(self) -> np.ndarray:
+        wrong = np.flatnonzero((self.prediction != self.label) & (self.tests > 0))
+        return wrong[np.lexsort((self.label_probability[wrong], -self.probability[wrong]))]
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Evaluation(Record):
-    """`confusion[i, j]` counts rows of class i called class j, over all splits. `accuracies` and
-    `balanced_accuracies` have a value for each split, and `tests` a count for each row. `mistakes[row, j]`
-    counts how often a row was wrongly called class j.
-    """
+class Scores(Record):
+    """Everything is counted in items, so an image with many tiles counts once."""
 
     classes: list[Any]
-    confusion: np.ndarray
-    accuracies: np.ndarray
+    confusion: np.ndarray  # [i, j] counts items of class i called class j, over all splits
+    accuracies: np.ndarray  # for each split
     balanced_accuracies: np.ndarray
-    mistakes: np.ndarray
-    tests: np.ndarray
+    answers: Answers
+    baseline: float  # the accuracy of always naming the largest class
     n_features: int
     protocol: str
 
@@ -49,13 +68,21 @@ class Evaluation(Record):
         return len(self.tests)
 
     @property
+    def n_splits(self) -> int:
+        return len(self.accuracies)
+
+    @property
+    def tests(self) -> np.ndarray:
+        return self.answers.tests
+
+    @property
     def errors(self) -> np.ndarray:
-        return self.mistakes.sum(axis=1)
+        return self.answers.errors
 
     @property
     def has_spread(self) -> bool:
-        """Splits of one row each score 0 or 1, which says nothing more than the mean."""
-        return 1 < len(self.accuracies) < self.confusion.sum()
+        """Splits of one item each score 0 or 1, which says nothing more than the mean."""
+        return bool(1 < self.n_splits < self.confusion.sum())
 
     @property
     def accuracy(self) -> Summary:
@@ -83,26 +110,9 @@ class Evaluation(Record):
         return pairs / max(pairs.sum(), 1)
 
     def confused_pairs(self, most: int = 5) -> list[tuple[Any, Any, float]]:
+        """Two classes and their share of all errors, largest first."""
         shares = self.pair_shares
-        rows, columns = np.unravel_index(np.argsort(-shares, axis=None, kind="stable")[:most], shares.shape)
-        pairs = zip(rows, columns, strict=True)
-        return [(self.classes[i], self.classes[j], float(shares[i, j])) for i, j in pairs if shares[i, j]]
-
-    def to_dict(self) -> dict[str, Any]:
-        return {
-            "accuracy": asdict(self.accuracy),
-            "balanced_accuracy": asdict(self.balanced_accuracy),
-            "n_images": self.n_images,
-            "n_features": self.n_features,
-            "n_splits": len(self.accuracies),
-            "protocol": self.protocol,
-            "classes": self.classes,
-            "recall": self.recall.tolist(),
-            "confusion": self.confusion.tolist(),
-        }
-
-    def __repr__(self) -> str:
-        return (
-            f"<Evaluation: accuracy {self.accuracy.mean:.2%}, balanced {self.balanced_accuracy.mean:.2%}; "
-            f"{self.n_images} rows, {len(self.classes)} classes, {self.protocol}>"
-        )
+        firsts, seconds = np.nonzero(shares)
+        largest = np.argsort(-shares[firsts, seconds], kind="stable")[:most]
+        pairs = zip(firsts[largest], seconds[largest], strict=True)
+        return [(self.classes[first], self.classes[second], float(shares[first, second])) for first, second in pairs]

@@ -3,23 +3,24 @@
 import math
 from collections.abc import Callable
 from concurrent.futures import Executor
-from dataclasses import asdict, dataclass, replace
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from texturekit._core.errors import InputError, check_choice, check_whole
-from texturekit._core.parallel import using_jobs
 from texturekit._core.progress import Progress, no_progress
-from texturekit.learn.base import Training
+from texturekit.learn.base import Training, check_class_count
+from texturekit.learn.evaluation.predictions import refit
 from texturekit.learn.evaluation.scores import Record
 from texturekit.learn.pipeline import Learner
-from texturekit.learn.rows import as_training, join_twins
 from texturekit.learn.selection.search import SCORERS, SEARCHES, Search
-from texturekit.learn.splits import Protocol
+from texturekit.learn.splits import Protocol, Split
 
-MAX_SUBSETS = 100_000_000
-MAX_SAMPLES = 5_000_000
+MAX_SUBSETS = 100_000_000  # hours, on a table of a few thousand rows
+MAX_SAMPLES = 5_000_000  # they are all held, to be sure that none repeats
+_FOLD_COST = 0.7  # of a search on all rows: an outer fold has four fifths of them
+_UNITS_OF_TIME = {"years": 31_557_600, "days": 86_400, "hours": 3600, "minutes": 60, "seconds": 1}
 
 
 @dataclass(frozen=True)
@@ -28,23 +29,19 @@ class Subset(Record):
     accuracy: float
 
 
-@dataclass(frozen=True)
-class Selection(Record):
+class Ranking(NamedTuple):
     """`subsets` are best first. Their scores chose them, so they flatter; `held_out_accuracy` does not."""
 
     subsets: list[Subset]
     n_subsets: int
     held_out_accuracy: float | None
 
-    def to_dict(self) -> dict[str, Any]:
-        return asdict(self)
-
 
 class SearchInterrupted(KeyboardInterrupt):
     """Ctrl-C during a search. `selection` has the best so far."""
 
-    def __init__(self, selection: Selection) -> None:
-        self.selection = selection
+    def __init__(self, selection: Ranking) -> None:
+        self.selection: Any = selection
 
 
 @dataclass(frozen=True)
@@ -71,10 +68,14 @@ class Selector:
         executor: Executor | None = None,
         progress: Progress = no_progress,
         announce: Callable[[str], None] | None = None,
-    ) -> Selection:
+        fixed: Split | None = None,
+    ) -> Ranking:
+        """With a `fixed` split, the search sees its training side, and the best subset is scored on its test side."""
         check_whole("size", self.size, 1, data.X.shape[1])
-        split = replace(data, groups=join_twins(data.X, data.groups)) if self.outer_folds else data
-        folds = min(self.outer_folds, Protocol("leave-one-out").n_splits(split))
+        check_class_count(data.n_classes)
+        searched = data if fixed is None else data.take(fixed.train)
+        n_groups = Protocol("leave-one-out").n_splits(searched)
+        folds = min(self.outer_folds, n_groups) if fixed is None else 0
 
         def search(rows: Training, top: int, turn: int) -> Search:
             def advance(done: int, total: int) -> None:
@@ -82,72 +83,55 @@ class Selector:
 
             return Search(rows, self.size, self.search, self.classifier, top, self.samples, executor, advance)
 
-        def result(held_out: float | None) -> Selection:
-            names = data.names or ()
-            best = [Subset([names[i] for i in columns], -loss / len(data.y)) for loss, columns in main.leaders]
-            return Selection(best, main.scored, held_out)
-
-        main = search(data, self.top, 0)
+        main = search(searched, self.top, 0)
+        hits = []
         try:
             self._start(main, folds, announce)
             main.run()
-            right = 0
-            for turn, trains in enumerate(Protocol("folds", folds).each(split) if folds else (), 1):
-                inner = search(data.take(trains), 1, turn)
+            if fixed is not None:
+                hits.append(self._hits(data, main, fixed))
+            for turn, split in enumerate(Protocol("folds", folds).pairs(data) if folds else (), 1):
+                inner = search(data.take(split.train), 1, turn)
                 inner.prepare()
-                chosen = data.take_columns(inner.run()[0][1])
-                predicted = Learner(self.classifier).fit(chosen.take(trains)).predict(chosen.X[~trains])
-                right += int(np.sum(predicted == data.y[~trains]))
+                inner.run()
+                hits.append(self._hits(data, inner, split))
         except KeyboardInterrupt:
-            raise SearchInterrupted(result(None)) from None
-        return result(right / len(data.y) if folds else None)
+            raise SearchInterrupted(_ranking(main, None)) from None
+        return _ranking(main, float(np.concatenate(hits).mean()) if hits else None)
+
+    def _hits(self, data: Training, search: Search, split: Split) -> np.ndarray:
+        """Whether the best subset of a finished search gets each tested item right."""
+        predictions = refit(data.take_columns(search.leaders[0].columns), Learner(self.classifier), split)
+        return predictions.predicted == data.y[predictions.row]
 
     def _start(self, search: Search, folds: int, announce: Callable[[str], None] | None) -> None:
-        refused = search.count > MAX_SUBSETS
-        if not refused:
-            search.prepare()
-        if not (refused or announce):
-            return
-        count = f"{search.count:,}" if search.count < 10**15 else f"about 1e{math.log10(search.count):.0f}"
-        subsets = f"{count} subsets of {self.size} from {search.data.X.shape[1]} features"
-        duration = _duration(search.seconds() * (1 + 0.7 * folds))
-        if refused:
+        """Refuse a search that is too long, and say how long any other will take."""
+        if search.count > MAX_SUBSETS:
             raise InputError(
-                f"{subsets} would take about {duration}, and pass the limit of {MAX_SUBSETS:,}; "
-                "use --search forward or --search random"
+                f"{_extent(search)} would take about {_duration(search, folds)}, and pass the limit of "
+                f"{MAX_SUBSETS:,}; use --search forward or --search random"
             )
+        search.prepare()
         if announce:
-            announce(f"scoring {subsets}{f', and again in {folds} outer folds' if folds else ''}: about {duration}")
+            again = f", and again in {folds} outer folds" if folds else ""
+            announce(f"scoring {_extent(search)}{again}: about {_duration(search, folds)}")
 
 
-def _duration(seconds: float) -> str:
-    for unit, length in (("years", 31_557_600), ("days", 86_400), ("hours", 3600), ("minutes", 60), ("seconds", 1)):
-        if seconds >= 1.5 * length:
+def _ranking(search: Search, held_out_accuracy: float | None) -> Ranking:
+    names = search.data.names or ()
+    n_rows = len(search.data.y)
+    subsets = [Subset([names[i] for i in leader.columns], -leader.loss / n_rows) for leader in search.leaders]
+    return Ranking(subsets, search.scored, held_out_accuracy)
+
+
+def _extent(search: Search) -> str:
+    count = f"{search.count:,}" if search.count < 10**15 else f"about 1e{math.log10(search.count):.0f}"
+    return f"{count} subsets of {search.size} from {search.data.X.shape[1]} features"
+
+
+def _duration(search: Search, folds: int) -> str:
+    seconds = search.seconds() * (1 + _FOLD_COST * folds)
+    for unit, length in _UNITS_OF_TIME.items():
+        if seconds >= 1.5 * length:  # so that it rounds to 2 or more, and the plural fits
             return f"{seconds / length:,.0f} {unit}" if seconds < 1e15 else f"{seconds / length:.0e} {unit}"
     return "a second"
-
-
-def select(
-    X: Any,
-    y: Any,
-    *,
-    size: int,
-    search: str = "exhaustive",
-    classifier: str = "nearest",
-    top: int = 10,
-    outer_folds: int = 5,
-    samples: int = 10_000,
-    groups: Any = None,
-    seed: int = 0,
-    jobs: int | None = None,
-    executor: Executor | None = None,
-) -> Selection:
-    """Find the `top` subsets of `size` columns of `X`, by leave-one-out accuracy with "nearest" or "bayes".
-
-    `search` is "exhaustive", "random" (`samples` subsets) or "forward" (floating). With `groups`, a whole
-    group is left out at a time. The search is repeated inside `outer_folds` folds, 0 for none, to give a
-    held-out accuracy. Of subsets that tie, the one with the lowest columns comes first.
-    """
-    selector = Selector(size, search, classifier, top, outer_folds, samples)
-    with using_jobs(jobs):
-        return selector.run(as_training(X, y, groups, seed, twins=False)[0], executor)

@@ -1,0 +1,177 @@
+"""Scores on images that training did not see."""
+
+import os
+from collections.abc import Sequence
+from concurrent.futures import Executor
+from dataclasses import fields
+from typing import Any
+
+from texturekit._core.errors import check_whole
+from texturekit._core.parallel import using_jobs
+from texturekit._core.progress import progress
+from texturekit.data.loading import load_samples
+from texturekit.data.samples import Samples
+from texturekit.data.stream import OnFailure, Runner
+from texturekit.features.signatures import takes_options
+from texturekit.io.images.opening import is_path
+from texturekit.learn.evaluation.scores import Scores
+from texturekit.learn.evaluation.scoring import score
+from texturekit.learn.pipeline import Learner
+from texturekit.tasks.evaluation import Evaluation
+from texturekit.tasks.protocols import Splitting
+from texturekit.tasks.results import noting_failures
+
+_POOR = 0.8  # a balanced accuracy below which other features are worth their download
+
+
+@takes_options()
+def evaluate(
+    X: Any,
+    y: Any = None,
+    *,
+    features: str | Sequence[str] | None = None,
+    masks: Any = None,
+    regions: Any = None,
+    columns: Sequence[str] | None = None,
+    classifier: Any = "kernel",
+    pca: int | str | None = None,
+    splits: int | None = None,
+    train: float | None = None,
+    folds: int | None = None,
+    leave_one_out: bool = False,
+    cv: Any = None,
+    test: Any = None,
+    groups: Any = None,
+    group_by: str | None = None,
+    target: str | None = None,
+    defects: bool = False,
+    false_alarms: float | str | None = None,
+    seed: int = 0,
+    jobs: int | None = None,
+    executor: Executor | None = None,
+    cache: bool | int = False,
+    on_failure: OnFailure | None = None,
+    **options: Any,
+) -> Any:
+    """Score a classifier on images that it has not seen.
+
+    An image, its tiles, its copies and its group stay on one side of every split. Filling of missing values, scaling,
+    PCA and tuning see training rows alone. The default is five stratified folds; or, where the data has a test side,
+    that fixed split.
+
+    Parameters
+    ----------
+    X : path, list of images, DataFrame or array
+        A folder of class folders, a manifest, a list of arrays or paths, or a table of features.
+    y : array-like, optional
+        A label for each image or row. By default, those that `X` holds.
+    features : str or list of str, optional
+        The sets to measure, as in `extract`.
+    masks, regions : list of arrays or paths, or path, optional
+        As in `extract`. Each region is scored on its own.
+    columns : list of str, optional
+        Use only these features.
+    classifier : str or scikit-learn classifier, default "kernel"
+        ``"kernel"``, ``"bayes"``, ``"nearest"`` or ``"mlp"``. Another classifier sees the labels as given, and the
+        groups if it takes them.
+    pca : int or "auto", optional
+        Keep this many principal components.
+    splits : int, optional
+        Use this many random splits; 20 if only `train` is given.
+    train : float, optional
+        The share of each random split that trains; 0.4 if only `splits` is given.
+    folds : int, optional
+        Use this many folds.
+    leave_one_out : bool, default False
+        Leave out each image, or each group, in turn.
+    cv : int, scikit-learn splitter or list of index pairs, optional
+        Use its splits. A group that it would part goes whole to one side.
+    test : path, DataFrame, or pair of data and labels, optional
+        Train on `X`, and score on this.
+    groups : array-like, optional
+        The specimen, slide or patient of each image or row.
+    group_by : str, optional
+        A regular expression. Paths with the same match form a group. ``"none"`` stops subfolders being groups.
+    target : str or bool, optional
+        Predict the numbers in this column, in place of classes. True says that `y` holds them.
+    defects : bool, default False
+        Score a defect detector that learns from good images alone.
+    false_alarms : float, optional
+        With `defects`, the share of good images that may be called defective.
+    seed : int, default 0
+        Seeds everything random.
+    jobs : int, optional
+        The number of threads; by default, one for each core.
+    executor : concurrent.futures.Executor, optional
+        Measure on its workers.
+    cache : bool or int, default False
+        Keep the features of files on disk. A number is the cache's limit in megabytes.
+    on_failure : callable, optional
+        Called with the name of each image that cannot be measured, and the reason. The image is then left out.
+    **options
+        How to read and measure the images.
+
+    Returns
+    -------
+    Evaluation
+        It has the fields of the command's JSON, `to_frame`, `plot` and `report`. With `target` or `defects`, the
+        result has that task's fields.
+
+    Raises
+    ------
+    InputError
+        If the data or the options cannot be used.
+
+    Examples
+    --------
+    >>> from texturekit.studies.synthetic import examples
+    >>> images, labels = examples(("pores", "weave"), 10)
+    >>> result = evaluate(images + [images[0][::-1]], labels + labels[:1])
+    >>> result.kept_together
+    'Kept together: 1 copy of another image.'
+    >>> result.accuracy.mean > 0.9
+    True
+    """
+    learner = Learner(classifier, pca)
+    splitting = Splitting(splits, train, folds, leave_one_out, cv, test is not None, options.get("tile") is not None)
+    seed = check_whole("seed", seed, 0, 2**32 - 1)
+    failed: list[dict[str, str]] = []
+    runner = Runner(executor, cache, noting_failures(failed, on_failure))
+    source = os.fspath(X) if is_path(X) else ""
+    with using_jobs(jobs):
+        samples = load_samples(
+            X,
+            y,
+            features=features,
+            masks=masks,
+            regions=regions,
+            columns=columns,
+            groups=groups,
+            group_by=group_by,
+            target=target if isinstance(target, str) else None,
+            numeric=bool(target),
+            test=test,
+            zoom=learner.learns_zooms,
+            runner=runner,
+            **options,
+        )
+        samples, protocol = splitting.apply(samples, seed)
+        with progress("Scoring") as advance:
+            scores = score(*samples.training(seed), learner, protocol, advance)
+    return Evaluation(
+        **{each.name: getattr(scores, each.name) for each in fields(scores)},
+        samples=samples,
+        classifier=repr(classifier) if learner.is_external else classifier,
+        pca=pca,
+        seed=seed,
+        source=source,
+        advice=_advice(samples, scores) if features is None and columns is None else "",
+        failed=failed,
+    )
+
+
+def _advice(samples: Samples, scores: Scores) -> str:
+    are_photographs = samples.forms and len(samples.forms[0].shape) == 2 and samples.forms[0].channels.kind != "bands"
+    if not are_photographs or scores.balanced_accuracy.mean >= _POOR:
+        return ""
+    return "Try --features deep: a pretrained network often does better where these features fall short."
