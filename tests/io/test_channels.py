@@ -177,6 +177,7 @@ def test_a_model_from_before_channels_reads_files_as_it_did(tmp_path):
         (ome(tmp_path / "a.tif", BANDS[:3], STAINS), None),
         (geotiff(tmp_path / "b.tif", bands), bands[3] > 0),
         (geotiff(tmp_path / "c.tif", bands, photometric="rgb"), None),
+        (geotiff(tmp_path / "d.tif", bands, photometric="rgb", crs=None, transform=None), None),
     ):
         image = load_image(path, Reading(photographic=True))
         assert image.channels == RGB

@@ -88,11 +88,15 @@ def test_a_stack_with_a_nodata_tag_keeps_every_page(tmp_path):
     assert_array_equal(tk.read_image(tmp_path / "a.tif").mask, stack == 0)
 
 
-def test_a_world_file_does_not_change_a_photograph(tmp_path):
-    Image.fromarray(np.dstack([GREY, GREY[::-1], ZEROED])).save(tmp_path / "a.jpg")
+def test_a_place_does_not_change_a_photograph(tmp_path):
+    colours = np.stack([GREY, GREY[::-1], ZEROED])
+    Image.fromarray(np.dstack(colours)).save(tmp_path / "a.jpg")
     plain = tk.read_image(tmp_path / "a.jpg")
     (tmp_path / "a.jgw").write_text(WORLD)
     assert_array_equal(tk.read_image(tmp_path / "a.jpg"), plain)
+    path = geotiff(tmp_path / "why? #1!.tif", colours, compress="jpeg", photometric="ycbcr")
+    assert_array_equal(tk.read_image(path), tifffile.imread(path))
+    assert open_raster(path, Reading()).grid.spacing == (10, 10)
 
 
 def with_world_file(world):

@@ -222,6 +222,11 @@ def test_polygons_serve_as_mask_regions_and_labels(tmp_path, scene, name):
     assert_array_equal(labels.rows(slice(12, 48)) == 12, wood[12:])
 
 
+def test_a_class_that_lies_off_the_image_is_named(tmp_path, scene):
+    path = geojson(tmp_path / "a.geojson", *FIELDS, ([rectangle(90, 0, 99, 9)], {"id": 20, "crop": "rice"}))
+    assert open_labels(path, scene).elsewhere == ("rice",)
+
+
 def test_qupath_annotations_are_in_pixels(tmp_path):
     geometry = {"type": "MultiPolygon", "coordinates": [[rectangle(4, 8, 20, 24, placed=False)]]}
     properties = {"objectType": "annotation", "classification": {"name": "Tumor", "color": [200, 0, 0]}}

@@ -43,7 +43,8 @@ def select_bands(stored: StoredImage, reading: Reading) -> Selection:
             return _PLAIN_GREY
         if header.band_count == 3 and header.colours == "rgb" and not header.names:
             return _PLAIN_RGB
-    alpha = header.alpha if reading.photographic or _is_true_alpha(stored) else None
+    trusts_the_tag = reading.photographic and 0 in header.alpha_values
+    alpha = header.alpha if trusts_the_tag or _is_true_alpha(stored) else None
     data = tuple(band for band in range(header.band_count) if band != alpha)
     names = _band_names(header, data)
     if like is not None and by_training:

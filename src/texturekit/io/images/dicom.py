@@ -10,7 +10,7 @@ import numpy as np
 from texturekit._core.errors import InputError, import_extra
 from texturekit.image.grid import UNKNOWN_GRID, Grid, rounded_spacing
 from texturekit.image.placing import patient_grid
-from texturekit.io.images.dicom_pixels import frame_tag, frame_values, stored_frames
+from texturekit.io.images.dicom_pixels import PIXEL_DATA, frame_tag, frame_values, stored_frames
 from texturekit.io.images.failures import check_size, decoding, naming
 from texturekit.io.images.files import file_head
 from texturekit.io.images.stored import Header, InMemory
@@ -38,10 +38,14 @@ def read_dataset(path: str, tags: list[str] | None = None) -> Any:
 
 def is_other_object(dataset: Any) -> bool:
     """Whether a file is sound, but no image. One that is cut short says that it is an image, and fails as one."""
-    kind = getattr(dataset.get("SOPClassUID"), "name", "")
-    return dataset.get("Modality") in _NOT_IMAGES or (
-        "Rows" not in dataset and "Storage" in kind and "Image" not in kind
-    )
+    kind = _object_kind(dataset)
+    stores_no_image = "Storage" in kind and "Image" not in kind and "Rows" not in dataset
+    return stores_no_image or dataset.get("Modality") in _NOT_IMAGES
+
+
+def _object_kind(dataset: Any) -> str:
+    """Such as "CT Image Storage"."""
+    return getattr(dataset.get("SOPClassUID") or dataset.file_meta.get("MediaStorageSOPClassUID"), "name", "")
 
 
 def is_localizer(dataset: Any) -> bool:
@@ -102,12 +106,12 @@ def open_dicom(paths: Sequence[str]) -> InMemory:
 
 
 def _frames(dataset: Any) -> list[_Frame]:
-    if not any(name in dataset for name in ("PixelData", "FloatPixelData", "DoubleFloatPixelData")):
+    if "Rows" not in dataset or not any(name in dataset for name in PIXEL_DATA):
         if dataset.get("Modality") == "RTSTRUCT":
             raise InputError("it is a DICOM structure set, not an image; give it as --mask or --regions")
-        if is_other_object(dataset):
-            raise InputError(f"it is a DICOM file with no pixels ({dataset.get('Modality') or 'not an image'})")
-        raise InputError("it is cut short: it has no pixel data")
+        if "Image" in _object_kind(dataset):
+            raise InputError("it is cut short: it has no pixel data")
+        raise InputError(f"it is a DICOM file with no pixels ({dataset.get('Modality') or 'not an image'})")
     with decoding():
         count = int(dataset.get("NumberOfFrames") or 1)
         check_size((count, dataset.Rows, dataset.Columns))

@@ -11,6 +11,7 @@ from texturekit.io.images.failures import decoding
 from texturekit.io.images.itk import read_with_itk
 from texturekit.io.images.stored import Samples
 
+PIXEL_DATA = ("PixelData", "FloatPixelData", "DoubleFloatPixelData")
 _PIXEL_TAGS = (
     *("SamplesPerPixel", "PhotometricInterpretation", "PlanarConfiguration", "NumberOfFrames", "Rows", "Columns"),
     *("BitsAllocated", "BitsStored", "HighBit", "PixelRepresentation", "PixelData"),
@@ -40,7 +41,8 @@ def stored_frames(dataset: Any) -> np.ndarray:
             stored = pydicom.pixels.pixel_array(dataset)
     else:
         stored = _decompressed(dataset, pydicom)
-    del dataset[next(name for name in ("PixelData", "FloatPixelData", "DoubleFloatPixelData") if name in dataset)]
+    for name in PIXEL_DATA:
+        dataset.pop(name, None)  # or a series would be held twice
     return stored.reshape(-1, dataset.Rows, dataset.Columns, dataset.get("SamplesPerPixel") or 1)
 
 

@@ -10,7 +10,7 @@ from texturekit._core.errors import InputError
 MAX_PIXELS = 500_000_000
 
 
-class decoding:  # a class, as it is entered twice for each small tile and a generator takes five times as long
+class decoding:  # a class, as it is entered for each small tile and a generator is slower
     """Goes around a library's call, and nothing else: decoders raise every kind of error at a bad file."""
 
     def __enter__(self) -> None:
@@ -39,8 +39,7 @@ def failure_reason(error: BaseException) -> str:
         return "there is not enough memory for it"
     while error.__cause__ is not None:  # rasterio's own message only points to GDAL's
         error = error.__cause__
-    lines = str(error).strip().splitlines()  # ITK gives its source file first, and the cause last
-    detail = " ".join(lines[-1].split()) if lines else type(error).__name__
+    detail = " ".join(str(error).split()) or type(error).__name__
     return f"it is damaged or of an unsupported kind ({detail})"
 
 

@@ -12,7 +12,7 @@ import numpy as np
 import rasterio
 from rasterio.crs import CRS
 from rasterio.enums import ColorInterp, MaskFlags
-from rasterio.errors import NotGeoreferencedWarning
+from rasterio.errors import NodataShadowWarning, NotGeoreferencedWarning
 from rasterio.transform import Affine
 
 from texturekit._core.errors import InputError
@@ -20,7 +20,8 @@ from texturekit.image.grid import Box, Grid, box_shape, whole_box
 from texturekit.image.image import in_any_band
 from texturekit.io.images import stored
 from texturekit.io.images.failures import check_size, decoding
-from texturekit.io.images.files import file_bytes, file_head, gdal_sidecars, is_vrt, unicode_name, vrt_sources
+from texturekit.io.images.files import unicode_name
+from texturekit.io.images.local import check_local
 from texturekit.io.images.stored import Colours, Header, InMemory, Samples, StoredImage, either
 
 _OPTIONS = {
@@ -28,9 +29,9 @@ _OPTIONS = {
     "CPL_VSIL_CURL_ALLOWED_FILENAME": "none",  # the one address that GDAL may fetch
     "GDAL_ERROR_ON_LIBJPEG_WARNING": "TRUE",  # or a cut JPEG is filled with grey
 }
-_ADDRESS = re.compile(rb"(?:/vsi\w+[/?]|>\s*\w+://)[^<\"]*")
-_DESCRIPTIVE = re.compile(rb"<MDI key=\"(?![XY]_DATASET)[^\"]*\">[^<]*</MDI>")  # such as a licence's address
 _WARNING_FILTERS = threading.Lock()  # they are shared by all threads
+
+warnings.filterwarnings("ignore", category=NodataShadowWarning, module=__name__)  # we heed both nodata and alpha
 
 
 @contextmanager
@@ -49,7 +50,7 @@ def _opened(path: str, driver: str | None) -> Iterator[Any]:
             yield dataset
 
 
-def open_gdal(path: str, driver: str | None = None) -> StoredImage:
+def open_gdal(path: str, driver: str) -> StoredImage:
     check_local(path)
     with _opened(path, driver) as dataset:
         if not dataset.count:
@@ -62,26 +63,6 @@ def open_gdal(path: str, driver: str | None = None) -> StoredImage:
         return InMemory(header, _values(dataset, bands, image.box), _nodata(dataset, bands, image.box))
 
 
-def check_local(path: str, within: tuple[str, ...] = ()) -> None:
-    """Refuse a file that would send GDAL to the network or to a pipe: through its sources, or theirs."""
-    head = file_head(path)
-    others = [name for name in gdal_sidecars(path) if name.endswith(".msk") or not os.path.isfile(name)]
-    if is_vrt(head):
-        if os.path.realpath(path) in within:
-            raise InputError("it is a VRT that is its own source")
-        address = _ADDRESS.search(_DESCRIPTIVE.sub(b"", file_bytes(path)))
-        if address:
-            raise InputError(f"it reads from {os.fsdecode(address[0]).lstrip('> ')}, and only local files are read")
-        others += vrt_sources(path)
-    elif re.search(rb"<[A-Za-z_]{6}|^\s*\{\s*\"", head.partition(b"\0")[0]):
-        raise InputError("it describes a web service or a catalogue, and only local files are read")
-    for other in others:
-        try:
-            check_local(other, (*within, os.path.realpath(path)))
-        except InputError as error:
-            raise InputError(f"it reads {other}: {error}") from error
-
-
 def _header(dataset: Any) -> Header:
     roles = dataset.colorinterp
     structure = dataset.tags(ns="IMAGE_STRUCTURE")
@@ -90,16 +71,13 @@ def _header(dataset: Any) -> Header:
     white = 1 if dtype.kind == "f" else 2 ** (bits - (dtype.kind == "i")) - 1
     colours: Colours = "unstated"
     palette = None
-    if structure.get("MINISWHITE") == "YES" and bits > 1:
-        colours = "white is zero"
-    elif roles[0] == ColorInterp.palette:
+    if roles[0] == ColorInterp.palette:
         table = dataset.colormap(1)
         palette = np.array([table[index][:3] for index in range(len(table))], np.uint8)
         colours = "palette"
     elif roles[:3] == (ColorInterp.red, ColorInterp.green, ColorInterp.blue):
         colours = "rgb"
     grid = _grid(dataset)
-    legend = (re.fullmatch(r"(\d+): (.+)", text) for key, text in dataset.tags().items() if key.startswith("LEGEND_"))
     return Header(
         dataset.shape,
         dataset.count,
@@ -111,8 +89,15 @@ def _header(dataset: Any) -> Header:
         palette=palette,
         lossy="JPEG" if "JPEG" in structure.get("COMPRESSION", "").split() else "",
         grid=grid,
-        value_names=tuple((int(entry[1]), entry[2]) for entry in legend if entry),
+        value_names=_legend(dataset),
     )
+
+
+def _legend(dataset: Any) -> tuple[tuple[int, str], ...]:
+    """The class names that `segment` writes, so that its output can be a mask."""
+    lines = [text for key, text in dataset.tags().items() if key.startswith("LEGEND_")]
+    entries = [re.fullmatch(r"(\d+): (.+)", line) for line in lines]
+    return tuple((int(entry[1]), entry[2]) for entry in entries if entry)
 
 
 def _alpha_values(grid: Grid, white: float) -> tuple[float, ...]:
@@ -215,9 +200,9 @@ def with_gdal_facts(image: StoredImage, path: str, several_pages: bool = False) 
     with _opened(path, None) as dataset:
         seen = _header(dataset)
         nodata = dataset.nodata
-    header = image.header
+    header = image.header._replace(value_names=seen.value_names)
     if seen.grid.is_on_earth and len(header.shape) == 2:
-        header = header._replace(grid=seen.grid, alpha_values=seen.alpha_values)
+        header = header._replace(grid=seen.grid, alpha_values=header.alpha_values or seen.alpha_values)
     if seen.band_count == header.band_count and any(seen.names):
         header = header._replace(names=seen.names)
     if several_pages:

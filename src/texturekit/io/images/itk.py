@@ -8,7 +8,7 @@ import numpy as np
 from texturekit._core.errors import InputError, import_extra
 from texturekit.image.grid import Grid, rounded_spacing
 from texturekit.image.placing import patient_grid
-from texturekit.io.images.failures import check_size, decoding
+from texturekit.io.images.failures import check_size
 from texturekit.io.images.files import file_head, files_read, unicode_name
 from texturekit.io.images.stored import Header, InMemory
 
@@ -30,6 +30,8 @@ def open_itk(path: str) -> InMemory:
     count = image.GetNumberOfComponentsPerPixel()
     is_placed = bool(re.search(rb"^(space origin|space directions|Offset|Position|Origin) *[:=]", head, re.MULTILINE))
     grid = _grid(image, len(shape)) if is_placed else Grid(rounded_spacing(image.GetSpacing()[: len(shape)][::-1]))
+    if count > 1 and _segment_names(image):
+        raise InputError("its segments overlap, so it has several layers; export one segment as a label map")
     is_rgb = count == 3 and values.dtype == np.uint8
     header = Header(shape, count, "rgb" if is_rgb else "channels", grid=grid, value_names=_segment_names(image))
     return InMemory(header, values.reshape(*shape, count))
@@ -42,12 +44,14 @@ def read_with_itk(path: str, reader_name: str) -> tuple[Any, np.ndarray]:
     reader.SetImageIO(reader_name)
     with unicode_name(path) as name:
         reader.SetFileName(name)
-        with decoding():
+        try:
             reader.ReadImageInformation()
+        except RuntimeError as error:  # ITK's own reason is often the last error of something unrelated
+            raise InputError("its header is damaged, or of an unsupported kind") from error
         check_size(reader.GetSize(), reader.GetNumberOfComponents())
         try:
             image = reader.Execute()
-        except RuntimeError as error:  # ITK's reason is often the last error of something unrelated
+        except RuntimeError as error:
             raise InputError("its pixel data is damaged, cut short or compressed in an unsupported way") from error
     return image, sitk.GetArrayFromImage(image)
 

@@ -96,15 +96,31 @@ def _open_scientific(path: str, head: bytes) -> StoredImage:
         return nifti.open_nifti(path)
     if head.startswith(b"NRRD") or name.endswith((".mha", ".mhd")):
         return itk.open_itk(path)
-    if name.endswith(files.GDAL_ENDINGS) or head.startswith(_JPEG_2000_SIGNATURES):
+    driver = _gdal_driver(name, head, header)
+    if driver is not None:
         from texturekit.io.images.gdal import open_gdal
 
-        return open_gdal(path)
+        return open_gdal(path, driver)
     if files.starts_like_bare_dicom(head):
         return dicom.open_dicom([path])
+    if name.endswith(".img"):
+        raise InputError("it is not an ERDAS image, and has no .hdr file beside it, as Analyze and ENVI images do")
     if name.endswith(files.POLYGON_ENDINGS):
         raise InputError("it holds polygons, not an image; give it as --mask, --regions or --labels")
     raise InputError("it is not a PNG, JPEG, TIFF, NIfTI or DICOM image, nor in another format that texturekit reads")
+
+
+def _gdal_driver(name: str, head: bytes, header: str | None) -> str | None:
+    """Left to choose, GDAL would also try the drivers that go online."""
+    if head.startswith(_JPEG_2000_SIGNATURES):
+        return "JP2OpenJPEG"
+    if head.startswith(b"EHFA_HEADER_TAG"):
+        return "HFA"
+    if name.endswith(".vrt") and files.is_vrt(head):
+        return "VRT"
+    if name.endswith(".img") and header:
+        return "ENVI" if files.file_head(header).startswith(b"ENVI") else "EHdr"
+    return None
 
 
 def _slices_in(folder: str) -> list[str]:

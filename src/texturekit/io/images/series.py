@@ -1,15 +1,18 @@
 """Which of a folder's files are images, and which of those are the slices of one volume."""
 
 import os
+import re
 from collections.abc import Iterable
 
 from texturekit._core.errors import InputError
 from texturekit.io.images import dicom
-from texturekit.io.images.files import BITMAP_ENDINGS, IMAGE_ENDINGS, TIFF_ENDINGS, holds_dicom
+from texturekit.io.images.files import BITMAP_ENDINGS, IMAGE_ENDINGS, TIFF_ENDINGS, file_head, holds_dicom
 from texturekit.io.images.numbering import numbered_runs
 from texturekit.io.images.opening import open_image
 from texturekit.io.images.options import Reading
 
+# The identifiers of X-ray, CT, MR and PET images, which a file gives at its start. That saves parsing each slice.
+_COMMON_IMAGES = re.compile(rb"1\.2\.840\.10008\.5\.1\.4\.1\.1\.(1|2|4|128)[^\d.]")
 _SORTING_TAGS = ["SOPClassUID", "Modality", "ImageType", "SeriesInstanceUID", "Rows"]
 
 
@@ -18,6 +21,8 @@ def is_image(path: str) -> bool:
     if not holds_dicom(path):
         return path.lower().endswith(IMAGE_ENDINGS)
     try:
+        if _COMMON_IMAGES.search(file_head(path)):
+            return True
         return not dicom.is_other_object(dicom.read_dataset(path, _SORTING_TAGS))
     except InputError:
         return True

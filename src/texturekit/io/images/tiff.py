@@ -20,6 +20,7 @@ from texturekit.io.images.stored import Colours, Header, InMemory, Samples, Stor
 _GDAL_TAGS = (33550, 33922, 34264, 34735, 42112, 42113, 50844)
 _ORIENTATION_TAG = 274
 _JPEG = (COMPRESSION.OJPEG, COMPRESSION.JPEG, COMPRESSION.ALT_JPEG, COMPRESSION.JPEG_LOSSY)
+_NOT_IN_GDAL = [codec for codec in COMPRESSION if codec.name.startswith(("APERIO", "JPEG2000", "JPEGX", "PNG"))]
 _SLIDE_EXTRAS = ("thumbnail", "label", "macro", "overview", "preview")
 
 # GDAL reads this tag for us. tifffile would complain of its usual float32 value.
@@ -36,26 +37,34 @@ def open_tiff(path: str, has_sidecars: bool) -> StoredImage:
             one_page = not tiff.pages.is_multipage and not is_microscopy
             _check_complete(tiff, page)
             has_mask = not one_page and any(part.keyframe.is_mask for part in tiff.series)
-        for_gdal = has_mask or _is_for_gdal(page)
-        if for_gdal and (one_page or (not is_microscopy and _is_one_plane(_image_series(tiff)))):
+        has_gdal_facts = has_mask or any(code in page.tags for code in _GDAL_TAGS)
+        if has_gdal_facts and page.compression in _NOT_IN_GDAL:
+            raise InputError(f"GDAL must read its place or nodata, and lacks {page.compression.name}; save it with LZW")
+        gdal_decodes = _only_gdal_decodes(page) or (has_gdal_facts and _is_measured_as_stored(page))
+        if gdal_decodes and not is_microscopy and (one_page or _is_one_plane(_image_series(tiff))):
             from texturekit.io.images.gdal import open_gdal
 
             return open_gdal(path, "GTiff")
         series = _image_series(tiff)
         image = _open_series(path, tiff, series)
-    if not (for_gdal or has_sidecars):
+    if not (has_gdal_facts or has_sidecars):
         return image
     from texturekit.io.images.gdal import with_gdal_facts
 
     return with_gdal_facts(image, path, several_pages=not _is_one_plane(series))
 
 
-def _is_for_gdal(page: Any) -> bool:
-    """Whether a page has tags, or a layout, that only GDAL reads rightly."""
-    if any(code in page.tags for code in _GDAL_TAGS) or page.compression == COMPRESSION.LERC:
-        return True
+def _only_gdal_decodes(page: Any) -> bool:
+    """tifffile drops LERC's nodata, and takes a JPEG's three separate bands for YCbCr."""
     separate_bands = page.photometric == PHOTOMETRIC.MINISBLACK or page.planarconfig == PLANARCONFIG.SEPARATE
-    return page.compression == COMPRESSION.JPEG and page.samplesperpixel > 1 and separate_bands
+    is_jpeg_of_bands = page.compression == COMPRESSION.JPEG and page.samplesperpixel > 1 and separate_bands
+    return is_jpeg_of_bands or page.compression == COMPRESSION.LERC
+
+
+def _is_measured_as_stored(page: Any) -> bool:
+    """Otherwise GDAL's colours differ a little from tifffile's, and a place must not change an image's pixels."""
+    is_plain = page.photometric in (PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.RGB) and page.compression not in _JPEG
+    return is_plain and page.tags.valueof(_ORIENTATION_TAG, 1) == 1
 
 
 def _is_one_plane(series: list[Any]) -> bool:

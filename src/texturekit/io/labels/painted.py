@@ -19,17 +19,20 @@ class Labels(NamedTuple):
     """`rows` gives the ids over some rows of the image, with 0 where nothing is painted.
 
     Each polygon or structure has an id of its own, and `names` gives the class of every one that lies over the image.
+    `elsewhere` are the classes of which none does.
     A label image has no `names`: its ids are the classes, and are 0xRRGGBB if it is `in_colour`.
     """
 
     rows: Callable[[slice], np.ndarray]
     names: dict[int, str]
     in_colour: bool = False
+    elsewhere: tuple[str, ...] = ()
 
 
 def open_labels(item: Any, image: Frame) -> Labels:
     """A large label image stays on disk, like the scene."""
     names = {}
+    elsewhere: set[str] = set()
     with naming_marks(item, "label image"):
         marks = open_marks(item, image, "label image")
         if isinstance(marks, LabelImage):
@@ -42,6 +45,7 @@ def open_labels(item: Any, image: Frame) -> Labels:
             if not outlines:
                 raise InputError(NO_OVERLAP)
             names = {outline.tag.number: outline.tag.class_name for outline in outlines}
+            elsewhere = {tag.class_name for tag in marks.tags if tag.class_name} - set(names.values())
             numbers = partial(_outline_ids, sorted(outlines, key=lambda outline: -math.prod(box_shape(outline.box))))
         in_colour = isinstance(marks, LabelImage) and marks.in_colour
 
@@ -50,7 +54,7 @@ def open_labels(item: Any, image: Frame) -> Labels:
         with naming_marks(item, "label image"):
             return whole_numbers(numbers((slice(first, last), *whole_box(image.shape)[1:])))
 
-    return Labels(read, names, in_colour)
+    return Labels(read, names, in_colour, tuple(sorted(elsewhere)))
 
 
 def _outline_ids(outlines: list[Outline], box: Box) -> np.ndarray:
