@@ -9,6 +9,8 @@ from .features.glcm.haralick import haralick as haralick
 from .io.images.reading import read_image as read_image
 from .maps.tiles import texture_map as texture_map
 from .tasks.evaluate import evaluate as evaluate
+from .tasks.explore import Exploration as Exploration
+from .tasks.explore import explore as explore
 from .tasks.extract import extract as extract
 from .tasks.select import select as select
 

@@ -1,7 +1,12 @@
 import json
 from pathlib import Path
 
+import numpy as np
 import pytest
+from numpy.testing import assert_array_equal
+from scipy.signal import convolve2d
+
+from texturekit.features.papers.like_matlab import full_box_mean, padded_box_dimension, stretched
 
 
 def test_the_spectral_study_on_kth_tips(cli, data):
@@ -29,3 +34,19 @@ def test_the_correlative_study(cli, textures):
     assert [one["n_subsets"] for one in experiments] == [1, 1, 1, 30, 4060, 1000, 27405, 1000, 142506]
     assert experiments[-1]["best"][0]["accuracy"] >= experiments[-2]["best"][0]["accuracy"]
     assert "not been reproduced" in result["note"] and "Table 5" in Path("r.html").read_text()
+
+
+def test_the_matlab_steps():
+    ramp = np.arange(200.0).reshape(10, 20)
+    assert stretched(ramp).ravel()[[0, 2, 3, 196, 197, 199]].tolist() == [0, 0, 1, 254, 255, 255]
+    image = np.random.default_rng(0).integers(0, 256, (7, 9), np.uint8)
+    assert_array_equal(full_box_mean(image), np.floor(convolve2d(image, np.ones((5, 5))) / 25 + 0.5))
+    assert padded_box_dimension(np.ones((8, 8), bool)) == pytest.approx(2)
+    # On a canvas of 4, a 3×3 square fills 9, 4 and 1 boxes.
+    assert padded_box_dimension(np.ones((3, 3), bool)) == pytest.approx(np.log2(9) / 2)
+
+
+def test_like_matlab_brings_all_fourteen_cases_near_the_paper(cli, data):
+    cases = json.loads(cli("reproduce", "spectral", data / "kth_tips", "--like-matlab", "--splits", 300, "--json")[1])
+    gaps = [abs(100 * case["accuracy"]["mean"] - case["paper"]["mean"]) for case in cases["cases"]]
+    assert len(gaps) == 14 and max(gaps) <= 3.2 and np.mean(gaps) <= 1.3

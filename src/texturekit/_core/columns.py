@@ -32,6 +32,7 @@ class Column(NamedTuple):
     band: int | None = None  # the channel that it measures, if it is one of several or was chosen
     colour: bool = False  # whether it is 0 for a grey image
     meaning: str = ""  # in plain words, for reports
+    prior: float = 1.0  # how far the kernel classifier trusts its kind on new material, until held-out rows say more
 
 
 def feature_columns(names: Sequence[str], values: np.ndarray) -> list[int]:

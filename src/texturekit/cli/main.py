@@ -12,7 +12,7 @@ import click
 
 from texturekit import __version__
 from texturekit._core.errors import InputError, describe_bug
-from texturekit.cli import demo, evaluate, extract, inspect, predict, reproduce, scenes, select, train
+from texturekit.cli import demo, evaluate, explore, extract, inspect, predict, reproduce, scenes, select, train
 from texturekit.cli.console import Notices, notice
 from texturekit.cli.parsing import command
 
@@ -31,8 +31,9 @@ def app(context: click.Context) -> None:
 app.add_command(command(scenes.texture_map, "map"))
 app.add_command(command(scenes.segment))
 app.add_command(demo.demo)
-app.add_command(command(reproduce.reproduce))
 for function in (
+    reproduce.reproduce,
+    explore.explore,
     extract.extract,
     inspect.inspect,
     evaluate.evaluate,

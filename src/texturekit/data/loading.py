@@ -33,6 +33,7 @@ def load_samples(
     y: Any = None,
     *,
     features: str | Sequence[str] | Settings | None = None,
+    default_features: str | None = None,
     masks: Any = None,
     regions: Any = None,
     columns: Sequence[str] | None = None,
@@ -54,9 +55,10 @@ def load_samples(
     are `y`; or else the column `target`, which holds numbers; or else its labels. `numeric` says that `y` holds
     numbers, and `labelled=False` that no target is needed. `test` is more data, or a pair of it and its `y`, for the
     test side of a fixed split. `with_test=False` leaves that side out. `zoom` adds zoomed copies to train on.
+    A table must hold the `features` named, and need not hold the `default_features`.
     """
     columns = None if columns is None or not len(columns) else list(map(str, columns))
-    request = request_for(features, columns, options)
+    request = request_for(default_features if features is None else features, columns, options)
     named = features is not None or bool(checked_options(options).keys() - {"volume", "channel_axis", "voxel_size"})
     loader = _Loader(request, named, columns, target, labelled, group_by, with_test, runner or Runner())
     samples = loader.load(data, y, masks, regions, groups)

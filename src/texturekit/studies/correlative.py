@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from texturekit._core.columns import Column
 from texturekit._core.progress import Progress, no_progress
-from texturekit.data.dataset import Dataset
+from texturekit.data.samples import Samples
 from texturekit.features.settings import Settings
 from texturekit.learn.base import Training
 from texturekit.learn.selection.selector import Selector
@@ -49,9 +49,9 @@ _FOURS = _published(([4, 14, 28, 29], 82.77), ([4, 14, 19, 25], 82.59), ([4, 19,
 _FIVES = _published(([0, 2, 3, 25, 29], 90.11), ([0, 2, 3, 25, 27], 89.69), ([0, 2, 3, 4, 29], 89.22))
 
 
-def own_columns(dataset: Dataset) -> Dataset:
+def own_columns(samples: Samples) -> Samples:
     """Any table of 30 columns is taken to be in the paper's order."""
-    return dataset if len(dataset.names) == N_FEATURES else dataset.only(Settings.of("correlative").names)
+    return samples if len(samples.columns) == N_FEATURES else samples.only(Settings.of("correlative").names)
 
 
 def reproduce(data: Training, samples: int, progress: Progress = no_progress) -> list[Experiment]:

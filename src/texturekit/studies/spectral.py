@@ -7,23 +7,23 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from texturekit._core.columns import find_columns
+from texturekit._core.errors import InputError
 from texturekit._core.parallel import serial_libraries
 from texturekit._core.progress import Progress, no_progress
-from texturekit.data.dataset import Dataset
+from texturekit.data.samples import Samples
 from texturekit.features.settings import Settings
 from texturekit.learn.base import Training
 from texturekit.learn.evaluation.scores import Scores
 from texturekit.learn.evaluation.scoring import score
 from texturekit.learn.pca import Projection
 from texturekit.learn.pipeline import Imputer, Learner
-from texturekit.learn.rows import as_training
 from texturekit.learn.splits import Protocol
 
 FEATURES = "spectral,gaussian"
 DEFAULT_SPLITS = 10_000
 Q_GRID = (0.05, 0.1, 0.2, 0.3, 0.5, 0.75, 1.0, 1.5, 2.0, 3.0)
 _SLOW_SPLITS = 20  # for the rows that tune or train on every split
+_VIEW_COLUMNS = 104
 _ALL_IMAGES = "all images"
 
 
@@ -122,13 +122,15 @@ class Case:
         }
 
 
-def reproduce(dataset: Dataset, splits: int, seed: int, progress: Progress = no_progress) -> list[Case]:
+def reproduce(samples: Samples, splits: int, seed: int, progress: Progress = no_progress) -> list[Case]:
     """The paper's 14 cases, and then the rows that go beyond it."""
-    find_columns(Settings.of("spectral").names, [name.partition("@")[0] for name in dataset.names])
-    data, classes = as_training(dataset.values, dataset.labels, dataset.groups, seed, dataset.names)
-    has_gaussian = any(name.startswith("gaussian_") for name in dataset.names)
+    sizes = Counter(column.family for column in samples.columns)
+    if any(sizes[view] < _VIEW_COLUMNS for view in _VIEWS):
+        raise InputError("the table lacks columns of the spectral set; give images, or extract --features spectral")
+    data, classes = samples.training(seed)
+    has_gaussian = "gaussian" in sizes
     recipes = _PAPER + [recipe for recipe in _BEYOND if has_gaussian or "gaussian" not in recipe.views]
-    published = dict(enumerate(_TABLE_XVI, 1)) if _is_kth_tips(dataset.labels) else {}
+    published = dict(enumerate(_TABLE_XVI, 1)) if _is_kth_tips(list(map(str, classes[data.y]))) else {}
     cases = []
     for done, recipe in enumerate(recipes):
         progress(done, len(recipes))
@@ -139,9 +141,7 @@ def reproduce(dataset: Dataset, splits: int, seed: int, progress: Progress = no_
 
 
 def _run(recipe: Recipe, data: Training, classes: np.ndarray, splits: int) -> Scores:
-    names = data.names or ()
-    wanted = tuple(name for name in names if name.startswith(recipe.views))
-    data = data.take_columns(find_columns(wanted, names))
+    data = data.take_columns([i for i, column in enumerate(data.columns or ()) if column.family in recipe.views])
     learner = Learner(recipe.classifier, "auto" if recipe.pca == "training rows" else None)
     if recipe.pca == _ALL_IMAGES:
         filled = Imputer.fit(data.X).apply(data.X)
@@ -165,14 +165,12 @@ class QScore(NamedTuple):
     accuracy: float
 
 
-def scan_q(measure: Callable[[float], Dataset], splits: int, seed: int) -> list[QScore]:
+def scan_q(measure: Callable[[float], Samples], splits: int, seed: int) -> list[QScore]:
     """For each q: the deviation of Tsallis entropy, the share of its variance due to class, and case 1's accuracy."""
     scores = []
     for q in Q_GRID:
-        dataset = measure(q)
-        data, classes = as_training(dataset.values, dataset.labels, dataset.groups, seed, dataset.names)
-        column = next(i for i, name in enumerate(dataset.names) if name.startswith("original_tsallis_entropy_mean"))
-        entropy = data.X[:, column]
+        data, classes = measure(q).training(seed)
+        entropy = data.X[:, Settings.of("haralick").names.index("original_tsallis_entropy_mean")]
         class_means = (np.bincount(data.y, entropy) / np.bincount(data.y))[data.y]
         explained = class_means.var() / entropy.var() if entropy.var() else 0.0
         accuracy = _run(_PAPER[0], data, classes, splits).accuracy.mean
