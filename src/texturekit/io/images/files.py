@@ -36,6 +36,8 @@ _OPEN_FLAGS = os.O_RDONLY | getattr(os, "O_NONBLOCK", 0) | getattr(os, "O_BINARY
 
 def file_head(path: str, size: int = HEAD_BYTES) -> bytes:
     """The start of an ordinary file. A FIFO or a device, whose reading may never end, is refused."""
+    if "\0" in path:
+        raise InputError("no file can have this name")
     try:
         descriptor = os.open(path, _OPEN_FLAGS)
         try:

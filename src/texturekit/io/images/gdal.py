@@ -71,7 +71,7 @@ def _header(dataset: Any) -> Header:
     white = 1 if dtype.kind == "f" else 2 ** (bits - (dtype.kind == "i")) - 1
     colours: Colours = "unstated"
     palette = None
-    if roles[0] == ColorInterp.palette:
+    if roles[0] == ColorInterp.palette and dataset.driver != "GTiff":  # tifffile reads the TIFFs that are colours
         table = dataset.colormap(1)
         palette = np.array([table[index][:3] for index in range(len(table))], np.uint8)
         colours = "palette"

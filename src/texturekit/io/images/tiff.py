@@ -64,7 +64,7 @@ def _only_gdal_decodes(page: Any) -> bool:
 def _is_measured_as_stored(page: Any) -> bool:
     """Otherwise GDAL's colours differ a little from tifffile's, and a place must not change an image's pixels."""
     is_plain = page.photometric in (PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.RGB) and page.compression not in _JPEG
-    return is_plain and page.tags.valueof(_ORIENTATION_TAG, 1) == 1
+    return is_plain and page.bitspersample > 1 and page.tags.valueof(_ORIENTATION_TAG, 1) == 1
 
 
 def _is_one_plane(series: list[Any]) -> bool:
