@@ -10,36 +10,59 @@ from texturekit.data.equal_rows import find_equal_rows as find_equal_rows
 from texturekit.data.thumbnails import BLOCK, SHAPE
 from texturekit.data.thumbnails import thumbnail as thumbnail
 
-_LEAST_CORRELATION = 0.65
-_LEAST_EVIDENCE = 7.5  # in standard deviations of the correlation of unrelated thumbnails
-_LEAST_SIGN_LEAD = 72  # agreeing less differing signs, of 256. Unrelated thumbnails reach about 45, copies over 100
+_LEAST_CORRELATION = 0.77  # unrelated photographs reach about 0.5, and most copies over 0.9
+_LEAST_EVIDENCE = 6.0  # in standard deviations of the correlation of unrelated thumbnails
+_LEAST_SIGN_LEAD = 56  # agreeing less differing signs, of 256. One unrelated pair in a few hundred gets this far
+
+# Many images that all match are more likely to share a fixture or a pattern than to be copies of one. So the members
+# of a set that is larger than the first number must reach the correlation that is the second.
+_CROWDS = ((16, 0.9), (32, 0.97), (64, 0.995))
+
 _COMPARE_ALL = 4000  # up to this many images, every pair is quicker than the sorted rounds
 _ROUNDS = 32
-_WINDOW = 32  # how many of the next images in a round's order each is compared with
-_KEY_BITS = 32
+_WINDOW = 24  # how many of the next images in a round's order each is compared with
+_KEY_BITS = 16  # NumPy sorts keys this short by radix
 _CELLS = BLOCK * BLOCK
 
 
 def find_copies(thumbnails: np.ndarray, values: np.ndarray | None = None) -> np.ndarray:
     """For each image, the index of the first of its copies; its own if it has none.
 
-    `values` has each image's features. They serve for images with too little detail to be told by.
+    Images whose features `values` agree to rounding are copies too. Blank images and ramps are never copies.
     """
     blocks = np.ascontiguousarray(thumbnails, np.int8).reshape(-1, *SHAPE)
+    first = np.arange(len(blocks))
+    has_detail = blocks.any(axis=(1, 2, 3))
+    members = np.flatnonzero(has_detail)
+    first[members] = members[_matching_sets(blocks[members], _LEAST_CORRELATION)]
+    for most, least_correlation in _CROWDS:
+        members = np.flatnonzero(np.bincount(first)[first] > most)
+        first[members] = members[_matching_sets(blocks[members], least_correlation)]
+    if values is not None:
+        equal = find_equal_rows(values)
+        for image in np.flatnonzero(has_detail & has_detail[equal] & (first[equal] != first)).tolist():
+            _join(first, image, int(equal[image]))
+    return _roots(first)
+
+
+def _matching_sets(blocks: np.ndarray, least_correlation: float) -> np.ndarray:
+    """For each thumbnail, the first of those that it matches, directly or through others."""
     count = len(blocks)
     first = np.arange(count)
-    if values is not None and count:
-        first = np.where(blocks.any(axis=(1, 2, 3)), find_equal_rows(values), first)
     signs = _sign_words(blocks)
     if count <= _COMPARE_ALL:
-        _join_neighbours(blocks, signs, np.arange(count), count, first)
-    else:
-        invariants = _invariants(blocks)
-        rng = np.random.default_rng(0)
-        with serial_libraries:
-            for _ in range(_ROUNDS):
-                order = _hashed_order(invariants, rng)
-                _join_neighbours(blocks, signs[order], order, _WINDOW, first)
+        _join_neighbours(blocks, signs, np.arange(count), count, least_correlation, first)
+        return _roots(first)
+    invariants = _invariants(blocks)
+    rng = np.random.default_rng(0)
+    with serial_libraries:
+        for _ in range(_ROUNDS):
+            order = _hashed_order(invariants, rng)
+            _join_neighbours(blocks, signs.take(order, axis=0), order, _WINDOW, least_correlation, first)
+    return _roots(first)
+
+
+def _roots(first: np.ndarray) -> np.ndarray:
     while not np.array_equal(first[first], first):
         first = first[first]
     return first
@@ -63,21 +86,28 @@ def _invariants(blocks: np.ndarray) -> np.ndarray:
 def _hashed_order(invariants: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """Sort by the sides of random planes (SimHash). Copies fall on the same side of most, so often end up close."""
     planes = rng.standard_normal((invariants.shape[1], _KEY_BITS), np.float32)
-    keys = np.packbits(invariants @ planes > 0).view(np.uint32)
+    keys = np.packbits(invariants @ planes > 0).view(np.uint16)
     return np.argsort(keys, kind="stable")
 
 
 @kernel
-def _join_neighbours(blocks: np.ndarray, signs: np.ndarray, order: np.ndarray, window: int, first: np.ndarray) -> None:
+def _join_neighbours(
+    blocks: np.ndarray, signs: np.ndarray, order: np.ndarray, window: int, least_correlation: float, first: np.ndarray
+) -> None:
     """Compare each image with the next few in `order`, and join copies in the union-find forest `first`."""
     for i in range(order.size):
         for j in range(i + 1, min(i + 1 + window, order.size)):
             if max(_sign_lead(signs, i, j, 0), _sign_lead(signs, i, j, 4)) < _LEAST_SIGN_LEAD:
                 continue
-            one = _root(first, order[i])
-            other = _root(first, order[j])
-            if one != other and _are_copies(blocks[order[i]], blocks[order[j]]):
-                first[max(one, other)] = min(one, other)
+            are_apart = _root(first, order[i]) != _root(first, order[j])
+            if are_apart and _are_copies(blocks[order[i]], blocks[order[j]], least_correlation):
+                _join(first, order[i], order[j])
+
+
+@kernel
+def _join(first: np.ndarray, one: int, other: int) -> None:
+    roots = _root(first, one), _root(first, other)
+    first[max(roots)] = min(roots)
 
 
 @kernel
@@ -107,7 +137,7 @@ def _root(first: np.ndarray, image: int) -> int:
 
 
 @summing_kernel
-def _are_copies(a: np.ndarray, b: np.ndarray) -> bool:
+def _are_copies(a: np.ndarray, b: np.ndarray, least_correlation: float) -> bool:
     """Whether, in some orientation, both of these are high:
 
     correlation = Σ ab / √(Σ a² · Σ b²)
@@ -128,7 +158,7 @@ def _are_copies(a: np.ndarray, b: np.ndarray) -> bool:
                     squares_b += y * y
                     squared_products += (x * y) ** 2
         needed = max(
-            _LEAST_CORRELATION * math.sqrt(squares_a * squares_b), _LEAST_EVIDENCE * math.sqrt(squared_products)
+            least_correlation * math.sqrt(squares_a * squares_b), _LEAST_EVIDENCE * math.sqrt(squared_products)
         )
         for across in (1, -1):
             for down in (1, -1):

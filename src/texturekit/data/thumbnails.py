@@ -13,97 +13,123 @@ from itertools import combinations_with_replacement, permutations
 
 import numpy as np
 
-from texturekit._core.jit import kernel, summing_kernel
+from texturekit._core.jit import kernel, summing_kernel, unsigned
 from texturekit.image.image import Image
 
 BLOCK = 8  # frequencies along each side of a block. A copy shrunk to 16 pixels still has them all
 SHAPE = (4, BLOCK, BLOCK)  # the blocks are even-even, even-odd, odd-even and odd-odd
 SIZE = math.prod(SHAPE)
-FULL = 127  # the value of a clipped coefficient
 
 _SIDE = 4 * BLOCK  # of the shrunk image: twice the frequencies kept, so that little aliases into them
-_LUMA = np.array([0.299, 0.587, 0.114])  # so that a grey copy of a colour image matches it
-_FLAT = 1e-6  # detail below this share of the largest value is the rounding of float32
-_LEAST_CONTRAST = 0.02  # of the image's mean contrast. Evening out would otherwise blow up blank places
-_LEAST_CLIP = 0.02  # of the largest coefficient. Below it, a noiseless pattern has only leakage
-_CLIP = 1.5  # times the mean size of the smaller half of the coefficients
+_LUMA = np.array([0.299, 0.587, 0.114], np.float32)  # so that a grey copy of a colour image matches it
+_ALL_BANDS = np.ones(1, np.float32)
+
+# Lengths are in cells of the shrunk image. These were chosen together, to catch the most copies of photographs while
+# joining no images that share only a frame, a label or a stripe.
+_SHADING_SIGMA = 2.0
+_CONTRAST_SIGMA = 1.5
+_SOFTENING_SIGMA = 1.0  # the finest detail is what resizing and compression change most, so it counts least
+_LEAST_CONTRAST = 0.1  # of the image's mean contrast. Evening out would otherwise blow up blank places
+_CLIP = 1.6  # times the coefficients' mean clipped size
+
+_ROUNDING = 1e-6  # of the largest value. Weaker detail is the rounding of float32
+_SMOOTH = 3e-4  # of the range of values. Weaker detail is what shrinking leaves of a ramp
+_VOLUME_FREQUENCIES = 10  # the most whose 220 unordered triples fit in a thumbnail
 
 
-def _blur_matrix(sigma: float) -> np.ndarray:
-    """A Gaussian blur along one axis, which fits a line near the ends and so leaves a ramp as it is."""
+def _gaussian_matrix(sigma: float, keeps_ramps: bool = False) -> np.ndarray:
+    """A blur along one axis. To leave a ramp as it is, it fits a line near the ends."""
     offsets = np.arange(_SIDE) - np.arange(_SIDE)[:, None]
     weights = np.exp(-0.5 * (offsets / sigma) ** 2)
-    first_moment = (weights * offsets).sum(axis=1, keepdims=True)
-    second_moment = (weights * offsets**2).sum(axis=1, keepdims=True)
-    weights *= second_moment - first_moment * offsets
-    return weights / weights.sum(axis=1, keepdims=True)
-
-
-def _mean_matrix(sigma: float) -> np.ndarray:
-    """A plain Gaussian mean along one axis. Its weights are never negative."""
-    weights = np.exp(-0.5 * ((np.arange(_SIDE) - np.arange(_SIDE)[:, None]) / sigma) ** 2)
+    weights[weights < 1e-7] = 0  # or their products would be slow subnormal numbers
+    if keeps_ramps:
+        first_moment = (weights * offsets).sum(axis=1, keepdims=True)
+        second_moment = (weights * offsets**2).sum(axis=1, keepdims=True)
+        weights *= second_moment - first_moment * offsets
     return weights / weights.sum(axis=1, keepdims=True)
 
 
 def _cosine_matrix(frequencies: np.ndarray) -> np.ndarray:
-    """Rows of the DCT, faded towards the borders, where frames lie and resizers disagree."""
-    places = (np.arange(_SIDE) + 0.5) / _SIDE
-    return np.cos(np.pi * frequencies[:, None] * places) * np.sin(np.pi * places) ** 0.5
+    return np.cos(np.pi * frequencies[:, None] * (np.arange(_SIDE) + 0.5) / _SIDE)
 
 
-def _single(matrix: np.ndarray) -> np.ndarray:
-    """In float32, without the tiny weights whose products would be slow subnormal numbers."""
-    return np.where(np.abs(matrix) < 1e-9, 0, matrix).astype(np.float32)
+def _softening(frequencies: np.ndarray) -> np.ndarray:
+    """What a Gaussian blur multiplies these cosines by."""
+    return np.exp(-0.5 * (np.pi * frequencies / _SIDE * _SOFTENING_SIGMA) ** 2)
 
 
-_SHADING = _single(_blur_matrix(1.5))
-_NEIGHBOURHOOD = _single(_mean_matrix(1.5))
-_COSINES = _single(_cosine_matrix(np.r_[2 : 2 * BLOCK + 1 : 2, 1 : 2 * BLOCK : 2]))
-_VOLUME_FREQUENCIES = 10  # the most whose 220 unordered triples fit in a thumbnail
-_VOLUME_COSINES = _cosine_matrix(2.0 * np.arange(_VOLUME_FREQUENCIES))
-_TRIPLES = tuple(np.array(list(combinations_with_replacement(range(_VOLUME_FREQUENCIES), 3))).T)
+def _in_blocks(square: np.ndarray) -> np.ndarray:
+    return square.reshape(2, BLOCK, 2, BLOCK).swapaxes(1, 2).ravel()
+
+
+def _with_transpose(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    return np.ascontiguousarray(matrix, np.float32), np.ascontiguousarray(matrix.T, np.float32)
+
+
+_FREQUENCIES = np.r_[2 : 2 * BLOCK + 1 : 2, 1 : 2 * BLOCK : 2]  # the even ones, and then the odd
+_SHADING = _with_transpose(_gaussian_matrix(_SHADING_SIGMA, keeps_ramps=True))
+_CONTRAST = _with_transpose(_gaussian_matrix(_CONTRAST_SIGMA))
+_COSINES = _with_transpose(_cosine_matrix(np.resize(_FREQUENCIES, _SIDE)))  # twice over, so all are one size
+_FULL_SCALE = (127 * _in_blocks(np.outer(_softening(_FREQUENCIES), _softening(_FREQUENCIES)))).astype(np.float32)
 
 
 def thumbnail(image: Image) -> np.ndarray:
     """`SIZE` int8 numbers. They are all 0 for an image with no detail, such as a blank one or a ramp."""
     pixels = image.numbers if image.valid is None else _filled(image.numbers, image.valid)
+    if pixels.dtype == np.float64:
+        pixels = _in_float32(pixels)
     shape = image.shape
-    bands = pixels.size // math.prod(shape)
-    weights = _LUMA if image.colour else np.ones(bands)
     if len(shape) == 3:
-        return _volume_thumbnail(pixels, shape, weights)
-    rows = _shrink_rows(pixels.reshape(shape[0], -1))
-    return _flat_thumbnail(rows, weights, _SHADING, _NEIGHBOURHOOD, _COSINES)
+        return _volume_thumbnail(pixels.reshape(*shape, -1))
+    return _flat_thumbnail(_shrink_rows(pixels.reshape(shape[0], -1)), shape[1], _LUMA if image.colour else _ALL_BANDS)
 
 
 def _filled(pixels: np.ndarray, valid: np.ndarray) -> np.ndarray:
     """Pixels that do not count take the mean of the others, so that the mask's outline hardly shows."""
-    counts = valid if pixels.ndim == valid.ndim else valid[..., None]
-    step = max(len(pixels) // _SIDE, 1) if valid.size > 2**16 else 1  # a sample of the rows is enough for the mean
+    step = len(pixels) // _SIDE + 1  # a sample of the rows is enough for the mean
     sample = pixels[::step][valid[::step]]
-    mean = sample.mean(axis=0, dtype=np.float64) if len(sample) else np.zeros(())
-    return np.ascontiguousarray(np.where(counts, pixels, mean.astype(pixels.dtype)))
+    if not len(sample):
+        sample = pixels[valid]
+    mean = sample.sum(axis=0, dtype=np.float64) / max(len(sample), 1)
+    counts = valid if pixels.ndim == valid.ndim else valid[..., None]
+    return np.ascontiguousarray(np.where(counts, pixels, np.asarray(mean).astype(pixels.dtype)))
 
 
-def _volume_thumbnail(voxels: np.ndarray, shape: tuple[int, ...], weights: np.ndarray) -> np.ndarray:
+@kernel
+def _scaled_differences(values: np.ndarray, scale: float) -> np.ndarray:
+    out = np.empty(values.size, np.float32)
+    for i in range(values.size):
+        out[i] = (values[i] - values[0]) * scale
+    return out
+
+
+def _in_float32(pixels: np.ndarray) -> np.ndarray:
+    """Shifted and scaled first, so that neither a large offset nor a large unit loses the detail."""
+    values = pixels.reshape(-1)
+    spread = np.abs(values[:: values.size // 61 + 1] - values[0]).max()  # a prime step falls on no one column
+    return _scaled_differences(values, 1 / spread if spread > 1e-300 else 1.0).reshape(pixels.shape)
+
+
+def _volume_thumbnail(voxels: np.ndarray) -> np.ndarray:
     """A volume has 48 orientations, too many to try. This keeps only what they all share.
 
     That is the coefficients that are even along all three axes, summed over the orders of the axes.
     """
-    small = voxels.reshape(*shape, -1)
     for _ in range(3):
-        rows = _shrink_rows(np.ascontiguousarray(small).reshape(len(small), -1))
-        small = np.moveaxis(rows.reshape(_SIDE, *small.shape[1:]), 0, 2)
-    grey = small @ weights
+        rows = _shrink_rows(np.ascontiguousarray(voxels).reshape(len(voxels), -1))
+        voxels = np.moveaxis(rows.reshape(_SIDE, *voxels.shape[1:]), 0, 2)
+    grey = voxels.sum(axis=-1)
     grey /= np.abs(grey).max() or 1
-    detail = grey - _along_each_axis(_SHADING, grey)
-    contrast = _along_each_axis(_NEIGHBOURHOOD, np.abs(detail))
-    coefficients = np.zeros(SIZE, np.float32)
-    if contrast.mean() > _FLAT:
-        even = _along_each_axis(_VOLUME_COSINES, detail / (contrast + _LEAST_CONTRAST * contrast.mean()))
-        shared = np.sum([even.transpose(order) for order in permutations(range(3))], axis=0)[_TRIPLES]
-        coefficients[: len(shared)] = shared
-    return _clipped(coefficients)
+    detail = grey - _along_each_axis(_SHADING[0], grey)
+    contrast = _along_each_axis(_CONTRAST[0], np.abs(detail))
+    if not contrast.mean() > _ROUNDING + _SMOOTH * np.ptp(grey):
+        return np.zeros(SIZE, np.int8)
+    frequencies = 2.0 * np.arange(_VOLUME_FREQUENCIES)
+    even = _along_each_axis(_cosine_matrix(frequencies), detail / (contrast + _LEAST_CONTRAST * contrast.mean()))
+    triples = np.array(list(combinations_with_replacement(range(_VOLUME_FREQUENCIES), 3)))
+    shared = np.sum([even[*triples.T[list(order)]] for order in permutations(range(3))], axis=0)
+    full_scale = 127 * _softening(frequencies)[triples].prod(axis=1)
+    return _clipped(*(np.pad(part, (0, SIZE - len(part))).astype(np.float32) for part in (shared, full_scale)))
 
 
 def _along_each_axis(matrix: np.ndarray, cube: np.ndarray) -> np.ndarray:
@@ -116,104 +142,107 @@ def _along_each_axis(matrix: np.ndarray, cube: np.ndarray) -> np.ndarray:
 def _shrink_rows(pixels: np.ndarray) -> np.ndarray:
     """Resample to `_SIDE` rows. Each is a mean under a tent that reaches the centres of its neighbours."""
     height, width = pixels.shape
-    small = np.zeros((_SIDE, width))
-    step = height / _SIDE
+    small = np.zeros((_SIDE, width), np.float32)
+    step = height / (_SIDE + 1)  # so that the outer tents end at the borders
     reach = max(step, 1.0)
+    weights = np.zeros(int(2 * reach) + 5, np.float32)
     for cell in range(_SIDE):
-        centre = (cell + 0.5) * step - 0.5
+        centre = (cell + 1) * step - 0.5
         first = max(math.ceil(centre - reach), 0)
-        stop = min(math.floor(centre + reach) + 1, height)
+        last = min(math.floor(centre + reach), height - 1)
         total = 0.0
-        for row in range(first, stop):
+        for row in range(first, last + 1):
             total += reach - abs(row - centre)
-        for row in range(first, stop):
-            weight = (reach - abs(row - centre)) / total
-            if weight > 0:
-                for x in range(width):
-                    small[cell, x] += weight * pixels[row, x]
+        for tap in range(weights.size):
+            weights[tap] = (reach - abs(first + tap - centre)) * (1 / total) if first + tap <= last else 0
+        for row in range(first, last + 1, 4):  # four rows share each load and store of the sums
+            r0, r1, r2, r3 = row, min(row + 1, last), min(row + 2, last), min(row + 3, last)
+            tap = row - first
+            w0, w1, w2, w3 = weights[tap], weights[tap + 1], weights[tap + 2], weights[tap + 3]
+            for x in range(width):
+                small[cell, x] += (w0 * np.float32(pixels[r0, x]) + w1 * np.float32(pixels[r1, x])) + (
+                    w2 * np.float32(pixels[r2, x]) + w3 * np.float32(pixels[r3, x])
+                )
     return small
 
 
 @summing_kernel
-def _flat_thumbnail(
-    rows: np.ndarray, weights: np.ndarray, shading: np.ndarray, neighbourhood: np.ndarray, cosines: np.ndarray
-) -> np.ndarray:
-    """clip(DCT(detail / local mean of |detail|)), where detail = image − blurred image."""
-    bands = weights.size
-    columns = np.zeros((rows.shape[1] // bands, _SIDE))
-    for x in range(len(columns)):
-        for band in range(bands):
-            for y in range(_SIDE):
-                columns[x, y] += weights[band] * rows[y, x * bands + band]
-    grey = _shrink_rows(columns).reshape(-1)
-    largest = 1e-300
-    for value in grey:
-        largest = max(largest, abs(value))
-    detail = np.empty((_SIDE, _SIDE), np.float32)
-    for i in range(grey.size):
-        detail.flat[i] = (grey[i] - grey[0]) * (1 / largest)
+def _flat_thumbnail(rows: np.ndarray, width: int, weights: np.ndarray) -> np.ndarray:
+    """clip(DCT(detail / local mean of |detail|)), where detail = image − blurred image.
 
-    blurred = _on_both_axes(shading, detail)
-    strength = np.empty_like(detail)
-    mean_contrast = np.float32(0)
+    `rows` hold `width` pixels with their bands. One weight serves for all bands.
+    """
+    bands = rows.shape[1] // width
+    columns = np.zeros((width, _SIDE), np.float32)
+    for x in range(width):
+        for band in range(bands):
+            weight = weights[min(band, weights.size - 1)]
+            source = unsigned(x * bands + band)
+            for y in range(_SIDE):
+                columns[x, y] += weight * rows[y, source]
+    grey = _shrink_rows(columns)
+    blurred = _on_both_axes(_SHADING, grey)
+
+    detail = np.empty((_SIDE, _SIDE), np.float32)
+    strength = np.empty((_SIDE, _SIDE), np.float32)
+    total_strength = total_level = total_change = np.float32(0)
     for y in range(_SIDE):
         for x in range(_SIDE):
-            detail[y, x] -= blurred[y, x]
+            detail[y, x] = grey[y, x] - blurred[y, x]
             strength[y, x] = abs(detail[y, x])
-            mean_contrast += strength[y, x]
-    mean_contrast /= _SIDE**2
-    if not mean_contrast > _FLAT:
+            total_strength += strength[y, x]
+            total_level += abs(grey[y, x])
+            total_change += abs(grey[y, x] - grey[0, 0])
+    # Twice the mean change from a corner stands for the range, which it is for a ramp.
+    if not _ROUNDING * total_level + _SMOOTH * 2 * total_change < total_strength < np.inf:
         return np.zeros(SIZE, np.int8)
 
-    contrast = _on_both_axes(neighbourhood, strength)
-    least = np.float32(_LEAST_CONTRAST * mean_contrast)
+    contrast = _on_both_axes(_CONTRAST, strength)
+    least = np.float32(_LEAST_CONTRAST * total_strength / _SIDE**2)
     for y in range(_SIDE):
         for x in range(_SIDE):
             detail[y, x] /= contrast[y, x] + least
-    spectrum = _on_both_axes(cosines, detail)
-    blocks = np.empty(SHAPE, np.float32)
-    for v in range(2 * BLOCK):
-        for u in range(2 * BLOCK):
-            blocks[2 * (v // BLOCK) + u // BLOCK, v % BLOCK, u % BLOCK] = spectrum[v, u]
-    return _clipped(blocks.reshape(-1))
+    spectrum = _product(_product(_COSINES[0][: 2 * BLOCK], detail), _COSINES[1])
+    blocks = np.empty(SIZE, np.float32)
+    for block in range(4):
+        for v in range(BLOCK):
+            for u in range(BLOCK):
+                blocks[(block * BLOCK + v) * BLOCK + u] = spectrum[block // 2 * BLOCK + v, block % 2 * BLOCK + u]
+    return _clipped(blocks, _FULL_SCALE)
 
 
 @summing_kernel
-def _on_both_axes(matrix: np.ndarray, square: np.ndarray) -> np.ndarray:
-    """matrix @ square @ matrix.T. Numba's own product would need SciPy's BLAS."""
-    count = len(matrix)
-    half = np.empty((count, _SIDE), np.float32)
-    out = np.empty((count, count), np.float32)
-    for i in range(count):
-        for y in range(_SIDE):
-            total = np.float32(0)
+def _on_both_axes(filters: tuple[np.ndarray, np.ndarray], square: np.ndarray) -> np.ndarray:
+    return _product(_product(filters[0], square), filters[1])
+
+
+@summing_kernel
+def _product(left: np.ndarray, right: np.ndarray) -> np.ndarray:
+    """left @ right, for a square `right`. Numba's own product would import SciPy."""
+    out = np.zeros((len(left), _SIDE), np.float32)
+    for i in range(len(left)):
+        for k in range(0, _SIDE, 4):
+            w0, w1, w2, w3 = left[i, k], left[i, k + 1], left[i, k + 2], left[i, k + 3]
             for x in range(_SIDE):
-                total += matrix[i, x] * square[y, x]
-            half[i, y] = total
-    for j in range(count):
-        for i in range(count):
-            total = np.float32(0)
-            for y in range(_SIDE):
-                total += matrix[j, y] * half[i, y]
-            out[j, i] = total
+                out[i, x] += (w0 * right[k, x] + w1 * right[k + 1, x]) + (w2 * right[k + 2, x] + w3 * right[k + 3, x])
     return out
 
 
-@kernel
-def _clipped(coefficients: np.ndarray) -> np.ndarray:
-    """Scale so that most coefficients are clipped, however few of them hold most of the energy."""
-    largest = 0.0
-    for value in coefficients:
-        largest = max(largest, abs(value))
-    # The mean of the clipped sizes settles near the typical size, as a median would, and needs no sorting.
-    limit = largest
-    for _ in range(6):
-        total = 0.0
-        for value in coefficients:
-            total += min(abs(value), limit)
-        limit = max(_CLIP * total / SIZE, _LEAST_CLIP * largest)
-    out = np.zeros(SIZE, np.int8)
-    if largest > 0:
+@summing_kernel
+def _clipped(coefficients: np.ndarray, full_scale: np.ndarray) -> np.ndarray:
+    """full scale × clip(coefficient / limit, −1, 1), where limit = `_CLIP` × mean of min(|coefficient|, limit).
+
+    That limit lies near the median size, however large a few coefficients are, and needs no sorting.
+    """
+    limit = np.float32(1e30)
+    for _ in range(7):
+        total = np.float32(0)
         for i in range(SIZE):
-            out[i] = round(FULL * min(max(coefficients[i] / limit, -1.0), 1.0))
+            size = abs(coefficients[i])
+            total += size if size < limit else limit
+        limit = np.float32(_CLIP / SIZE * total + 1e-30)
+    out = np.empty(SIZE, np.int8)
+    for i in range(SIZE):
+        clipped = min(max(coefficients[i] / limit, np.float32(-1)), np.float32(1))
+        out[i] = np.int32(np.rint(full_scale[i] * clipped))
     return out
