@@ -1,8 +1,8 @@
 """What surrounds a command's work: threads or workers, the cache, and the images that failed."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from concurrent.futures import Executor
-from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, nullcontext
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -13,26 +13,18 @@ from texturekit._core.parallel import using_jobs
 from texturekit._core.progress import showing_progress
 from texturekit.cli.cluster import connected
 from texturekit.cli.console import notice, print_json, progress
-from texturekit.cli.options import Measuring, Running
+from texturekit.cli.options import Running
 from texturekit.data.cache import DEFAULT_CACHE_MB, journal_beside
-from texturekit.data.dataset import Dataset, Request, load_dataset
-from texturekit.data.measure import Measured
-from texturekit.data.runner import Runner, SourceList
-from texturekit.features.settings import Settings
-from texturekit.io.images.reading import read_marks
-from texturekit.io.sources import Source
 
 
 @dataclass
 class Job:
+    """One run of a command."""
+
     executor: Executor | None
     cache_mb: int
     jobs: int | None = None
     failed: list[dict[str, str]] = field(default_factory=list)
-
-    @property
-    def status(self) -> int:
-        return 1 if self.failed else 0
 
     @property
     def options(self) -> dict[str, Any]:
@@ -50,67 +42,15 @@ class Job:
         self.failed.append({"path": path, "reason": reason})
         notice(f"skipped {path}: {reason}")
 
-    def dataset(
-        self,
-        data: str,
-        measuring: Measuring,
-        group_by: str | None = None,
-        columns: Sequence[str] = (),
-        default: str | None = None,
-    ) -> Dataset:
-        request = _request(measuring, group_by, columns, default)
-        with progress("Measuring") as advance:
-            return load_dataset(
-                data, request, Runner(self.executor, self.cache_mb, None, advance, measuring.volume), self.fail
-            )
-
-    def painted(
-        self, image: str, labels: str, window: int | None, measuring: Measuring, columns: Sequence[str], seed: int
-    ) -> Dataset:
-        from texturekit.io.rasters import open_raster
-        from texturekit.maps.painted import DEFAULT_WINDOW, painted_dataset
-
-        settings, side = (_request(measuring, None, columns).settings(), DEFAULT_WINDOW if window is None else window)
-        raster = open_raster(image, next(iter(settings.bands), None), measuring.mask)
-        with progress("Measuring") as advance:
-            return painted_dataset(raster, read_marks(labels), side, settings, seed, advance).only(columns)
-
-    @contextmanager
-    def measured(
-        self, sources: SourceList, settings: Settings, output: str | None
-    ) -> Iterator[Iterator[tuple[Source, Measured]]]:
-        """The sources that can be measured."""
-
-        def good() -> Iterator[tuple[Source, Measured]]:
-            for source, outcome in outcomes:
-                if isinstance(outcome, str):
-                    self.fail(source.image, outcome, alone=len(sources) == 1)
-                else:
-                    yield source, outcome
-            if len(self.failed) == len(sources):
-                raise InputError("none of the images could be used")
-
-        with (
-            journal_beside(output) if output else nullcontext() as journal,
-            progress("Measuring") as advance,
-            closing(Runner(self.executor, self.cache_mb, journal, advance).measure(sources, settings)) as outcomes,
-        ):
-            yield good()
-
     def finish(self, as_json: bool, result: dict[str, Any], summary: str = "") -> int:
+        """Print the result, and return the command's exit status."""
         if as_json:
             print_json({**result, "failed": self.failed})
         elif summary:
             print(summary, flush=True)
         if self.failed:
             notice(f"{len(self.failed):,} could not be used; the rest were")
-        return self.status
-
-
-def _request(measuring: Measuring, group_by: str | None, columns: Sequence[str], default: str | None = None) -> Request:
-    return Request(
-        measuring.features, measuring.options, columns, measuring.mask, group_by, default or measuring.default_set
-    )
+        return 1 if self.failed else 0
 
 
 @contextmanager

@@ -36,11 +36,6 @@ class Table:
         """The names of the columns that have no role."""
         return [name for position, name in enumerate(self.header) if position not in self.roles.values()]
 
-    @property
-    def fault(self) -> str | None:
-        """Replaced by `check_numbers`."""
-        return self.flaw or next((cell.not_a_number for cell in self.bad_cells.values()), None)
-
     def filled(self, role: str) -> list[str]:
         """A role's column, which must be there and have no empty cell."""
         if role not in self.text:
