@@ -208,13 +208,7 @@ class _Loader:
         return replace(samples, grouped_by=found.grouped_by)
 
     def _measure(self, sources: list[Source]) -> Samples:
-        samples = measure_samples(sources, self.request, self.runner)
-        if self.columns is None or set(self.columns) <= set(samples.names):
-            return samples.only(self.columns)
-        # With band=, columns can be named without their band.
-        bare = {name.lower() for name in self.columns}
-        in_bands = [name for name in samples.names if name.rpartition("@band=")[0] in bare]
-        return samples.only(in_bands or self.columns)
+        return measure_samples(sources, self.request, self.runner).only(self.columns)
 
     def _grouped_by_path(self, samples: Samples) -> Samples:
         """Paths in a list or a DataFrame are grouped as those of a folder are."""

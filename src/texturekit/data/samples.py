@@ -120,10 +120,15 @@ class Samples:
         return replace(self, notes=notes, **changed)
 
     def only(self, names: Sequence[str] | None) -> Self:
-        """With no columns named, all of them."""
+        """With no columns named, all of them. A name that lacks its band stands for that column of every band."""
         if names is None or not len(names) or tuple(names) == self.names:
             return self
-        positions = list(dict.fromkeys(find_columns(names, self.names)))
+        in_bands: dict[str, list[str]] = {}
+        for column in self.columns:
+            if column.band:
+                in_bands.setdefault(column.name.removesuffix(f"@band={column.band}"), []).append(column.name)
+        wanted = [full for name in names for full in in_bands.get(name, [name])]
+        positions = list(dict.fromkeys(find_columns(wanted, self.names)))
         return replace(self, values=self.values.take(positions, 1), columns=tuple(self.columns[i] for i in positions))
 
     def pooled(self) -> Self:

@@ -10,6 +10,7 @@ MOST_CLUSTERS = 200
 _MOST_CHOSEN = 40  # unless the user asks for more
 _SPARE_MODES = 38  # beyond one for each cluster; fainter modes still sharpen the borders
 _NEXT_MODE = 0.3  # the weight of the first mode that has no cluster of its own
+_LINKS_FOR_DOUBLING = 0.06  # twice as many clusters are worth cutting this share of the links
 _PATIENCE = 5  # counts to try past the best so far
 _LEAST_MEMBERS = 4  # on average, when the count is chosen
 _RESTARTS = 8
@@ -17,25 +18,30 @@ _MOST_STEPS = 50
 
 
 def spectral_clusters(graph: sparse.csr_array, count: int | None, rng: np.random.Generator) -> np.ndarray:
-    """Each row's cluster, from 0. With no `count`, the one that gives the greatest modularity."""
+    """Each row's cluster, from 0. With no `count`, the one that parts the graph most cleanly."""
     values, vectors = smooth_modes(graph, (count or _MOST_CHOSEN // 2) + _SPARE_MODES, rng)
     if count is None:
         count = 1
-        best = 0.0
+        best = -np.inf
         for trial in range(2, min(_MOST_CHOSEN, graph.shape[0] // _LEAST_MEMBERS) + 1):
             if trial > count + _PATIENCE:
                 break
-            score = modularity(graph, _k_means(_diffused(values, vectors, trial), trial, 2, rng))
+            score = _cleanness(graph, _k_means(_diffused(values, vectors, trial), trial, 2, rng))
             if score > best:
-                count, best = trial, score
+                count = trial
+                best = score
     return _k_means(_diffused(values, vectors, count), count, _RESTARTS, rng)
 
 
-def modularity(graph: sparse.csr_array, clusters: np.ndarray) -> float:
-    """The share of the links that lie within clusters, less the share that chance would put there."""
+def _cleanness(graph: sparse.csr_array, clusters: np.ndarray) -> float:
+    """The share of the links that lie within clusters, plus a reward for each doubling of their number.
+
+    Modularity, the usual score, rewards the first few splits so much that it cuts two or three true clusters apart.
+    """
     members = np.eye(clusters.max() + 1)[clusters]
     between = members.T @ (graph @ members) / graph.sum()
-    return float(between.trace() - np.square(between.sum(axis=0)).sum())
+    effective_count = 1 / np.square(between.sum(axis=0)).sum()
+    return float(between.trace() + _LINKS_FOR_DOUBLING * np.log2(effective_count))
 
 
 def _diffused(values: np.ndarray, vectors: np.ndarray, count: int) -> np.ndarray:
