@@ -30,7 +30,7 @@ function tile(index, caption = "") {
 // The map
 
 const CELL = 44; // pixels; at most one thumbnail shows in each square of this side
-const MARGIN = 24;
+const MARGIN = CELL;
 const map = byId("map");
 const canvas = map.querySelector("canvas");
 const view = { zoom: 1, x: 0, y: 0 };
