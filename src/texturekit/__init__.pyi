@@ -7,7 +7,7 @@ from .estimators.transformer import TextureFeatures as TextureFeatures
 from .features.glcm.cooccurrence import cooccurrence as cooccurrence
 from .features.glcm.haralick import haralick as haralick
 from .io.images.reading import read_image as read_image
-from .maps.tiles import texture_map as texture_map
+from .tasks.map import texture_map as texture_map
 from .tasks.evaluate import evaluate as evaluate
 from .tasks.explore import Exploration as Exploration
 from .tasks.explore import explore as explore

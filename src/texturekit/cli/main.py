@@ -28,8 +28,8 @@ def app(context: click.Context) -> None:
         print(context.get_help())
 
 
-app.add_command(command(scenes.texture_map, "map"))
-app.add_command(command(scenes.segment))
+app.add_command(scenes.texture_map)
+app.add_command(scenes.segment)
 app.add_command(demo.demo)
 for function in (
     reproduce.reproduce,

@@ -1,69 +1,115 @@
-"""Training rows from one image and a few strokes painted over it."""
+"""Training rows from one image and a few strokes or polygons painted over it."""
 
-import logging
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
 
 import numpy as np
 
 from texturekit._core.errors import InputError, check_whole
-from texturekit._core.progress import Progress, no_progress
-from texturekit.data.dataset import Dataset
+from texturekit._core.parallel import ordered_map
+from texturekit._core.progress import progress
+from texturekit.data.samples import Samples
+from texturekit.data.units import numbered
+from texturekit.features.request import Request
 from texturekit.features.settings import Settings
-from texturekit.image.image import Form, as_image
-from texturekit.image.regions import checked_labels
-from texturekit.io.rasters import Raster
-from texturekit.maps.patches import measure_patches
-
-log = logging.getLogger("texturekit")
+from texturekit.image.image import Form
+from texturekit.io.labels.painted import open_labels
+from texturekit.io.rasters import Raster, open_raster
+from texturekit.maps.patches import measure_windows, resampling_steps, window_batches
+from texturekit.maps.strokes import Places, check_classes_remain, choose_places
 
 DEFAULT_WINDOW = 32
-_MOST_CLASSES = 100
-_MOST_PER_CLASS = 400
-_BAND_PIXELS = 2**24
-_WHITE = 0xFFFFFF
+_STRIP_VALUES = 2**24
 
 
-def painted_dataset(
-    image: Raster, painted: np.ndarray, window: int, settings: Settings, seed: int = 0, progress: Progress = no_progress
-) -> Dataset:
-    """Windows about painted pixels. A class is named by its number, or by its colour as in "#ff0000"."""
-    window = check_whole("window", window, settings.least_side, min(image.shape))
-    ids, in_colour = checked_labels(painted, image.shape), painted.ndim == 3
-    if ids.all() and np.mean(blank := ids == (_WHITE if in_colour else 255)) > 0.5:
-        log.warning("the label image is mostly white, so white counts as not painted")
-        ids = np.where(blank, 0, ids)
-    places, classes = _sample(ids, window, np.random.default_rng(seed))
-    corners = np.clip(places - window // 2, 0, np.subtract(image.shape, window))
-    values = np.empty((len(places), len(settings.names)))
-    bands, done = corners[:, 0] // max(_BAND_PIXELS // image.shape[1], 1), 0
-    for band in np.unique(bands):
-        here = corners[bands == band]
-        top = here[:, 0].min()
-        picture = as_image(image.rows(slice(top, here[:, 0].max() + window))())
-        values[bands == band] = measure_patches(picture, (here - (top, 0)).tolist(), (window, window), settings)
-        progress(done := done + len(here), len(places))
+@dataclass(frozen=True, eq=False)
+class PaintedSamples(Samples):
+    """Each row is a square `window`, with its top left corner and the number of its stroke."""
+
+    window: int = DEFAULT_WINDOW
+    corners: np.ndarray = field(default_factory=partial(np.empty, (0, 2), int))
+    strokes: np.ndarray = field(default_factory=partial(np.empty, 0, int))
+    stroke_kind: str = "stroke"
+
+
+def painted_samples(
+    image: Any,
+    labels: Any,
+    request: Request,
+    *,
+    window: int = DEFAULT_WINDOW,
+    columns: Sequence[str] = (),
+    mask: Any = None,
+    mask_value: int | str | None = None,
+    seed: int = 0,
+) -> PaintedSamples:
+    """Windows about painted pixels. A class is its polygons' name, its number, or its colour as in "#ff0000"."""
+    raster = open_raster(image, request.reading, mask, mask_value)
+    settings = request.settings_for(Form(raster.shape, "", raster.channels))
+    if min(raster.shape) < settings.least_side:
+        raise InputError(f"the image is too small: these features need {settings.least_side} pixels a side")
+    window = check_whole("window", window, settings.least_side, min(raster.shape))
+    rng = np.random.default_rng(check_whole("seed", seed, 0))
+    painted = open_labels(labels, raster)
+    places = choose_places(raster, painted, window, rng)
+    corners = np.clip(places.middles - window // 2, 0, np.subtract(raster.shape, window))
+    settings.prepare()
+    values, form = _measure(raster, corners, window, settings)
+
     kept = ~np.isnan(values).all(axis=1)
-    if not kept.any():
-        raise InputError("every painted pixel lies where the image has no data")
-    labels = [f"#{name:06x}" if in_colour else str(name) for name in classes[kept].tolist()]
-    # Overlapping windows are near copies, so tuning holds out whole neighbourhoods.
-    groups = [f"{row},{column}" for row, column in (places[kept] // (2 * window)).tolist()]
-    return Dataset(values[kept], settings.names, labels, groups, forms=[Form((window, window), picture.form.depth)])
+    check_classes_remain(set(places.classes.tolist()) - set(places.classes[kept].tolist()))
+    places = Places(*(array[kept] for array in places))
+    count = len(places.classes)
+    samples = PaintedSamples.of(
+        values[kept],
+        settings.columns,
+        source=np.zeros(count, int),
+        target=places.classes,
+        units=_units(places, window),
+        forms=[form] * count,
+        settings=settings,
+        request=request,
+        window=window,
+        corners=corners[kept],
+        strokes=places.strokes,
+        stroke_kind="polygon" if painted.names else "stroke",
+    )
+    return samples.only(columns)
 
 
-def _sample(ids: np.ndarray, window: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-    """For each class, one pixel in each cell of a grid, so that a thin stroke counts like a broad one."""
-    rows, columns = np.nonzero(ids)
-    painted = ids[rows, columns].astype(np.int64)
-    names = np.unique(painted)
-    if len(names) > _MOST_CLASSES:
-        raise InputError(
-            f"the label image has {len(names)} different values, past the limit of {_MOST_CLASSES}; "
-            "paint with a hard brush on an empty layer, and save it as PNG or TIFF"
-        )
-    cell, chosen = max(window // 4, 1), []
-    for name in names:
-        members = rng.permutation(np.flatnonzero(painted == name))
-        _, firsts = np.unique(rows[members] // cell * ids.shape[1] + columns[members] // cell, return_index=True)
-        chosen.append(members[rng.permutation(firsts)[:_MOST_PER_CLASS]])
-    picks = np.concatenate(chosen)
-    return np.stack([rows[picks], columns[picks]], axis=1), painted[picks]
+def _measure(raster: Raster, corners: np.ndarray, window: int, settings: Settings) -> tuple[np.ndarray, Form]:
+    """A row for each corner, and the windows' form. Only strips that hold windows are read."""
+    values = np.empty((len(corners), len(settings.columns)))
+    strip_height = max(_STRIP_VALUES // (raster.shape[1] * max(len(raster.channels.numbers), 1)), window)
+    strips = corners[:, 0] // strip_height
+    forms = []
+    done = 0
+    with progress("Measuring") as advance:
+        for strip in np.unique(strips):
+            rows = np.flatnonzero(strips == strip)
+            top = int(corners[rows, 0].min())
+            image = raster.rows(slice(top, int(corners[rows, 0].max()) + window))()
+            forms.append(image.form)
+            batches = [rows[batch] for batch in window_batches(len(rows), (window, window), settings)]
+            in_strip = [(corners[batch] - (top, 0)).tolist() for batch in batches]
+            measured = ordered_map(partial(measure_windows, image, (window, window), settings), in_strip)
+            for batch, batch_values in zip(batches, measured, strict=True):
+                values[batch] = batch_values
+                done += len(batch)
+                advance(done, len(corners))
+    form = max(forms, key=lambda form: form.channels.kind == "rgb")  # a strip of an RGB image may be grey
+    shape = np.rint(window / resampling_steps(settings, raster.grid.spacing)).astype(int)
+    return values, form._replace(shape=tuple(shape.tolist()))
+
+
+def _units(places: Places, window: int) -> np.ndarray:
+    """Overlapping windows are near copies, so a classifier that tunes itself must hold them out together.
+
+    It holds out whole strokes, or squares of two windows where a class has only one stroke.
+    """
+    n_strokes = {name: len(np.unique(places.strokes[places.classes == name])) for name in set(places.classes.tolist())}
+    squares = places.middles // (2 * window)
+    rows = zip(places.classes.tolist(), places.strokes.tolist(), squares.tolist(), strict=True)
+    return numbered(stroke if n_strokes[name] > 1 else tuple(square) for name, stroke, square in rows)

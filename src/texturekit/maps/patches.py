@@ -1,27 +1,42 @@
-"""Features of windows cut from a large picture."""
+"""Features of windows cut from a large image."""
 
 from collections.abc import Sequence
-from functools import partial
+from math import ceil, prod
 
 import numpy as np
 
-from texturekit._core.parallel import ordered_map, spans
+from texturekit._core.parallel import job_count, spans
 from texturekit.features.settings import Settings
 from texturekit.image.image import Image
+from texturekit.image.resampling import resample
 
-_TASK_PIXELS = 2**18
+Window = tuple[int, int]
+"""A window's height and width."""
+
+# What one thread takes at a time: enough to spread the cost of a call, and a few megabytes at most.
+_BATCH_WINDOWS = 256
+_BATCH_PIXELS = 2**20
+_BATCH_VALUES = 2**20
 
 
-def measure_patches(
-    picture: Image, corners: Sequence[tuple[int, int]], window: tuple[int, int], settings: Settings
-) -> np.ndarray:
+def window_batches(n_windows: int, window: Window, settings: Settings) -> list[slice]:
+    """Runs of windows, at least one for each thread."""
+    for_memory = min(_BATCH_WINDOWS, _BATCH_PIXELS // prod(window), _BATCH_VALUES // len(settings.columns))
+    return spans(n_windows, min(for_memory, ceil(n_windows / job_count())))
+
+
+def measure_windows(image: Image, window: Window, settings: Settings, corners: Sequence[Sequence[int]]) -> np.ndarray:
     """A row for each top left corner, all NaN where too few pixels count."""
-    parts = (corners[part] for part in spans(len(corners), min(_TASK_PIXELS // (window[0] * window[1]), 64)))
-    return np.concatenate(list(ordered_map(partial(_measure, picture, window, settings), parts)))
+    height, width = window
+    boxes = [(slice(top, top + height), slice(left, left + width)) for top, left in corners]
+    if settings.spacing is None:
+        return settings.measure([image.part(box) for box in boxes])
+    return settings.measure([resample(image, None, box, settings.spacing, settings.interpolation) for box in boxes])
 
 
-def _measure(
-    picture: Image, window: tuple[int, int], settings: Settings, corners: Sequence[tuple[int, int]]
-) -> np.ndarray:
-    boxes = ((slice(top, top + window[0]), slice(left, left + window[1])) for top, left in corners)
-    return settings.measure(list(map(picture.part, boxes)))
+def resampling_steps(settings: Settings, spacing: tuple[float, ...] | None) -> np.ndarray:
+    """How many pixels of an image with this `spacing` make one measured pixel, down and across."""
+    if settings.spacing is None or spacing is None:
+        return np.ones(2)
+    across, down = (settings.spacing * 2)[:2]  # one number serves both axes
+    return np.divide((down, across), spacing)

@@ -1,112 +1,185 @@
-"""The class at each place in a large image: classify a grid of windows, and let those that cover a place vote.
+"""The class at each place in a large image, a strip of rows at a time: classify windows, and let them vote."""
 
-A window across a border sees a mixture, and is seldom sure. So sure windows outvote it, and borders stay sharp.
-"""
-
-from collections import deque
-from collections.abc import Callable, Iterator
-from itertools import product
-from typing import TYPE_CHECKING, NamedTuple
+from collections.abc import Iterator
+from typing import Any, NamedTuple, Protocol, Self
 
 import numpy as np
 
-from texturekit._core.jit import kernel
-from texturekit._core.parallel import spans
+from texturekit._core.errors import InputError, check_whole
+from texturekit._core.parallel import ordered_map, spans
 from texturekit.features.settings import Settings
-from texturekit.image.image import Image, as_image
-from texturekit.maps.patches import measure_patches
+from texturekit.image.image import Form, Image
+from texturekit.io.images.reading import Reading
+from texturekit.io.rasters import Raster, open_raster
+from texturekit.maps.lattice import all_corners, classify_where_needed, half_steps, window_starts
+from texturekit.maps.patches import Window, measure_windows, resampling_steps, window_batches
+from texturekit.maps.voting import Verdicts, cell_shape, elect
 
-if TYPE_CHECKING:
-    from texturekit.io.rasters import Raster
-
-_BAND_PIXELS = 2**23
-_BAND_WINDOWS = 4096
-_LEAST_DOUBT = 1e-3
+AMPLE_WINDOW = 128  # features that suit any size gain little from more, and borders would blur
+_STRIP_VALUES = 2**23  # of pixels, or of votes: some tens of megabytes
+_CONTEXT = 2  # in windows: how far off a window's middle can lie and still change a pixel, through the lattice
+_GREY = "it is grey, and the model relies on colour; train on grey images to classify grey ones"
 
 
-class Band(NamedTuple):
-    """Some rows of the result. `codes` index the model's classes, and are -1 where nothing is known."""
+class Inputs(Protocol):
+    """What a model remembers of its training images."""
+
+    @property
+    def shape(self) -> tuple[int, ...] | None: ...
+    @property
+    def reading(self) -> Reading: ...
+    @property
+    def needs_colour(self) -> bool: ...
+    def image_settings(self) -> Settings: ...
+    def select(self, measured: np.ndarray) -> np.ndarray: ...
+    def unfit(self, form: Form) -> str | None: ...
+
+
+class Model(Protocol):
+    """What segmentation needs of a trained model."""
+
+    @property
+    def classes(self) -> list[Any]: ...
+    @property
+    def inputs(self) -> Inputs: ...
+    def probabilities(self, values: np.ndarray) -> np.ndarray: ...
+    def unfamiliar(self, values: np.ndarray) -> np.ndarray: ...
+
+
+class Strip(NamedTuple):
+    """Some rows of the result, and of the image. `codes` index the model's classes, or are -1 for no data."""
 
     rows: slice
     codes: np.ndarray
     confidence: np.ndarray
-    picture: Image
+    unfamiliar: np.ndarray
+    image: Image
 
 
-def segment_bands(
-    image: "Raster",
-    window: tuple[int, int],
-    stride: int,
-    settings: Settings,
-    classify: Callable[[np.ndarray], np.ndarray],
-) -> Iterator[Band]:
-    """`classify` turns rows of features into probabilities."""
-    height, width = image.shape
-    tops, lefts = (
-        np.unique(np.append(np.arange(0, length - side, stride), length - side))
-        for length, side in zip(image.shape, window, strict=True)
-    )
-    row_middles, column_middles = tops + (window[0] - 1) / 2, lefts + (window[1] - 1) / 2
-    across = np.interp(np.arange(width), column_middles, np.arange(len(lefts)))
-    reach = window[0] // 2 // stride + 1  # in rows of the grid
-    votes: deque[np.ndarray] = deque()  # those of the latest rows before row `measured`
-    start = measured = 0
-    for part in spans(len(tops), min(_BAND_PIXELS // (width * stride), _BAND_WINDOWS // len(lefts))):
-        stop = height if part.stop == len(tops) else int(row_middles[part.stop - 1]) + 1
-        fresh = tops[measured : part.stop + reach]
-        first, measured = fresh.min(initial=start), measured + len(fresh)
-        picture = as_image(image.rows(slice(first, tops[measured - 1] + window[0]))())
-        if fresh.size:
-            values = measure_patches(picture, list(product((fresh - first).tolist(), lefts.tolist())), window, settings)
-            probabilities = classify(values) * ~np.isnan(values).all(axis=1, keepdims=True)
-            weighted = probabilities / (1 + _LEAST_DOUBT - probabilities.max(axis=1, keepdims=True))
-            votes.extend(_pooled(row, column_middles, window[1]) for row in np.split(weighted, len(fresh)))
-        while measured - len(votes) < part.start - 1 - reach:
-            votes.popleft()
-        middles = row_middles[measured - len(votes) : measured]
-        grid = _pooled(np.array(votes), middles, window[0])
-        grid /= np.maximum(grid.sum(axis=2, keepdims=True), 1e-300)
-        down = np.interp(np.arange(start, stop), middles, np.arange(len(grid)))
-        codes, confidence = (np.empty((stop - start, width), np.int32), np.empty((stop - start, width), np.float32))
-        _blend(grid, down, across, codes, confidence)
-        shown = picture.crop((slice(start - first, stop - first),))
-        if shown.valid is not None:
-            codes[~shown.valid], confidence[~shown.valid] = -1, np.nan
-        yield Band(slice(start, stop), codes, confidence, shown)
-        start = stop
+class Segmentation(tuple[np.ndarray, np.ndarray]):
+    """The pair `codes, confidence`, with the attribute `unfamiliar`. All three have the image's shape."""
+
+    unfamiliar: np.ndarray
+
+    @classmethod
+    def of(cls, strips: list[Strip]) -> Self:
+        codes = np.concatenate([strip.codes for strip in strips])
+        confidence = np.concatenate([strip.confidence for strip in strips])
+        result = cls((codes, confidence))
+        result.unfamiliar = np.concatenate([strip.unfamiliar for strip in strips])
+        return result
 
 
-def _pooled(votes: np.ndarray, middles: np.ndarray, side: int) -> np.ndarray:
-    """Along the first axis, each window's middle collects the votes of those that cover it. Nearer ones count more."""
-    out = votes.copy()
-    for shift in range(1, len(votes)):
-        gaps = (middles[shift:] - middles[:-shift]) / side
-        if gaps.min() > 0.5:
-            break
-        says = np.where(gaps > 0.5, 0, 1 - gaps / 0.6).reshape(-1, *[1] * (votes.ndim - 1))
-        out[shift:] += says * votes[:-shift]
-        out[:-shift] += says * votes[shift:]
-    return out
+def segment_image(
+    model: Model,
+    image: Any,
+    window: int | None = None,
+    stride: int | None = None,
+    mask: Any = None,
+    mask_value: int | str | None = None,
+) -> Segmentation:
+    """For a path or an array whose results fit in memory."""
+    raster = open_raster(image, model.inputs.reading, mask, mask_value)
+    strips = segment_strips(model, raster, choose_window(model, raster, window), stride)
+    return Segmentation.of(list(strips))
 
 
-@kernel
-def _blend(grid: np.ndarray, down: np.ndarray, across: np.ndarray, codes: np.ndarray, confidence: np.ndarray) -> None:
-    """Bilinear in the shares of the vote. A place that no measured window covers holds zeros, so it has no say."""
-    rows, columns, n_classes = grid.shape
-    line = np.empty((columns, n_classes))
-    for y in range(down.size):
-        upper = int(down[y])
-        lower, share = min(upper + 1, rows - 1), down[y] - upper
-        for column in range(columns):
-            for c in range(n_classes):
-                line[column, c] = grid[upper, column, c] + share * (grid[lower, column, c] - grid[upper, column, c])
-        for x in range(across.size):
-            left = int(across[x])
-            right, share = min(left + 1, columns - 1), across[x] - left
-            best, most, total = -1, 0.0, 0.0
-            for c in range(n_classes):
-                value = line[left, c] + share * (line[right, c] - line[left, c])
-                total += value
-                if value > most:
-                    best, most = c, value
-            codes[y, x], confidence[y, x] = best, most / total
+def choose_window(model: Model, raster: Raster, window: int | None = None) -> Window:
+    """The training size by default, within the image. Also refuses an image that the model cannot take."""
+    inputs = model.inputs
+    settings = inputs.image_settings()
+    if reason := inputs.unfit(raster.rows(slice(0, 1))().form):
+        raise InputError(f"cannot segment the image: {reason}")
+    if inputs.needs_colour and raster.channels.kind == "grey":
+        raise InputError(f"cannot segment the image: {_GREY}")
+    if min(raster.shape) < settings.least_side:
+        raise InputError(f"the image is too small: these features need {settings.least_side} pixels a side")
+    if window is not None:
+        sides = np.full(2, min(check_whole("window", window, settings.least_side), max(raster.shape)))
+    elif inputs.shape is None:
+        raise InputError("the model learnt from a table, so give the size of its images with --window")
+    else:
+        measured = np.minimum(inputs.shape, AMPLE_WINDOW) if settings.any_size else inputs.shape
+        sides = np.ceil(measured * resampling_steps(settings, raster.grid.spacing)).astype(int)
+    height, width = np.minimum(sides, raster.shape).tolist()
+    return height, width
+
+
+def segment_strips(model: Model, raster: Raster, window: Window, stride: int | None = None) -> Iterator[Strip]:
+    """With a `stride`, every window of that grid is classified. The results do not depend on where strips end."""
+    steps = half_steps(window) if stride is None else [check_whole("stride", stride, 1, min(window))] * 2
+    tops, lefts = map(window_starts, raster.shape, window, steps)
+    middles = tops + window[0] / 2
+    context = _CONTEXT * window[0]
+    cell_height = cell_shape(window)[0]
+    classifier = _WindowClassifier(model, window)
+    model.inputs.image_settings().prepare()
+    saw_colour = False
+    for rows in spans(raster.shape[0], _strip_height(model, raster, window, min(*steps, cell_height))):
+        lattice_rows = slice(*np.searchsorted(middles, (rows.start - context, rows.stop + context)))
+        first_row = int(tops[lattice_rows][0]) // cell_height * cell_height  # cells are the same in every strip
+        image = raster.rows(slice(first_row, int(tops[lattice_rows][-1]) + window[0]))()
+        classifier.start_strip(image, first_row)
+        if stride is None:
+            classify_where_needed(tops, lefts, lattice_rows, classifier.classify)
+        else:
+            classifier.classify(all_corners(tops[lattice_rows], lefts).reshape(-1, 2))
+        own_rows = slice(rows.start - first_row, rows.stop - first_row)
+        saw_colour |= image.colour
+        yield Strip(rows, *elect(image, window, classifier.verdicts(), own_rows), image.crop((own_rows,)))
+    if model.inputs.needs_colour and not saw_colour:  # a blank margin may be grey, so only the end can tell
+        raise InputError(f"cannot segment the image: {_GREY}")
+
+
+def _strip_height(model: Model, raster: Raster, window: Window, least_step: int) -> int:
+    """As many rows as memory allows, but a window at least, since each strip is read with its context."""
+    pixel_values = max(len(raster.channels.numbers), 1)
+    vote_values = 4 * (len(model.classes) + 2) / least_step**2  # votes are held in a few copies
+    return max(int(_STRIP_VALUES / (raster.shape[1] * max(pixel_values, vote_values))), window[0])
+
+
+class _WindowClassifier:
+    """Classifies the windows of one strip after another. Those that two strips share are measured once."""
+
+    def __init__(self, model: Model, window: Window) -> None:
+        self._model = model
+        self._window = window
+        self._settings = model.inputs.image_settings()
+        # By corner: a window's probabilities, and then 1 if it is unfamiliar.
+        self._answers: dict[tuple[int, int], np.ndarray] = {}
+        self._earlier_answers: dict[tuple[int, int], np.ndarray] = {}
+
+    def start_strip(self, image: Image, first_row: int) -> None:
+        self._image = image
+        self._first_row = first_row
+        self._earlier_answers = self._answers
+        self._answers = {}
+
+    def classify(self, corners: np.ndarray) -> np.ndarray:
+        """The probabilities of the windows with these top left corners in the whole image."""
+        keys = [(top, left) for top, left in corners.tolist()]
+        self._answers |= {key: self._earlier_answers[key] for key in keys if key in self._earlier_answers}
+        new = [key for key in keys if key not in self._answers]
+        batches = [new[batch] for batch in window_batches(len(new), self._window, self._settings)]
+        for batch, answers in zip(batches, ordered_map(self._answer, batches), strict=True):
+            self._answers.update(zip(batch, answers, strict=True))
+        return self._table(keys)[:, :-1]
+
+    def verdicts(self) -> Verdicts:
+        """Of every window that this strip asked for, with the corners counted from the strip's first row."""
+        keys = list(self._answers)
+        table = self._table(keys)
+        return Verdicts(np.array(keys) - (self._first_row, 0), table[:, :-1].copy(), table[:, -1] > 0)
+
+    def _table(self, keys: list[tuple[int, int]]) -> np.ndarray:
+        return np.array([self._answers[key] for key in keys]).reshape(len(keys), len(self._model.classes) + 1)
+
+    def _answer(self, corners: list[tuple[int, int]]) -> np.ndarray:
+        in_strip = [(top - self._first_row, left) for top, left in corners]
+        values = self._model.inputs.select(measure_windows(self._image, self._window, self._settings, in_strip))
+        answers = np.zeros((len(corners), len(self._model.classes) + 1))
+        measured = ~np.isnan(values).all(axis=1)
+        if measured.any():
+            answers[measured, :-1] = self._model.probabilities(values[measured])
+            answers[measured, -1] = self._model.unfamiliar(values[measured])
+        return answers

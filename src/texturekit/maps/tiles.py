@@ -1,157 +1,191 @@
-"""Texture maps of whole images, a band of rows at a time."""
+"""Texture maps of whole images, a strip of rows at a time."""
 
-from collections.abc import Iterator, Sequence
+import logging
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import product
-from typing import NamedTuple
+from math import ceil
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from texturekit._core.errors import InputError, check_whole
-from texturekit._core.parallel import job_count, ordered_map, spans, using_jobs
+from texturekit._core.parallel import job_count, ordered_map, spans
 from texturekit.features.glcm.offsets import PLANE, resolve_offsets
 from texturekit.features.glcm.statistics import checked_names, checked_q
-from texturekit.image.image import Image, as_image, has_colour_axis
-from texturekit.image.levels import MAX_LEVELS, Range, checked_range, choose_levels, quantise, value_span
-from texturekit.io.rasters import Raster, RowReader, array_raster, masked
+from texturekit.image.image import Image
+from texturekit.image.levels import MAX_LEVELS, Range, checked_range, choose_levels, quantise
+from texturekit.io.rasters import Raster, RowReader
+from texturekit.maps import value_spans
 from texturekit.maps.windows import Windows
 
+log = logging.getLogger("texturekit")
+Result = TypeVar("Result")
+
 MAX_WINDOW = 1001
-_TILE_VALUES = 2**23
-_BLOCK = (64, 512)  # windows in a block, whose sums then stay in cache
+_STRIP_VALUES = 2**23  # 32 MB of maps for each strip in flight
+_WORKING_PLANES = 3  # what a strip's pixels and levels take, counted in maps
+_LEAST_STRIP_PIXELS = 2**16  # fewer would not repay a thread
+_BLOCK = (64, 512)  # rows and columns of windows whose sums stay in the cache
 
 
-def texture_map(
-    image: ArrayLike,
-    *,
-    window: int = 15,
-    features: str | Sequence[str] | None = None,
-    levels: int = 64,
-    value_range: Range | None = None,
-    offsets: ArrayLike | None = None,
-    distances: Sequence[int] | None = None,
-    symmetric: bool = True,
-    mask: ArrayLike | None = None,
-    stride: int = 1,
-    q: float = 0.1,
-    jobs: int | None = None,
-    executor: Executor | None = None,
-) -> dict[str, np.ndarray]:
-    """`haralick` in the `window` × `window` square about every pixel, as {name: float32 map}.
-
-    A map has the image's shape and holds the mean over the offsets. Levels come from the whole image. At a
-    border or a hole only the pairs that count are used, and a pixel that does not count itself is NaN.
-    With a `stride`, each `stride` × `stride` square takes the value of its middle pixel.
-
-    >>> stripes = np.tile([0, 1], (5, 3))
-    >>> texture_map(stripes, window=3, levels=2, offsets=[(0, 1)])["contrast"][2]
-    array([1., 1., 1., 1., 1., 1.], dtype=float32)
-    """
-    pixels = np.asanyarray(image)
-    has_colour_axis(pixels, volume=False)
-    mapper = Mapper.of(window, features, levels, value_range, offsets, distances, symmetric, stride, q)
-    if mask is not None and np.ndim(mask) != 2:
-        raise InputError(f"the mask must have two axes, but its shape is {np.shape(mask)}")
-    maps = np.empty((len(mapper.names), *pixels.shape[:2]), np.float32)
-    marks = None if mask is None else array_raster(np.asanyarray(mask))
-    with using_jobs(jobs):
-        for rows, bands in mapper.tiles(masked(array_raster(pixels), marks), executor):
-            maps[:, rows] = bands
-    return dict(zip(mapper.names, maps, strict=True))
-
-
-class _Tile(NamedTuple):
+class _Strip(NamedTuple):
     """`rows` of the maps, and a reader for the rows `read` of the image that their windows cover."""
 
     rows: slice
     read: slice
-    image: RowReader
+    reader: RowReader
 
-    def grey(self) -> Image:
-        return as_image(self.image()).grey
+    def bands(self) -> Iterator[Image]:
+        """A grey image for each band. RGB has one, its luma."""
+        image = self.reader()
+        if image.channels.kind != "bands":
+            return iter([image.grey])
+        return map(image.band, range(len(image.channels.numbers)))
 
 
 @dataclass(frozen=True)
 class Mapper:
-    windows: Windows
-    value_range: Range | None
+    """The maps of one raster: each statistic of `windows`, for each band in turn."""
 
-    @classmethod
-    def of(
-        cls,
-        window: int = 15,
-        features: str | Sequence[str] | None = None,
-        levels: int = 64,
-        value_range: Range | None = None,
-        offsets: ArrayLike | None = None,
-        distances: Sequence[int] | None = None,
-        symmetric: bool = True,
-        stride: int = 1,
-        q: float = 0.1,
-    ) -> "Mapper":
-        if (window := check_whole("window", window, 3, MAX_WINDOW)) % 2 == 0:
-            raise InputError(f"window must be odd, so that it has a middle pixel; try {window + 1}")
-        steps = resolve_offsets(offsets, distances, PLANE)
-        if min(max(map(abs, step)) for step in steps) >= window:
-            raise InputError(f"no pair fits in a window of {window}; use a larger window or a shorter distance")
-        stride, levels = (check_whole("stride", stride, 1, MAX_WINDOW), check_whole("levels", levels, 2, MAX_LEVELS))
-        windows = Windows(window, stride, checked_names(features), levels, steps, bool(symmetric), checked_q(q))
-        return cls(windows, None if value_range is None else checked_range(value_range))
+    raster: Raster
+    windows: Windows
+    executor: Executor | None = None
 
     @property
-    def names(self) -> tuple[str, ...]:
-        return self.windows.names
+    def band_numbers(self) -> tuple[int, ...]:
+        """Empty unless there are several."""
+        channels = self.raster.channels
+        return channels.numbers if channels.kind == "bands" else ()
 
-    def tiles(self, image: Raster, executor: Executor | None = None) -> Iterator[tuple[slice, np.ndarray]]:
-        """Bands of rows in order, each with its maps as (name, row, column)."""
-        (height, width), stride, reach = image.shape, self.windows.stride, self.windows.size // 2
-        rows = min(_TILE_VALUES // (width * (len(self.names) + 3)), -(-height // job_count()))
-        bands = spans(height, max(rows, 2**16 // width, reach) // stride * stride or stride)
+    @property
+    def names(self) -> list[str]:
+        tags = [f"@band={number}" for number in self.band_numbers] or [""]
+        return [name + tag for tag in tags for name in self.windows.names]
 
-        def tiles() -> Iterator[_Tile]:
-            for band in bands:
-                read = slice(max(band.start - reach, 0), min(band.stop + reach, height))
-                yield _Tile(band, read, image.rows(read))
+    def value_ranges(self, given: Range | None) -> list[Range]:
+        """What each band's levels span."""
+        if given is not None:
+            return [checked_range(given)] * (len(self.band_numbers) or 1)
+        step = value_spans.sample_step(self.raster.shape)
+        surveys = self._surveys(step)
+        if value_spans.is_too_sparse(surveys[0], step):
+            surveys = self._surveys(1)
+        ranges = [(survey.low, survey.high) for survey in surveys]
+        fences = list(map(value_spans.fences, surveys))
+        if not any(fences):
+            return ranges
+        limits = [fence or whole for fence, whole in zip(fences, ranges, strict=True)]
+        for band, parts in enumerate(zip(*self._each_strip(partial(_spans_within, limits), 0), strict=True)):
+            span = min(low for low, _ in parts), max(high for _, high in parts)
+            if value_spans.outliers_dominate(surveys[band], span):
+                where = f" of band {self.band_numbers[band]}" if self.band_numbers else ""
+                log.warning(
+                    "a few outliers take most of the range%s, %g to %g. So percentiles set them aside, and the levels "
+                    "span %g to %g; give --value-range to choose",
+                    *(where, *ranges[band], *span),
+                )
+                ranges[band] = span
+        return ranges
 
-        span = self.value_range
-        if span is None:
-            lows, highs = zip(*ordered_map(_span, tiles(), executor), strict=True)
-            span = min(lows), max(highs)
-        yield from zip(bands, ordered_map(partial(_map_tile, self.windows, span), tiles(), executor), strict=True)
+    def strips(self, value_ranges: Sequence[Range]) -> Iterator[tuple[slice, np.ndarray]]:
+        """Strips of rows in order, each with its maps as (name, row, column)."""
+        maps = self._each_strip(partial(_map_strip, self.windows, value_ranges), self.windows.size // 2)
+        return zip(self._strip_rows(), maps, strict=True)
+
+    def _surveys(self, step: int) -> list[value_spans.Survey]:
+        by_strip = self._each_strip(partial(_survey, step), 0)
+        return [value_spans.joined(parts) for parts in zip(*by_strip, strict=True)]
+
+    def _strip_rows(self) -> list[slice]:
+        height, width = self.raster.shape
+        stride = self.windows.stride
+        n_planes = (len(self.band_numbers) or 1) * (len(self.windows.names) + _WORKING_PLANES)
+        most = min(_STRIP_VALUES // (width * n_planes), ceil(height / job_count()))
+        least = max(_LEAST_STRIP_PIXELS // (width * (len(self.band_numbers) or 1)), self.windows.size // 2)
+        return spans(height, max(max(most, least) // stride, 1) * stride)
+
+    def _each_strip(self, function: Callable[[_Strip], Result], reach: int) -> Iterator[Result]:
+        """`reach` is how many more rows to read on each side."""
+
+        def strips() -> Iterator[_Strip]:
+            for rows in self._strip_rows():
+                read = slice(max(rows.start - reach, 0), min(rows.stop + reach, self.raster.shape[0]))
+                yield _Strip(rows, read, self.raster.rows(read))
+
+        return ordered_map(function, strips(), self.executor)
 
 
-def _span(tile: _Tile) -> Range:
-    return value_span(tile.grey())
+def checked_windows(
+    window: int,
+    features: str | Sequence[str] | None,
+    levels: int,
+    offsets: ArrayLike | None,
+    distances: Sequence[int] | None,
+    symmetric: bool,
+    stride: int,
+    q: float,
+) -> Windows:
+    """From a user's options."""
+    window = check_whole("window", window, 3, MAX_WINDOW)
+    if window % 2 == 0:
+        raise InputError(f"window must be odd, so that it has a middle pixel; try {window + 1}")
+    steps = resolve_offsets(offsets, distances, PLANE)
+    if min(max(map(abs, step)) for step in steps) >= window:
+        raise InputError(f"no pair fits in a window of {window}; use a larger window or a shorter distance")
+    stride = check_whole("stride", stride, 1, MAX_WINDOW)
+    levels = check_whole("levels", levels, 2, MAX_LEVELS)
+    return Windows(window, stride, checked_names(features), levels, steps, bool(symmetric), checked_q(q))
 
 
-def _map_tile(windows: Windows, span: Range, tile: _Tile) -> np.ndarray:
-    grey, stride, reach = tile.grey(), windows.stride, windows.size // 2
+def _survey(step: int, strip: _Strip) -> list[value_spans.Survey]:
+    return [value_spans.survey(grey, strip.rows.start, step) for grey in strip.bands()]
+
+
+def _spans_within(limits: Sequence[Range], strip: _Strip) -> list[Range]:
+    return list(map(value_spans.span_within, strip.bands(), limits))
+
+
+def _map_strip(windows: Windows, value_ranges: Sequence[Range], strip: _Strip) -> np.ndarray:
+    maps = [_map_band(windows, span, strip, grey) for grey, span in zip(strip.bands(), value_ranges, strict=True)]
+    return maps[0] if len(maps) == 1 else np.concatenate(maps)
+
+
+def _map_band(windows: Windows, span: Range, strip: _Strip, grey: Image) -> np.ndarray:
     levels = choose_levels(grey, windows.levels, span=span)
-    if levels.number != windows.levels:  # a boolean image
+    if levels.number != windows.levels:  # a boolean image has two
         windows = replace(windows, levels=levels.number)
-    height, width = tile.rows.stop - tile.rows.start, grey.shape[1]
-    above, below = tile.rows.start - tile.read.start, tile.read.stop - tile.rows.stop
-    framed = np.pad(
-        quantise(grey, levels), [(reach - above, reach - below), (reach, reach)], constant_values=levels.number
-    )
-    maps = np.empty((len(windows.names), -(-height // stride), -(-width // stride)), np.float32)
-    for (rows, top), (columns, left) in product(_runs(height, windows, _BLOCK[0]), _runs(width, windows, _BLOCK[1])):
-        windows.measure(framed[top, left].copy(), maps[:, rows, columns])
+    height = strip.rows.stop - strip.rows.start
+    width = grey.shape[1]
+    rows_above = strip.rows.start - strip.read.start
+    rows_below = strip.read.stop - strip.rows.stop
+    # Outside the image, the frame has the level of pixels that do not count.
+    reach = windows.size // 2
+    frame = [(reach - rows_above, reach - rows_below), (reach, reach)]
+    framed = np.pad(quantise(grey, levels), frame, constant_values=levels.number)
+
+    stride = windows.stride
+    maps = np.empty((len(windows.names), ceil(height / stride), ceil(width / stride)), np.float32)
+    blocks = product(_runs(height, windows, _BLOCK[0]), _runs(width, windows, _BLOCK[1]))
+    for (rows, pixel_rows), (columns, pixel_columns) in blocks:
+        windows.measure(framed[pixel_rows, pixel_columns].copy(), maps[:, rows, columns])
     if stride > 1:
         maps = maps[:, np.arange(height)[:, None] // stride, np.arange(width) // stride]
     if grey.valid is not None:
-        maps[:, ~grey.valid[above : above + height]] = np.nan
+        maps[:, ~grey.valid[rows_above : rows_above + height]] = np.nan
     return maps
 
 
 def _runs(length: int, windows: Windows, most: int) -> Iterator[tuple[slice, slice]]:
     """Runs of windows along one axis, each with the framed pixels that it covers."""
     stride, size = windows.stride, windows.size
-    regular = len(range(stride // 2, length, stride))
-    for run in spans(regular, max(most, 2 * size // stride)):
-        yield run, slice(run.start * stride + stride // 2, (run.stop - 1) * stride + stride // 2 + size)
-    if regular * stride < length:  # the last square's middle is outside, so it takes the last pixel's window
-        yield slice(regular, regular + 1), slice(length - 1, length - 1 + size)
+    n_regular = len(range(stride // 2, length, stride))
+    for run in spans(n_regular, max(most, 2 * size // stride)):
+        first_middle = run.start * stride + stride // 2
+        last_middle = (run.stop - 1) * stride + stride // 2
+        yield run, slice(first_middle, last_middle + size)
+    if n_regular * stride < length:  # the last square's middle is outside, so it takes the last pixel's window
+        yield slice(n_regular, n_regular + 1), slice(length - 1, length - 1 + size)
