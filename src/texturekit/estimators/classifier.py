@@ -141,7 +141,7 @@ class TextureClassifier(ClassifierMixin, TextureEstimator):
         >>> TextureClassifier().fit_painted(scene, strokes, window=16).classes_.tolist()
         [1, 2]
         """
-        from texturekit.maps.painted import score_strokes
+        from texturekit.maps.held_out import score_strokes
 
         self._forget_training()
         learner = Learner(self.classifier, self.pca)

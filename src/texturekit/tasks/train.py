@@ -26,7 +26,7 @@ def train_classes(data: str, learner: Learner, seed: int = 0, **loading: Any) ->
 
 
 def train_painted(image: str, labels: str, learner: Learner, window: int | None, seed: int, **loading: Any) -> Trained:
-    from texturekit.maps.painted import score_strokes
+    from texturekit.maps.held_out import score_strokes
 
     samples = painted_training_samples(image, labels, DEFAULT_WINDOW if window is None else window, seed, **loading)
     score = score_strokes(samples, learner, seed)
