@@ -60,6 +60,24 @@ def test_a_qptiff_names_its_stains(tmp_path):
     assert_array_equal(tk.read_image(tmp_path / "a.qptiff", band="GFP"), BANDS[1])
 
 
+def test_a_zeiss_stack_has_channels_and_a_voxel_size(tmp_path):
+    info = np.zeros((), tifffile.TIFF.CZ_LSMINFO)
+    facts = {"MagicNumber": 0x0400494C, "StructureSize": info.nbytes, "DimensionTime": 1}
+    facts |= {"DimensionX": 24, "DimensionY": 20, "DimensionZ": 2, "DimensionChannels": 3}
+    facts |= {"VoxelSizeX": 2e-7, "VoxelSizeY": 2e-7, "VoxelSizeZ": 1e-6}
+    for name, value in facts.items():
+        info[name] = value
+    volume = BANDS.reshape(2, 3, 20, 24)
+    options = {"photometric": "minisblack", "planarconfig": "separate", "metadata": None}
+    with tifffile.TiffWriter(tmp_path / "a.lsm") as file:
+        for plane in volume:
+            file.write(plane, extratags=[(34412, "B", info.nbytes, info.tobytes())], **options)
+            file.write(plane[:, ::4, ::4], subfiletype=1, **options)
+    image = load_image(tmp_path / "a.lsm")
+    assert_array_equal(image.pixels, np.moveaxis(volume, 1, -1))
+    assert image.grid.spacing == (1, 0.2, 0.2)
+
+
 def test_bands_are_chosen_by_number_or_name(tmp_path):
     path = ome(tmp_path / "a.tif", BANDS[:3], STAINS)
     assert load_image(path, Reading(as_bands("gfp"))).channels == Channels("grey", (2,), ("GFP",))
@@ -127,6 +145,16 @@ def test_an_array_has_channels_only_where_the_caller_says_so():
     ):
         with pytest.raises(tk.InputError, match=message):
             load_image(BANDS, reading)
+
+
+def test_a_npy_file_is_refused_where_its_axes_are_in_doubt(tmp_path):
+    np.save(tmp_path / "last.npy", LAST)
+    np.save(tmp_path / "first.npy", BANDS[:3])
+    assert load_image(tmp_path / "last.npy").channels.numbers == (1, 2, 3, 4, 5, 6)
+    assert load_image(tmp_path / "last.npy", Reading(volume=True)).shape == LAST.shape
+    assert_array_equal(load_image(tmp_path / "first.npy", Reading(channel_axis=0)).pixels, LAST[..., :3])
+    with pytest.raises(tk.InputError, match="--volume or --channel-axis"):
+        load_image(tmp_path / "first.npy")
 
 
 def test_a_masked_array_hides_pixels_in_the_bands_that_are_used():

@@ -92,6 +92,10 @@ def test_a_mask_value_may_be_zero_or_a_colour(tmp_path):
     MASKS["red.png"](tmp_path / "a.png")
     assert_array_equal(load_mask(tmp_path / "a.png", PLAIN, "#FF0000"), MASK)
     assert_array_equal(load_mask(BYTES, PLAIN, 0), ~MASK)
+    with_nodata = geotiff(tmp_path / "a.tif", np.where(MASK, 0, 255).astype(np.uint8), nodata=255)
+    assert_array_equal(load_mask(with_nodata, PLAIN, 0), MASK)
+    with pytest.raises(tk.InputError, match="no pixel of it is 9"):
+        open_raster(GREY, Reading(), BYTES, 9)
 
 
 def test_a_jpeg_cannot_hold_regions(tmp_path):

@@ -190,12 +190,11 @@ def bounding_box(inside: np.ndarray) -> Box | None:
     """The smallest box that holds every True pixel; None if there is none."""
     box = []
     for _ in range(inside.ndim):
-        occupied = inside.reshape(len(inside), -1).any(axis=1).nonzero()[0]
+        occupied = np.logical_or.reduce(inside.reshape(len(inside), -1), axis=1).nonzero()[0]
         if not occupied.size:
             return None
         box.append(slice(int(occupied[0]), int(occupied[-1]) + 1))
-        if inside.ndim > 1:
-            inside = inside[box[-1]].any(axis=0)  # the shadow on the other axes, which has the same extents
+        inside = np.logical_or.reduce(inside[box[-1]])  # its shadow on the other axes has the same extents
     return tuple(box)
 
 

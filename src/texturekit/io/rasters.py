@@ -55,6 +55,8 @@ def open_raster(item: Any, reading: Reading, mask: Any = None, mask_value: MaskV
 
     raster = Raster((height, width), selection.channels, grid, rows)
     laid_mask = None if mask is None else Mask(mask, raster, mask_value)
+    if laid_mask is not None and mask_value is not None:
+        laid_mask.marks_anything()  # refuses a value that it lacks
     return raster
 
 

@@ -1,5 +1,6 @@
 """Arrays, in memory or in .npy files. They say nothing of their axes, so the caller does."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -18,14 +19,13 @@ def open_array(array: Any, reading: Reading) -> InMemory:
     pixels = as_array(array)
     check_numbers(pixels)
     axes = 3 if reading.volume else 2
-    wants_bands = reading.band is not None or (reading.like is not None and bool(reading.like.numbers))
     if reading.channel_axis is not None:
         if pixels.ndim != axes + 1:
             kind = "a volume" if reading.volume else "an image"
             raise InputError(f"{kind} with channel_axis has {axes + 1} axes, but this array's shape is {pixels.shape}")
         axis = check_whole("channel_axis", reading.channel_axis, -pixels.ndim, axes)
         return _stored(np.moveaxis(pixels, axis, -1), colours="channels")
-    if wants_bands and pixels.ndim == axes + 1:
+    if reading.chooses_bands and pixels.ndim == axes + 1:
         return _stored(pixels)
     if not has_colour_axis(pixels, reading.volume):
         return _stored(pixels[..., None])
@@ -51,13 +51,15 @@ def open_npy(path: str, reading: Reading) -> InMemory:
             raise InputError("it holds pickled Python objects, which are never loaded; save plain numbers") from None
     check_size(mapped.shape)
     pixels = np.array(mapped)
-    if reading.channel_axis is not None or pixels.ndim not in (3, 4) or (reading.volume and pixels.ndim == 3):
-        return open_array(pixels, reading if pixels.ndim > 2 else Reading())
-    *shape, last = pixels.shape
-    if last in (3, 4):
-        return open_array(pixels, Reading(reading.band, volume=pixels.ndim == 4, like=reading.like))
     check_numbers(pixels)
-    if last <= _MOST_GUESSED_BANDS and last < min(shape[-2:]):
+    if pixels.ndim <= 2:
+        return open_array(pixels, Reading())
+    if reading.channel_axis is not None or pixels.ndim > 4 or (reading.volume and pixels.ndim == 3):
+        return open_array(pixels, reading)
+    last = pixels.shape[-1]
+    if last in (3, 4):
+        return open_array(pixels, replace(reading, volume=pixels.ndim == 4))
+    if last <= _MOST_GUESSED_BANDS and last < min(pixels.shape[-3:-1]):
         return _stored(pixels, colours="channels")
     if pixels.ndim == 4 or len(pixels) in (2, 3, 4):
         raise InputError(f"its shape {pixels.shape} may be slices or channels; give --volume or --channel-axis")

@@ -37,8 +37,7 @@ _PLAIN_RGB = Selection((0, 1, 2), None, RGB)
 def select_bands(stored: StoredImage, reading: Reading) -> Selection:
     header = stored.header
     like = reading.like
-    by_training = like is not None and bool(like.numbers)
-    if reading.band is None and not by_training:
+    if not reading.chooses_bands:
         if header.band_count == 1:
             return _PLAIN_GREY
         if header.band_count == 3 and header.colours == "rgb" and not header.names:
@@ -47,7 +46,7 @@ def select_bands(stored: StoredImage, reading: Reading) -> Selection:
     alpha = header.alpha if trusts_the_tag or _is_true_alpha(stored) else None
     data = tuple(band for band in range(header.band_count) if band != alpha)
     names = _band_names(header, data)
-    if like is not None and by_training:
+    if like is not None and like.numbers:
         bands = _as_in_training(like, names, header)
         channels = like
     elif reading.band is not None:

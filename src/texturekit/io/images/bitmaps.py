@@ -4,6 +4,7 @@ Pillow reads a file's header. OpenCV, which is quicker and keeps 16 bits of colo
 """
 
 import importlib
+import os
 import re
 import struct
 from functools import cache, lru_cache
@@ -123,7 +124,7 @@ def unread_file(image: Any) -> str | None:
     """The file of an image that Pillow has only opened. Reading that keeps what Pillow would lose, such as 16 bits."""
     untouched = getattr(image, "tile", None) and not getattr(image, "decoderconfig", None)
     if untouched and image.mode != "P" and getattr(image, "n_frames", 1) == 1:  # a palette may have been replaced
-        return getattr(image, "filename", None) or None
+        return os.fsdecode(getattr(image, "filename", "")) or None
     return None
 
 

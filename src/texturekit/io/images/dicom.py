@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Sequence
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,7 +13,7 @@ from texturekit.image.placing import patient_grid
 from texturekit.io.images.dicom_pixels import PIXEL_DATA, frame_tag, frame_values, stored_frames
 from texturekit.io.images.failures import check_size, decoding, naming
 from texturekit.io.images.files import file_head
-from texturekit.io.images.stored import Header, InMemory
+from texturekit.io.images.stored import Header, InMemory, in_memory, stacked
 
 _SAME_PLACE = 0.01  # millimetres; scanners round positions to about this
 _SAME_DIRECTION = 0.01  # in a direction cosine, which is about half a degree
@@ -21,6 +21,8 @@ _UNEVEN = 0.25  # of a step. Rounded positions stay within it, and a missing sli
 _MOST_STRAYS = 3  # a localizer has at most one view in each plane
 # Structure sets, plans, doses, segmentations, registrations and reports travel with the slices, and are not measured.
 _NOT_IMAGES = ("RTSTRUCT", "RTPLAN", "RTRECORD", "RTDOSE", "SEG", "REG", "SR", "PR", "KO", "DOC")
+SORTING_TAGS = ["SOPClassUID", "Modality", "ImageType", "SeriesInstanceUID", "Rows"]
+_ALWAYS_USED = (*SORTING_TAGS, "Columns", "SamplesPerPixel", "PhotometricInterpretation", "PixelPaddingValue")
 
 
 def read_dataset(path: str, tags: list[str] | None = None) -> Any:
@@ -29,6 +31,8 @@ def read_dataset(path: str, tags: list[str] | None = None) -> Any:
     file_head(path, 0)  # pydicom would wait on a pipe
     with decoding():
         dataset = pydicom.dcmread(path, force=True, defer_size="1 MB", specific_tags=tags)
+        for name in _ALWAYS_USED:
+            dataset.get(name)  # pydicom parses an element at its first use, and a bad one should fail here
         if "TransferSyntaxUID" not in dataset.file_meta:  # a file from before there was a preamble
             implicit, little_endian = dataset.original_encoding
             explicit = pydicom.uid.ExplicitVRLittleEndian if little_endian else pydicom.uid.ExplicitVRBigEndian
@@ -63,46 +67,43 @@ class _Frame(NamedTuple):
 
 def open_dicom(paths: Sequence[str]) -> InMemory:
     """One file, or the files of one series in any order."""
-
-    def blaming(path: str) -> Any:
-        return naming(os.path.basename(path)) if len(paths) > 1 else nullcontext()
-
-    datasets = []
-    for path in paths:
-        with blaming(path):
-            datasets.append(read_dataset(path))
-    if len(datasets) > 1:
-        datasets = [dataset for dataset in datasets if not is_other_object(dataset)] or datasets
-        datasets = [dataset for dataset in datasets if not is_localizer(dataset)] or datasets
-    frames = []
-    for dataset in datasets:
-        with blaming(dataset.filename):
-            frames += _frames(dataset)
-    if len({dataset.get("SeriesInstanceUID") for dataset in datasets}) > 1:
-        raise InputError("it holds several DICOM series; put each in its own folder, or use extract --volume")
-    frames = _in_order(_without_strays(frames))
+    frames = _in_order(_without_strays(_series_frames(paths)))
     sizes = {(frame.dataset.Rows, frame.dataset.Columns, frame.dataset.get("SamplesPerPixel")) for frame in frames}
     if len(sizes) > 1:
         raise InputError("the slices of this DICOM series differ in size")
     check_size((len(frames), frames[0].dataset.Rows, frames[0].dataset.Columns))
-    decoded: dict[str, np.ndarray] = {}
+    stored: dict[str, np.ndarray] = {}
     slices = []
-    for dataset, number, _, _ in frames:
-        with blaming(dataset.filename):
-            if dataset.filename not in decoded:
-                decoded[dataset.filename] = stored_frames(dataset)
-            slices.append(frame_values(dataset, number, decoded[dataset.filename][number]))
-    values = np.stack([one.values for one in slices])
-    hidden = None
-    if any(one.hidden is not None for one in slices):
-        nothing = np.zeros(values.shape[1:3], bool)
-        hidden = np.stack([nothing if one.hidden is None else one.hidden for one in slices])[..., None]
-    if len(frames) == 1:
-        values = values[0]
-        hidden = None if hidden is None else hidden[0]
-    count = values.shape[-1]
-    header = Header(values.shape[:-1], count, "rgb" if count == 3 else "unstated", grid=_grid(frames))
-    return InMemory(header, values, hidden)
+    for frame in frames:
+        path = frame.dataset.filename
+        with _naming_slice(path, paths):
+            if path not in stored:
+                stored[path] = stored_frames(frame.dataset)
+            slices.append(frame_values(frame.dataset, frame.number, stored[path][frame.number]))
+    samples = slices[0] if len(slices) == 1 else stacked(slices)
+    *shape, count = samples.values.shape
+    return in_memory(Header(tuple(shape), count, "rgb" if count == 3 else "unstated", grid=_grid(frames)), samples)
+
+
+def _naming_slice(path: str, paths: Sequence[str]) -> AbstractContextManager[None]:
+    return naming(os.path.basename(path)) if len(paths) > 1 else nullcontext()
+
+
+def _series_frames(paths: Sequence[str]) -> list[_Frame]:
+    """The frames of the files, but for localizers and what is no image, unless there is nothing else."""
+    datasets = []
+    for path in paths:
+        with _naming_slice(path, paths):
+            datasets.append(read_dataset(path))
+    for is_left_out in (is_other_object, is_localizer):
+        datasets = [dataset for dataset in datasets if not is_left_out(dataset)] or datasets
+    frames = []
+    for dataset in datasets:
+        with _naming_slice(dataset.filename, paths):
+            frames += _frames(dataset)
+    if len({str(dataset.get("SeriesInstanceUID")) for dataset in datasets}) > 1:
+        raise InputError("it holds several DICOM series; put each in its own folder, or use extract --volume")
+    return frames
 
 
 def _frames(dataset: Any) -> list[_Frame]:

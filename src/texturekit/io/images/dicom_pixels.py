@@ -61,7 +61,8 @@ def _decompressed(dataset: Any, pydicom: Any) -> np.ndarray:
         bare.add_new("PhotometricInterpretation", "CS", "MONOCHROME2")
     with tempfile.TemporaryDirectory() as folder:
         path = os.path.join(folder, "pixels.dcm")
-        bare.save_as(path, enforce_file_format=True)
+        with decoding():  # pydicom refuses a transfer syntax that it does not know
+            bare.save_as(path, enforce_file_format=True)
         return read_with_itk(path, "GDCMImageIO")[1]
 
 

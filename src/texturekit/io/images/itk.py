@@ -12,24 +12,25 @@ from texturekit.io.images.failures import check_size
 from texturekit.io.images.files import file_head, files_read, unicode_name
 from texturekit.io.images.stored import Header, InMemory
 
+_HEADER_BYTES = 2**16
+_PLACE_FIELDS = re.compile(rb"^(space origin|space directions|Offset|Position|Origin) *[:=]", re.MULTILINE)
+_NO_SINGLE_DATA_FILE = re.compile(rb"LOCAL|LIST|%")  # the data follows the header, or is in a run of files
+
 
 def open_itk(path: str) -> InMemory:
-    head = file_head(path, 2**16)
+    head = file_head(path, _HEADER_BYTES)
     is_nrrd = head.startswith(b"NRRD")
-    if (
-        path.lower().endswith((".nhdr", ".mhd"))
-        and len(files_read(path)) == 1
-        and not re.search(rb"LOCAL|LIST|%", head)
-    ):
+    is_detached = path.lower().endswith((".nhdr", ".mhd")) and not _NO_SINGLE_DATA_FILE.search(head)
+    if is_detached and len(files_read(path)) == 1:
         raise InputError("the data file that this header names is missing")
     image, values = read_with_itk(path, "NrrdImageIO" if is_nrrd else "MetaImageIO")
-    *later, depth, height, width = (1, *image.GetSize()[::-1])
-    if any(length > 1 for length in later):
-        raise InputError(f"it holds several volumes (shape {image.GetSize()}); save one volume to a file")
-    shape = (depth, height, width) if depth > 1 else (height, width)
+    sizes = image.GetSize()  # x, y, z, time
+    if any(length > 1 for length in sizes[3:]):
+        raise InputError(f"it holds several volumes (shape {sizes}); save one volume to a file")
+    axes = 3 if len(sizes) > 2 and sizes[2] > 1 else 2
+    shape = sizes[:axes][::-1]
     count = image.GetNumberOfComponentsPerPixel()
-    is_placed = bool(re.search(rb"^(space origin|space directions|Offset|Position|Origin) *[:=]", head, re.MULTILINE))
-    grid = _grid(image, len(shape)) if is_placed else Grid(rounded_spacing(image.GetSpacing()[: len(shape)][::-1]))
+    grid = _grid(image, axes) if _PLACE_FIELDS.search(head) else Grid(rounded_spacing(image.GetSpacing()[:axes][::-1]))
     if count > 1 and _segment_names(image):
         raise InputError("its segments overlap, so it has several layers; export one segment as a label map")
     is_rgb = count == 3 and values.dtype == np.uint8

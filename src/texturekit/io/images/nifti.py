@@ -14,6 +14,7 @@ from texturekit._core.errors import InputError, import_extra
 from texturekit.image.grid import UNKNOWN_GRID, Grid, rounded_spacing
 from texturekit.image.placing import patient_grid
 from texturekit.io.images.failures import check_size, decoding
+from texturekit.io.images.files import file_bytes
 from texturekit.io.images.stored import Header, InMemory
 
 _MILLIMETRES = {1: 1000.0, 3: 0.001}  # in a metre and a micron, by NIfTI's codes for them
@@ -51,11 +52,11 @@ def _voxels(image: Any, nibabel: Any) -> np.ndarray:
     size = proxy.offset + math.prod(proxy.shape) * proxy.dtype.itemsize
     if not proxy.file_like.lower().endswith(".gz"):
         return np.asarray(proxy)
-    zipped = np.fromfile(proxy.file_like, np.uint8)
-    if int.from_bytes(zipped[-4:].tobytes(), "little") != size:  # the last part's length, once unzipped
+    zipped = file_bytes(proxy.file_like)
+    if int.from_bytes(zipped[-4:], "little") != size:  # the last part's length, once unzipped
         return np.asarray(proxy)
     unzipped = np.empty(size, np.uint8)
-    imagecodecs.gzip_decode(zipped, out=unzipped)
+    imagecodecs.gzip_decode(zipped, out=unzipped.data)
     stored = unzipped[proxy.offset :].view(proxy.dtype).reshape(proxy.shape, order="F")
     return nibabel.volumeutils.apply_read_scaling(stored, np.float64(proxy.slope), np.float64(proxy.inter))
 

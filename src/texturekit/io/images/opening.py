@@ -7,8 +7,6 @@ import os
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
 from texturekit._core.errors import InputError
 from texturekit.image.grid import UNKNOWN_GRID
 from texturekit.io.images import bitmaps, files
@@ -17,7 +15,7 @@ from texturekit.io.images.colours import as_shown, upright
 from texturekit.io.images.failures import check_size, naming
 from texturekit.io.images.numbering import check_no_gaps, numbered_runs
 from texturekit.io.images.options import Reading
-from texturekit.io.images.stored import InMemory, StoredImage, in_memory
+from texturekit.io.images.stored import Samples, StoredImage, in_memory, stacked
 
 _FIRST_READ = 2**16  # bytes: the whole of a small tile, which then needs no second read
 _TIFF_SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
@@ -143,20 +141,16 @@ def _open_slices(paths: Sequence[str], reading: Reading, as_numbers: bool) -> St
         return open_image(paths[0], reading, as_numbers)
     check_no_gaps(paths)
     flat = Reading(channel_axis=reading.channel_axis, photographic=reading.photographic)
-    for position, path in enumerate(paths):
+    slices: list[Samples] = []
+    for path in paths:
         with naming(os.path.basename(path)):
-            one = open_image(path, flat, as_numbers)
-            header, values, hidden = in_memory(one.header, one.read(range(one.header.band_count)))
-            if values.ndim != 3:
+            image = open_image(path, flat, as_numbers)
+            header = image.header
+            if len(header.shape) != 2:
                 raise InputError("it is a stack itself, so it cannot be one slice of a volume")
-            if position == 0:
-                check_size((len(paths), *header.shape), header.band_count)
-                volume = np.empty((len(paths), *values.shape), values.dtype)
-                volume_hidden = np.zeros((len(paths), *header.shape, 1), bool)
-            if values.shape != volume.shape[1:] or values.dtype != volume.dtype:
+            check_size((len(paths), *header.shape), header.band_count)
+            slices.append(image.read(range(header.band_count)))
+            first, latest = slices[0].values, slices[-1].values
+            if latest.shape != first.shape or latest.dtype != first.dtype:
                 raise InputError("it differs from the first slice in size or type")
-        volume[position] = values
-        if hidden is not None:
-            volume_hidden[position] = hidden
-    header = header._replace(shape=volume.shape[:-1], grid=UNKNOWN_GRID)
-    return InMemory(header, volume, volume_hidden if volume_hidden.any() else None)
+    return in_memory(header._replace(shape=(len(paths), *header.shape), grid=UNKNOWN_GRID), stacked(slices))

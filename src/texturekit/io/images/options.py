@@ -26,6 +26,10 @@ class Reading:
     like: Channels | None = None
     photographic: bool = False
 
+    @property
+    def chooses_bands(self) -> bool:
+        return self.band is not None or (self.like is not None and bool(self.like.numbers))
+
 
 def as_bands(value: Any) -> tuple[int | str, ...] | None:
     """Bands as the user gives them, in the form that `Reading` holds.

@@ -64,7 +64,8 @@ def load_image(item: Any, reading: Reading = Reading()) -> Image:  # noqa: B008
 
     Only nodata and transparent pixels are invalid. An error does not name the file, which the caller does.
     """
-    if type(item) is np.ndarray and _takes_arrays_as_they_are(reading):
+    says_nothing = not reading.chooses_bands and reading.channel_axis is None and reading.voxel_size is None
+    if says_nothing and type(item) is np.ndarray:  # a small array is measured in microseconds, so take the short way
         return as_image(item, volume=reading.volume)
     stored = open_image(item, reading)
     return decode(stored, select_bands(stored, reading), image_grid(stored.header, reading))
@@ -87,11 +88,6 @@ def image_grid(header: Header, reading: Reading) -> Grid:
         needed = "x, y and z" if axes == 3 else "x and y"
         raise InputError(f"voxel_size must be positive sizes along {needed}, not {reading.voxel_size}")
     return replace(header.grid, spacing=tuple(map(float, sizes[:axes]))[::-1])
-
-
-def _takes_arrays_as_they_are(reading: Reading) -> bool:
-    chooses_bands = reading.band is not None or (reading.like is not None and bool(reading.like.numbers))
-    return not chooses_bands and reading.channel_axis is None and reading.voxel_size is None
 
 
 from texturekit.io.images.failures import failure_reason as failure_reason  # noqa: E402  # OLD

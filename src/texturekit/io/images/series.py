@@ -13,7 +13,6 @@ from texturekit.io.images.options import Reading
 
 # The identifiers of X-ray, CT, MR and PET images, which a file gives at its start. That saves parsing each slice.
 _COMMON_IMAGES = re.compile(rb"1\.2\.840\.10008\.5\.1\.4\.1\.1\.(1|2|4|128)[^\d.]")
-_SORTING_TAGS = ["SOPClassUID", "Modality", "ImageType", "SeriesInstanceUID", "Rows"]
 
 
 def is_image(path: str) -> bool:
@@ -23,19 +22,21 @@ def is_image(path: str) -> bool:
     try:
         if _COMMON_IMAGES.search(file_head(path)):
             return True
-        return not dicom.is_other_object(dicom.read_dataset(path, _SORTING_TAGS))
+        return not dicom.is_other_object(dicom.read_dataset(path, dicom.SORTING_TAGS))
     except InputError:
         return True
 
 
 def join_slices(paths: Iterable[str]) -> list[tuple[str, ...]]:
     """Group images into volumes: DICOM series, and runs of numbered flat images. Any other file stands alone."""
-    dicom_files, others = [], []
-    for path in paths:
-        (dicom_files if holds_dicom(path) else others).append(path)
-    volumes = []
-    for run in numbered_runs(others):
-        volumes += [run] if len(run) > 1 and _is_flat(run[0]) else [(path,) for path in run]
+    is_dicom = {path: holds_dicom(path) for path in paths}
+    dicom_files = [path for path in is_dicom if is_dicom[path]]
+    volumes: list[tuple[str, ...]] = []
+    for run in numbered_runs(path for path in is_dicom if not is_dicom[path]):
+        if len(run) > 1 and _is_flat(run[0]):
+            volumes.append(run)
+        else:
+            volumes += [(path,) for path in run]
     return sorted(volumes) + _dicom_series(dicom_files)
 
 
@@ -56,7 +57,7 @@ def _dicom_series(paths: list[str]) -> list[tuple[str, ...]]:
     localizers = []
     for path in paths:
         try:
-            dataset = dicom.read_dataset(path, _SORTING_TAGS)
+            dataset = dicom.read_dataset(path, dicom.SORTING_TAGS)
         except InputError:
             series[path, ""] = [path]
             continue

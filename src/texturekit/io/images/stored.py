@@ -76,6 +76,15 @@ def in_memory(header: Header, samples: Samples) -> InMemory:
     return InMemory(header, samples.values, None if samples.hidden is None else samples.hidden[..., None])
 
 
+def stacked(slices: Sequence[Samples]) -> Samples:
+    """Flat slices of one size as a volume."""
+    values = np.stack([one.values for one in slices])
+    if all(one.hidden is None for one in slices):
+        return Samples(values)
+    nothing = np.zeros(values.shape[1:-1], bool)
+    return Samples(values, np.stack([nothing if one.hidden is None else one.hidden for one in slices]))
+
+
 def take_bands(values: np.ndarray, bands: Sequence[int]) -> np.ndarray:
     chosen = list(bands)
     if chosen == list(range(values.shape[-1])):

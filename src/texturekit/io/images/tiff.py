@@ -39,7 +39,8 @@ def open_tiff(path: str, has_sidecars: bool) -> StoredImage:
             has_mask = not one_page and any(part.keyframe.is_mask for part in tiff.series)
         has_gdal_facts = has_mask or any(code in page.tags for code in _GDAL_TAGS)
         if has_gdal_facts and page.compression in _NOT_IN_GDAL:
-            raise InputError(f"GDAL must read its place or nodata, and lacks {page.compression.name}; save it with LZW")
+            codec = COMPRESSION(page.compression).name
+            raise InputError(f"GDAL must read its place or nodata, and lacks {codec}; save it with LZW")
         gdal_decodes = _only_gdal_decodes(page) or (has_gdal_facts and _is_measured_as_stored(page))
         if gdal_decodes and not is_microscopy and (one_page or _is_one_plane(_image_series(tiff))):
             from texturekit.io.images.gdal import open_gdal
@@ -64,7 +65,7 @@ def _only_gdal_decodes(page: Any) -> bool:
 def _is_measured_as_stored(page: Any) -> bool:
     """Otherwise GDAL's colours differ a little from tifffile's, and a place must not change an image's pixels."""
     is_plain = page.photometric in (PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.RGB) and page.compression not in _JPEG
-    return is_plain and page.bitspersample > 1 and page.tags.valueof(_ORIENTATION_TAG, 1) == 1
+    return is_plain and page.bitspersample != 1 and page.tags.valueof(_ORIENTATION_TAG, 1) == 1
 
 
 def _is_one_plane(series: list[Any]) -> bool:
@@ -119,6 +120,8 @@ def _open_series(path: str, tiff: Any, series: list[Any]) -> StoredImage:
     check_size(header.shape, header.band_count)
     with decoding():
         parts = [part.asarray(maxworkers=1) for part in series]
+    if not first.size or any(part.shape != first.shape for part in parts):
+        raise InputError("its pixel data is missing, or in a number type that is not supported")
     samples = parts[0][None] if len(parts) == 1 else np.stack(parts)
     values = samples.transpose(layout.order).reshape(*header.shape, header.band_count)
     return InMemory(header, _as_numbers(values))
@@ -149,7 +152,8 @@ class _Layout(NamedTuple):
 
 def _header(tiff: Any, series: Any, layout: _Layout) -> Header:
     page = series.keyframe
-    white = 1 if series.dtype.kind == "f" else 2**page.bitspersample - 1
+    bits = page.bitspersample if isinstance(page.bitspersample, int) else 8  # tifffile widens uneven ones, as in RGB565
+    white = 1 if series.dtype.kind == "f" else 2**bits - 1
     names, sizes = acquisition(tiff, series)
     sizes = sizes[-len(layout.shape) :]
     header = Header(

@@ -48,22 +48,29 @@ def polygon_tags(properties: list[dict[str, Any]]) -> tuple[list[Tag], str]:
 
 
 def _class_candidates(columns: dict[str, Column]) -> list[str]:
-    """The columns of the likeliest kind: by their name, then any of text, then any of whole numbers."""
-    own = [header for header in columns if not _BOOKKEEPING.fullmatch(_key(header))]
-    kinds = [[header for header in own if re.fullmatch(pattern, _key(header))] for pattern in _CLASS_COLUMNS]
-    kinds.append([header for header in own if not _is_numeric(columns[header])])
-    kinds.append([header for header in own if all(cell.isdecimal() for cell in columns[header] if cell)])
-    kinds.append([header for header in columns if _key(header) == "id" and _is_numeric(columns[header])])
-    varied = [[header for header in kind if len(set(columns[header])) > 1] for kind in kinds]
-    best = kinds[0] or next(filter(None, varied[:-1] + kinds), [])
+    """The columns that could hold the class. Of those, names are preferred to codes, and "class" to any other."""
+    own = {header: cells for header, cells in columns.items() if not _BOOKKEEPING.fullmatch(_key(header))}
+    best = _likeliest_kind(own) or [
+        header for header in columns if _key(header) == "id" and _is_numeric(columns[header])
+    ]
     if len(best) == 1 and _is_numeric(columns[best[0]]):
-        # A column of names that go with the codes says more. With no code twice, any column would seem to.
         codes = columns[best[0]]
-        if len(set(codes)) < len(codes):
-            best += [header for header in own if header != best[0] and _same_classes(columns[header], codes)]
-    words = [header for header in best if not _is_numeric(columns[header])]
-    exact = [header for header in words or best if _key(header) == "class"]
-    return exact or words or best
+        if len(set(codes)) < len(codes):  # with no code twice, any column of names would seem to go with them
+            best += [header for header in own if header != best[0] and _same_classes(own[header], codes)]
+    best = [header for header in best if not _is_numeric(columns[header])] or best
+    return [header for header in best if _key(header) == "class"] or best
+
+
+def _likeliest_kind(columns: dict[str, Column]) -> list[str]:
+    """Columns with a telling name, or else of text, or else of whole numbers."""
+    kinds = [[header for header in columns if re.fullmatch(pattern, _key(header))] for pattern in _CLASS_COLUMNS]
+    if kinds[0]:
+        return kinds[0]
+    kinds.append([header for header, cells in columns.items() if not _is_numeric(cells)])
+    kinds.append([header for header, cells in columns.items() if "".join(cells).isdecimal()])
+    # A column that is the same throughout, such as type = field, comes after every one that tells polygons apart.
+    varied = [[header for header in kind if len(set(columns[header])) > 1] for kind in kinds]
+    return next((kind for kind in varied + kinds if kind), [])
 
 
 def _same_classes(first: Column, second: Column) -> bool:

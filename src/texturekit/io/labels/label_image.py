@@ -38,18 +38,15 @@ class LabelImage:
 
     def numbers(self, box: Box) -> np.ndarray:
         """The numbers in a box of its own grid."""
-        values, hidden = self._samples(box)
-        if self.header.lossy:
-            numbers = values.max(axis=-1)  # its colours are blurred, so only their brightness tells
-        elif self.in_colour:
-            numbers = _packed(values)
-        else:
-            numbers = values[..., 0]
-        if numbers.dtype.kind == "f":
-            hidden = either(hidden, np.isnan(numbers))
+        numbers, hidden = self._stored_numbers(box)
         if hidden is None or not hidden.any():
             return numbers
         return np.where(hidden, np.zeros((), numbers.dtype), numbers)
+
+    def equal_to(self, number: float, box: Box) -> np.ndarray:
+        """Which pixels in a box hold a number. Nodata that is stored as something else does not hold 0."""
+        numbers = self._stored_numbers(box).values if number == 0 else self.numbers(box)
+        return numbers == number
 
     def all_numbers(self) -> Iterator[np.ndarray]:
         """Its numbers, a strip at a time."""
@@ -76,6 +73,18 @@ class LabelImage:
         if source_box(mapping, whole_box(image.shape), shape) is None:
             raise InputError(NO_OVERLAP)
         return partial(_take_resampled, read, shape, mapping)
+
+    def _stored_numbers(self, box: Box) -> Samples:
+        values, hidden = self._samples(box)
+        if self.header.lossy:
+            numbers = values.max(axis=-1)  # its colours are blurred, so only their brightness tells
+        elif self.in_colour:
+            numbers = _packed(values)
+        else:
+            numbers = values[..., 0]
+        if numbers.dtype.kind == "f":
+            hidden = either(hidden, np.isnan(numbers))
+        return Samples(numbers, hidden)
 
     def _samples(self, box: Box) -> Samples:
         window = self._stored.window(box)

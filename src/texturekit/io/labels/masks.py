@@ -1,7 +1,8 @@
 """Which pixels of an image a mask keeps."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,8 +11,9 @@ from texturekit._core.columns import listed
 from texturekit._core.errors import InputError
 from texturekit.image.grid import Box, Frame, whole_box
 from texturekit.image.image import marked
+from texturekit.io.images.stored import strips
 from texturekit.io.labels.drawing import Drawing, Tag, paint
-from texturekit.io.labels.label_image import NO_OVERLAP, LabelImage
+from texturekit.io.labels.label_image import NO_OVERLAP, BoxReader, LabelImage
 from texturekit.io.labels.opening import check_exact, naming_marks, open_marks
 from texturekit.io.labels.rtstruct import StructureSet
 
@@ -39,14 +41,14 @@ class Mask:
 
     def __init__(self, item: Any, image: Frame, value: MaskValue = None) -> None:
         self._item = item
-        value = _parsed(value)
+        self._value = _parsed(value)
         with naming_marks(item, "mask"):
-            self._marks = marks = open_marks(item, image, "mask")
-            if isinstance(marks, LabelImage):
-                self._is_inside = is_inside = _rule(marks, value)
-                self._read = marks.laid_on(image, "mask", lambda box: is_inside(marks.numbers(box)))
+            self._marks = open_marks(item, image, "mask")
+            if isinstance(self._marks, LabelImage):
+                self._read_own_grid = _inside_reader(self._marks, self._value)
+                self._read = self._marks.laid_on(image, "mask", self._read_own_grid)
             else:
-                outlines = marks.outlines(image, _chosen(marks, value))
+                outlines = self._marks.outlines(image, _chosen(self._marks, self._value))
                 if not outlines:
                     raise InputError(NO_OVERLAP)
                 self._read = lambda box: paint(outlines, box) > 0
@@ -56,10 +58,14 @@ class Mask:
             return self._read(box)
 
     def marks_anything(self) -> bool:
-        """Whether it marks any place at all, over the image or not."""
+        """Whether it marks any place at all, over the image or not. A value that no pixel holds is an error."""
         if not isinstance(self._marks, LabelImage):
             return True
-        return any(self._is_inside(strip).any() for strip in self._marks.all_numbers())
+        with naming_marks(self._item, "mask"):
+            found = any(self._read_own_grid(box).any() for box in strips(self._marks.header.shape))
+            if not found and self._value is not None:
+                raise InputError(f"no pixel of it is {self._value}; its values are {_values(self._marks)}")
+        return found
 
 
 def _parsed(value: MaskValue) -> MaskValue:
@@ -76,28 +82,30 @@ def _parsed(value: MaskValue) -> MaskValue:
     return text or None
 
 
-def _rule(labels: LabelImage, value: MaskValue) -> Callable[[np.ndarray], np.ndarray]:
+def _inside_reader(labels: LabelImage, value: MaskValue) -> BoxReader:
     """How to tell the inside from a label image's numbers. It is settled once, for the whole file."""
     if value is not None:
         check_exact(labels)
-        number = _number_named(value, labels) if isinstance(value, str) else value
-        if not any((strip == number).any() for strip in labels.all_numbers()):
-            raise InputError(f"no pixel of it is {value}; its values are {_values(labels)}")
-        return lambda numbers: numbers == number
+        return partial(labels.equal_to, _number_named(value, labels) if isinstance(value, str) else value)
     if labels.header.lossy:  # ringing lifts the black beside every edge
         half = max(strip.max() for strip in labels.all_numbers()) / 2
-        return lambda numbers: numbers > half
-    seen = set()
-    for strip in labels.all_numbers():
-        if strip.flat[0] == 0 or not strip.all():
-            return marked
-        seen.update((strip.min(), strip.max()))
-    if len(seen) > 1:
+        return lambda box: labels.numbers(box) > half
+    if _is_ambiguous(labels):
         raise InputError(
             f"it holds {_values(labels)} and no 0, so it does not say which is the background; "
             f"choose the value to measure with {_OPTION}"
         )
-    return marked
+    return lambda box: marked(labels.numbers(box))
+
+
+def _is_ambiguous(labels: LabelImage) -> bool:
+    """With several values and no 0, a mask would keep every pixel, which cannot be why it was made."""
+    extremes: set[float] = set()
+    for strip in labels.all_numbers():
+        if strip.flat[0] == 0 or not strip.all():
+            return False
+        extremes.update((strip.min(), strip.max()))
+    return len(extremes) > 1
 
 
 def _number_named(name: str, labels: LabelImage) -> int:
