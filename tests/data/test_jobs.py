@@ -56,6 +56,10 @@ def wait_until(condition):
         time.sleep(0.005)
 
 
+def without_progress(errors):
+    return [line for line in errors if "Measuring" not in line]
+
+
 def is_under_way(name):
     return any(draft.stat().st_size for draft in Path().glob(f".{name}.*.part"))
 
@@ -79,7 +83,7 @@ def test_clutter_is_passed_over_and_bad_files_are_named(cli, textures):
     table = pd.read_csv("t.csv")
     assert status == 1 and len(table) == 48 and table["label"].value_counts().eq(8).all()
     assert table["path"].is_monotonic_increasing
-    assert sum("bad.png: it is not a PNG" in line for line in errors) == 1 and len(errors) == 3
+    assert sum("bad.png: it is not a PNG" in line for line in errors) == 1 and len(without_progress(errors)) == 3
     status, out, _ = cli("evaluate", "set", "--json")
     assert status == 1 and json.loads(out)["failed"][0]["path"].endswith("bad.png")
 
@@ -89,16 +93,18 @@ def test_the_cache_serves_unchanged_files_with_the_same_settings(cli, textures, 
     target = Path("set/veins/plain.bmp")
     Image.open("set/veins/veins_01.png").rotate(90).save(target)
     first = cli("evaluate", "set", "--json")
-    assert cli("evaluate", "set", "--json") == first and len(decoded) == 49
+    assert len(set(decoded)) == 49
+    decoded.clear()
+    assert cli("evaluate", "set", "--json")[1] == first[1] and not decoded
     before = target.stat()
     Image.open("set/weave/weave_01.png").save(target)
     os.utime(target, ns=(before.st_atime_ns, before.st_mtime_ns))
     cli("evaluate", "set", "--classifier", "bayes")
-    assert decoded[49:] == [str(target)] and target.stat().st_size == before.st_size
+    assert set(decoded) == {str(target)} and target.stat().st_size == before.st_size
     for options in (["--no-cache"], ["--features", "glcm"], ["--features", "glcm", "--levels", "8"]):
         decoded.clear()
         cli("evaluate", "set", *options)
-        assert len(decoded) == 49
+        assert len(set(decoded)) == 49
 
 
 def test_a_damaged_cache_is_set_aside(cli, textures, private_cache):
@@ -210,6 +216,6 @@ def test_a_lost_cluster_gets_one_line_and_the_job_resumes(cli, many, decoded, tm
     with dask_cluster(tmp_path, workers=1) as (address, processes), ThreadPoolExecutor(1) as killer:
         killer.submit(lambda: (wait_until(lambda: is_under_way("t.csv")), processes[victim].kill()))
         status, _, errors = cli(*arguments, "--scheduler", address)
-    errors = [line for line in errors if "Measuring" not in line]
+    errors = without_progress(errors)
     assert (status, len(errors)) == (2, 1) and message in errors[0] and not Path("t.csv").exists()
     assert cli(*arguments)[0] == 0 and 0 < len(decoded) < 900

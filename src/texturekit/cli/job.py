@@ -7,13 +7,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from texturekit._core.errors import InputError
 from texturekit._core.jit import announcing_compiles
 from texturekit._core.parallel import using_jobs
 from texturekit._core.progress import showing_progress
 from texturekit.cli.cluster import connected
 from texturekit.cli.console import notice, print_json, progress
-from texturekit.cli.options import Running
 from texturekit.data.cache import DEFAULT_CACHE_MB, journal_beside
 
 
@@ -35,10 +33,7 @@ class Job:
         """Yield the file in which finished images are noted, so that writing `output` can resume."""
         return journal_beside(output) if output else nullcontext()
 
-    def fail(self, path: str, reason: str, alone: bool = False) -> None:
-        """The failure of a job's only image is the job's error."""
-        if alone:
-            raise InputError(f"{path}: {reason}")
+    def fail(self, path: str, reason: str) -> None:
         self.failed.append({"path": path, "reason": reason})
         notice(f"skipped {path}: {reason}")
 
@@ -55,15 +50,13 @@ class Job:
 
 @contextmanager
 def started(
-    jobs: int | Running | None = None,
+    jobs: int | None = None,
     scheduler: str | None = None,
     *,
     cache: bool = True,
     cache_size: int = DEFAULT_CACHE_MB,
 ) -> Iterator[Job]:
     """Run a command's work with these threads or Dask workers, and with its progress shown."""
-    if isinstance(jobs, Running):
-        jobs, cache, cache_size = jobs.jobs, jobs.cache, jobs.cache_size
     with ExitStack() as stack:
         cluster = None
         if scheduler:

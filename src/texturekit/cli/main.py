@@ -14,7 +14,6 @@ from texturekit import __version__
 from texturekit._core.errors import InputError, describe_bug
 from texturekit.cli import demo, evaluate, explore, extract, inspect, predict, reproduce, scenes, select, train
 from texturekit.cli.console import Notices, notice
-from texturekit.cli.parsing import command
 
 
 @click.group(
@@ -28,20 +27,20 @@ def app(context: click.Context) -> None:
         print(context.get_help())
 
 
-app.add_command(scenes.texture_map)
-app.add_command(scenes.segment)
-app.add_command(demo.demo)
-for function in (
-    reproduce.reproduce,
+for command in (
+    demo.demo,
+    evaluate.evaluate,
     explore.explore,
     extract.extract,
     inspect.inspect,
-    evaluate.evaluate,
+    predict.predict,
+    reproduce.reproduce,
+    scenes.segment,
+    scenes.texture_map,
     select.select,
     train.train,
-    predict.predict,
 ):
-    app.add_command(function if isinstance(function, click.Command) else command(function))
+    app.add_command(command)
 
 
 def run(arguments: Sequence[str]) -> int:
@@ -59,7 +58,8 @@ def run(arguments: Sequence[str]) -> int:
     except InputError as error:
         message = str(error)
     except OSError as error:
-        message = ": ".join(str(part) for part in (error.filename, error.strerror or error) if part)
+        reason = error.strerror or str(error)
+        message = f"{error.filename}: {reason}" if error.filename else reason
     except MemoryError:
         message = "there is not enough memory; try fewer --jobs, or less data"
     except Exception as error:
@@ -78,7 +78,7 @@ def main() -> None:
     logging.getLogger().addHandler(logging.NullHandler())
     gc.set_threshold(200_000)  # importing Numba makes many objects and no garbage
     bytes(30 * 2**20)  # once glibc has freed a block this large it reuses smaller ones, and spares their page faults
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))  # unwinds, so no draft is left behind
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))  # unwinds, so no draft is left behind
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a name that the terminal cannot show is no error
     status = run(sys.argv[1:])

@@ -96,10 +96,3 @@ def remove_drafts(path: PathLike) -> None:
     any_draft = hidden_beside(path, "")
     for draft in any_draft.parent.glob(f"{glob.escape(any_draft.name)}????????.part"):
         draft.unlink(missing_ok=True)
-
-
-def check_output(path: PathLike, endings: Collection[str] = (), inputs: Collection[PathLike | None] = ()) -> None:
-    """Replaced by `io.outputs.claim_output`."""
-    check_writable(path, endings)
-    if os.path.exists(path) and any(item and os.path.exists(item) and os.path.samefile(path, item) for item in inputs):
-        raise InputError(f"{path} is also an input; choose another name for the output")
