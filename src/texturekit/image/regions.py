@@ -5,12 +5,10 @@ from dataclasses import dataclass, field
 from itertools import starmap
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from texturekit._core.errors import InputError
 from texturekit._core.jit import kernel
 from texturekit.image.grid import Box
-from texturekit.image.image import Image
 
 _MOST_DIRECT = 2**22  # smaller region numbers index the table of boxes directly, which saves a sort
 
@@ -94,26 +92,3 @@ def _widen_boxes(codes: np.ndarray, starts: np.ndarray, stops: np.ndarray) -> No
                     for axis, (low, high) in enumerate(((z, z + 1), (y, y + 1), (first, x))):
                         starts[code, axis] = min(starts[code, axis], low)
                         stops[code, axis] = max(stops[code, axis], high)
-
-
-# OLD
-def checked_labels(labels: ArrayLike, shape: tuple[int, ...]) -> np.ndarray:
-    """Whole numbers, with 0 for the background. A colour picture's labels are 0xRRGGBB."""
-    ids = np.ma.filled(labels, 0)
-    if ids.shape == (*shape, 3) and ids.dtype == np.uint8:
-        ids = ids @ np.array([1 << 16, 1 << 8, 1], np.uint32)
-    if ids.shape != shape:
-        raise InputError(f"the label image's shape {ids.shape} differs from the image's {shape}")
-    if ids.dtype.kind == "f":
-        ids = np.nan_to_num(ids)
-    if ids.dtype.kind not in "biuf" or ids.min() < 0 or (ids.dtype.kind == "f" and (ids % 1).any()):
-        raise InputError("a label image must hold whole numbers: 0 for the background, then 1, 2 and so on")
-    if not ids.any():
-        raise InputError("the label image marks no region: every pixel is 0")
-    return ids
-
-
-def region_picture(picture: Image, ids: np.ndarray, name: int, ends: list[list[int]]) -> Image | None:
-    """None if no pixel of it counts. The box is already tight unless the picture has holes of its own."""
-    box = tuple(starmap(slice, ends))
-    return (picture.crop if picture.valid is None else picture.part)(box, ids[box] == name)

@@ -36,8 +36,6 @@ class Raster:
 
 def open_raster(item: Any, reading: Reading, mask: Any = None, mask_value: MaskValue = None) -> Raster:
     """A path, an array or a Pillow image. Large TIFFs and GDAL's formats stay on disk; others are decoded whole."""
-    if not isinstance(reading, Reading):  # OLD
-        return old.open_raster(item, reading, mask)  # OLD
     name = os.fspath(item) if is_path(item) else None
     with _naming(name):
         stored = open_image(item, reading)
@@ -69,7 +67,3 @@ def _read_rows(
 
 def _naming(name: str | None) -> AbstractContextManager[None]:
     return nullcontext() if name is None else naming(name)
-
-
-from texturekit.io.old import rasters as old  # noqa: E402  # OLD
-from texturekit.io.old.rasters import array_raster, masked, tiff_writer  # noqa: E402, F401  # OLD

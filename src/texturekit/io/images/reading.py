@@ -88,7 +88,3 @@ def image_grid(header: Header, reading: Reading) -> Grid:
         needed = "x, y and z" if axes == 3 else "x and y"
         raise InputError(f"voxel_size must be positive sizes along {needed}, not {reading.voxel_size}")
     return replace(header.grid, spacing=tuple(map(float, sizes[:axes]))[::-1])
-
-
-from texturekit.io.images.failures import failure_reason as failure_reason  # noqa: E402  # OLD
-from texturekit.io.old.reading import IMAGE_ENDINGS, holds_dicom, read_marks, read_mask, read_scan  # noqa: E402, F401

@@ -1,1 +1,0 @@
-from texturekit.io.old.medical import *  # noqa: F403

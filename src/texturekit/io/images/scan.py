@@ -1,1 +1,0 @@
-from texturekit.io.old.scan import *  # noqa: F403

@@ -1,1 +1,0 @@
-"""The readers that are being replaced."""
