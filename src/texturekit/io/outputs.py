@@ -98,10 +98,15 @@ def _is_our_document(path: PathLike) -> bool:
 
 
 def _refuse_foreign(path: PathLike) -> None:
-    if os.path.exists(path) and not _software_tag(path).startswith(SOFTWARE):
+    if os.path.exists(path) and not is_our_image(path):
         raise InputError(
             f"{path} would be replaced, and is not texturekit's own output; move it, or choose another name"
         )
+
+
+def is_our_image(path: PathLike) -> bool:
+    """Whether texturekit wrote this PNG or TIFF."""
+    return _software_tag(path).startswith(SOFTWARE)
 
 
 def _software_tag(path: PathLike) -> str:
