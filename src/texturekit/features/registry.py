@@ -13,7 +13,14 @@ _DECLARATIONS = (
     "texturekit.features.papers.family:MeanView",
     "texturekit.features.papers.family:GaussianView",
     "texturekit.features.papers.family:Correlative",
-    "texturekit.features.glcm.family:Glcm",
+    "texturekit.features.radiomics.family:Statistics",
+    "texturekit.features.radiomics.family:Histogram",
+    "texturekit.features.radiomics.family:Cooccurrence",
+    "texturekit.features.radiomics.family:RunLength",
+    "texturekit.features.radiomics.family:SizeZone",
+    "texturekit.features.radiomics.family:DistanceZone",
+    "texturekit.features.radiomics.family:ToneDifference",
+    "texturekit.features.radiomics.family:Dependence",
     "texturekit.features.deep.family:Deep",
 )
 

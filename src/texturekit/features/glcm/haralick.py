@@ -1,4 +1,4 @@
-"""Co-occurrence statistics of an image, and IBSI's ways to pool them over a volume."""
+"""Co-occurrence statistics of an image or a volume."""
 
 from collections.abc import Sequence
 
@@ -8,13 +8,12 @@ from numpy.typing import ArrayLike
 from texturekit._core.errors import InputError, check_choice
 from texturekit._core.jit import kernel
 from texturekit._core.parallel import using_jobs
-from texturekit.features.glcm.cooccurrence import count_pairs
-from texturekit.features.glcm.offsets import IN_SLICE, PLANE, VOLUME, Offsets, checked_distances, resolve_offsets
+from texturekit.features.glcm.aggregates import AGGREGATES, Aggregate
+from texturekit.features.glcm.cooccurrence import count_pairs, default_offsets, load_grey
+from texturekit.features.glcm.offsets import IN_SLICE, checked_distances, resolve_offsets
 from texturekit.features.glcm.statistics import checked_names, checked_q, matrix_statistics
-from texturekit.image.image import Image, as_image
+from texturekit.image.image import Image
 from texturekit.image.levels import Levels, Range, choose_levels
-
-AGGREGATES = ("2d-averaged", "2d-slice-merged", "2.5d-direction-merged", "2.5d-merged", "3d-averaged", "3d-merged")
 
 
 def haralick(
@@ -32,52 +31,94 @@ def haralick(
     q: float = 0.1,
     jobs: int | None = None,
 ) -> dict[str, np.ndarray]:
-    """Statistics of the co-occurrence matrices, as {name: one value for each offset}.
+    """Compute statistics of an image's grey-level co-occurrence matrices.
 
-    `features` names them; the default is Haralick's 13, `max_probability`, `cluster_shade`,
-    `cluster_prominence` and `tsallis_entropy` (of order `q`). Definitions follow IBSI: levels count from
-    1 and logarithms are base 2. An offset with no pairs gives NaN. `aggregate`, one of IBSI's six
-    methods such as "3d-merged", pools the directions and leaves one value for each distance. The other
-    options are those of `cooccurrence`.
+    The definitions are those of the Image Biomarker Standardisation Initiative (IBSI): levels count from 1, and
+    logarithms are base 2.
 
+    Parameters
+    ----------
+    image : array_like, Pillow image or path
+        A grey or RGB image. Of an image with separate bands, pass one band.
+    features : str or list of str, optional
+        The statistics' names. The default is Haralick's 13, ``max_probability``, ``cluster_shade``,
+        ``cluster_prominence`` and ``tsallis_entropy``.
+    levels : int, default 64
+        The number of grey levels. A value v has level ``floor(levels * (v - low) / (high - low))``.
+    value_range : (float, float), optional
+        The low and high of that formula. By default, they are the least and greatest value that counts.
+    offsets : array_like of int, optional
+        Steps of (row, column), or (slice, row, column). The default is 0°, 45°, 90° and 135°, or the 13 directions
+        of a volume.
+    distances : list of int, optional
+        Repeat the offsets at each of these multiples.
+    symmetric : bool, default True
+        Count each pair both ways.
+    mask : array_like or path, optional
+        A pair counts when both its pixels are finite, and not 0 in the mask.
+    volume : bool, default False
+        Take an array of three axes as slices, rows and columns.
+    aggregate : str, optional
+        One of IBSI's six ways to pool the directions and slices, such as ``"3d-merged"``.
+    q : float, default 0.1
+        The order of Tsallis entropy.
+    jobs : int, optional
+        The number of threads for a large image; by default, one for each core.
+
+    Returns
+    -------
+    dict of str to numpy.ndarray
+        For each statistic, a value for each offset; with `aggregate`, one for each distance. An offset with no pairs
+        gives NaN.
+
+    See Also
+    --------
+    cooccurrence : The matrices themselves.
+
+    Examples
+    --------
     >>> image = [[0, 0, 1, 1], [0, 0, 1, 1], [0, 2, 2, 2], [2, 2, 3, 3]]
     >>> haralick(image, levels=4)["contrast"].round(3)
     array([0.583, 0.444, 1.   , 1.778])
     """
-    names, q = checked_names(features), checked_q(q)
-    grey = as_image(image, mask, volume=volume).grey
+    names = checked_names(features)
+    q = checked_q(q)
+    grey = load_grey(image, mask, volume)
     scale = choose_levels(grey, levels, value_range)
     with using_jobs(jobs):
         if aggregate is None:
-            steps = resolve_offsets(offsets, distances, VOLUME if volume else PLANE)
-            values = matrix_statistics(count_pairs(grey, scale, steps, symmetric), names, q)
+            steps = resolve_offsets(offsets, distances, default_offsets(grey))
+            values = matrix_statistics(count_pairs(grey, scale, steps, False), names, q, symmetric)
         elif offsets is not None:
             raise InputError("an aggregate sets its own directions; give distances, not offsets")
         else:
             check_choice("aggregate", aggregate, AGGREGATES)
-            each = checked_distances((1,) if distances is None else distances)
-            values = np.stack([pooled(grey, scale, aggregate, d, names, q, symmetric) for d in each], axis=1)
+            pooled = [
+                _pooled(grey, scale, AGGREGATES[aggregate], distance, names, q, symmetric)
+                for distance in checked_distances((1,) if distances is None else distances)
+            ]
+            values = np.stack(pooled, axis=1)
     return dict(zip(names, values, strict=True))
 
 
-def pooled(
-    grey: Image, levels: Levels, aggregate: str, distance: int, names: tuple[str, ...], q: float, symmetric: bool
+def _pooled(
+    grey: Image, levels: Levels, aggregate: Aggregate, distance: int, names: tuple[str, ...], q: float, symmetric: bool
 ) -> np.ndarray:
     """One value for each name. A flat image counts as a volume of one slice."""
+    is_volume = grey.pixels.ndim == 3
+    directions = IN_SLICE if is_volume and aggregate.in_plane else default_offsets(grey)
+    steps = resolve_offsets(None, (distance,), directions)
 
-    def measure(part: Image, directions: Offsets) -> np.ndarray:
-        steps = directions if distance == 1 else resolve_offsets(None, (distance,), directions)
-        counts = count_pairs(part, levels, steps, symmetric)
-        if aggregate in ("2d-slice-merged", "2.5d-merged", "3d-merged"):
+    def measure(part: Image) -> np.ndarray:
+        counts = count_pairs(part, levels, steps, False)
+        if aggregate.merged:
             counts = counts.sum(axis=0, dtype=np.int64, keepdims=True)
-        return matrix_statistics(counts, names, q)
+        return matrix_statistics(counts, names, q, symmetric)
 
-    if grey.pixels.ndim == 2:
-        values = measure(grey, PLANE)
-    elif aggregate.startswith("2d"):
-        values = np.hstack([measure(grey.crop((slice(z, z + 1),)), IN_SLICE) for z in range(grey.shape[0])])
+    if is_volume and aggregate.by_slice:
+        values = np.hstack([measure(grey.crop((slice(z, z + 1),))) for z in range(grey.shape[0])])
     else:
-        values = measure(grey, VOLUME if aggregate.startswith("3d") else IN_SLICE)
+        values = measure(grey)
     return with_mean_and_range(values)[:, -2]
 
 
@@ -87,11 +128,18 @@ def with_mean_and_range(values: np.ndarray) -> np.ndarray:
     width = values.shape[1]
     out = np.empty((len(values), width + 2))
     for row in range(len(values)):
-        total, count, low, high = 0.0, 0, np.inf, -np.inf
+        total = 0.0
+        count = 0
+        low = np.inf
+        high = -np.inf
         for column in range(width):
-            value = out[row, column] = values[row, column]
+            value = values[row, column]
+            out[row, column] = value
             if not np.isnan(value):
-                total, count, low, high = total + value, count + 1, min(low, value), max(high, value)
+                total += value
+                count += 1
+                low = min(low, value)
+                high = max(high, value)
         out[row, width] = total / count
         out[row, width + 1] = high - low if count else np.nan
     return out

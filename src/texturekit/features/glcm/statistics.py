@@ -1,6 +1,6 @@
 """The co-occurrence statistics, each written once, as formulas over a few sums.
 
-Whole matrices (`matrix_sums`) and sliding windows both produce the sums. In them, levels i and j count
+Whole matrices (`cell_statistics`) and sliding windows both produce the sums. In them, levels i and j count
 from 0, d is |i - j|, s is i + j - ORIGIN, and c is the count in a cell or in a histogram's bin.
 """
 
@@ -13,6 +13,7 @@ import numpy as np
 
 from texturekit._core.errors import InputError, check_choice
 from texturekit._core.jit import kernel, summing_kernel, unsigned
+from texturekit.features.glcm.cells import COLUMN_BITS, COLUMN_MASK, Cells, pair_cells
 from texturekit.features.glcm.maximal_correlation import maximal_correlations
 
 # fmt: off
@@ -95,7 +96,10 @@ SUMS_NEEDED: dict[Statistic, tuple[int, ...]] = {
     Statistic.cluster_tendency: _MOMENTS,
     Statistic.maximal_correlation_coefficient: (),
 }
-_TABULATED = 4096
+TABULATED = 4096  # counts below this, which are nearly all, have their logarithms looked up
+_WHOLE_MATRIX = "maximal_correlation_coefficient"
+_N_WEIGHTS = D_VARIANCE - D1 + 1
+_ROUNDING = 1e-12  # of an entropy, in bits
 
 
 def checked_names(features: str | Sequence[str] | None) -> tuple[str, ...]:
@@ -121,9 +125,9 @@ def _codes(names: tuple[str, ...]) -> np.ndarray:
 @lru_cache(maxsize=16)
 def difference_weights(levels: int) -> np.ndarray:
     """The weight of each d in the sums from D1 to D_VARIANCE."""
-    d = np.arange(levels, dtype=float)
-    inverses = 1 / (1 + np.array([d, d / levels, d**2, (d / levels) ** 2]))
-    return np.array([d, d**2, *inverses, np.divide(1, d**2, out=np.zeros(levels), where=d > 0)])
+    weights = np.empty((_N_WEIGHTS, levels))
+    _fill_weights(levels, weights)
+    return weights
 
 
 @lru_cache(maxsize=16)
@@ -133,17 +137,33 @@ def count_terms(length: int, q: float) -> np.ndarray:
     return np.stack([c * np.log2(np.maximum(c, 1)), c**2, np.where(c > 0, c**q, 0)], axis=1)
 
 
-def matrix_statistics(counts: np.ndarray, names: tuple[str, ...], q: float) -> np.ndarray:
-    """A row for each name and a column for each matrix. A matrix with no pairs gives NaN."""
-    values = from_sums(matrix_sums(counts, q), names, q)
-    if "maximal_correlation_coefficient" in names:
-        values[names.index("maximal_correlation_coefficient")] = maximal_correlations(counts)
+def matrix_statistics(counts: np.ndarray, names: tuple[str, ...], q: float, symmetric: bool = False) -> np.ndarray:
+    """A row for each name and a column for each matrix. `symmetric` first adds each matrix to its transpose."""
+    symmetric = bool(symmetric)
+    return cell_statistics(pair_cells(counts, symmetric), _each_of(*counts.shape[:2]), names, q, symmetric)
+
+
+def cell_statistics(cells: Cells, levels: np.ndarray, names: tuple[str, ...], q: float, symmetric: bool) -> np.ndarray:
+    """The same, of matrices as `pair_cells` lists them, which have these numbers of levels. No pairs gives NaN."""
+    values = from_sums(_sums_of(cells, levels, q, symmetric), names, q)
+    if _WHOLE_MATRIX in names:
+        values[names.index(_WHOLE_MATRIX)] = maximal_correlations(cells, int(levels.max()), symmetric)
     return values
 
 
 def matrix_sums(counts: np.ndarray, q: float) -> np.ndarray:
-    sums = np.zeros((N_SUMS, len(counts)))
-    _matrix_sums(counts, difference_weights(counts.shape[1]), count_terms(_TABULATED, q), q, sums)
+    """A row for each sum, and a column for each matrix."""
+    return _sums_of(pair_cells(counts, False), _each_of(*counts.shape[:2]), q, False)
+
+
+@lru_cache(maxsize=64)
+def _each_of(matrices: int, levels: int) -> np.ndarray:
+    return np.full(matrices, levels)
+
+
+def _sums_of(cells: Cells, levels: np.ndarray, q: float, symmetric: bool) -> np.ndarray:
+    sums = np.empty((N_SUMS, len(levels)))
+    _sum_cells(cells, levels, symmetric, count_terms(TABULATED, q), q, sums)
     return sums
 
 
@@ -154,64 +174,111 @@ def from_sums(sums: np.ndarray, names: tuple[str, ...], q: float) -> np.ndarray:
     return values
 
 
-@summing_kernel
-def _matrix_sums(counts: np.ndarray, weights: np.ndarray, terms: np.ndarray, q: float, sums: np.ndarray) -> None:
-    levels = counts.shape[1]
-    occupied, histograms = np.empty(levels + 1, np.uint64), np.zeros((4, 2 * levels), np.int64)
+@kernel
+def _fill_weights(levels: int, weights: np.ndarray) -> None:
+    for d in range(levels):
+        weights[D1 - D1, d] = d
+        weights[D2 - D1, d] = d * d
+        weights[D_INVERSE - D1, d] = 1 / (1 + d)
+        weights[D_INVERSE_SCALED - D1, d] = 1 / (1 + d / levels)
+        weights[D_MOMENT - D1, d] = 1 / (1 + d * d)
+        weights[D_MOMENT_SCALED - D1, d] = 1 / (1 + (d / levels) ** 2)
+        weights[D_VARIANCE - D1, d] = 1 / (d * d) if d else 0.0
+
+
+@kernel
+def _sum_cells(
+    cells: Cells, all_levels: np.ndarray, symmetric: bool, terms: np.ndarray, q: float, sums: np.ndarray
+) -> None:
+    """One pass over a matrix's cells gives their own sums, and the four histograms that give the rest."""
+    most_levels = 0
+    for levels in all_levels:
+        most_levels = max(most_levels, levels)
+    weights = np.empty((_N_WEIGHTS, most_levels))
+    histograms = np.zeros((4, 2 * most_levels), np.int64)
     of_i, of_j, of_s, of_d = histograms[0], histograms[1], histograms[2], histograms[3]
-    for m in range(len(counts)):
+    keys = cells.keys
+    counts = cells.counts
+    for m in range(all_levels.size):
+        levels = all_levels[m]
+        if m == 0 or levels != all_levels[m - 1]:
+            _fill_weights(levels, weights)
         logs = squares = powers = 0.0
-        largest = np.int64(0)
-        for i in range(levels):
-            total = found = 0
-            for j in range(levels):
-                total += counts[m, i, j]
-            of_i[i] = total
-            for j in range(levels if total else 0):  # listed first, as a branch on each cell would mispredict
-                occupied[unsigned(found)] = j
-                found += counts[m, i, j] > 0
-            for k in range(found):
-                column = occupied[k]
-                c = np.int64(counts[m, i, column])
-                of_j[column] += c
-                of_s[unsigned(i) + column] += c
-                of_d[unsigned(abs(i - np.int64(column)))] += c
-                largest = c if c > largest else largest
-                if c < len(terms):
-                    logs, squares, powers = (
-                        logs + terms[unsigned(c), 0],
-                        squares + terms[unsigned(c), 1],
-                        powers + terms[unsigned(c), 2],
-                    )
-                else:
-                    logs, squares, powers = logs + c * math.log2(c), squares + float(c) * c, powers + float(c) ** q
-        sums[CELL_LOG, m], sums[CELL_SQUARE, m], sums[CELL_POWER, m], sums[CELL_MAX, m] = logs, squares, powers, largest
-        pairs = i1 = i2 = j1 = j2 = 0
-        for k in range(levels):
-            pairs += of_i[k]
-            i1, i2, j1, j2 = i1 + k * of_i[k], i2 + k * k * of_i[k], j1 + k * of_j[k], j2 + k * k * of_j[k]
-        sums[PAIRS, m], sums[I1, m], sums[I2, m], sums[J1, m], sums[J2, m] = pairs, i1, i2, j1, j2
-        for w in range(len(weights)):
-            weighted = 0.0
-            for k in range(levels):
-                weighted += weights[w, k] * of_d[k]
-            sums[D1 + w, m] = weighted
-        origin, third, fourth = (i1 + j1) // (pairs or 1), 0.0, 0.0  # near the mean, so that powers do not cancel
-        for k in range(2 * levels):
-            s = float(k - origin)
-            third, fourth = third + s * s * s * of_s[k], fourth + s * s * s * s * of_s[k]
-        sums[ORIGIN, m], sums[S3, m], sums[S4, m] = origin, third, fourth
-        for h in range(4):
-            logs = 0.0
-            for k in range(2 * levels if h == 2 else levels):
-                c, histograms[h, k] = histograms[h, k], 0
-                logs += terms[unsigned(c), 0] if c < len(terms) else c * math.log2(c)
-            sums[I_LOG + h, m] = logs
+        largest = 0
+        for k in range(unsigned(cells.starts[m]), unsigned(cells.starts[m + 1])):
+            i = keys[k] >> COLUMN_BITS
+            j = keys[k] & COLUMN_MASK
+            pairs = counts[k]
+            of_i[unsigned(i)] += pairs
+            of_j[unsigned(j)] += pairs
+            of_s[unsigned(i + j)] += pairs << symmetric
+            of_d[unsigned(abs(i - j))] += pairs << symmetric
+            # Counted both ways, these pairs fill two mirrored cells, or one on the diagonal twice.
+            c = pairs << (symmetric & (i == j))
+            copies = 1.0 + (symmetric & (i != j))
+            largest = max(largest, c)
+            logs += copies * count_log(c, terms)
+            squares += copies * c * c
+            powers += copies * (terms[unsigned(c), 2] if c < TABULATED else float(c) ** q)
+        sums[CELL_LOG, m] = logs
+        sums[CELL_SQUARE, m] = squares
+        sums[CELL_POWER, m] = powers
+        sums[CELL_MAX, m] = largest
+        if symmetric:
+            for level in range(levels):
+                of_i[level] += of_j[level]
+                of_j[level] = of_i[level]
+        _sum_histograms(histograms, levels, weights, terms, sums, m)
+
+
+@summing_kernel
+def _sum_histograms(
+    histograms: np.ndarray, levels: int, weights: np.ndarray, terms: np.ndarray, sums: np.ndarray, m: int
+) -> None:
+    """Fill column m from the histograms of i, j, i + j and d, and clear them."""
+    pairs = i1 = i2 = j1 = j2 = 0
+    for k in range(levels):
+        pairs += histograms[0, k]
+        i1 += k * histograms[0, k]
+        i2 += k * k * histograms[0, k]
+        j1 += k * histograms[1, k]
+        j2 += k * k * histograms[1, k]
+    sums[PAIRS, m] = pairs
+    sums[I1, m] = i1
+    sums[I2, m] = i2
+    sums[J1, m] = j1
+    sums[J2, m] = j2
+    for w in range(_N_WEIGHTS):
+        weighted = 0.0
+        for d in range(levels):
+            weighted += weights[w, d] * histograms[3, d]
+        sums[D1 + w, m] = weighted
+    origin = (i1 + j1) // max(pairs, 1)  # near the mean, so that the powers do not cancel
+    third = fourth = 0.0
+    for k in range(2 * levels):
+        s = float(k - origin)
+        third += s * s * s * histograms[2, k]
+        fourth += s * s * s * s * histograms[2, k]
+    sums[ORIGIN, m] = origin
+    sums[S3, m] = third
+    sums[S4, m] = fourth
+    for h in range(4):
+        logs = 0.0
+        for k in range(2 * levels if h == 2 else levels):
+            logs += count_log(histograms[h, k], terms)
+            histograms[h, k] = 0
+        sums[I_LOG + h, m] = logs
+
+
+@kernel
+def count_log(count: int, terms: np.ndarray) -> float:
+    """count·log2(count), where `terms` is `count_terms(TABULATED, q)`."""
+    return terms[unsigned(count), 0] if count < TABULATED else count * math.log2(count)
 
 
 @kernel
 def _apply_formulas(wanted: np.ndarray, sums: np.ndarray, q: float, out: np.ndarray) -> None:
-    """Fill `out[k, m]` with statistic `wanted[k]` of the sums in column m."""
+    """Fill `out[k, m]` with statistic `wanted[k]` of the sums in column m. docs/features.md gives each formula."""
     n = per = bits = per_power = 0.0
     for m in range(sums.shape[1]):
         if sums[PAIRS, m] == 0:
@@ -220,11 +287,16 @@ def _apply_formulas(wanted: np.ndarray, sums: np.ndarray, q: float, out: np.ndar
             continue
         if sums[PAIRS, m] != n:  # neighbouring windows mostly hold as many pairs
             n = sums[PAIRS, m]
-            per, bits, per_power = 1 / n, math.log2(n), n**-q
-        i1, i2, j1, j2, d2 = sums[I1, m], sums[I2, m], sums[J1, m], sums[J2, m], sums[D2, m]
+            per = 1 / n
+            bits = math.log2(n)
+            per_power = n**-q
+        i1, i2 = sums[I1, m], sums[I2, m]
+        j1, j2 = sums[J1, m], sums[J2, m]
+        d2 = sums[D2, m]
         # Subtracting before dividing makes these exactly 0 for a constant image.
-        variance_i, variance_j = (n * i2 - i1 * i1) * per * per, (n * j2 - j1 * j1) * per * per
-        products = (i2 + j2 - d2) * 0.5
+        variance_i = (n * i2 - i1 * i1) * per * per
+        variance_j = (n * j2 - j1 * j1) * per * per
+        products = (i2 + j2 - d2) * 0.5  # Σc·i·j, since d² = i² + j² - 2·i·j
         covariance = (n * products - i1 * j1) * per * per
         sum_variance = max(variance_i + variance_j + 2 * covariance, 0.0)
         varies = variance_i > 0 and variance_j > 0
@@ -245,17 +317,18 @@ def _apply_formulas(wanted: np.ndarray, sums: np.ndarray, q: float, out: np.ndar
             elif name == Statistic.sum_variance or name == Statistic.cluster_tendency:
                 value = sum_variance
             elif name == Statistic.sum_entropy:
-                value = _entropy(sums[S_LOG, m], per, bits)
+                value = entropy_of(sums[S_LOG, m], per, bits)
             elif name == Statistic.entropy:
-                value = _entropy(sums[CELL_LOG, m], per, bits)
+                value = entropy_of(sums[CELL_LOG, m], per, bits)
             elif name == Statistic.difference_variance:
                 value = (n * d2 - sums[D1, m] ** 2) * per * per
             elif name == Statistic.difference_entropy:
-                value = _entropy(sums[D_LOG, m], per, bits)
+                value = entropy_of(sums[D_LOG, m], per, bits)
             elif name == Statistic.information_correlation_1 or name == Statistic.information_correlation_2:
-                of_i, of_j = _entropy(sums[I_LOG, m], per, bits), _entropy(sums[J_LOG, m], per, bits)
-                shared = of_i + of_j - _entropy(sums[CELL_LOG, m], per, bits)
-                if not varies or shared < 1e-12:
+                of_i = entropy_of(sums[I_LOG, m], per, bits)
+                of_j = entropy_of(sums[J_LOG, m], per, bits)
+                shared = of_i + of_j - entropy_of(sums[CELL_LOG, m], per, bits)
+                if not varies or shared < _ROUNDING:
                     value = 0.0
                 elif name == Statistic.information_correlation_1:
                     value = -shared / max(of_i, of_j)
@@ -270,10 +343,10 @@ def _apply_formulas(wanted: np.ndarray, sums: np.ndarray, q: float, out: np.ndar
                     value = sums[S4, m] / n - mean * (4 * value + mean * (6 * sum_variance + mean * mean))
             elif name == Statistic.tsallis_entropy:
                 if q == 1:  # the limit is the entropy in nats
-                    value = _entropy(sums[CELL_LOG, m], per, bits) * math.log(2)
+                    value = entropy_of(sums[CELL_LOG, m], per, bits) * math.log(2)
                 else:
                     value = (1 - sums[CELL_POWER, m] * per_power) / (q - 1)
-                    value = value if value > 1e-13 else 0.0
+                    value = value if value > 1e-13 else 0.0  # one occupied cell leaves only rounding
             elif name == Statistic.joint_average:
                 value = i1 / n + 1
             elif name == Statistic.difference_average or name == Statistic.dissimilarity:
@@ -294,6 +367,7 @@ def _apply_formulas(wanted: np.ndarray, sums: np.ndarray, q: float, out: np.ndar
 
 
 @kernel
-def _entropy(count_logs: float, per_pair: float, bits: float) -> float:
+def entropy_of(count_logs: float, per_pair: float, bits: float) -> float:
+    """-Σ p·log2(p) = log2(n) - Σ c·log2(c) / n, where p = c / n."""
     entropy = bits - count_logs * per_pair
-    return entropy if entropy > 1e-12 else 0.0  # one occupied bin leaves only rounding
+    return entropy if entropy > _ROUNDING else 0.0  # one occupied bin leaves only rounding

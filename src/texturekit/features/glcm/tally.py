@@ -1,0 +1,145 @@
+"""Counting pairs of levels in a flat, framed array.
+
+The image lies in one flat array, with a frame of level 0 around it and in its holes. An offset is then a single step
+along the array, and no pair needs a test of its bounds: those with a 0 land in a row or column that nobody reads.
+
+The cost is in the increments, which take over a cycle each. So, where the levels are few, one increment counts a
+pixel with two neighbours. That gives two directions, and three where the neighbours are themselves a wanted step apart.
+"""
+
+import numpy as np
+
+from texturekit._core.jit import kernel, unsigned
+
+_CHUNK = 2048  # codes that stay in the first-level cache
+_STREAMS = 8  # distant parts of a chunk take turns, since an increment must wait for the last of the same cell
+_SMALL_TABLE = 2048  # cells; so few are hit so often that the streams need separate copies
+_COPIES = 4
+_MOST_TRIPLES = 2**19  # cells; a larger table misses the second-level cache too often
+_PIXELS_A_TRIPLE = 2  # below this, clearing and adding up the table costs more than it saves
+_DIRECTIONS = 13  # a triangle's steps are of one distance, so they are at most this far apart in the list
+
+
+@kernel
+def tally(framed: np.ndarray, start: int, stop: int, steps: np.ndarray, tables: np.ndarray) -> None:
+    """tables[k, framed[p], framed[p + steps[k]]] += 1, for each p from `start` to `stop`."""
+    side = tables.shape[1]
+    by_triples = side**3 <= _MOST_TRIPLES and side**3 * _PIXELS_A_TRIPLE <= stop - start
+    waiting = np.ones(steps.size, np.bool_)
+    for a in range(steps.size):
+        if not waiting[a]:
+            continue
+        waiting[a] = False
+        near, far, between = _partners(steps, waiting, a) if by_triples else (a, -1, -1)
+        if far < 0:
+            _tally_codes(framed, start, stop, steps[a], 0, side, False, tables[a].reshape(-1))
+            continue
+        triples = np.zeros((side, side, side), np.uint32)
+        _tally_codes(framed, start, stop, steps[near], steps[far], side, True, triples.reshape(-1))
+        unwanted = np.zeros((side, side), np.uint32)
+        _add_margins(triples, tables[near], tables[far], tables[between] if between >= 0 else unwanted)
+        if between >= 0:  # these pairs began one near step on, so the two ends need putting right
+            _add_pairs(framed, start, steps[near], steps[between], 1, tables[between])
+            _add_pairs(framed, stop, steps[near], steps[between], -1, tables[between])
+
+
+@kernel
+def _partners(steps: np.ndarray, waiting: np.ndarray, a: int) -> tuple[int, int, int]:
+    """Directions to count with `a`, where step near + step between = step far; -1 for any that is lacking.
+
+    They no longer wait.
+    """
+    end = min(a + _DIRECTIONS, steps.size)
+    for b in range(a + 1, end):
+        for c in range(a + 1, end):
+            if b == c or not (waiting[b] and waiting[c]):
+                continue
+            if steps[a] + steps[b] == steps[c] or steps[b] + steps[c] == steps[a]:
+                waiting[b] = False
+                waiting[c] = False
+                near, far, between = (a, c, b) if steps[a] + steps[b] == steps[c] else (c, a, b)
+                return (near, far, between) if abs(steps[near]) <= abs(steps[between]) else (between, far, near)
+    for b in range(a + 1, end):
+        if waiting[b]:
+            waiting[b] = False
+            return a, b, -1
+    return a, -1, -1
+
+
+@kernel
+def _tally_codes(
+    framed: np.ndarray, start: int, stop: int, near: int, far: int, side: int, triples: bool, table: np.ndarray
+) -> None:
+    """Count pairs, or triples, in a flat table. Their codes come from a vector loop, a chunk at a time."""
+    width = np.uint32(side)
+    apart = table.size if table.size <= _SMALL_TABLE else 0
+    copies = np.zeros(_COPIES * apart, np.uint32) if apart else table
+    codes = np.empty(_CHUNK, np.uint32)
+    for first in range(start, stop, _CHUNK):
+        length = min(_CHUNK, stop - first)
+        own = framed[first:]
+        nears = framed[first + near :]
+        fars = framed[first + far :]
+        if triples:
+            for i in range(length):
+                codes[i] = (own[i] * width + nears[i]) * width + fars[i]
+        else:
+            for i in range(length):
+                codes[i] = own[i] * width + nears[i]
+        _increment(codes, length, copies, apart)
+    for copy in range(_COPIES):
+        counts = copies[copy * apart :]
+        for cell in range(apart):
+            table[cell] += counts[cell]
+
+
+@kernel
+def _increment(codes: np.ndarray, length: int, table: np.ndarray, apart: int) -> None:
+    """table[code] += 1, in one of the copies of the table that lie `apart`."""
+    each = length // _STREAMS
+    second = table[apart:]
+    third = table[2 * apart :]
+    fourth = table[3 * apart :]
+    stream = unsigned(each)
+    for i in range(stream):
+        a, b, c, d = _four_codes(codes, i, stream)
+        e, f, g, h = _four_codes(codes, i + unsigned(4) * stream, stream)
+        table[a] += 1
+        second[b] += 1
+        third[c] += 1
+        fourth[d] += 1
+        table[e] += 1
+        second[f] += 1
+        third[g] += 1
+        fourth[h] += 1
+    for i in range(unsigned(_STREAMS * each), unsigned(length)):
+        table[codes[i]] += 1
+
+
+@kernel
+def _four_codes(codes: np.ndarray, first: int, stream: int) -> tuple[int, int, int, int]:
+    third = first + stream + stream
+    return codes[first], codes[first + stream], codes[third], codes[third + stream]
+
+
+@kernel
+def _add_margins(triples: np.ndarray, to_near: np.ndarray, to_far: np.ndarray, between: np.ndarray) -> None:
+    """Sum triples[own, near, far] over each axis in turn."""
+    side = len(triples)
+    for own in range(side):
+        for near in range(side):
+            total = np.uint32(0)
+            for far in range(side):
+                count = triples[own, near, far]
+                total = np.uint32(total + count)
+                to_far[own, far] += count
+                between[near, far] += count
+            to_near[own, near] += total
+
+
+@kernel
+def _add_pairs(framed: np.ndarray, first: int, length: int, step: int, amount: int, table: np.ndarray) -> None:
+    """Add `amount` for the pairs that start in the `length` places from `first`. A negative length takes them off."""
+    change = np.uint32(amount if length > 0 else -amount)
+    for place in range(min(first, first + length), max(first, first + length)):
+        table[framed[unsigned(place)], framed[unsigned(place + step)]] += change

@@ -1,0 +1,1 @@
+"""The intensity and texture families of the Image Biomarker Standardisation Initiative (IBSI)."""

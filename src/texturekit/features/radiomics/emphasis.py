@@ -1,0 +1,133 @@
+"""The formulas that run length, size zone, distance zone and dependence matrices share.
+
+Each counts things of a grey level i and a size j: runs by length, zones by voxels or by distance, and voxels by their
+dependence. With p(i, j) the share of the n things in a cell, and E the mean under p, the features are, in order:
+
+    E[1/j²]   E[j²]   E[1/i²]   E[i²]   E[1/(i²j²)]   E[i²/j²]   E[j²/i²]   E[i²j²]
+    n·Σ p(i)²   Σ p(i)²   n·Σ p(j)²   Σ p(j)²   n / voxels   var(i)   var(j)   -Σ p·log2(p)   Σ p²
+"""
+
+import math
+
+import numpy as np
+
+from texturekit._core.jit import kernel, summing_kernel, unsigned
+from texturekit.features.glcm.cells import COLUMN_BITS, COLUMN_MASK, Cells, move_row
+from texturekit.features.glcm.statistics import TABULATED, count_log, count_terms, entropy_of
+
+N_FEATURES = 17
+SIZES_A_ROUND = 64  # nearly all things are smaller, so a second round is short
+
+
+def emphases(cells: Cells, levels: np.ndarray, voxels: np.ndarray) -> np.ndarray:
+    """A row for each feature and a column for each matrix; NaN for an empty one.
+
+    A cell's row is its size, and cells of one size lie together. Each matrix has so many `levels` and `voxels`.
+    """
+    values = np.full((N_FEATURES, len(voxels)), np.nan)
+    _apply_formulas(cells, levels, int(levels.max()), voxels, count_terms(TABULATED, 1.0), values)
+    return values
+
+
+@kernel
+def tabulate(levels: np.ndarray, sizes: np.ndarray, side: int, table: np.ndarray, cells: Cells, found: int) -> int:
+    """Append the matrix of things that have these levels and sizes. Returns the new number of cells.
+
+    A size can be many millions, so each round counts a window of sizes, and leaves the larger ones in `levels` and
+    `sizes` for the next. `table` has a row for each size of a window, and is left clear.
+    """
+    used = np.zeros(SIZES_A_ROUND, np.bool_)
+    waiting = levels.size
+    least = 1
+    while waiting:
+        kept = 0
+        for k in range(waiting):
+            level = levels[k]
+            size = sizes[k]
+            if size - least < SIZES_A_ROUND:
+                table[unsigned(size - least), level] += 1
+                used[unsigned(size - least)] = True
+            else:
+                levels[kept] = level
+                sizes[kept] = size
+                kept += 1
+        for row in range(SIZES_A_ROUND):
+            if used[row]:
+                found = move_row(table[row, :side], least + row, cells, found)
+                used[row] = False
+        waiting = kept
+        least = np.int64(sizes[0])
+        for k in range(waiting):
+            least = min(least, sizes[k])
+    return found
+
+
+@kernel
+def _apply_formulas(
+    cells: Cells, levels: np.ndarray, most_levels: int, voxels: np.ndarray, terms: np.ndarray, out: np.ndarray
+) -> None:
+    keys = cells.keys
+    counts = cells.counts
+    by_level = np.zeros(most_levels + 1)
+    inverse_squares = np.empty(most_levels + 1)
+    for level in range(1, most_levels + 1):
+        inverse_squares[level] = 1 / (level * level)
+    for m in range(voxels.size):
+        k = cells.starts[m]
+        end = cells.starts[m + 1]
+        if k == end:
+            continue
+        for feature in range(N_FEATURES):
+            out[feature, m] = 0.0
+        n = mean_size = size_scatter = size_squares = logs = squares = 0.0
+        while k < end:
+            # Σc, Σc/i² and Σc·i² over the cells of one size
+            size = keys[unsigned(k)] >> COLUMN_BITS
+            total = low = high = 0.0
+            while k < end and keys[unsigned(k)] >> COLUMN_BITS == size:
+                i = keys[unsigned(k)] & COLUMN_MASK
+                c = float(counts[unsigned(k)])
+                by_level[unsigned(i)] += c
+                total += c
+                low += c * inverse_squares[unsigned(i)]
+                high += c * (i * i)
+                logs += count_log(counts[unsigned(k)], terms)
+                squares += c * c
+                k += 1
+            large = float(size) * size
+            for feature, term in enumerate(
+                (total / large, total * large, low, high, low / large, high / large, low * large, high * large)
+            ):
+                out[feature, m] += term
+            size_squares += total * total
+            # Welford's update, since E[j²] - E[j]² loses every digit for one large zone.
+            n += total
+            deviation = size - mean_size
+            mean_size += deviation * (total / n)
+            size_scatter += total * deviation * (size - mean_size)
+        for feature in range(8):
+            out[feature, m] /= n
+        level_squares, level_variance = _level_spread(by_level[: levels[m] + 1], n)
+        out[8, m] = level_squares / n
+        out[9, m] = level_squares / (n * n)
+        out[10, m] = size_squares / n
+        out[11, m] = size_squares / (n * n)
+        out[12, m] = n / voxels[m]
+        out[13, m] = level_variance
+        out[14, m] = size_scatter / n
+        out[15, m] = entropy_of(logs, 1 / n, math.log2(n))
+        out[16, m] = squares / (n * n)
+
+
+@summing_kernel
+def _level_spread(by_level: np.ndarray, n: float) -> tuple[float, float]:
+    """Σc² over the levels, and their variance. `by_level` is left clear."""
+    squares = mean = scatter = 0.0
+    for level in range(by_level.size):
+        squares += by_level[level] * by_level[level]
+        mean += by_level[level] * np.int32(level)
+    mean /= n
+    for level in range(by_level.size):
+        scatter += by_level[level] * (np.int32(level) - mean) ** 2
+        by_level[level] = 0.0
+    return squares, scatter / n

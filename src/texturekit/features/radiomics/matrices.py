@@ -1,0 +1,199 @@
+"""From regions to the features of their matrices: count, apply the formulas, and average.
+
+Small regions are counted many to a call. A large one is cut into slabs, which threads count. The cuts depend on its
+size alone, and counts are whole numbers, so the number of threads changes no result.
+"""
+
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from texturekit._core.jit import kernel
+from texturekit._core.parallel import ordered_map, spans
+from texturekit.features.glcm.aggregates import Aggregate
+from texturekit.features.glcm.cells import Cells, add_cells
+from texturekit.features.glcm.statistics import cell_statistics
+from texturekit.features.radiomics.emphasis import emphases
+from texturekit.features.radiomics.frames import BATCH_SIZE, Frame, Parts, Region, batch_spans, map_threads
+from texturekit.features.radiomics.intensities import histogram_features
+from texturekit.features.radiomics.neighbours import count_dependence, count_tone_differences, tone_features
+from texturekit.features.radiomics.pairs import count_cooccurrences
+from texturekit.features.radiomics.runs import count_runs
+from texturekit.features.radiomics.voxels import Batch, count_levels
+from texturekit.features.radiomics.zones import Zones
+
+_ZONE_FAMILIES = ("glszm", "gldzm")
+_VOXEL_COUNTING = frozenset({"glrlm", "ngldm", *_ZONE_FAMILIES})  # their percentages are of the voxels
+_LEAST_SLAB = 4 * BATCH_SIZE
+_MOST_SLAB = 2**22  # places; a thread's scratch arrays take about 25 bytes for each
+_PLACES_A_CELL = 32  # a slab must dwarf its co-occurrence matrix, which costs time to list and add
+_PLACES_A_SEAM = 8  # and its seam, whose zones are linked on one thread
+_MOST_WAITING_CELLS = 2**22
+
+Counts = dict[str, Cells]
+Values = dict[str, np.ndarray]
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """The families to measure, and how. `statistics`, `q` and `distance` are those of co-occurrence."""
+
+    families: frozenset[str]
+    aggregate: Aggregate
+    statistics: tuple[str, ...] = ()
+    q: float = 1.0
+    distance: int = 1
+
+
+def measure_matrices(regions: Sequence[Region], recipe: Recipe) -> Values:
+    """For each family, a row for each region. The regions are all flat, or all volumes."""
+    batches = batch_spans([region.grey.pixels.size for region in regions])
+    return _joined(list(map_threads(lambda batch: _measure_frame(regions[batch], recipe), batches)), axis=0)
+
+
+def _joined(pieces: list[Values], axis: int) -> Values:
+    if len(pieces) == 1:
+        return pieces[0]
+    return {family: np.concatenate([piece[family] for piece in pieces], axis) for family in pieces[0]}
+
+
+def _measure_frame(regions: Sequence[Region], recipe: Recipe) -> Values:
+    frame = Frame.of(regions, recipe.aggregate.in_plane, recipe.distance)
+    zones = None if recipe.families.isdisjoint(_ZONE_FAMILIES) else Zones.of(frame, "gldzm" in recipe.families)
+    longest = max(max(layout.shape) for layout in frame.layouts)
+    by_slice = recipe.families - {"histogram"} if recipe.aggregate.by_slice else frozenset()
+    whole = recipe.families - by_slice
+    values = {}
+    if whole:
+        counter = _Counter(frame.grey, zones if whole - {"histogram"} else None, longest, whole, recipe)
+        values |= _means(counter.measure(frame.whole), np.ones(len(regions), np.int64))
+    if by_slice:
+        counter = _Counter(frame.grey, zones, longest, by_slice, recipe)
+        parts, depths = frame.slices()
+        batches = [parts.take(rows) for rows in batch_spans((parts.stops - parts.starts).tolist())]
+        values |= _means(_joined(list(map_threads(counter.measure, batches)), axis=1), depths)
+    return values
+
+
+@dataclass(frozen=True)
+class _Counter:
+    """Counts some families in the parts of one frame."""
+
+    grey: np.ndarray
+    zones: Zones | None
+    longest: int  # axis of any region
+    families: Collection[str]
+    recipe: Recipe
+
+    def measure(self, parts: Parts) -> Values:
+        """For each family, a row for each feature and a column for each matrix."""
+        slabs = _slabs(parts)
+        if len(slabs) == 1:
+            batch = Batch(self.grey, parts)
+            counts = self._count_and_link(batch, seam=0) | self._count_zones(batch)
+        else:
+            counts = self._count_slabs(slabs)
+        return {family: self._features(family, counts, parts) for family in self.families}
+
+    def _count_slabs(self, slabs: list[Parts]) -> Counts:
+        seam = int(slabs[0].steps.max())
+        counts = _total(ordered_map(lambda slab: self._count_and_link(Batch(self.grey, slab), seam), slabs))
+        if self.zones is None:
+            return counts
+        for slab in slabs:
+            self.zones.link_seam(Batch(self.grey, slab._replace(stops=np.minimum(slab.starts + seam, slab.stops))))
+        return counts | _total(ordered_map(lambda slab: self._count_zones(Batch(self.grey, slab)), slabs))
+
+    def _count_and_link(self, batch: Batch, seam: int) -> Counts:
+        merged = self.recipe.aggregate.merged
+        counters = {
+            "glcm": partial(count_cooccurrences, merged=merged),
+            "glrlm": partial(count_runs, merged=merged, longest=self.longest),
+            "ngtdm": count_tone_differences,
+            "ngldm": count_dependence,
+        }
+        counts = {family: count(batch) for family, count in counters.items() if family in self.families}
+        if "histogram" in self.families or not _VOXEL_COUNTING.isdisjoint(self.families):
+            counts["histogram"] = count_levels(batch)
+        if self.zones is not None:
+            self.zones.link(batch, seam)
+        return counts
+
+    def _count_zones(self, batch: Batch) -> Counts:
+        if self.zones is None:
+            return {}
+        wanted = [family for family in _ZONE_FAMILIES if family in self.families]
+        return {family: self.zones.count(batch, by_distance=family == "gldzm") for family in wanted}
+
+    def _features(self, family: str, counts: Counts, parts: Parts) -> np.ndarray:
+        cells = counts[family]
+        matrices_a_part = (len(cells.starts) - 1) // len(parts.starts)
+        levels = parts.levels.repeat(matrices_a_part)
+        if family == "histogram":
+            return histogram_features(cells, levels)
+        if family == "glcm":
+            return cell_statistics(cells, levels, self.recipe.statistics, self.recipe.q, symmetric=True)
+        if family == "ngtdm":
+            return tone_features(cells, levels)
+        voxels = _matrix_totals(counts["histogram"]).repeat(matrices_a_part)
+        if family == "glrlm" and self.recipe.aggregate.merged:  # the matrix covers each voxel once a direction
+            voxels *= parts.steps.shape[1]
+        return emphases(cells, levels, voxels)
+
+
+def _slabs(parts: Parts) -> list[Parts]:
+    """A large part, cut up; or else just the parts."""
+    length = int(parts.stops[0] - parts.starts[0])
+    if len(parts.starts) > 1 or length <= _LEAST_SLAB:
+        return [parts]
+    size = min(_PLACES_A_CELL * int(parts.levels[0]) ** 2, _MOST_SLAB)
+    size = max(size, _LEAST_SLAB, _PLACES_A_SEAM * int(parts.steps.max()))
+    n_slabs = -(-length // size)
+    cuts = spans(length, -(-length // n_slabs))
+    return [parts._replace(starts=parts.starts + cut.start, stops=parts.starts + cut.stop) for cut in cuts]
+
+
+def _total(slabs: Iterator[Counts]) -> Counts:
+    """Add up the slabs' matrices, several at a time so that memory stays bounded."""
+    waiting: dict[str, list[Cells]] = {}
+    for counts in slabs:
+        for family, (starts, keys, numbers) in counts.items():
+            terms = waiting.setdefault(family, [])
+            terms.append(Cells(starts, keys[: starts[-1]].copy(), numbers[: starts[-1]].copy()))
+            if sum(each.keys.size for each in terms[1:]) > max(terms[0].keys.size, _MOST_WAITING_CELLS):
+                waiting[family] = [add_cells(terms)]
+    return {family: add_cells(terms) for family, terms in waiting.items()}
+
+
+@kernel
+def _matrix_totals(cells: Cells) -> np.ndarray:
+    totals = np.zeros(cells.starts.size - 1, np.int64)
+    for m in range(totals.size):
+        for k in range(cells.starts[m], cells.starts[m + 1]):
+            totals[m] += cells.counts[k]
+    return totals
+
+
+def _means(values: Values, parts_a_region: np.ndarray) -> Values:
+    n_parts = int(parts_a_region.sum())
+    return {family: _mean_of_runs(each, parts_a_region * (each.shape[1] // n_parts)) for family, each in values.items()}
+
+
+@kernel
+def _mean_of_runs(values: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+    """out[region, feature] is the mean of that feature's next `lengths[region]` values, of those that are not NaN."""
+    out = np.empty((lengths.size, len(values)))
+    first = 0
+    for region in range(lengths.size):
+        for feature in range(len(values)):
+            total = 0.0
+            count = 0
+            for m in range(first, first + lengths[region]):
+                if not np.isnan(values[feature, m]):
+                    total += values[feature, m]
+                    count += 1
+            out[region, feature] = total / count
+        first += lengths[region]
+    return out

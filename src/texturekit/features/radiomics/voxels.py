@@ -1,0 +1,126 @@
+"""What several families need to know of each voxel, found once."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from texturekit._core.jit import kernel, unsigned
+from texturekit.features.glcm.cells import Cells, empty_cells, move_row
+from texturekit.features.radiomics.frames import BACKWARD, SLACK, Parts
+
+CHUNK = 2048  # places whose scratch arrays stay in the first-level cache
+BIT_COUNTS = np.bitwise_count(np.arange(2 ** len(BACKWARD)))
+
+
+class Voxels(NamedTuple):
+    """The voxels that count. Part p has those from `bounds[p]` to `bounds[p + 1]`."""
+
+    places: np.ndarray
+    levels: np.ndarray
+    bounds: np.ndarray
+    histograms: np.ndarray  # for each part, its voxels of each level
+
+
+class Likeness(NamedTuple):
+    """For each voxel, bit d is set if its neighbour one step behind, or ahead, in direction d has its level."""
+
+    behind: np.ndarray
+    ahead: np.ndarray
+
+
+@dataclass
+class Batch:
+    """Parts of a frame that kernels count in one call. Its facts are found when a family first asks for them."""
+
+    grey: np.ndarray
+    parts: Parts
+    _voxels: Voxels | None = field(default=None, init=False)
+    _likeness: Likeness | None = field(default=None, init=False)
+
+    @property
+    def voxels(self) -> Voxels:
+        if self._voxels is None:  # cached_property would make all threads take turns on Python 3.11
+            parts = self.parts
+            most = parts.stops[-1] - parts.starts[0] + 1
+            places = np.empty(most, np.uint32)
+            levels = np.empty(most, np.uint16)
+            bounds = np.zeros(len(parts.starts) + 1, np.int64)
+            histograms = np.zeros((len(parts.starts), parts.levels.max() + 1), np.int64)
+            _find_voxels(self.grey, parts, Voxels(places, levels, bounds, histograms))
+            self._voxels = Voxels(places[: bounds[-1]], levels[: bounds[-1]], bounds, histograms)
+        return self._voxels
+
+    @property
+    def likeness(self) -> Likeness:
+        if self._likeness is None:
+            self._likeness = Likeness(*np.empty((2, self.voxels.places.size), np.uint16))
+            _compare_neighbours(self.grey, self.parts, self.voxels, self._likeness)
+        return self._likeness
+
+
+def count_levels(batch: Batch) -> Cells:
+    """Each part's histogram, as a matrix of one row."""
+    histograms = batch.voxels.histograms
+    cells = empty_cells(len(histograms), histograms.size)
+    _list_histograms(histograms.copy(), cells)
+    return cells
+
+
+@kernel
+def _list_histograms(histograms: np.ndarray, cells: Cells) -> None:
+    for part in range(len(histograms)):
+        cells.starts[part + 1] = move_row(histograms[part], np.int64(0), cells, cells.starts[part])
+
+
+@kernel
+def _find_voxels(grey: np.ndarray, parts: Parts, voxels: Voxels) -> None:
+    places, levels, bounds, histograms = voxels
+    found = 0
+    for part in range(parts.starts.size):
+        for place in range(unsigned(parts.starts[part]), unsigned(parts.stops[part])):
+            level = grey[place]
+            places[unsigned(found)] = place
+            levels[unsigned(found)] = level
+            found += level != 0
+        bounds[part + 1] = found
+        for k in range(unsigned(bounds[part]), unsigned(found)):
+            histograms[part, levels[k]] += 1
+
+
+@kernel
+def chunk_length(first: int, stop: int) -> int:
+    """Rounded up into the frame's slack, since the odd end of a vector loop costs more than a whole turn."""
+    return min(CHUNK, (stop - first + SLACK - 1) // SLACK * SLACK)
+
+
+@kernel
+def _compare_neighbours(grey: np.ndarray, parts: Parts, voxels: Voxels, likeness: Likeness) -> None:
+    """Vector loops compare every place of a chunk. Then the voxels that count pick out their bits."""
+    places = voxels.places
+    behind = np.empty(CHUNK, np.uint16)
+    ahead = np.empty(CHUNK, np.uint16)
+    none = np.uint16(0)
+    for part in range(parts.starts.size):
+        k = voxels.bounds[part]
+        end = voxels.bounds[part + 1]
+        while k < end:
+            first = np.int64(places[k])
+            length = chunk_length(first, parts.stops[part])
+            own = grey[first:]
+            for i in range(length):
+                behind[i] = 0
+                ahead[i] = 0
+            for direction in range(parts.steps.shape[1]):
+                bit = np.uint16(1 << direction)
+                earlier = grey[first - parts.steps[part, direction] :]
+                later = grey[first + parts.steps[part, direction] :]
+                for i in range(length):
+                    level = own[i]
+                    behind[i] |= bit if earlier[i] == level else none
+                    ahead[i] |= bit if later[i] == level else none
+            while k < end and places[unsigned(k)] < first + length:
+                offset = unsigned(places[unsigned(k)] - first)
+                likeness.behind[unsigned(k)] = behind[offset]
+                likeness.ahead[unsigned(k)] = ahead[offset]
+                k += 1

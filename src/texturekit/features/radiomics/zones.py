@@ -1,0 +1,238 @@
+"""Zones: sets of voxels of one level that touch, at a face, an edge or a corner.
+
+They are found by union-find. Each voxel has a parent in its zone, and the zone's root holds its size and its least
+distance from the edge of the mask.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from texturekit._core.jit import kernel, unsigned
+from texturekit._core.parallel import spans
+from texturekit.features.glcm.cells import Cells, empty_cells
+from texturekit.features.radiomics.emphasis import SIZES_A_ROUND, tabulate
+from texturekit.features.radiomics.frames import BACKWARD, Frame, Parts, map_threads
+from texturekit.features.radiomics.voxels import Batch, Voxels
+
+_FAR = 2**16 - 2  # a distance that is not yet known; one more still fits 16 bits
+_SPREAD_SIZE = 2**21  # places whose distances a thread finds at a time
+_NO_LINK = len(BACKWARD)
+
+
+def _link_tables() -> tuple[np.ndarray, np.ndarray]:
+    """For each set of like neighbours behind a voxel: the first to link it with, and the set of any others.
+
+    Neighbours that touch are linked to each other anyway, so one of each touching group is enough.
+    """
+    sets = np.arange(2**_NO_LINK)
+    touches = np.abs(BACKWARD[:, None] - BACKWARD).max(axis=2) <= 1
+    touching = np.zeros_like(sets)
+    for direction, others in enumerate(touches @ (1 << np.arange(_NO_LINK))):
+        touching |= others * (sets >> direction & 1)
+    lowest = sets & -sets
+    group = lowest
+    for _ in range(_NO_LINK):
+        group = touching[group] & sets
+    first = np.where(sets, np.bitwise_count(lowest - 1), _NO_LINK)
+    rest = sets & ~group
+    others = np.zeros_like(sets)
+    while rest.any():
+        others |= lowest[rest]
+        rest &= ~group[rest]
+    return first.astype(np.uint8), others.astype(np.uint16)
+
+
+_FIRST_LINK, _OTHER_LINKS = _link_tables()
+
+
+@dataclass(frozen=True)
+class Zones:
+    """Both arrays are laid out like the frame. A root's parent is minus its zone's size.
+
+    `distances` count steps along the axes to the nearest place outside the mask, and are empty if nobody wants them.
+    """
+
+    parents: np.ndarray
+    distances: np.ndarray
+
+    @classmethod
+    def of(cls, frame: Frame, with_distances: bool) -> "Zones":
+        distances = _edge_distances(frame) if with_distances else np.zeros(0, np.uint16)
+        return cls(np.empty(frame.grey.size, np.int32), distances)
+
+    def link(self, batch: Batch, seam: int) -> None:
+        """Link each voxel with those behind it, but for the first `seam` places, which touch another thread's slab."""
+        self.parents[batch.parts.starts[0] : batch.parts.stops[-1]] = -1
+        _link(batch.parts, batch.voxels, batch.likeness.behind, seam, self.parents, self.distances)
+
+    def link_seam(self, batch: Batch) -> None:
+        """Link the voxels that `link` left, once the slabs on both sides are done."""
+        _link_seam(batch.parts.steps[0], batch.voxels.places, batch.likeness.behind, self.parents, self.distances)
+
+    def count(self, batch: Batch, by_distance: bool) -> Cells:
+        """For each part, the zones whose roots it holds, by size or distance (row) and level (column)."""
+        voxels = batch.voxels
+        cells = empty_cells(len(voxels.histograms), voxels.places.size)
+        table = np.zeros((SIZES_A_ROUND, voxels.histograms.shape[1]), np.int64)
+        _count(batch.parts, voxels, self.parents, self.distances, by_distance, table, cells)
+        return cells
+
+
+@kernel
+def _link(
+    parts: Parts, voxels: Voxels, behind: np.ndarray, seam: int, parents: np.ndarray, distances: np.ndarray
+) -> None:
+    """A voxel's first link only adds it to a zone, which needs no search. The few other links may join two zones."""
+    places = voxels.places
+    steps = np.zeros(_NO_LINK + 1, np.int64)
+    joining = np.empty(places.size + 1, np.uint32)
+    for part in range(parts.starts.size):
+        for direction in range(parts.steps.shape[1]):
+            steps[direction] = parts.steps[part, direction]
+        first = voxels.bounds[part]
+        while first < voxels.bounds[part + 1] and places[first] < parts.starts[part] + seam:
+            first += 1
+        n_joining = 0
+        for k in range(unsigned(first), unsigned(voxels.bounds[part + 1])):
+            place = np.int64(places[k])
+            neighbour = place - steps[_FIRST_LINK[behind[k]]]
+            parent = np.int64(parents[unsigned(neighbour)])
+            root = unsigned(neighbour if parent < 0 else parent)
+            # A voxel with no link is its own neighbour, and comes out of this unchanged.
+            size = parents[root]
+            parents[unsigned(place)] = root
+            parents[root] = size - (neighbour != place)
+            if distances.size:
+                distances[root] = min(distances[root], distances[unsigned(place)])
+            joining[unsigned(n_joining)] = k
+            n_joining += _OTHER_LINKS[behind[k]] != 0
+        for n in range(n_joining):
+            k = joining[n]
+            _join_all(np.int64(places[k]), np.int64(_OTHER_LINKS[behind[k]]), steps, parents, distances)
+
+
+@kernel
+def _link_seam(
+    steps: np.ndarray, places: np.ndarray, behind: np.ndarray, parents: np.ndarray, distances: np.ndarray
+) -> None:
+    for k in range(places.size):
+        if behind[k]:
+            links = np.int64(_OTHER_LINKS[behind[k]]) | 1 << np.int64(_FIRST_LINK[behind[k]])
+            _join_all(np.int64(places[k]), links, steps, parents, distances)
+
+
+@kernel
+def _join_all(place: int, links: int, steps: np.ndarray, parents: np.ndarray, distances: np.ndarray) -> None:
+    """Join a voxel's zone with those of the neighbours whose bits are set. The larger zone keeps its root."""
+    root = _root(place, parents)
+    while links:
+        other = _root(place - steps[_FIRST_LINK[unsigned(links)]], parents)
+        links &= links - 1
+        if other != root:
+            if parents[other] < parents[root]:
+                root, other = other, root
+            parents[root] += parents[other]
+            parents[other] = root
+            if distances.size:
+                distances[root] = min(distances[root], distances[other])
+
+
+@kernel
+def _root(place: int, parents: np.ndarray) -> np.uintp:
+    """The voxel then points straight at it, which shortens the next search."""
+    parent = np.int64(parents[unsigned(place)])
+    start = place if parent < 0 else parent
+    root = start
+    while parents[unsigned(root)] >= 0:
+        root = np.int64(parents[unsigned(root)])
+    if root != start:
+        parents[unsigned(start)] = root
+        parents[unsigned(place)] = root
+    return unsigned(root)
+
+
+@kernel
+def _count(
+    parts: Parts,
+    voxels: Voxels,
+    parents: np.ndarray,
+    distances: np.ndarray,
+    by_distance: bool,
+    table: np.ndarray,
+    cells: Cells,
+) -> None:
+    levels = np.empty(voxels.places.size + 1, np.uint16)
+    sizes = np.empty(voxels.places.size + 1, np.int32)
+    for part in range(parts.starts.size):
+        found = 0
+        for k in range(unsigned(voxels.bounds[part]), unsigned(voxels.bounds[part + 1])):
+            place = voxels.places[k]
+            parent = parents[place]
+            levels[unsigned(found)] = voxels.levels[k]
+            sizes[unsigned(found)] = np.int32(distances[place]) if by_distance else -parent
+            found += parent < 0
+        side = parts.levels[part] + 1
+        cells.starts[part + 1] = tabulate(levels[:found], sizes, side, table, cells, cells.starts[part])
+
+
+def _edge_distances(frame: Frame) -> np.ndarray:
+    """The city-block distance is found one axis after another. The edge is that of the whole mask."""
+    distances = np.empty_like(frame.grey)
+    _mark_inside(frame.grey, distances)
+    if any(region.outline is not region.grey.valid for region in frame.regions):
+        for region, layout, block in zip(frame.regions, frame.layouts, frame.blocks(distances), strict=True):
+            _, height, width = layout.shape
+            inside = True if region.outline is None else region.outline.reshape(layout.shape)
+            np.copyto(block[:, :height, :width], _FAR, where=inside)
+    whole = frame.whole
+    if len(frame.regions) == 1:  # it may be large, so threads share the axes that lie within a slab
+        outer = int(whole.strides[0, 0])
+        start = whole.starts[:1]
+        inner = whole.strides[:, 1:].copy()
+        slabs = spans(int(whole.stops[0] - start[0]), outer * max(_SPREAD_SIZE // outer, 1))
+        list(map_threads(lambda slab: _spread(distances, start + slab.start, start + slab.stop, inner), slabs))
+        _spread(distances, whole.starts, whole.stops, whole.strides[:, :1].copy())
+    else:
+        _spread(distances, whole.starts, whole.stops, whole.strides)
+    return distances
+
+
+@kernel
+def _mark_inside(grey: np.ndarray, distances: np.ndarray) -> None:
+    for place in range(grey.size):
+        distances[place] = _FAR if grey[place] else 0
+
+
+@kernel
+def _spread(distances: np.ndarray, starts: np.ndarray, stops: np.ndarray, strides: np.ndarray) -> None:
+    """d[p] = min(d[p], d[p ± stride] + 1), in a sweep forward and a sweep back, for each of a part's strides."""
+    for part in range(starts.size):
+        start = starts[part]
+        stop = stops[part]
+        for stride in strides[part]:
+            if stride == 1:
+                _spread_along_rows(distances[start:stop])
+                continue
+            for first in range(start, stop, stride):
+                _relax(distances[first : first + stride], distances[first - stride :])
+            for first in range(stop - stride, start - 1, -stride):
+                _relax(distances[first : first + stride], distances[first + stride :])
+
+
+@kernel
+def _relax(line: np.ndarray, beside: np.ndarray) -> None:
+    for i in range(line.size):
+        line[i] = min(line[i], np.uint16(beside[i] + 1))
+
+
+@kernel
+def _spread_along_rows(distances: np.ndarray) -> None:
+    latest = 0
+    for place in range(distances.size):
+        latest = min(latest + 1, np.int64(distances[place]))
+        distances[place] = latest
+    latest = 0
+    for place in range(distances.size - 1, -1, -1):
+        latest = min(latest + 1, np.int64(distances[unsigned(place)]))
+        distances[unsigned(place)] = latest
