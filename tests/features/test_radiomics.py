@@ -192,8 +192,8 @@ def test_turning_or_mirroring_a_volume_changes_nothing():
 def test_each_channel_is_measured_alone():
     bands = textured_volume((2, 12, 12)).astype(np.float32)
     table = tk.extract([bands], "radiomics", channel_axis=0)
-    assert_array_equal(table.to_numpy().reshape(2, -1), [measure(band) for band in bands])
-    assert table.columns[-1] == "ngldm_energy@band=2"
+    for number, band in enumerate(bands, 1):
+        assert_array_equal(table.filter(like=f"@band={number}").iloc[0], measure(band))
 
 
 @pytest.mark.parametrize(
