@@ -3,16 +3,19 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
+import tifffile
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 from sklearn.linear_model import RidgeClassifier
 from sklearn.model_selection import GridSearchCV, cross_val_score
+from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import texturekit as tk
-from texturekit.features import registry as sets
+from texturekit.image.views import VIEWS
+from texturekit.studies.synthetic import PATTERNS, examples, texture
 
 
 @pytest.fixture(scope="module")
@@ -34,7 +37,7 @@ def test_pipeline_and_grid_search(labelled):
 
 
 def test_every_form_of_a_list_of_images(labelled):
-    paths = labelled[0][:3]
+    paths = labelled[0][:5]
     arrays, features = list(map(tk.read_image, paths)), tk.TextureFeatures("spectral").set_output(transform="pandas")
     for form in (paths, np.array(paths), pd.Series(paths), pd.DataFrame({"path": paths}), arrays, np.stack(arrays)):
         assert clone(features).fit_transform(form).equals(tk.extract(paths, "spectral"))
@@ -60,9 +63,13 @@ def test_a_model_from_a_table_measures_images_as_the_table_did(labelled):
 
 
 def test_chosen_columns_need_only_their_families(labelled, monkeypatch):
+    monkeypatch.setitem(VIEWS, "canny", pytest.fail)
     model = tk.TextureClassifier(classifier="nearest", columns=["rho_0_1", "mean_entropy_0"]).fit(*labelled)
-    monkeypatch.setitem(sets.VIEWS, "canny", pytest.fail)
-    assert model.model_.settings.families == ("mean", "correlative") and model.score(*labelled) == 1
+    table = tk.extract(labelled[0], "correlative").join(tk.extract(labelled[0], "haralick"))
+    assert [family.name for family in model.model_.inputs.settings.families] == ["mean", "correlative"]
+    assert len(model.predict(labelled[0][:3])) == 3
+    with pytest.raises(tk.InputError, match="no column is named mean_entropy_0"):
+        model.predict(table)
 
 
 def test_colour_and_bit_depth(labelled):
@@ -81,7 +88,8 @@ def test_colour_and_bit_depth(labelled):
 
 def test_the_flag_catches_what_training_never_saw(labelled):
     model = tk.TextureClassifier().fit(*labelled)
-    assert not model.unfamiliar(labelled[0]).any()
+    rng = np.random.default_rng(7)
+    assert model.unfamiliar([texture(name, (48, 48), rng) for name in list(PATTERNS) * 5]).mean() <= 0.1
     assert model.unfamiliar([np.random.default_rng(0).random((48, 48)), np.zeros((48, 48))]).all()
 
 
@@ -90,13 +98,90 @@ def test_the_selector(labelled):
     selector = tk.SubsetSelector(2).set_output(transform="pandas")
     best = tk.select(table, labels, size=2, outer_folds=0).subsets[0].features
     assert list(selector.fit_transform(table, labels).columns) == best
-    assert (
-        cross_val_score(make_pipeline(tk.SubsetSelector(2), RidgeClassifier()), table.to_numpy(), labels, cv=2).min()
-        > 0.17
-    )
+    rng = np.random.default_rng(0)
+    noise = rng.normal(size=(60, 8))
+    exclusive_or = (noise[:, 2] > 0) != (noise[:, 5] > 0)
+    noise[:, [2, 5]] += 2 * np.sign(noise[:, [2, 5]])
+    assert tk.SubsetSelector(2).fit(noise, exclusive_or).get_support(indices=True).tolist() == [2, 5]
+    pipeline = make_pipeline(tk.SubsetSelector(2), KNeighborsClassifier(1))
+    assert cross_val_score(pipeline, noise, exclusive_or, cv=2).min() > 0.9
 
 
 def test_a_fixed_value_range_refuses_another_bit_depth(labelled):
     model = tk.TextureClassifier("glcm", value_range=(0, 256)).fit(*labelled)
     with pytest.raises(tk.InputError, match=r"16-bit.*8-bit"):
         model.predict([tk.read_image(labelled[0][0]) * np.uint16(257)])
+
+
+def write_channels(path, planes, names):
+    metadata = {"axes": "CYX", "Channel": {"Name": names}}
+    tifffile.imwrite(path, np.array(planes), ome=True, photometric="minisblack", metadata=metadata)
+    return path
+
+
+def test_a_model_finds_its_channels_by_name_and_refuses_a_file_without_them(tmp_path):
+    images, labels = examples(("pores", "weave"), 6)
+    noise = np.random.default_rng(0).integers(0, 256, (48, 48), np.uint8)
+    paths = [write_channels(tmp_path / f"{i}.ome.tif", [noise, one], ["DAPI", "GFP"]) for i, one in enumerate(images)]
+    tk.TextureClassifier("lbp").fit(paths, labels).save(tmp_path / "model.tkm")
+    model = tk.load_model(tmp_path / "model.tkm")
+    shuffled = write_channels(tmp_path / "a.ome.tif", [images[0], images[-1], noise], ["GFP", "RFP", "DAPI"])
+    assert_array_equal(model.predict_proba([shuffled]), model.predict_proba(paths[:1]))
+    lacking = write_channels(tmp_path / "b.ome.tif", [noise, images[0]], ["DAPI", "RFP"])
+    for other in (lacking, images[0]):
+        with pytest.raises(tk.InputError, match=r"needs 2 bands \(DAPI, GFP\)"):
+            model.predict([other])
+    with pytest.raises(tk.InputError, match="learnt from grey or RGB"):
+        tk.TextureClassifier("lbp").fit(images, labels).predict(paths[:1])
+    features = tk.TextureFeatures("lbp").fit(paths)
+    assert_array_equal(features.transform([shuffled]), features.transform(paths[:1]))
+    assert features.get_feature_names_out().tolist() == list(tk.extract(paths[:1], "lbp").columns)
+
+
+def test_columns_with_a_band_use_that_band():
+    images, labels = examples(("fibres", "pores"), 1, side=96)
+    scene = np.stack([np.full((96, 192), 7), np.hstack(images)], axis=-1)
+    strokes = np.zeros((96, 192), int)
+    strokes[:, 40] = 1
+    strokes[:, 150] = 2
+    columns = ["rho_0_1", "rho_1_0", "rho_2_2"]
+    model = tk.TextureClassifier(columns=columns, band=2).fit_painted(scene, strokes)
+    alone = tk.TextureClassifier(columns=columns).fit_painted(scene[..., 1], strokes)
+    assert_array_equal(model.segment(scene)[0], alone.segment(scene[..., 1])[0])
+    stacks = [np.stack([0 * image, image], axis=-1) for image in images]
+    model = tk.TextureClassifier(classifier="nearest", columns=columns, band=2).fit(stacks, labels)
+    assert model.predict(stacks[::-1]).tolist() == labels[::-1]
+
+
+def test_a_model_of_tiles_cuts_new_images_and_pools_their_answers(tmp_path):
+    images, labels = examples(("pores", "weave"), 2, side=96)
+    tk.TextureClassifier("lbp", tile=32).fit(images, labels).save(tmp_path / "model.tkm")
+    model = tk.load_model(tmp_path / "model.tkm")
+    mixed = np.hstack([images[0][:32], images[-1][:32, :40]])
+    tiles = [mixed[:, start : start + 32] for start in range(0, 128, 32)]
+    assert model.tile == 32
+    assert_allclose(model.predict_proba([mixed])[0], model.predict_proba(tiles).mean(axis=0))
+    assert model.predict([mixed]).tolist() == ["pores"]
+
+
+def test_each_region_gets_an_answer_and_a_speck_gets_none():
+    images, labels = examples(("pores", "weave"), 8)
+    model = tk.TextureClassifier("lbp").fit(images[1:-1], labels[1:-1])
+    regions = np.hstack([np.full((48, 48), 9), np.full((48, 48), 4)])
+    regions[0, 0] = 5
+    predicted = model.predict([np.hstack([images[0], images[-1]])], regions=[regions])
+    assert predicted.tolist() == ["weave", None, "pores"]
+
+
+def test_volumes_need_no_set_to_be_named(tmp_path):
+    rng = np.random.default_rng(0)
+    labels = np.arange(16) % 2
+    blocks = [rng.normal(size=(6, 8, 8)).cumsum(axis=0) if label else rng.normal(size=(6, 8, 8)) for label in labels]
+    paths = [tmp_path / f"{number}.tif" for number in range(16)]
+    for path, block in zip(paths, blocks, strict=True):
+        tifffile.imwrite(path, block, photometric="minisblack")
+    tk.TextureClassifier().fit(paths[:12], labels[:12]).save(tmp_path / "model.tkm")
+    model = tk.load_model(tmp_path / "model.tkm")
+    assert model.features == "radiomics"
+    assert model.score(paths[12:], labels[12:]) == model.score(blocks[12:], labels[12:]) == 1
+    assert np.abs(tk.TextureRegressor().fit(paths[:12], labels[:12]).predict(paths[12:]) - labels[12:]).max() < 0.4

@@ -7,21 +7,20 @@ from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
-from scipy.sparse import issparse
-from sklearn import get_config
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from texturekit._core.columns import find_columns
 from texturekit._core.errors import InputError
 from texturekit._core.parallel import using_jobs
-from texturekit.data.feature_tables import frame_samples, is_feature_table
+from texturekit.data.feature_tables import frame_samples
 from texturekit.data.samples import Samples
 from texturekit.data.sources import as_sources
 from texturekit.data.stream import Runner
 from texturekit.estimators.applying import MOST_TILES, Score, refused_rows, score_images
 from texturekit.estimators.file import save_model
 from texturekit.estimators.inputs import READING_OPTIONS
+from texturekit.estimators.tables import array_names, is_array_table, is_named_table, unless_routed, unmasked
 from texturekit.estimators.training import training_samples
 from texturekit.features.request import Request, checked_options
 from texturekit.features.settings import Settings
@@ -112,7 +111,7 @@ class TextureEstimator(BaseEstimator):
         estimator = cls(**parameters)
         if inputs.shape is None:
             estimator.n_features_in_ = len(inputs.names)
-            if inputs.names != _array_names(len(inputs.names)):
+            if inputs.names != array_names(len(inputs.names)):
                 estimator.feature_names_in_ = np.array(inputs.names, object)
         return estimator._adopt(model)
 
@@ -135,16 +134,16 @@ class TextureEstimator(BaseEstimator):
     def _samples(self, X: Any, y: Any, groups: Any, masks: Any, regions: Any, learner: Learner | None) -> Samples:
         """The training rows. Also notes the columns of a table, as scikit-learn expects."""
         self._forget_training()
-        is_array = _is_array_table(X)
+        is_array = is_array_table(X)
         if is_array:
-            X, y = validate_data(self, _unmasked(X), y, ensure_all_finite=False)
-        if is_array or _is_named_table(X):
-            masks = _unless_routed(masks, X)
+            X, y = validate_data(self, unmasked(X), y, ensure_all_finite=False)
+        if is_array or is_named_table(X):
+            masks = unless_routed(masks, X)
         loading = {"features": self.features, "columns": self.columns, **options_of(self)}
         samples = training_samples(X, y, learner, groups=groups, masks=masks, regions=regions, **loading)
         if is_array:
             return self._with_known_columns(samples)
-        if masks is None and regions is None and _is_named_table(X):
+        if masks is None and regions is None and is_named_table(X):
             self.n_features_in_ = X.shape[1]
             self.feature_names_in_ = np.array(list(map(str, X.columns)), object)
         elif masks is not None:
@@ -195,17 +194,17 @@ class TextureEstimator(BaseEstimator):
         inputs = self.model_.inputs
         fitted_on_table = hasattr(self, "n_features_in_")
         by_name = hasattr(self, "feature_names_in_") or not fitted_on_table
-        is_named = _is_named_table(X)
-        if not is_named and not (_is_array_table(X) and self._takes_as_table(X)):
+        is_named = is_named_table(X)
+        if not is_named and not (is_array_table(X) and self._takes_as_table(X)):
             return None
-        if regions is not None or _unless_routed(masks, X) is not None:
+        if regions is not None or unless_routed(masks, X) is not None:
             if is_named and "path" in X.columns:
                 return None
             raise InputError("masks and regions need images, and this is a table of features")
         if is_named and by_name:
             return frame_samples(X, inputs.names, None, None).values
-        values = as_values(validate_data(self, _unmasked(X), reset=False, ensure_all_finite=False))
-        names = list(getattr(self, "feature_names_in_", _array_names(values.shape[1])))
+        values = as_values(validate_data(self, unmasked(X), reset=False, ensure_all_finite=False))
+        names = list(getattr(self, "feature_names_in_", array_names(values.shape[1])))
         return values if tuple(names) == inputs.names else values.take(find_columns(inputs.names, names), axis=1)
 
     def _takes_as_table(self, X: Any) -> bool:
@@ -227,32 +226,6 @@ class TextureEstimator(BaseEstimator):
 def masked_where_unmeasured(answers: np.ndarray, scores: np.ndarray) -> np.ndarray:
     unmeasured = np.isnan(scores[:, 0])
     return np.ma.masked_array(answers, unmeasured) if unmeasured.any() else answers
-
-
-def _is_named_table(X: Any) -> bool:
-    return any(isinstance(name, str) for name in getattr(X, "columns", ())) and is_feature_table(X)
-
-
-def _is_array_table(X: Any) -> bool:
-    """Rows of numbers whose columns have no names."""
-    if hasattr(X, "columns"):
-        return not any(isinstance(name, str) for name in X.columns) and is_feature_table(X)
-    return issparse(X) or is_feature_table(np.asanyarray(X) if hasattr(X, "__array__") else X)
-
-
-def _unmasked(X: Any) -> Any:
-    """scikit-learn's checks would uncover a masked array's hidden values."""
-    return X.astype(np.float64).filled(np.nan) if np.ma.isMaskedArray(X) else X
-
-
-def _unless_routed(masks: Any, table: Any) -> Any:
-    """A pipeline routes masks to every step, though an earlier one has used them to make this table."""
-    has_images = "path" in getattr(table, "columns", ())
-    return None if get_config()["enable_metadata_routing"] and not has_images else masks
-
-
-def _array_names(width: int) -> tuple[str, ...]:
-    return tuple(f"x{position}" for position in range(width))
 
 
 def _parameters_for(settings: Settings, names: tuple[str, ...]) -> dict[str, Any]:

@@ -46,7 +46,7 @@ class ClassModel(Model):
 
     def votes(self, values: np.ndarray) -> np.ndarray:
         """Scores whose largest is the prediction. A scikit-learn classifier's need not be its likeliest class."""
-        if isinstance(self.pipeline.classifier, Arrays) or self.inputs.options.get("tile"):
+        if not self.learner.is_external or self.inputs.options.get("tile"):
             return self.probabilities(values)
         return self.pipeline.predict(self.inputs.as_trained(values))[:, None] == np.arange(len(self.classes))
 

@@ -15,7 +15,9 @@ from texturekit.estimators.class_model import ClassModel
 from texturekit.estimators.training import painted_training_samples
 from texturekit.features.signatures import options_of, takes_options
 from texturekit.learn.pipeline import Learner
+from texturekit.maps.held_out import score_strokes
 from texturekit.maps.painted import DEFAULT_WINDOW
+from texturekit.maps.segmentation import segment_image
 
 
 @takes_options()
@@ -137,12 +139,11 @@ class TextureClassifier(ClassifierMixin, TextureEstimator):
         >>> from texturekit.studies.synthetic import examples
         >>> scene = np.hstack(examples(("pores", "weave"), 1)[0])
         >>> strokes = np.zeros(scene.shape, int)
-        >>> strokes[:, 10], strokes[:, -10] = 1, 2
+        >>> strokes[:, 10] = 1
+        >>> strokes[:, -10] = 2
         >>> TextureClassifier().fit_painted(scene, strokes, window=16).classes_.tolist()
         [1, 2]
         """
-        from texturekit.maps.held_out import score_strokes
-
         self._forget_training()
         learner = Learner(self.classifier, self.pca)
         loading = {"features": self.features, "columns": self.columns, **options_of(self)}
@@ -262,7 +263,7 @@ class TextureClassifier(ClassifierMixin, TextureEstimator):
         window : int, optional
             The side of the windows, in pixels. By default, that of the training images.
         stride : int, optional
-            The step between windows. By default, a quarter of one.
+            The step between windows. By default, they are placed where they are needed.
         mask : array or path, optional
             Only pixels inside it are classified.
         mask_value : int or str, optional
@@ -273,7 +274,8 @@ class TextureClassifier(ClassifierMixin, TextureEstimator):
         codes : numpy.ndarray
             Each pixel's index into `classes_`, or -1 where it does not count.
         confidence : numpy.ndarray
-            That class's share of the windows' votes.
+            That class's share of the windows' votes. The pair also has an attribute `unfamiliar`, which marks the
+            pixels that resemble nothing in training.
 
         Examples
         --------
@@ -283,8 +285,6 @@ class TextureClassifier(ClassifierMixin, TextureEstimator):
         >>> codes[0, [0, -1]].tolist()
         [0, 1]
         """
-        from texturekit.maps.segmentation import segment_image
-
         check_is_fitted(self)
         with using_jobs(self.jobs):
             return segment_image(self.model_, image, window, stride, mask, mask_value)

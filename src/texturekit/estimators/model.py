@@ -56,5 +56,5 @@ class Model:
 
 def familiar_rows(training: Training) -> Training:
     """As many rows as the detector would use, so that a model does not keep its whole training table alive."""
-    rows = np.arange(len(training.y)) if training.zoomed is None else np.flatnonzero(~training.zoomed)
+    rows = np.flatnonzero(training.scored)
     return training.take(rows[sample_rows(strata_of(training)[rows], MAX_LANDMARKS, training.seed)])

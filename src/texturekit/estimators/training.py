@@ -7,6 +7,7 @@ from texturekit._core.errors import InputError
 from texturekit.data.loading import load_samples, request_for
 from texturekit.data.samples import Samples
 from texturekit.learn.pipeline import Learner
+from texturekit.maps.painted import painted_samples
 
 
 def training_samples(data: Any, y: Any = None, learner: Learner | None = None, **loading: Any) -> Samples:
@@ -14,7 +15,8 @@ def training_samples(data: Any, y: Any = None, learner: Learner | None = None, *
 
     Only classes get zoomed copies, as zooming would change a target such as a grain size.
     """
-    return load_samples(data, y, numeric=learner is None, zoom=learner is not None, with_test=False, **loading)
+    zoom = learner is not None and learner.learns_zooms
+    return load_samples(data, y, numeric=learner is None, zoom=zoom, with_test=False, **loading)
 
 
 def painted_training_samples(
@@ -29,8 +31,6 @@ def painted_training_samples(
     **options: Any,
 ) -> Samples:
     """Windows about the painted places of one image."""
-    from texturekit.maps.painted import painted_samples
-
     names = [] if columns is None else list(map(str, columns))
     request = request_for(features, names or None, options)
     if request.tile:

@@ -18,6 +18,7 @@ from texturekit.learn.evaluation.scores import Scores
 from texturekit.learn.evaluation.scoring import score
 from texturekit.learn.pipeline import Learner
 from texturekit.tasks.evaluation import Evaluation
+from texturekit.tasks.numbers import evaluate_numbers
 from texturekit.tasks.protocols import Splitting
 from texturekit.tasks.results import noting_failures
 
@@ -156,6 +157,9 @@ def evaluate(
             **options,
         )
         samples, protocol = splitting.apply(samples, seed)
+        if samples.numeric:
+            name = target if isinstance(target, str) else "target"
+            return evaluate_numbers(samples, protocol, target=name, seed=seed, source=source, failed=failed)
         with progress("Scoring") as advance:
             scores = score(*samples.training(seed), learner, protocol, advance)
     return Evaluation(

@@ -8,6 +8,7 @@ from texturekit.estimators.number_model import NumberModel
 from texturekit.estimators.training import painted_training_samples, training_samples
 from texturekit.learn.pipeline import Learner
 from texturekit.learn.regression.scale import CURVES
+from texturekit.maps.held_out import score_strokes
 from texturekit.maps.painted import DEFAULT_WINDOW
 
 
@@ -26,12 +27,11 @@ def train_classes(data: str, learner: Learner, seed: int = 0, **loading: Any) ->
 
 
 def train_painted(image: str, labels: str, learner: Learner, window: int | None, seed: int, **loading: Any) -> Trained:
-    from texturekit.maps.held_out import score_strokes
-
     samples = painted_training_samples(image, labels, DEFAULT_WINDOW if window is None else window, seed, **loading)
     score = score_strokes(samples, learner, seed)
     trained = _trained_classes(samples, learner, seed, f"{samples.n_items:,} windows")
-    return trained._replace(facts=trained.facts | score.to_json(), remark=f"\n{score}")
+    facts = trained.facts | {"classes": list(map(str, trained.facts["classes"]))} | score.to_json()
+    return trained._replace(facts=facts, remark=f"\n{score}")
 
 
 def train_numbers(data: str, target: str, seed: int = 0, **loading: Any) -> Trained:

@@ -1,7 +1,6 @@
 """Kernel ridge regression that tunes itself, with an interval from its held-out residuals."""
 
 from dataclasses import dataclass, replace
-from math import ceil
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -11,6 +10,7 @@ from texturekit._core.parallel import serial_libraries
 from texturekit.learn.base import Training, array
 from texturekit.learn.kernel.embedding import Embedding
 from texturekit.learn.kernel.fitting import fit_ridge, predict_ridge
+from texturekit.learn.kernel.holdout import hold_out
 from texturekit.learn.pipeline import Imputer
 from texturekit.learn.regression.scale import TargetScale, candidate_scales
 
@@ -66,14 +66,13 @@ class Regressor:
         with serial_libraries:
             fit = fit_ridge(replace(training, X=imputer.apply(training.X)), fitted, least_errors)
         held_out = fit.held_out.clip(ranges[:, 0], ranges[:, 1])
-        truth = training.y[fit.scored]
-        if training.items is not None:  # an image's answer is the mean over its tiles
-            held_out = np.column_stack([mean_by_item(column, training.items[fit.scored]) for column in held_out.T])
-            truth = mean_by_item(truth, training.items[fit.scored])
+        rows, held_out = pool_tiles(training, np.flatnonzero(fit.scored), held_out)
+        truth = training.y[rows]
+        groups = hold_out(training).units[rows]
         margins = []
         losses = []
         for scale, column in zip(scales, held_out.T, strict=True):
-            margins.append(_margin(scale.forward(truth) - column))
+            margins.append(_margin(scale.forward(truth) - column, groups))
             losses.append(_pinball_loss(_estimates(scale, column, margins[-1]), truth))
         best = int(np.argmin(losses))
         ridge = NumberRidge(
@@ -96,14 +95,18 @@ class Regressor:
         return _estimates(self.scale, fitted, float(self.ridge.margin))
 
 
-def mean_by_item(values: np.ndarray, items: np.ndarray) -> np.ndarray:
-    """In the order of the items' numbers."""
-    codes = np.unique(items, return_inverse=True)[1]
-    return np.bincount(codes, values) / np.bincount(codes)
+def pool_tiles(training: Training, rows: np.ndarray, fitted: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """One of `rows` for each image, and the mean over its tiles of `fitted`, which has a row for each of `rows`."""
+    if training.items is None:
+        return rows, fitted
+    _, firsts, codes, counts = np.unique_all(training.items[rows])
+    totals = np.zeros((len(firsts), fitted.shape[1]))
+    np.add.at(totals, codes, fitted)
+    return rows[firsts], totals / counts[:, None]
 
 
 def _check_targets(training: Training) -> None:
-    if len(training.y if training.items is None else np.unique(training.items)) < 2:
+    if len(training.item_rows) < 2:
         raise InputError("there is only 1 sample to learn from; give images that span the target's range")
     if np.abs(training.y).max() > _LARGEST_TARGET:
         raise InputError(f"a target is beyond ±{_LARGEST_TARGET:g}; drop the rows that have no true value")
@@ -115,15 +118,25 @@ def _range_with_reach(fitted: np.ndarray) -> tuple[float, float]:
     return fitted.min() - reach, fitted.max() + reach
 
 
-def _margin(residuals: np.ndarray) -> float:
-    """The conformal quantile: the ⌈0.9 (n + 1)⌉-th smallest of the n absolute residuals.
+def _margin(residuals: np.ndarray, groups: np.ndarray) -> float:
+    """The conformal quantile of the absolute residuals: the one at 0.9 (n + 1) / n, for n independent ones.
 
     Fewer than nine do not reach that far, so their largest is widened in proportion.
     """
-    sizes = np.sort(np.abs(residuals))
-    if len(sizes) < _LEAST_RESIDUALS:
-        return float(sizes[-1]) * _LEAST_RESIDUALS / len(sizes)
-    return float(sizes[ceil(COVERAGE * (len(sizes) + 1)) - 1])
+    count = _independent_count(residuals, groups)
+    sizes = np.abs(residuals)
+    if count <= _LEAST_RESIDUALS:
+        return float(sizes.max()) * _LEAST_RESIDUALS / count
+    return float(np.quantile(sizes, COVERAGE * (count + 1) / count, method="inverted_cdf"))
+
+
+def _independent_count(residuals: np.ndarray, groups: np.ndarray) -> float:
+    """The effective sample size, n Σ r² / Σ (a group's Σ r)². A group whose residuals are all alike counts as one."""
+    group_sums = np.bincount(groups, residuals)
+    if not group_sums.any():
+        return len(residuals)
+    effective = len(residuals) * (residuals @ residuals) / (group_sums @ group_sums)
+    return float(np.clip(effective, len(np.unique(groups)), len(residuals)))
 
 
 def _estimates(scale: TargetScale, fitted: np.ndarray, margin: float) -> Estimates:
