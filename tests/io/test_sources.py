@@ -87,6 +87,13 @@ def test_train_beside_test_is_a_fixed_split(names, expected):
     assert sources.has_split == any(fact.endswith(" test") for fact in expected)
 
 
+def test_an_unused_validation_side_is_named_and_a_half_filled_group_column_refused(caplog):
+    manifest("path,split\na,train\nb,val\nc,test").check_classes()
+    assert "validation images are not used" in caplog.text
+    with pytest.raises(InputError, match="row 3, column 'group' is empty"):
+        manifest("path,group\na,g\nb,").check_classes()
+
+
 def test_groups_inside_a_fixed_split():
     touch("d/train/a/s1/1.png d/train/a/s2/1.png d/test/a/s3/1.png")
     assert facts(Sources(["d"]), "split", "label", "group") == ["test a s3", "train a s1", "train a s2"]

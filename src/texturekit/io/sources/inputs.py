@@ -7,9 +7,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from texturekit._core.columns import listed
 from texturekit._core.errors import InputError
 from texturekit.io.atomic import PathLike
+from texturekit.io.images.failures import failure_reason
 from texturekit.io.sources.companions import Companions
 from texturekit.io.sources.folders import FolderWalker
-from texturekit.io.sources.groups import NO_GROUPS, match_groups, pattern_words
+from texturekit.io.sources.groups import NO_GROUPS, match_groups, pattern_words, table_groups
 from texturekit.io.sources.layout import Layout
 from texturekit.io.sources.manifests import manifest_sources, note_names
 from texturekit.io.sources.names import marks_among
@@ -28,8 +29,12 @@ def checked_input(path: str) -> str | Table:
 
 
 def _check_exists(path: str) -> None:
-    if not os.path.lexists(path):
-        raise InputError(f"{path} does not exist; check the path")
+    try:
+        os.lstat(path)
+    except (FileNotFoundError, NotADirectoryError, ValueError) as error:
+        raise InputError(f"{path} does not exist; check the path") from error
+    except OSError as error:
+        raise InputError(f"{path}: {failure_reason(error)}") from error
 
 
 class Sources:
@@ -75,13 +80,14 @@ class Sources:
         self.note_names = list(dict.fromkeys(name for table in self._tables for name in note_names(table)))
         self.has_labels = False
         self.has_regions = False
-        self.has_split = False
+        self._sides: set[str] = set()
         self._count = 0
         self._filled_class_folders: set[tuple[str, str, str]] = set()
         self._survey()
         self._report_other_files([item.path if isinstance(item, Table) else item for item in items])
         self.grouped_by = self._grouping_words()
         self.has_groups = bool(self.grouped_by)
+        self.has_split = "test" in self._sides
 
     def __len__(self) -> int:
         return self._count
@@ -99,26 +105,36 @@ class Sources:
     def check_classes(self, measured_labels: Iterable[str] | None = None) -> None:
         """For labelled data: refuse to go on without one of its classes, or with some rows in no group.
 
-        Call it again with the labels of the images that could be measured.
+        Call it before measuring, and again with the labels of the images that could be measured.
         """
-        measured = None if measured_labels is None else set(measured_labels)
+        if measured_labels is not None:
+            self._check_class_folders(set(measured_labels))
+            return
+        self._check_class_folders(None)
+        if "validation" in self._sides:
+            log.warning("the validation images are not used, as there are test images too")
+        if self._group_by is not None:
+            return
         for table in self._tables:
-            if self._group_by is None and any(table.text.get("group", ())):
-                table.filled("group")
+            table_groups(table)  # refuses a column that is only partly filled
+        for layout in self._layouts.values():
+            if layout.nearly_has_groups:
+                classes = listed(layout.classes_without_groups)
+                log.warning(
+                    "subfolders are not kept together, as there are fewer than two in %s; use --group-by", classes
+                )
+
+    def _check_class_folders(self, measured_labels: set[str] | None) -> None:
         for root, layout in self._layouts.items():
             for side_folder, label in layout.class_folders:
                 folder = os.path.join(root, side_folder, label)
                 is_usable = (root, side_folder, label) in self._filled_class_folders
-                if measured is not None and layout.side(side_folder) in ("", "train"):  # the others may go unmeasured
-                    is_usable &= label in measured
+                is_always_measured = layout.side(side_folder) in ("", "train")
+                if measured_labels is not None and is_always_measured:
+                    is_usable &= label in measured_labels
                 # A folder that cannot be read at all is named among the failures.
                 if not is_usable and os.access(folder, os.R_OK | os.X_OK):
                     raise InputError(f"the class folder {folder} holds no usable image; add some, or move it away")
-            if self._group_by is None and layout.nearly_has_groups:
-                log.warning(
-                    "subfolders are not kept together, as there are fewer than two in %s; use --group-by",
-                    listed(layout.classes_without_groups),
-                )
 
     def _listed_or_folders(self, items: Sequence[str | Table]) -> list[str | list[Source]]:
         """Each input as a folder to walk, or as the list of its sources."""
@@ -144,7 +160,7 @@ class Sources:
                     self._survey_in_folder(item, source)
                 else:
                     self.has_labels |= bool(source.label)
-                    self.has_split |= source.split == "test"
+                    self._sides.add(source.split)
                     self.has_regions |= source.regions is not None
                 self._count += 1
                 if self._companions or self._group_by is not None:
@@ -159,7 +175,7 @@ class Sources:
         layout = self._layouts[root]
         side_folder, label = layout.survey(source)
         self.has_labels |= bool(label)
-        self.has_split |= layout.side(side_folder) == "test"
+        self._sides.add(layout.side(side_folder))
         if not source.fault:
             self._filled_class_folders.add((root, side_folder, label))
 
