@@ -1,6 +1,8 @@
 """The class at each place in a large image, a strip of rows at a time: classify windows, and let them vote."""
 
 from collections.abc import Iterator
+from functools import partial
+from math import prod
 from typing import Any, NamedTuple, Protocol, Self
 
 import numpy as np
@@ -13,11 +15,13 @@ from texturekit.io.images.reading import Reading
 from texturekit.io.rasters import Raster, open_raster
 from texturekit.maps.lattice import all_corners, classify_where_needed, half_steps, window_starts
 from texturekit.maps.patches import Window, measure_windows, resampling_steps, window_batches
+from texturekit.maps.second_look import block_edges, clear_false_alarms
 from texturekit.maps.voting import Verdicts, cell_shape, elect
 
 AMPLE_WINDOW = 128  # features that suit any size gain little from more, and borders would blur
 _STRIP_VALUES = 2**23  # of pixels, or of votes: some tens of megabytes
 _CONTEXT = 2  # in windows: how far off a window's middle can lie and still change a pixel, through the lattice
+_SMALLER = 0.8  # of the training images' area; below this, windows raise more false alarms
 _GREY = "it is grey, and the model relies on colour; train on grey images to classify grey ones"
 
 
@@ -114,8 +118,9 @@ def segment_strips(model: Model, raster: Raster, window: Window, stride: int | N
     cell_height = cell_shape(window)[0]
     classifier = _WindowClassifier(model, window)
     model.inputs.image_settings().prepare()
+    blocks = _second_look_blocks(model, raster, window)
     saw_colour = False
-    for rows in spans(raster.shape[0], _strip_height(model, raster, window, min(*steps, cell_height))):
+    for rows in _strips(raster, _strip_height(model, raster, window, min(*steps, cell_height)), blocks):
         lattice_rows = slice(*np.searchsorted(middles, (rows.start - context, rows.stop + context)))
         first_row = int(tops[lattice_rows][0]) // cell_height * cell_height  # cells are the same in every strip
         image = raster.rows(slice(first_row, int(tops[lattice_rows][-1]) + window[0]))()
@@ -126,9 +131,36 @@ def segment_strips(model: Model, raster: Raster, window: Window, stride: int | N
             classifier.classify(all_corners(tops[lattice_rows], lefts).reshape(-1, 2))
         own_rows = slice(rows.start - first_row, rows.stop - first_row)
         saw_colour |= image.colour
-        yield Strip(rows, *elect(image, window, classifier.verdicts(), own_rows), image.crop((own_rows,)))
+        strip = Strip(rows, *elect(image, window, classifier.verdicts(), own_rows), image.crop((own_rows,)))
+        if blocks:
+            row_edges = [edge - rows.start for edge in blocks[0] if rows.start <= edge <= rows.stop]
+            judge = partial(_is_familiar, model)
+            clear_false_alarms(strip.image, strip.codes, strip.unfamiliar, (row_edges, blocks[1]), judge)
+        yield strip
     if model.inputs.needs_colour and not saw_colour:  # a blank margin may be grey, so only the end can tell
         raise InputError(f"cannot segment the image: {_GREY}")
+
+
+def _second_look_blocks(model: Model, raster: Raster, window: Window) -> list[list[int]]:
+    """The edges of blocks of the training size, down and across; none unless the window is clearly smaller."""
+    shape = model.inputs.shape
+    settings = model.inputs.image_settings()
+    if shape is None or not settings.any_size or settings.spacing or prod(window) > _SMALLER * prod(shape):
+        return []
+    return list(map(block_edges, raster.shape, shape))
+
+
+def _is_familiar(model: Model, images: list[Image | None]) -> np.ndarray:
+    values = model.inputs.select(model.inputs.image_settings().measure(images))
+    return ~np.isnan(values).all(axis=1) & ~model.unfamiliar(values)
+
+
+def _strips(raster: Raster, most_rows: int, blocks: list[list[int]]) -> list[slice]:
+    """Strips hold whole blocks, if there are any."""
+    if not blocks:
+        return spans(raster.shape[0], most_rows)
+    edges = blocks[0]
+    return [slice(edges[run.start], edges[run.stop]) for run in spans(len(edges) - 1, most_rows // edges[1])]
 
 
 def _strip_height(model: Model, raster: Raster, window: Window, least_step: int) -> int:
