@@ -1,5 +1,6 @@
 from ._core.errors import InputError as InputError
 from .estimators.classifier import TextureClassifier as TextureClassifier
+from .estimators.defects.detector import DefectDetector as DefectDetector
 from .estimators.loading import load_model as load_model
 from .estimators.regressor import TextureRegressor as TextureRegressor
 from .estimators.selector import SubsetSelector as SubsetSelector
@@ -7,11 +8,11 @@ from .estimators.transformer import TextureFeatures as TextureFeatures
 from .features.glcm.cooccurrence import cooccurrence as cooccurrence
 from .features.glcm.haralick import haralick as haralick
 from .io.images.reading import read_image as read_image
-from .tasks.map import texture_map as texture_map
 from .tasks.evaluate import evaluate as evaluate
 from .tasks.explore import Exploration as Exploration
 from .tasks.explore import explore as explore
 from .tasks.extract import extract as extract
+from .tasks.map import texture_map as texture_map
 from .tasks.select import select as select
 
 __version__: str

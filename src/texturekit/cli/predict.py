@@ -1,5 +1,6 @@
 """The predict command."""
 
+from contextlib import ExitStack
 from typing import Any
 
 import click
@@ -42,14 +43,20 @@ def predict(
     from texturekit.tasks.predict import predictions
 
     read = (model, *inputs, measuring.get("masks"), regions)
-    with claim_output(output, OUTPUT_ENDINGS, read), started(**running) as job:
+    with claim_output(output, OUTPUT_ENDINGS, read), started(**running) as job, ExitStack() as stack:
         trained = read_model(model, measuring.pop("weights", None))
-        if heatmaps:
+        if trained.task == "defects":
+            from texturekit.tasks.defects.predict import defect_predictions
+
+            if regions or job.executor:
+                raise InputError(f"--{'regions' if regions else 'scheduler'} does not go with a model of defects")
+            answers = defect_predictions(trained, inputs, heatmaps, read, on_failure=job.fail, **measuring)
+        elif heatmaps:
             raise InputError(f"--heatmaps needs a model of defects, and {model} is one of {trained.task}")
-        with (
-            job.journal(output) as journal,
-            predictions(trained, inputs, regions=regions, journal=journal, **measuring, **job.options) as table,
-        ):
+        else:
+            journal = stack.enter_context(job.journal(output))
+            answers = predictions(trained, inputs, regions=regions, journal=journal, **measuring, **job.options)
+        with answers as table:
             if json and not output:
                 result: dict[str, Any] = {
                     "predictions": [dict(zip(table.header, row, strict=True)) for row in table.rows]

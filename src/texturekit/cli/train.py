@@ -72,7 +72,11 @@ def train(
     with claim_output(output, inputs=read), started(**running) as job:
         runner = Runner(job.executor, job.cache_mb, job.fail)
         loading = {"columns": columns, "regions": regions, "group_by": group_by, "runner": runner, **measuring}
-        if labels:
+        if defects:
+            from texturekit.tasks.defects.train import train_defects
+
+            trained = train_defects(data, false_alarms, seed, runner, group_by=group_by, **measuring)
+        elif labels:
             trained = train_painted(data, labels, learner, window, seed, columns=columns, **measuring)
         elif target:
             trained = train_numbers(data, target, seed, **loading)

@@ -16,6 +16,7 @@ FORMAT = 2
 _MODELS = {
     "classes": "texturekit.estimators.class_model:ClassModel",
     "numbers": "texturekit.estimators.number_model:NumberModel",
+    "defects": "texturekit.estimators.defects.model:DefectModel",
 }
 _LONGEST_DETAIL = 200  # characters of a parser's own message
 

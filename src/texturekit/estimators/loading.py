@@ -9,6 +9,7 @@ from texturekit.io.atomic import PathLike
 _ESTIMATORS = {
     "classes": "texturekit.estimators.classifier:TextureClassifier._from_model",
     "numbers": "texturekit.estimators.regressor:TextureRegressor._from_model",
+    "defects": "texturekit.estimators.defects.detector:DefectDetector._from_model",
 }
 
 

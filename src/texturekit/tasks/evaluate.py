@@ -6,7 +6,7 @@ from concurrent.futures import Executor
 from dataclasses import fields
 from typing import Any
 
-from texturekit._core.errors import check_whole
+from texturekit._core.errors import InputError, check_whole
 from texturekit._core.parallel import using_jobs
 from texturekit._core.progress import progress
 from texturekit.data.loading import load_samples
@@ -133,6 +133,19 @@ def evaluate(
     >>> result.accuracy.mean > 0.9
     True
     """
+    if defects:
+        from texturekit.tasks.defects.evaluate import evaluate_defects
+
+        unfit = {"regions": regions, "columns": columns, "pca": pca, "splits": splits, "train": train, "folds": folds}
+        unfit |= {"cv": cv, "target": target, "leave_one_out": leave_one_out or None}
+        unfit["classifier"] = None if classifier == "kernel" else classifier
+        for name in [name for name, value in unfit.items() if value is not None]:
+            raise InputError(f"{name} does not go with defects; leave it out")
+        sides = {"masks": masks, "test": test, "groups": groups, "group_by": group_by}
+        with using_jobs(jobs):
+            return evaluate_defects(X, y, features, false_alarms, seed, on_failure, **sides, **options)
+    if false_alarms is not None:
+        raise InputError("false_alarms goes with defects, and has no effect without it")
     learner = Learner(classifier, pca)
     splitting = Splitting(splits, train, folds, leave_one_out, cv, test is not None, options.get("tile") is not None)
     seed = check_whole("seed", seed, 0, 2**32 - 1)

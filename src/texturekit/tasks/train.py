@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 from texturekit.data.samples import Samples
 from texturekit.estimators.class_model import ClassModel
+from texturekit.estimators.file import Saveable
 from texturekit.estimators.number_model import NumberModel
 from texturekit.estimators.training import painted_training_samples, training_samples
 from texturekit.learn.pipeline import Learner
@@ -15,7 +16,7 @@ from texturekit.maps.painted import DEFAULT_WINDOW
 class Trained(NamedTuple):
     """`facts` are the keys of the command's JSON. `remark` is lines to print after `summary`."""
 
-    model: ClassModel | NumberModel
+    model: Saveable
     facts: dict[str, Any]
     summary: str
     remark: str = ""

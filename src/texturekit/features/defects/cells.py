@@ -1,8 +1,8 @@
 """A grid of descriptions laid over an image, and how near each of its cells is to an edge."""
 
+from functools import lru_cache
 from typing import NamedTuple
 
-import cv2
 import numpy as np
 
 from texturekit._core.jit import kernel
@@ -35,15 +35,19 @@ class Cells(NamedTuple):
 
 def regridded(values: np.ndarray, size: tuple[float, float], shape: tuple[int, ...], new_size: float) -> np.ndarray:
     """Interpolate from cells of `size` to a grid of `shape`, with cells of `new_size`. Both start at the corner."""
-    down = size[0] / new_size
-    across = size[1] / new_size
-    if down == across == 1:
+    if size == (new_size, new_size):
         return values
-    larger = cv2.resize(values, None, fx=across, fy=down, interpolation=cv2.INTER_LINEAR)[: shape[0], : shape[1]]
-    if larger.shape[:2] == shape[:2]:
-        return larger
-    missing = (0, shape[0] - larger.shape[0], 0, shape[1] - larger.shape[1])
-    return cv2.copyMakeBorder(larger, *missing, cv2.BORDER_REPLICATE)
+    height, width = values.shape[:2]
+    wider = _interpolation(width, shape[1], new_size / size[1]) @ values.reshape(height, width, -1)
+    larger = _interpolation(height, shape[0], new_size / size[0]) @ wider.reshape(height, -1)
+    return larger.reshape(*shape, *values.shape[2:])
+
+
+@lru_cache(maxsize=256)
+def _interpolation(length: int, new_length: int, step: float) -> np.ndarray:
+    """The matrix of linear interpolation between the centres of cells. A new cell is `step` old ones long."""
+    places = np.clip((np.arange(new_length) + 0.5) * step - 0.5, 0, length - 1)
+    return np.maximum(1 - np.abs(places[:, None] - np.arange(length)), 0).astype(np.float32)
 
 
 @kernel

@@ -12,7 +12,7 @@ from texturekit.learn.defects.patches import Patches
 _RIDGE = 0.05  # added to each variance before whitening, so that directions of pure noise are not blown up
 _RARE = 99.5  # the percentile of good patches that scores 1
 _LEAST_RANGE = 0.05  # between the median and that percentile, for surfaces with no noise at all
-_LEAST_DISTANCE = 0.5  # likewise for a zone's usual distance, in whitened units
+_LEAST_DISTANCE = 0.5  # likewise for a zone's usual distance, along the axes
 _ZONE_PRIOR = 10  # a zone is judged as if it also had this many patches of the average kind
 _BLOCK_ROWS = 256  # keeps a block of distances in the processor's cache
 
@@ -25,7 +25,7 @@ class Memory(Arrays):
     """
 
     mean: np.ndarray = array("features", dtype=np.float32)
-    whitening: np.ndarray = array("features", "axes", dtype=np.float32)
+    axes: np.ndarray = array("features", "axes", dtype=np.float32)
     bank: np.ndarray = array("patches", "axes", dtype=np.float32)
     owners: np.ndarray = array("patches", dtype=np.int64, low=0)
     zone_distances: np.ndarray = array("zones", dtype=np.float32, low=_LEAST_DISTANCE)
@@ -33,14 +33,20 @@ class Memory(Arrays):
     range: np.ndarray = array(dtype=np.float32, low=_LEAST_RANGE / 2)
 
     @classmethod
-    def fit(cls, good: Patches, n_zones: int, size: int, most_axes: int) -> Self:
-        """Keep about `size` patches, from two or more folds."""
-        mean, whitening = principal_whitening(good, most_axes)
-        points = (good.values - mean) @ whitening
+    def fit(cls, good: Patches, n_zones: int, size: int, n_axes: int | None = None) -> Self:
+        """Keep about `size` patches, from two or more folds.
+
+        Filter energies are whitened. A network's tokens have a sound distance already, and only lose all but their
+        `n_axes` leading axes.
+        """
+        mean, spread = good.standardisation()
+        centred = good.values - mean
+        axes = _whitening(centred, spread) if n_axes is None else _principal_axes(centred)[1][:, :n_axes].copy()
+        points = centred @ axes
         folds = np.unique(good.folds)
         parts = list(ordered_map(lambda fold: representatives(points[good.folds == fold], size // len(folds)), folds))
         owners = np.repeat(folds, [len(part) for part in parts])
-        unscaled = cls(mean, whitening, np.concatenate(parts), owners, np.ones(n_zones), np.zeros(()), np.ones(()))
+        unscaled = cls(mean, axes, np.concatenate(parts), owners, np.ones(n_zones), np.zeros(()), np.ones(()))
 
         distances = np.empty(len(points), np.float32)
         for fold in folds:
@@ -54,20 +60,23 @@ class Memory(Arrays):
 
     def distances(self, values: np.ndarray, held_out: int | None = None) -> np.ndarray:
         bank = self.bank if held_out is None else self.bank[self.owners != held_out]
-        return nearest((values - self.mean) @ self.whitening, bank)[1]
+        return nearest((values - self.mean) @ self.axes, bank)[1]
 
     def scores(self, values: np.ndarray, zones: np.ndarray, held_out: int | None = None) -> np.ndarray:
         """0 for the median good patch, and 1 for a rare one."""
         return (self.distances(values, held_out) / self.zone_distances[zones] - self.median) / self.range
 
 
-def principal_whitening(good: Patches, most_axes: int) -> tuple[np.ndarray, np.ndarray]:
-    """The mean, and the matrix that takes centred rows to their leading principal axes, each with variance near 1."""
-    mean, spread = good.standardisation()
-    standard = (good.values - mean) / spread
-    variances, axes = np.linalg.eigh((standard.T @ standard).astype(np.float64) / len(standard))
-    whitening = axes / np.sqrt(variances + _RIDGE) / spread[:, None]
-    return mean, np.ascontiguousarray(whitening[:, ::-1][:, :most_axes], np.float32)
+def _principal_axes(centred: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Their variances and the axes, as columns, with the longest first."""
+    variances, axes = np.linalg.eigh((centred.T @ centred).astype(np.float64) / len(centred))
+    return variances[::-1].astype(np.float32), axes[:, ::-1].astype(np.float32)
+
+
+def _whitening(centred: np.ndarray, spread: np.ndarray) -> np.ndarray:
+    """The matrix that makes the features uncorrelated, each with a variance near 1."""
+    variances, axes = _principal_axes(centred / spread)
+    return np.ascontiguousarray(axes / np.sqrt(variances + _RIDGE) / spread[:, None])
 
 
 def representatives(points: np.ndarray, count: int) -> np.ndarray:

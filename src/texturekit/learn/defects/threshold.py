@@ -1,8 +1,8 @@
 """The heat above which an image is defective, for a given rate of false alarms.
 
 An image's peak is the hottest of its places, so a larger image has a higher peak though it is as good. The model is a
-power law (Fréchet's): a heat that is k times as rare is k ** tail times as high. It serves twice: for images larger
-than those of training, and for a rate lower than the training images are enough to show.
+power law (Fréchet's): a heat that is k times as rare is k ** tail times as high. It serves twice: to give images
+of every size the same rate, and for a rate lower than the training images are enough to show.
 """
 
 import math
@@ -16,14 +16,13 @@ from texturekit.learn.base import Arrays, array
 _TAIL_SHARE = 0.1  # the tail is fitted to this share of the blocks, the hottest
 _LEAST_TAIL_BLOCKS = 5
 _TAIL = (0.1, 0.5)  # bounds on an estimate that few blocks would leave to chance
-_LARGE = 0.9  # the quantile of the training images' areas, above which the threshold grows
 _ROOM = 1.001  # so that an image equal to the good ones is not rejected by rounding
 _LEAST_PEAK = 1.0  # the heat of an ordinary patch
 
 
 @dataclass(frozen=True, eq=False)
 class Threshold(Arrays):
-    """`peak` holds for images of up to `area` pixels."""
+    """`peak` holds for the smallest training image, of `area` pixels, and for any that is smaller."""
 
     peak: np.ndarray = array(low=_LEAST_PEAK)
     area: np.ndarray = array(low=1)
@@ -34,7 +33,7 @@ class Threshold(Arrays):
         cls, peaks: np.ndarray, areas: np.ndarray, n_units: int, block_peaks: np.ndarray, false_alarms: float
     ) -> Self:
         """From held-out good images, of which `n_units` are independent, and the peaks of equal blocks of them."""
-        growth = cls(np.ones(()), np.quantile(areas, _LARGE), np.float64(tail_exponent(block_peaks)))
+        growth = cls(np.ones(()), np.float64(areas.min()), np.float64(tail_exponent(block_peaks)))
         peaks = peaks / np.array([growth.for_area(area) for area in areas])
         # A new good image passes the k-th highest of n others with the probability k / (n + 1).
         if n_units >= units_needed(false_alarms):

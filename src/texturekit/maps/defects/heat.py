@@ -28,7 +28,8 @@ class Share(NamedTuple):
     smoothing: float
 
 
-SHARES = {"grain": Share(0.7, 1.5), "pattern": Share(0.3, 0.7)}
+SHARES = {"grain": Share(0.8, 1.5), "pattern": Share(0.2, 0.7), "tokens": Share(1.5, 0.5)}
+_SPOTTER_WEIGHT = 0.6
 
 
 class Heat(NamedTuple):
@@ -64,7 +65,7 @@ class Heat(NamedTuple):
 
 @dataclass(frozen=True)
 class Scanner:
-    """heat = 1 + the weighted mean of the memories' smoothed scores + the spotter's score."""
+    """heat = 1 + the weighted mean of the memories' smoothed scores + a share of the spotter's score."""
 
     describer: Describer
     memories: Mapping[str, Memory]
@@ -88,7 +89,8 @@ class Scanner:
     def _scan_tile(self, tile: Tile, held_out: int | None) -> Heat:
         views = self.describer.views(self.describer.surface(tile.image))
         valid = views["detail"].valid
-        heat = 1 + self.spotter.scores(views["detail"].rows, held_out).reshape(valid.shape) * valid
+        spots = self.spotter.scores(views["detail"].rows, held_out).reshape(valid.shape)
+        heat = 1 + _SPOTTER_WEIGHT * spots * valid
         total = sum(SHARES[name].weight for name in self.memories)
         for name, memory in self.memories.items():
             view = views[name]

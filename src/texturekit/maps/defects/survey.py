@@ -3,6 +3,7 @@
 import logging
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -11,7 +12,8 @@ import numpy as np
 from texturekit._core.errors import InputError
 from texturekit._core.parallel import spans
 from texturekit.data.copies import find_copies, thumbnail
-from texturekit.data.stream import Runner, source_name
+from texturekit.data.measuring import failure
+from texturekit.data.stream import Runner
 from texturekit.data.units import merged, numbered
 from texturekit.features.defects.describer import LEAST_SIDE
 from texturekit.features.defects.surface import contrast
@@ -20,7 +22,16 @@ from texturekit.image.image import Image
 from texturekit.io.rasters import Raster
 from texturekit.io.sources import Source
 from texturekit.maps.defects.heat import NOTHING_COUNTS
-from texturekit.maps.defects.tiles import WHOLE_SIDE, Box, Opener, cropped, each_source, tiles
+from texturekit.maps.defects.tiles import (
+    WHOLE_SIDE,
+    Box,
+    Opener,
+    cropped,
+    each_source,
+    report_failure,
+    tiles,
+    with_progress,
+)
 
 log = logging.getLogger("texturekit")
 
@@ -43,7 +54,7 @@ class Piece(NamedTuple):
     source: Source
     box: Box | None
     look: Look
-    unit: int
+    unit: int = 0
     fold: int = 0
 
     def open(self, opener: Opener) -> Raster:
@@ -53,12 +64,11 @@ class Piece(NamedTuple):
 
 @dataclass(frozen=True)
 class Survey:
-    """`opener` reads every image with the `channels` of most."""
+    """`opener` reads every image with the channels of most."""
 
     pieces: list[Piece]
     opener: Opener
-    channels: Channels
-    positions: list[int]  # of the sources that can be used
+    n_images: int
     n_copies: int
     n_groups: int
 
@@ -66,32 +76,80 @@ class Survey:
     def n_folds(self) -> int:
         return 1 + max(piece.fold for piece in self.pieces)
 
+    @property
+    def channels(self) -> Channels:
+        assert self.opener.reading.like is not None
+        return self.opener.reading.like
 
-def survey(sources: Sequence[Source], opener: Opener, runner: Runner, seed: int) -> Survey:
-    looks = dict(each_source("Reading", lambda _, source: look_at(opener.open(source)), sources, runner))
-    channels = _usual_channels([look.channels for look in looks.values()])
-    opener = opener._replace(reading=replace(opener.reading, like=channels))
-    for position in [position for position, look in looks.items() if look.channels != channels]:
-        try:
-            looks[position] = look_at(opener.open(sources[position]))
-        except InputError as error:
-            name = source_name(sources[position], position)
-            runner.fail(name, str(error).removeprefix(f"{name}: "))
-            del looks[position]
+    @property
+    def kept_together(self) -> str:
+        kept = []
+        if self.n_groups:
+            kept.append(f"{self.n_groups:,} {'group' if self.n_groups == 1 else 'groups'}")
+        if self.n_copies:
+            kept.append(
+                "1 copy of another image" if self.n_copies == 1 else f"{self.n_copies:,} copies of other images"
+            )
+        return f"Kept together: {'; '.join(kept) or 'nothing, as no groups or copies were found'}."
 
-    usable = [sources[position] for position in looks]
-    copy_of = find_copies(np.stack([look.thumbnail for look in looks.values()]))
-    units = merged(copy_of, numbered(source.group or (index,) for index, source in enumerate(usable)))
+
+def survey(
+    sources: Sequence[Source], opener: Opener, runner: Runner, seed: int, apart_from: Sequence[Source] = ()
+) -> Survey:
+    """`apart_from` are good test images. Their copies, and the images of their groups, are not learnt."""
+    opener, looks = _read_alike(sources, opener, runner)
+    pieces = [Piece(sources[position], None, look) for position, look in looks.items()]
+    if apart_from:
+        pieces = _unrelated(pieces, apart_from, opener)
+    copy_of, units = _relations(pieces)
+    n_copies = int(np.count_nonzero(copy_of != np.arange(len(copy_of))))
+    n_groups = len({piece.source.group for piece in pieces} - {""})
     if not units.any() and copy_of.any():
         log.warning("the good images are all of one group, so parts of it set the threshold; new groups may pass it")
         units = copy_of
     if units.any():
-        pieces = [Piece(source, None, *facts) for source, *facts in zip(usable, looks.values(), units, strict=True)]
+        held_out = [piece._replace(unit=unit) for piece, unit in zip(pieces, units.tolist(), strict=True)]
     else:
-        pieces = _quarters(usable[0], opener)
-    n_copies = int(np.count_nonzero(copy_of != np.arange(len(copy_of))))
-    n_groups = len({source.group for source in usable} - {""})
-    return Survey(_in_folds(pieces, seed), opener, channels, list(looks), n_copies, n_groups)
+        held_out = _quarters(pieces[0].source, opener)
+    return Survey(_in_folds(held_out, seed), opener, len(pieces), n_copies, n_groups)
+
+
+def _read_alike(sources: Sequence[Source], opener: Opener, runner: Runner) -> tuple[Opener, dict[int, Look]]:
+    """An opener that reads as most of the images are, and a look at each image that it can read, by position."""
+    looks = dict(each_source("Reading", lambda _, source: look_at(opener.open(source)), sources, runner))
+    channels = _usual_channels([look.channels for look in looks.values()])
+    alike = opener._replace(reading=replace(opener.reading, like=channels))
+    for position in [position for position, look in looks.items() if look.channels != channels]:
+        try:
+            looks[position] = look_at(alike.open(sources[position]))
+        except InputError as error:
+            report_failure(runner, sources, position, failure(error))
+            del looks[position]
+    return alike, looks
+
+
+def _relations(pieces: list[Piece]) -> tuple[np.ndarray, np.ndarray]:
+    """For each image, the first of its copies; and the first of its unit, which joins copies and groups."""
+    copy_of = find_copies(np.stack([piece.look.thumbnail for piece in pieces]))
+    groups = numbered(piece.source.group or (index,) for index, piece in enumerate(pieces))
+    return copy_of, merged(copy_of, groups)
+
+
+def _unrelated(pieces: list[Piece], tests: Sequence[Source], opener: Opener) -> list[Piece]:
+    def look(source: Source) -> Piece | None:
+        with suppress(InputError):  # it is named when it is scored
+            return Piece(source, None, look_at(opener.open(source)))
+        return None
+
+    seen = filter(None, with_progress("Reading", look, tests, len(tests)))
+    units = _relations([*pieces, *seen])[1]
+    related = np.isin(units[: len(pieces)], units[len(pieces) :])
+    if related.all():
+        log.warning("every training image is a copy of a good test image, or of its group: the scores are optimistic")
+        return pieces
+    if related.any():
+        log.warning("not learnt, as they are copies of good test images or of their groups: %s", related.sum())
+    return [piece for piece, is_related in zip(pieces, related, strict=True) if not is_related]
 
 
 def look_at(raster: Raster) -> Look:

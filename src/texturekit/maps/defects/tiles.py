@@ -1,7 +1,7 @@
 """Opening an image for a defect detector, and cutting a large one into tiles that overlap."""
 
 import math
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Generator, Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import replace
 from functools import partial
@@ -125,7 +125,7 @@ class Opener(NamedTuple):
 
 def each_source(
     activity: str, work: Callable[[int, Source], Result], sources: Sequence[Source], runner: Runner
-) -> Iterator[tuple[int, Result]]:
+) -> Generator[tuple[int, Result], None, None]:
     """Yield the position and the result of each source that works. The runner hears of the others."""
 
     def attempt(position: int) -> Result | Failure:
@@ -137,14 +137,18 @@ def each_source(
     any_worked = False
     for position, outcome in enumerate(with_progress(activity, attempt, range(len(sources)), len(sources))):
         if isinstance(outcome, Failure):
-            name = source_name(sources[position], position)
-            reason = outcome.reason.removeprefix(f"{name}: ")  # a raster names its own file
-            runner.fail(name, outcome._replace(reason=reason), alone=len(sources) == 1)
+            report_failure(runner, sources, position, outcome)
         else:
             any_worked = True
             yield position, outcome
     if not any_worked:
         raise InputError("none of the images could be used")
+
+
+def report_failure(runner: Runner, sources: Sequence[Source], position: int, fault: Failure) -> None:
+    name = source_name(sources[position], position)
+    reason = fault.reason.removeprefix(f"{name}: ")  # a raster names its own file
+    runner.fail(name, fault._replace(reason=reason), alone=len(sources) == 1)
 
 
 def with_progress(activity: str, work: Callable[..., Result], items: Iterable[object], total: int) -> Iterator[Result]:

@@ -31,12 +31,11 @@ Item = TypeVar("Item")
 
 _MOST_TILES = 400
 _FLAWED_COPIES = 128
-_DETAIL_PATCHES = 64_000
-_BROAD_PATCHES = 16_000
+_PATCHES = {"detail": 64_000, "grain": 16_000, "pattern": 16_000, "tokens": 32_000}  # drawn from the good images
 _PATCHES_A_COPY = 80  # on its flaws, and as many beside them
 _LEAST_COVER = 0.12  # of a cell by a flaw. A line one pixel wide that crosses it covers 0.125
-_FLAW_REACH = 7  # cells. A patch is drawn less often the more flaw lies this near, so large flaws do not crowd out small
-_BANKS = {"grain": (512, 128), "pattern": (512, 128)}  # patches kept, and the most axes
+_FLAW_REACH = 7  # cells. A patch is drawn less often the more flaw lies this near, or large flaws would rule
+_BANKS = {"grain": (512, None), "pattern": (512, None), "tokens": (4096, 256)}  # patches kept, and their axes
 _HELD_OUT_IMAGES = 1000  # or more, where that many would give under `_ALARMS` false alarms to place the threshold by
 _ALARMS = 20
 _BLOCK = 8  # cells a side of the blocks whose peaks show the tail
@@ -118,7 +117,7 @@ def _draw(tile: Tile, quota: _Quota, describer: Describer, fold: int) -> Drawn:
     surface = describer.surface(tile.image)
     drawn: Drawn = defaultdict(list)
     for name, view in describer.views(surface).items():
-        count = round(quota.share * (_DETAIL_PATCHES if name == "detail" else _BROAD_PATCHES))
+        count = round(quota.share * _PATCHES[name])
         drawn[name].append(_patches(view, rng.permutation(np.flatnonzero(view.valid))[:count], fold))
     for _ in range(quota.copies):
         for name, patches in _draw_from_flawed_copy(surface, describer, fold, rng).items():

@@ -1,0 +1,1 @@
+"""The defect detector: its plain model, and the scikit-learn estimator over it."""

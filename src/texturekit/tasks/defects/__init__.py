@@ -1,0 +1,1 @@
+"""Training a defect detector, applying it, and scoring it."""
