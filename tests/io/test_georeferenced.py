@@ -2,6 +2,7 @@
 
 import os
 import pickle
+import sys
 
 import numpy as np
 import pytest
@@ -178,7 +179,7 @@ def test_a_class_image_has_its_legend_and_colours(tmp_path):
         assert file.nodata == 0
 
 
-@pytest.mark.skipif(os.uname().sysname != "Linux", reason="other systems have only Unicode names")
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems have only Unicode names")
 def test_names_need_not_be_utf_8(tmp_path):
     source, output = (tmp_path / os.fsdecode(name) for name in (b"for\xeat.tif", b"r\xe9sultat.tif"))
     geotiff(tmp_path / "a.tif", GREY).rename(source)

@@ -296,6 +296,13 @@ def test_a_large_tiff_gives_the_same_pixels_in_strips(tmp_path, monkeypatch, pix
     assert_array_equal(strip.valid, expected.valid)
 
 
+def test_a_large_array_whose_pages_are_its_rows_is_read_whole(tmp_path, monkeypatch):
+    channels = np.dstack([GREY + band for band in range(5)])
+    tifffile.imwrite(tmp_path / "a.tif", channels, metadata={"axes": "YXC"})
+    monkeypatch.setattr(stored, "SMALL_SAMPLES", 0)
+    assert_array_equal(tk.read_image(tmp_path / "a.tif"), channels)
+
+
 @pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="this system has no FIFOs")
 @pytest.mark.parametrize("pipe", ["a.png", "a.png.aux.xml", "a.png.msk", "a.pgw"])
 def test_a_pipe_is_refused_without_waiting(tmp_path, pipe):

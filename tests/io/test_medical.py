@@ -237,7 +237,7 @@ def test_untidy_dicom_is_read(tmp_path):
 def structures(tmp_path):
     """A body, and inside it a tumour with a hole in its second slice."""
     body = [(1, 1, 23, 19, z) for z in range(8)]
-    path = rtstruct(tmp_path / "rs.dcm", Body=body, Tumour=[(4, 5, 12, 11, 2), (4, 5, 12, 11, 3), (6, 7, 8, 9, 3)])
+    path = rtstruct(tmp_path / "plan.rtss", Body=body, Tumour=[(4, 5, 12, 11, 2), (4, 5, 12, 11, 3), (6, 7, 8, 9, 3)])
     tumour = np.zeros(VOLUME.shape, bool)
     tumour[2:4, 5:11, 4:12] = True
     tumour[3, 7:9, 6:8] = False

@@ -64,9 +64,8 @@ def open_bitmap(data: bytes, kind: str, as_numbers: bool = False) -> InMemory:
         has_alpha = pixels.shape[2] == 4
         values = cv2.cvtColor(pixels, cv2.COLOR_BGRA2RGBA if has_alpha else cv2.COLOR_BGR2RGB)
         alpha = 3 if has_alpha else None
-        return InMemory(
-            Header(shape, values.shape[2], "rgb", alpha=alpha, orientation=orientation, lossy=lossy), values
-        )
+        header = Header(shape, values.shape[2], "rgb", alpha=alpha, orientation=orientation, lossy=lossy)
+        return InMemory(header, values)
     # OpenCV stretches a PNG of 1, 2 or 4 bits to 0–255, and ignores a grey PNG's transparent value.
     stretch = max(255 // (2 ** data[_PNG_DEPTH_BYTE] - 1), 1) if kind == "Png" else 1
     values = pixels[..., None]

@@ -28,6 +28,7 @@ logging.getLogger("tifffile").addFilter(lambda record: "GDAL_NODATA" not in reco
 
 
 def open_tiff(path: str, has_sidecars: bool) -> StoredImage:
+    """GDAL reads a plain georeferenced raster whole. For any other TIFF that it knows more about, it only adds that."""
     with decoding():
         tiff = tifffile.TiffFile(path)
     with tiff:
@@ -113,9 +114,7 @@ def _open_series(path: str, tiff: Any, series: list[Any]) -> StoredImage:
         raise InputError("some planes of this OME image are missing; they may be in other files of its set")
     layout = _Layout.of(len(series), first.shape, first.axes)
     header = _header(tiff, first, layout)
-    is_flat = len(header.shape) == 2 and len(series) == 1 and not first.is_multifile
-    in_pages = len(first.pages) * first.keyframe.size == first.size
-    if is_flat and in_pages and first.size > stored.SMALL_SAMPLES:
+    if first.size > stored.SMALL_SAMPLES and len(series) == 1 and _pages_are_planes(first, header):
         return _OnDisk(header, path, whole_box(header.shape))
     check_size(header.shape, header.band_count)
     with decoding():
@@ -125,6 +124,13 @@ def _open_series(path: str, tiff: Any, series: list[Any]) -> StoredImage:
     samples = parts[0][None] if len(parts) == 1 else np.stack(parts)
     values = samples.transpose(layout.order).reshape(*header.shape, header.band_count)
     return InMemory(header, _as_numbers(values))
+
+
+def _pages_are_planes(series: Any, header: Header) -> bool:
+    """Whether each page is the whole of a flat image, in some of its bands. tifffile can store any array as pages."""
+    page = series.keyframe
+    same_plane = (page.imagelength, page.imagewidth) == header.shape and "YX" in series.axes
+    return same_plane and len(series.pages) * page.size == series.size and not series.is_multifile
 
 
 class _Layout(NamedTuple):

@@ -10,7 +10,7 @@ from texturekit.image.image import check_same_shape
 from texturekit.io.images.arrays import as_array
 from texturekit.io.images.bitmaps import is_pillow_image
 from texturekit.io.images.failures import naming
-from texturekit.io.images.files import POLYGON_ENDINGS, holds_dicom
+from texturekit.io.images.files import POLYGON_ENDINGS, file_head, has_dicom_signature, holds_dicom
 from texturekit.io.images.opening import is_path, is_slices, open_image
 from texturekit.io.images.options import Reading
 from texturekit.io.labels.drawing import Drawing
@@ -25,7 +25,7 @@ def open_marks(item: Any, image: Frame, role: str) -> LabelImage | Drawing:
             from texturekit.io.labels.polygons import Polygons
 
             return Polygons(path)
-        if holds_dicom(path):
+        if os.path.isfile(path) and (holds_dicom(path) or has_dicom_signature(file_head(path))):
             from texturekit.io.images.dicom import read_dataset
             from texturekit.io.labels.rtstruct import StructureSet
 
