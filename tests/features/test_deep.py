@@ -6,13 +6,17 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import texturekit as tk
-from texturekit.features.deep.views import MOST_PATCHES, views_of
+from texturekit.features.deep import views as deep_views
 from texturekit.image.image import as_image
 from texturekit.studies.synthetic import examples, texture
 
 
 def sample(name="pores", shape=(48, 48), seed=0):
     return texture(name, shape, np.random.default_rng(seed))
+
+
+def views_of(image):
+    return deep_views.views_of(image, patches=256)
 
 
 def deep(images, **options):
@@ -44,12 +48,12 @@ def test_a_texture_far_from_zero_or_beside_a_hot_pixel_is_still_seen(offset):
 def test_a_view_keeps_the_aspect_within_the_budget(height, width):
     whole = views_of(as_image(np.zeros((height, width), np.uint8)))[0]
     rows, columns = np.divide(whole.pixels.shape, 14)
-    assert rows * columns == len(whole.coverage) <= MOST_PATCHES
+    assert rows * columns == len(whole.coverage) <= 256
     tolerance = 1.2 if max(height, width) < 2 * min(height, width) else 1.8
     assert 1 / tolerance < rows / columns / (height / width) < tolerance
 
 
-@pytest.mark.parametrize("shape", [(1200, 1500), (40, 20_000)])
+@pytest.mark.parametrize("shape", [(1200, 1500), (40, 30_000)])
 def test_a_large_image_keeps_its_finest_texture(shape):
     lines = np.resize(np.uint8([50, 150]), shape)
     views = views_of(as_image(lines))

@@ -3,7 +3,6 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.spatial.distance import cdist, pdist
-from scipy.stats import zscore
 
 from texturekit._core.columns import Column
 from texturekit._core.errors import InputError
@@ -12,7 +11,7 @@ from texturekit.learn.base import Training
 from texturekit.learn.geometry import principal_axes, sample_rows
 from texturekit.learn.kernel import fitting
 from texturekit.learn.kernel.classifier import KernelRidge
-from texturekit.learn.kernel.embedding import fit_embedding
+from texturekit.learn.kernel.embedding import Spaces, fit_embedding
 from texturekit.learn.kernel.holdout import hold_out
 from texturekit.learn.kernel.matern import similarity
 from texturekit.learn.kernel.ridge import solve_exactly, solve_low_rank
@@ -95,18 +94,26 @@ def test_embedded_rows_lie_about_one_apart(damped):
 def test_a_small_part_gets_more_weight_for_each_column():
     X = np.tile(np.arange(9.0)[:, None], 17)
     weights = fit_embedding(X, [Column("x", "a", "small")] + [Column("x", "a", "large")] * 16, False).weights
-    np.testing.assert_allclose(weights[0], 2 * weights[1:])
+    assert weights[0] > 1.5 * weights[1:].max()
+    assert weights[0] ** 2 < (weights[1:] ** 2).sum()
 
 
-@quick
-@given(seeds, st.lists(st.integers(1, 30), min_size=2, max_size=5))
-def test_a_column_weighs_more_the_less_it_varies_within_classes(seed, sizes):
-    X, y = blobs(sizes, apart=1, seed=seed)
-    squashed = zscore(np.arcsinh(zscore(X)), ddof=1)
-    within = sum(((squashed[y == c] - squashed[y == c].mean(axis=0)) ** 2).sum(axis=0) for c in set(y))
-    expected = 1 / (0.05 + (within + 20) / (len(y) - len(sizes) + 20))
-    gains = fit_embedding(X, None, False, y).weights / fit_embedding(X, None, False).weights
-    np.testing.assert_allclose(gains / gains[0], expected / expected[0])
+def test_the_embedding_is_its_formula():
+    X, _ = blobs([20] * 3, columns=6)
+    X[:, 2] = 1
+    fitted = fit_embedding(X, [Column("x", family) for family in "aaabbb"], damped=True)
+    fresh = 10 * blobs([5] * 3, columns=6, seed=1)[0]
+    squashed = np.arcsinh((fresh - fitted.mean) * fitted.scale) * fitted.weights
+    expected = squashed - squashed @ fitted.axes.T @ fitted.axes
+    np.testing.assert_allclose(fitted.for_saving(fitted.embed(fresh)), expected, atol=1e-6)
+
+
+def test_a_column_weighs_more_the_less_it_varies_within_classes():
+    y = np.arange(300) % 3
+    X = y[:, None] + np.random.default_rng(0).normal(size=(300, 4)) * [0.1, 0.5, 1, 100]
+    weights = Spaces.fit(X, None, y).joined([1]).weights
+    assert (np.diff(weights) < 0).all()
+    assert weights[0] > 3 * weights[-1]
 
 
 def test_columns_of_noise_do_not_drown_the_few_that_tell():

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from texturekit._core.columns import Column
 from texturekit.features.base import Family
 from texturekit.features.deep.weights import DEFAULT_WEIGHTS, checked_source, find_weights
-from texturekit.features.options import Option
+from texturekit.features.options import Option, changed_options, whole
 
 if TYPE_CHECKING:
     import numpy as np
@@ -28,6 +28,11 @@ WEIGHTS = Option(
 # those of the one before, and need not be computed then.
 _POOLED_TWELFTHS = (6, 9, 11)
 
+# What the network has learnt holds on new specimens, where hand-made features often fail. Beside `multiscale`, these
+# give the class token and the patches about 45 % of the trust each, until held-out rows show better.
+_CLASS_PRIOR = 9.0
+_PATCH_PRIOR = 3.0
+
 
 @dataclass(frozen=True)
 class Deep(Family):
@@ -37,6 +42,9 @@ class Deep(Family):
     sees_colour = True
 
     weights: str = WEIGHTS.field()
+    patches: int = Option(
+        256, int, whole(16, 1369), "N", "The most patches in which the network sees an image. Its time follows them."
+    ).field()
 
     @property
     def layers(self) -> list[int]:
@@ -45,15 +53,19 @@ class Deep(Family):
         return sorted({max(depth * twelfths // 12, 1) for twelfths in _POOLED_TWELFTHS})
 
     def tags(self) -> dict[str, Any]:
-        tag = find_weights(self.weights).tag
-        return {} if tag == DEFAULT_WEIGHTS else {"weights": tag}
+        """A folder's path gives way to what its weights are."""
+        tags = changed_options(self) | {"weights": find_weights(self.weights).tag}
+        if tags["weights"] == DEFAULT_WEIGHTS:
+            del tags["weights"]
+        return tags
 
     def columns(self) -> list[Column]:
-        meanings = {"class": "the network's summary of the image"}
-        meanings |= {f"layer{layer}": f"the mean over patches in the network's layer {layer}" for layer in self.layers}
+        parts = [("class", _CLASS_PRIOR, "the network's summary of the image")]
+        for layer in self.layers:
+            parts.append((f"layer{layer}", _PATCH_PRIOR, f"the mean over patches in the network's layer {layer}"))
         return [
-            Column(f"deep_{part}_{unit}", part=part, meaning=f"unit {unit} of {meaning}")
-            for part, meaning in meanings.items()
+            Column(f"deep_{part}_{unit}", part=part, meaning=f"unit {unit} of {meaning}", prior=prior)
+            for part, prior, meaning in parts
             for unit in range(find_weights(self.weights).shape.width)
         ]
 
@@ -61,7 +73,7 @@ class Deep(Family):
         from texturekit.features.deep.network import load_network
         from texturekit.features.deep.pooling import measure
 
-        return measure(load_network(self.weights), self.layers, images)
+        return measure(load_network(self.weights), self.layers, self.patches, images)
 
     def prepare(self) -> None:
         from texturekit.features.deep.network import load_network

@@ -12,11 +12,11 @@ from texturekit.image.image import Image
 _EPSILON = 1e-6  # as in the network's layer norms
 
 
-def measure(network: Network, layers: Sequence[int], images: Sequence[Image]) -> np.ndarray:
+def measure(network: Network, layers: Sequence[int], patches: int, images: Sequence[Image]) -> np.ndarray:
     """A row for each image: the class token, then the patches of each of `layers`, as a mean over its views."""
 
     def measure_image(image: Image) -> np.ndarray:
-        views = views_of(image)
+        views = views_of(image, patches)
         rows = list(ordered_map(lambda view: _pooled(network, layers, view), views))
         return np.average(rows, axis=0, weights=[view.weight for view in views])
 

@@ -12,9 +12,8 @@ from texturekit.features.deep.network import PATCH
 from texturekit.image.filling import fill_holes
 from texturekit.image.image import Image
 
-MOST_PATCHES = 196  # in a view; the network's time follows their number
 _LEAST_PATCHES = 16
-_MOST_ENLARGEMENT = 2.0  # a small image gains nothing from more
+_AMPLE_SIDE = 200  # pixels; a smaller image gets fewer patches, in proportion to its side
 _CROPS = 2  # at each closer scale
 _CLOSEST_FROM = 2.0  # a whole view that shrinks by more than this is joined by crops that do not shrink
 _BETWEEN_FROM = 6.0  # and past this, by crops at a scale halfway between
@@ -33,20 +32,21 @@ class View(NamedTuple):
     weight: float  # in the mean over the image's views
 
 
-def views_of(image: Image) -> list[View]:
+def views_of(image: Image, patches: int) -> list[View]:
     """The whole image and, where that has to shrink to under half, crops at closer scales, down to its own pixels.
 
-    Those count for more the more the whole shrinks, so that no size brings a sudden change.
+    Those count for more the more the whole shrinks, so that no size brings a sudden change. No view has more than
+    this many `patches`.
     """
-    black, white = _black_and_white(image)
+    tones = _black_and_white(image)
     height, width = image.shape
-    views = [_view(image, _middle(height, width), black, white, weight=1.0)]
-    shrinkage = sqrt(height * width / MOST_PATCHES) / PATCH
+    views = [_view(image, _middle(height, width, patches), patches, tones, weight=1.0)]
+    shrinkage = sqrt(height * width / patches) / PATCH
     for patch_side, start in ((PATCH, _CLOSEST_FROM), (round(PATCH * sqrt(shrinkage)), _BETWEEN_FROM)):
         weight = min(log2(shrinkage / start), 1.0)
         if weight > 0:
-            boxes = _crops(image, patch_side)
-            views += [_view(image, box, black, white, weight / len(boxes)) for box in boxes]
+            boxes = _crops(image, patches, patch_side)
+            views += [_view(image, box, patches, tones, weight / len(boxes)) for box in boxes]
     return views
 
 
@@ -71,19 +71,19 @@ def _black_and_white(image: Image) -> tuple[float, float]:
     return black, max(high, black + (mean - black) / _MEAN_LIGHT)
 
 
-def _middle(height: int, width: int) -> Box:
+def _middle(height: int, width: int, patches: int) -> Box:
     """The whole image, or the middle of one that is too long for even a single row of patches."""
-    longest = MOST_PATCHES * min(height, width)
+    longest = patches * min(height, width)
     top = max(height - longest, 0) // 2
     left = max(width - longest, 0) // 2
     return slice(top, top + longest), slice(left, left + longest)
 
 
-def _crops(image: Image, patch_side: int) -> list[Box]:
+def _crops(image: Image, patches: int, patch_side: int) -> list[Box]:
     """Boxes that fill a view whose patches each cover this many pixels a side, from the image's fullest parts."""
     height, width = image.shape
-    across = min(ceil(min(height, width) / patch_side), isqrt(MOST_PATCHES))
-    along = MOST_PATCHES // across
+    across = min(ceil(min(height, width) / patch_side), isqrt(patches))
+    along = patches // across
     rows, columns = (across, along) if height <= width else (along, across)
     crop_height = min(height, rows * patch_side)
     crop_width = min(width, columns * patch_side)
@@ -102,24 +102,24 @@ def _spread(length: int, size: int) -> list[slice]:
     return [slice(start, start + size) for start in starts]
 
 
-def _patch_grid(height: int, width: int) -> tuple[int, int]:
+def _patch_grid(height: int, width: int, patches: int) -> tuple[int, int]:
     """Rows and columns of patches, in the image's proportions."""
-    count = min(max(height * width * (_MOST_ENLARGEMENT / PATCH) ** 2, _LEAST_PATCHES), MOST_PATCHES)
+    count = max(patches * min(sqrt(height * width) / _AMPLE_SIDE, 1), _LEAST_PATCHES)
     short, long = sorted((height, width))
     across = max(round(sqrt(count * short / long)), 1)
-    along = min(round(across * long / short), MOST_PATCHES // across)
+    along = min(round(across * long / short), patches // across)
     return (across, along) if height <= width else (along, across)
 
 
-def _view(image: Image, box: Box, black: float, white: float, weight: float) -> View:
+def _view(image: Image, box: Box, patches: int, tones: tuple[float, float], weight: float) -> View:
     source = image.numbers[box]
     valid = None if image.valid is None else image.valid[box]
-    rows, columns = _patch_grid(*source.shape[:2])
+    rows, columns = _patch_grid(len(source), source.shape[1], patches)
     height = rows * PATCH
     width = columns * PATCH
-    pixels, shares = _shrunk(source, valid, black, white, min(height, len(source)), min(width, source.shape[1]))
+    pixels, shares = _shrunk(source, valid, tones, min(height, len(source)), min(width, source.shape[1]))
     coverage = np.ones(rows * columns, np.float32)
-    if shares is not None and shares.any():
+    if shares is not None and shares.any():  # the middle of a very long image may have no valid pixel
         fill_holes(pixels, shares >= shares.max() / 2)
         coverage = _resize_by_area(shares, rows, columns).ravel()
     if pixels.shape[:2] != (height, width):
@@ -128,9 +128,10 @@ def _view(image: Image, box: Box, black: float, white: float, weight: float) -> 
 
 
 def _shrunk(
-    source: np.ndarray, valid: np.ndarray | None, black: float, white: float, height: int, width: int
+    source: np.ndarray, valid: np.ndarray | None, tones: tuple[float, float], height: int, width: int
 ) -> tuple[np.ndarray, np.ndarray | None]:
     """For each new pixel, the mean light of the valid pixels that it covers, and their share of it."""
+    black, white = tones
     lights = []
     marks = []
     for rows in spans(len(source), _STRIP_ROWS):

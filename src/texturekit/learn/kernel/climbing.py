@@ -1,39 +1,49 @@
-"""Hill climbing over a grid of settings, which noise does not move."""
+"""Hill climbing among settings, which noise does not move."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Iterable
 from functools import cache
+from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 
-_STANDARD_ERRORS = 2
-_LEAST_GAIN = 1e-4  # a smaller fall in the mean loss changes no prediction
+Point = TypeVar("Point", bound=Hashable)
 
 
-def hill_climb(losses: Callable[..., np.ndarray], grids: Sequence[Sequence], start: Sequence) -> list:
-    """The settings at which no step along one grid lowers the loss by more than twice its standard error.
+class Step(NamedTuple, Generic[Point]):
+    """A move, and the evidence that it needs: a fall in the mean loss of `least_gain` plus some standard errors."""
 
-    `losses` takes a value from each grid, and returns the loss of each held-out row. `start` has a value from each.
+    to: Point
+    standard_errors: float
+    least_gain: float
+
+
+def hill_climb(
+    losses: Callable[[Point], np.ndarray],
+    steps: Callable[[Point], Iterable[Step[Point]]],
+    start: Point,
+    cells: np.ndarray,
+) -> tuple[Point, np.ndarray]:
+    """The point from which no step has the evidence that it needs, and its losses.
+
+    `losses` gives the loss of each held-out row. Rows with one code in `cells` are not independent.
     """
-
-    def settings(positions: tuple[int, ...]) -> list:
-        return [grid[position] for grid, position in zip(grids, positions, strict=True)]
-
-    @cache
-    def losses_at(positions: tuple[int, ...]) -> np.ndarray:
-        return losses(*settings(positions))
-
-    here = tuple(grid.index(value) for grid, value in zip(grids, start, strict=True))
-    while len(losses_at(here)) > 1:
-        neighbours = [
-            (*here[:axis], position, *here[axis + 1 :])
-            for axis, grid in enumerate(grids)
-            for position in (here[axis] - 1, here[axis] + 1)
-            if 0 <= position < len(grid)
-        ]
-        gains = np.array([losses_at(here) - losses_at(neighbour) for neighbour in neighbours])
-        errors = gains.std(axis=1, ddof=1) / np.sqrt(gains.shape[1])
-        sure_gains = gains.mean(axis=1) - _STANDARD_ERRORS * errors
-        if sure_gains.max() <= _LEAST_GAIN:
+    losses_at = cache(losses)
+    here = start
+    while len(cells) > 1:
+        margins = {}
+        for step in steps(here):
+            gain, error = mean_and_error(losses_at(here) - losses_at(step.to), cells)
+            margins[step.to] = gain - step.standard_errors * error - step.least_gain
+        best = max(margins, key=margins.__getitem__)
+        if margins[best] <= 0:
             break
-        here = neighbours[sure_gains.argmax()]
-    return settings(here)
+        here = best
+    return here, losses_at(here)
+
+
+def mean_and_error(values: np.ndarray, cells: np.ndarray) -> tuple[float, float]:
+    """The mean, and its standard error where only whole cells are independent. Their codes run from 0."""
+    mean = values.mean()
+    totals = np.bincount(cells, values - mean)
+    variance = totals @ totals * len(totals) / max(len(totals) - 1, 1)
+    return mean, np.sqrt(variance) / len(values)

@@ -1,26 +1,30 @@
-"""The space in which the kernel classifier measures distance."""
+"""The space in which the kernel measures distance."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from texturekit._core.columns import Column
+from texturekit._core.jit import kernel
 from texturekit.learn.base import Arrays, array, inverse_spread
 from texturekit.learn.geometry import principal_axes
+from texturekit.learn.kernel.trust import Block, blocks_of
 
 _DAMPED_AXES = 32
 _DAMPING = 80  # no axis keeps more than one part in this of the variance
 _PRIOR_ROWS = 20  # imagined rows that show no class, so that a handful of real ones cannot favour a column
 _LEAST_SHARE = 0.05  # a column that parts only one class from the rest must not drown the others
-_SAYS = {"lbp": 0.5, "orientation": 0.5}  # at full weight, these cost accuracy at unseen zooms
+_LARGEST = 1e150  # its square is finite
 
 
 @dataclass(frozen=True, eq=False)
 class Embedding(Arrays):
     """Standardise, squash outliers, weigh the columns, then shorten the dominant axes.
 
-    Two training rows end up about 1 apart.
+    With z = weights · arsinh((x - mean) · scale), a row x becomes z - z axesᵀ axes.
     """
 
     mean: np.ndarray = array("features")
@@ -28,48 +32,123 @@ class Embedding(Arrays):
     weights: np.ndarray = array("features")
     axes: np.ndarray = array("axes", "features")
 
+    @cached_property
+    def used(self) -> np.ndarray:
+        """The columns that have weight. In the others, such as a grey image's colours, every embedded row is 0."""
+        return np.flatnonzero(self.weights)
+
     def embed(self, X: np.ndarray) -> np.ndarray:
-        rows = np.arcsinh((X - self.mean) * self.scale) * self.weights
-        return rows - rows @ self.axes.T @ self.axes
+        """The embedded rows, in the `used` columns alone."""
+        rows = _squashed(X, self.used, self.mean, self.scale)
+        rows *= self.weights[self.used]
+        return _shortened(rows, self.axes[:, self.used])
+
+    def for_saving(self, embedded: np.ndarray) -> np.ndarray:
+        """Embedded rows as a model file holds them: in float32, with every column."""
+        saved = np.zeros((len(embedded), len(self.weights)), np.float32)
+        saved[:, self.used] = embedded
+        return saved
+
+    def from_saved(self, saved: np.ndarray) -> np.ndarray:
+        return saved.take(self.used, axis=1).astype(np.float64)
 
 
-def fit_embedding(
-    X: np.ndarray, columns: Sequence[Column] | None, damped: bool, y: np.ndarray | None = None
-) -> Embedding:
-    """Hundreds of columns may repeat one fact and drown the rest. `damped` shortens such axes.
+class _BlockSpace(NamedTuple):
+    """One block's part of an embedding, in which two training rows lie about 1 apart."""
 
-    With class codes `y`, a column weighs more the less it varies within classes.
-    """
-    mean, scale = X.mean(axis=0), inverse_spread(X)
-    rows = np.arcsinh((X - mean) * scale)
-    weights = inverse_spread(rows) * (_part_weights(columns, scale > 0) if columns else 1)
-    rows -= rows.mean(axis=0)
-    if y is not None:
-        weights /= _LEAST_SHARE + _share_within_classes(rows, y)
-    rows *= weights
-    variance = np.vdot(rows, rows) / len(rows)
-    axes = np.zeros((1, X.shape[1]))
-    if damped and variance:
-        variances, axes = principal_axes(rows, _DAMPED_AXES)
-        # The axes of a handful of rows are the very differences between their classes.
-        kept = 1 / (1 + min(_DAMPING, len(X) / 2) * variances / variance)
-        variance -= variances @ (1 - kept)
-        axes *= np.sqrt(1 - np.sqrt(kept))[:, None]
-    return Embedding(mean, scale, weights / np.sqrt(2 * variance or 1), axes)
+    weights: np.ndarray
+    axes: np.ndarray
+    rows: np.ndarray  # the training rows in it, centred
 
 
-def _share_within_classes(centred: np.ndarray, y: np.ndarray) -> np.ndarray:
-    """The part of each column's variance that the classes do not explain."""
-    members = np.unique(y)[:, None] == y
+class Spaces(NamedTuple):
+    """A space for each block of columns. They are fitted apart, so that each can then be given any share."""
+
+    mean: np.ndarray
+    scale: np.ndarray
+    blocks: list[Block]
+    spaces: list[_BlockSpace]
+
+    @classmethod
+    def fit(cls, X: np.ndarray, columns: Sequence[Column] | None, strata: np.ndarray | None = None) -> Self:
+        """With `strata`, such as class codes, a column weighs more the less it varies within them."""
+        mean = X.mean(axis=0)
+        scale = inverse_spread(X)
+        blocks = blocks_of(columns, scale > 0)
+        spaces = []
+        for block in blocks:
+            rows = _squashed(X, block.positions, mean, scale)
+            weights = block.weights * inverse_spread(rows)
+            rows -= rows.mean(axis=0)
+            if strata is not None:
+                weights /= _LEAST_SHARE + _share_within_strata(rows, strata)
+            spaces.append(_normalised(weights, np.zeros((0, len(weights))), rows * weights))
+        return cls(mean, scale, blocks, spaces)
+
+    def damped(self) -> Self:
+        """Hundreds of columns may repeat one fact and drown the rest. This shortens such axes."""
+        return self._replace(spaces=[_damped(space) for space in self.spaces])
+
+    def joined(self, shares: Sequence[float]) -> Embedding:
+        """The embedding in which each block adds its share to the typical squared distance."""
+        weights = np.zeros(len(self.mean))
+        axes = []
+        for block, space, share in zip(self.blocks, self.spaces, shares, strict=True):
+            weights[block.positions] = space.weights * np.sqrt(share)
+            if share and len(space.axes):
+                axes.append(np.zeros((len(space.axes), len(weights))))
+                axes[-1][:, block.positions] = space.axes
+        no_axis = np.zeros((1, len(weights)))  # a saved array is never empty
+        return Embedding(self.mean, self.scale, weights, np.vstack(axes) if axes else no_axis)
+
+
+def fit_embedding(X: np.ndarray, columns: Sequence[Column] | None, damped: bool) -> Embedding:
+    """An embedding that needs no classes, in which two rows lie about 1 apart. Each block has its prior share."""
+    spaces = Spaces.fit(X, columns)
+    return (spaces.damped() if damped else spaces).joined([block.prior for block in spaces.blocks])
+
+
+def _normalised(weights: np.ndarray, axes: np.ndarray, rows: np.ndarray) -> _BlockSpace:
+    """The mean squared distance between two rows is twice their variance."""
+    distance = np.sqrt(2 * np.vdot(rows, rows) / len(rows)) or 1
+    return _BlockSpace(weights / distance, axes, rows / distance)
+
+
+def _damped(space: _BlockSpace) -> _BlockSpace:
+    """An axis with the share s of the variance keeps 1 / (1 + damping · s) of it."""
+    variances, axes = principal_axes(space.rows, _DAMPED_AXES)
+    shares = 2 * variances  # the whole variance is a half
+    # The axes of a handful of rows are the very differences between their classes.
+    damping = min(_DAMPING, len(space.rows) / 2)
+    kept = 1 / (1 + damping * shares)
+    axes = axes * np.sqrt(1 - np.sqrt(kept))[:, None]
+    return _normalised(space.weights, axes, _shortened(space.rows, axes))
+
+
+def _shortened(rows: np.ndarray, axes: np.ndarray) -> np.ndarray:
+    return rows - rows @ axes.T @ axes if axes.any() else rows
+
+
+def _share_within_strata(centred: np.ndarray, strata: np.ndarray) -> np.ndarray:
+    """The part of each column's variance that the strata do not explain."""
+    members = np.unique(strata)[:, None] == strata
     total = np.einsum("ij,ij->j", centred, centred)
     between = (1 / members.sum(axis=1)) @ (members @ centred) ** 2
     unexplained = 1 - np.divide(between, total, out=np.zeros_like(total), where=total > 0)
-    return (unexplained * (len(y) - 1) + _PRIOR_ROWS) / (len(y) - len(members) + _PRIOR_ROWS)
+    return (unexplained * (len(strata) - 1) + _PRIOR_ROWS) / (len(strata) - len(members) + _PRIOR_ROWS)
 
 
-def _part_weights(columns: Sequence[Column], varies: np.ndarray) -> np.ndarray:
-    """A part's weight grows only as the root of its number of columns, so that a small one is heard."""
-    parts = [getattr(column, "part", "") for column in columns]
-    codes = np.unique(parts, return_inverse=True)[1]
-    sizes = np.maximum(np.bincount(codes, varies), 1)[codes]
-    return np.sqrt([_SAYS.get(part, 1) for part in parts] / np.sqrt(sizes))
+def _squashed(X: np.ndarray, positions: np.ndarray, mean: np.ndarray, scale: np.ndarray) -> np.ndarray:
+    rows = np.asarray(X, np.float64).take(positions, axis=1)
+    _squash(rows, mean[positions], scale[positions])
+    return rows
+
+
+@kernel
+def _squash(rows: np.ndarray, mean: np.ndarray, scale: np.ndarray) -> None:
+    """arsinh z = sign(z) log(|z| + √(z² + 1)) of each standardised value z, at twice NumPy's speed."""
+    for i in range(rows.shape[0]):
+        for j in range(rows.shape[1]):
+            z = (rows[i, j] - mean[j]) * scale[j]
+            size = min(abs(z), _LARGEST)
+            rows[i, j] = np.copysign(np.log(size + np.sqrt(size * size + 1)), z)

@@ -8,20 +8,22 @@ import numpy as np
 from texturekit._core.parallel import ordered_map
 from texturekit.learn.base import Training
 from texturekit.learn.geometry import blocks, sample_rows
+from texturekit.learn.kernel.climbing import mean_and_error
 from texturekit.learn.kernel.embedding import Embedding
 from texturekit.learn.kernel.holdout import hold_out, strata_of
 from texturekit.learn.kernel.matern import similarity
 from texturekit.learn.kernel.ridge import solve_exactly, solve_low_rank
-from texturekit.learn.kernel.tuning import Losses, tune
+from texturekit.learn.kernel.tuning import Losses, Tuned, tune
 
 TUNING_ROWS = 1200  # each trial costs the cube of this
 MAX_CENTRES = 3000  # past this many rows, the fit is of low rank
+_HARM_ERRORS = 0.5  # zoomed copies also guard against scales that no held-out image shows, so a near tie keeps them
 _MOST_VALIDATION_ROWS = 20_000
 _MOST_VALIDATION_CELLS = 2**22  # rows times targets, so that thousands of classes need little memory
 
 
 class RidgeFit(NamedTuple):
-    """A row's prediction is `similarity(embedding.embed(row), centres) @ coefficients`."""
+    """A row's prediction is the kernel between it and each centre, once embedded, times the coefficients."""
 
     embedding: Embedding
     centres: np.ndarray  # float32, as they are saved
@@ -39,24 +41,71 @@ def fit_ridge(training: Training, targets: np.ndarray, losses: Losses = squared_
 
     The fit has no intercept, so centre numeric targets. Give them a spread of about 1.
     """
-    strata = strata_of(training)
-    sample = sample_rows(strata, TUNING_ROWS, training.seed)
-    embedding, penalty = tune(training.take(sample), targets[sample], losses)
-    centres = embedding.embed(training.X[sample_rows(strata, MAX_CENTRES, training.seed)]).astype(np.float32)
-    points = centres.astype(np.float64)
-    gram = similarity(points, points)
+    as_given = np.ones(len(targets), bool) if training.zoomed is None else ~training.zoomed
+    originals = training if as_given.all() else training.take(as_given)
+    original_targets = targets[as_given]
+    sample = sample_rows(strata_of(originals), TUNING_ROWS, training.seed)
+    tuned = tune(originals.take(sample), original_targets[sample], losses)
+    fit = _fit_with_copies(training, targets, losses, tuned)
+    if fit is not None:
+        return fit
+    solve = _fit_exactly if len(original_targets) <= MAX_CENTRES else _fit_low_rank
+    return _among(as_given, solve(originals, original_targets, tuned))
+
+
+def _fit_with_copies(training: Training, targets: np.ndarray, losses: Losses, tuned: Tuned) -> RidgeFit | None:
+    """A fit that learns zoomed copies too; None if there is no room for any, or if held-out images show them to hurt.
+
+    They hurt where classes differ in scale, as fine and coarse grain do.
+    """
+    if training.zoomed is None or not training.zoomed.any():
+        return None
+    kept = ~training.zoomed
+    room = TUNING_ROWS - np.count_nonzero(kept)  # more images than that show enough scales of their own
+    if room <= 0:
+        return None
+    copies = np.flatnonzero(training.zoomed)
+    kept[copies[sample_rows(strata_of(training)[copies], room, training.seed)]] = True
+    enlarged = training.take(kept)
+    fit = _fit_exactly(enlarged, targets[kept], tuned)
+    if not fit.scored.any():  # nothing can show whether they hurt
+        return None
+    harm = losses(fit.held_out, targets[kept][fit.scored]) - tuned.losses
+    mean, error = mean_and_error(harm, hold_out(enlarged).cells(strata_of(enlarged)))
+    return _among(kept, fit) if mean <= _HARM_ERRORS * error else None
+
+
+def _among(kept: np.ndarray, fit: RidgeFit) -> RidgeFit:
+    """A fit on the `kept` rows, with its scored rows marked among all."""
+    scored = np.zeros_like(kept)
+    scored[kept] = fit.scored
+    return fit._replace(scored=scored)
+
+
+def _fit_exactly(training: Training, targets: np.ndarray, tuned: Tuned) -> RidgeFit:
+    embedding = tuned.embedding
+    centres = embedding.for_saving(embedding.embed(training.X))
+    points = embedding.from_saved(centres)
     holdout = hold_out(training)
-    if len(centres) == len(targets):
-        coefficients, held_out = solve_exactly(gram, penalty, targets, holdout)
-        return RidgeFit(embedding, centres, coefficients, holdout.scored, held_out)
+    coefficients, held_out = solve_exactly(similarity(points, points), tuned.penalty, targets, holdout)
+    return RidgeFit(embedding, centres, coefficients, holdout.scored, held_out)
+
+
+def _fit_low_rank(training: Training, targets: np.ndarray, tuned: Tuned) -> RidgeFit:
+    embedding = tuned.embedding
+    strata = strata_of(training)
+    centres = embedding.for_saving(embedding.embed(training.X[sample_rows(strata, MAX_CENTRES, training.seed)]))
+    points = embedding.from_saved(centres)
+    holdout = hold_out(training)
 
     def similarity_to_centres(rows: np.ndarray) -> np.ndarray:
         return similarity(embedding.embed(training.X[rows]), points)
 
     most = min(_MOST_VALIDATION_ROWS, _MOST_VALIDATION_CELLS // targets.shape[1])
     validation = holdout.validation_rows(strata if training.n_classes else 0 * strata, most, training.seed)
-    gram *= penalty
-    coefficients, held_out = solve_low_rank(similarity_to_centres, gram, targets, validation)
+    ridge = similarity(points, points)
+    ridge *= tuned.penalty
+    coefficients, held_out = solve_low_rank(similarity_to_centres, ridge, targets, validation)
     return RidgeFit(embedding, centres, coefficients, validation & holdout.scored, held_out[holdout.scored[validation]])
 
 
@@ -68,7 +117,7 @@ def predict_ridge(
     finish: Callable[[np.ndarray], np.ndarray] = np.asarray,
 ) -> np.ndarray:
     """The predictions for `X`. `finish` transforms them a block at a time, on the threads that made them."""
-    points = centres.astype(np.float64)
+    points = embedding.from_saved(centres)
     predictions = np.empty((len(X), coefficients.shape[1]))
 
     def predict_block(rows: slice) -> None:

@@ -13,6 +13,11 @@ class Holdout(NamedTuple):
     units: np.ndarray  # rows with one code leave together
     scored: np.ndarray  # the rows whose held-out predictions count
 
+    def cells(self, strata: np.ndarray) -> np.ndarray:
+        """A code for each scored row. One unit's rows of one stratum, such as a specimen's, succeed or fail together."""
+        pairs = self.units * (strata.max() + 1) + strata
+        return np.unique(pairs[self.scored], return_inverse=True)[1]
+
     def validation_rows(self, strata: np.ndarray, most: int, seed: int) -> np.ndarray:
         """Mark whole units: a fifth of the rows, or `most`, from two strata at least. No stratum is marked whole."""
         order = np.argsort(self.units, kind="stable")

@@ -39,10 +39,10 @@ class Novelty(Embedding):
         needed = (gaps / spacing).min(axis=1, initial=1 / _LEAST_SPACING)
         growth = _growth(needed[scored] if scored.any() else needed)
         radii = np.maximum(growth * spacing, _LEAST_SPACING)
-        return cls(**embedding.arrays(), landmarks=landmarks.astype(np.float32), radii=radii)
+        return cls(**embedding.arrays(), landmarks=embedding.for_saving(landmarks), radii=radii)
 
     def unfamiliar(self, X: np.ndarray) -> np.ndarray:
-        landmarks = self.landmarks.astype(np.float64)
+        landmarks = self.from_saved(self.landmarks)
         flags = np.empty(len(X), bool)
         for rows in blocks(len(X)):
             flags[rows] = (distances(self.embed(X[rows]), landmarks) > self.radii).all(axis=1)
