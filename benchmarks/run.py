@@ -11,6 +11,7 @@ PARTS = {
     "headline": ("haralick", "features", "threads", "learning", "maps"),
     "doors": ("features", "classifiers", "searches", "scenes"),
     "readers": ("files", "labels"),
+    "regression": ("grains", "errors", "speed"),
     "scale": ("startup", "memory", "dask"),
 }
 # Peers get one thread, like us. Our own threads come from `jobs` alone.
