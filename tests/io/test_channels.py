@@ -211,3 +211,11 @@ def test_a_model_from_before_channels_reads_files_as_it_did(tmp_path):
         assert image.channels == RGB
         assert_array_equal(image.pixels, LAST[..., :3])
         assert_array_equal(image.valid, valid)
+
+
+def test_a_model_of_format_one_reads_the_band_that_it_learnt_from(tmp_path):
+    bands = np.arange(1, 7, dtype=np.uint8) * np.ones((8, 8, 1), np.uint8)
+    tifffile.imwrite(tmp_path / "six.tif", bands, photometric="rgb", extrasamples=[2, 0, 0], planarconfig="contig")
+    assert load_image(tmp_path / "six.tif", Reading((5,))).pixels[0, 0] == 5
+    image = load_image(tmp_path / "six.tif", Reading((5,), photographic=True))
+    assert (image.pixels[0, 0], image.channels.numbers) == (6, (5,))

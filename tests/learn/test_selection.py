@@ -6,8 +6,8 @@ from hypothesis import strategies as st
 
 import texturekit as tk
 from reference import classifiers as naive
+from texturekit.data.loading import load_samples
 from texturekit.learn.neighbours.boxes import count_correct
-from texturekit.learn.rows import as_training
 from texturekit.learn.selection.selector import SearchInterrupted, Selector
 
 
@@ -101,7 +101,7 @@ def test_an_interrupt_keeps_the_best_so_far():
 
     X, y = table(0, 50, 24, False)
     with pytest.raises(SearchInterrupted) as stop:
-        Selector(5).run(as_training(X, y)[0], progress=interrupt)
+        Selector(5).run(load_samples(X, y).training()[0], progress=interrupt)
     assert len(stop.value.selection.subsets) == 10 and 0 < stop.value.selection.n_subsets < 42504
 
 

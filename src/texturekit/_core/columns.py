@@ -1,26 +1,9 @@
-"""What a table's columns are for: features, row numbers or groups."""
+"""The facts of a feature table's column, and finding columns by name."""
 
-from __future__ import annotations
-
-import logging
-import re
-from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, NamedTuple, TypeVar
+from collections.abc import Sequence
+from typing import NamedTuple
 
 from texturekit._core.errors import InputError
-
-if TYPE_CHECKING:
-    import numpy as np
-
-log = logging.getLogger("texturekit")
-Item = TypeVar("Item")
-
-_ID_NAME = re.compile(
-    r"|unnamed: ?\d+|\.\.\.\d+|#|(.*[ _.-])?(id|uid|idx)|(sample|image|patient|subject|slide|case|row)[ _.-]?"
-    r"(id|no\.?|nr\.?|num|number|index)?|index|level_0|__index_level_\d+__|no\.?|nr\.?|region|fold"
-    r"|label|class|category|target|group",
-    re.IGNORECASE,
-)
 
 
 class Column(NamedTuple):
@@ -33,35 +16,6 @@ class Column(NamedTuple):
     colour: bool = False  # whether it is 0 for a grey image
     meaning: str = ""  # in plain words, for reports
     prior: float = 1.0  # how far the kernel classifier trusts its kind on new material, until held-out rows say more
-
-
-def feature_columns(names: Sequence[str], values: np.ndarray) -> list[int]:
-    """Leave out, and say so, the columns that number the rows. Rows sorted by class make them give it away."""
-    ids = [i for i, name in enumerate(names) if _ID_NAME.fullmatch(name) or _counts_rows(values[:, i])]
-    if ids:
-        log.warning("not used as features, as they number rows or classes: %s", listed([repr(names[i]) for i in ids]))
-    return [i for i in range(len(names)) if i not in ids and not _is_empty(values[:, i])]
-
-
-def _is_empty(column: np.ndarray) -> bool:
-    import numpy as np
-
-    return bool(np.isnan(column[0]) and np.isnan(column).all())
-
-
-def _counts_rows(column: np.ndarray) -> bool:
-    import numpy as np
-
-    if len(column) < 8 or not float(column[0]).is_integer() or not (column == np.round(column)).all():
-        return False
-    steps = np.diff(column)
-    return bool((steps > 0).all() or (steps < 0).all() or (np.diff(np.sort(column)) == 1).all())
-
-
-def groups_of_regions(images: Iterable[Item], labels: Iterable[object]) -> list[Item] | None:
-    """Regions that take their label from their image must stay together, like tiles of a slide."""
-    images = list(images)
-    return images if len(set(zip(images, labels, strict=False))) == len(set(images)) else None
 
 
 def find_columns(wanted: Sequence[str], names: Sequence[str]) -> list[int]:

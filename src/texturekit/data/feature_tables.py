@@ -151,7 +151,7 @@ def frame_samples(frame: Any, columns: Sequence[str] | None, asked: Request | No
 
 
 def array_samples(array: Any) -> Samples:
-    values = as_values(np.ma.filled(array.astype(np.float64), np.nan) if np.ma.isMaskedArray(array) else array)
+    values = as_values(array)
     return Samples.of(values, tuple(Column(f"x{position}") for position in range(values.shape[1])))
 
 

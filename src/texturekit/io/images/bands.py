@@ -54,6 +54,8 @@ def select_bands(stored: StoredImage, reading: Reading) -> Selection:
         if len(set(bands)) < len(bands):
             raise InputError(f"a band is chosen twice in {','.join(map(str, reading.band))}")
         channels = _separate(bands, names)
+        if reading.photographic and header.is_tiff and header.alpha is not None and bands[0] > header.alpha:
+            bands = (_find_band(bands[0] + 2, names),)  # a model of format 1 did not count a TIFF's alpha band
     elif len(data) == 1:
         bands, channels = data, GREY
     elif len(data) == 3 and (reading.photographic or _is_photograph(header, data)):

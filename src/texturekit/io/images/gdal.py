@@ -90,6 +90,7 @@ def _header(dataset: Any) -> Header:
         lossy="JPEG" if "JPEG" in structure.get("COMPRESSION", "").split() else "",
         grid=grid,
         value_names=_legend(dataset),
+        is_tiff=dataset.driver == "GTiff",
     )
 
 

@@ -32,6 +32,7 @@ class Header(NamedTuple):
     lossy: str = ""  # the name of a compression that changed the values
     grid: Grid = UNKNOWN_GRID
     value_names: tuple[tuple[int, str], ...] = ()  # what the numbers in a label image stand for
+    is_tiff: bool = False
 
 
 class Samples(NamedTuple):

@@ -171,6 +171,7 @@ def _header(tiff: Any, series: Any, layout: _Layout) -> Header:
         orientation=int(page.tags.valueof(_ORIENTATION_TAG, 1)),
         lossy="JPEG" if page.compression in _JPEG else "",
         grid=Grid(rounded_spacing(sizes)) if min(sizes) > 0 else UNKNOWN_GRID,
+        is_tiff=True,
     )
     if "C" in series.axes and layout.band_count > 1:
         return header._replace(colours="channels")
