@@ -19,6 +19,7 @@ from texturekit.features.settings import Settings
 from texturekit.image.channels import RGB, Channels
 from texturekit.image.image import Form
 from texturekit.io.images.reading import Reading
+from texturekit.maps.painted import DEFAULT_WINDOW
 
 TRAINED_ON = ("grey", "colour", "both")
 READING_OPTIONS = ("tile", "volume", "channel_axis", "voxel_size", "mask_value")
@@ -61,8 +62,7 @@ class ModelInputs:
         if settings and forms:
             channels = next((form.channels for form in forms if form.channels == RGB), forms[0].channels)
             settings = replace(settings, bands=channels.numbers)
-            shapes = [form.shape for form, zoomed in zip(samples.forms, samples.zoomed, strict=True) if not zoomed]
-            shape = tuple(np.median(shapes, axis=0).astype(int).tolist())
+            shape = _usual_shape(samples)
         depths = sorted({form.depth for form in forms})
         options = _reading_options(samples, shape)
         return cls(samples.columns, settings, channels, False, options, shape, depths, _trained_on(samples))
@@ -193,6 +193,14 @@ def settings_from_document(document: dict[str, Any], weights: str | None) -> Set
             f"whose model.safetensors has the SHA-256 {document['weights_sha256']}"
         )
     return settings
+
+
+def _usual_shape(samples: Samples) -> tuple[int, ...]:
+    shapes = [form.shape for form, zoomed in zip(samples.forms, samples.zoomed, strict=True) if not zoomed]
+    median = np.median(shapes, axis=0).astype(int)
+    if samples.region and not samples.tile:  # the size of a scene says nothing of its regions'
+        median = np.minimum(median, DEFAULT_WINDOW)
+    return tuple(median.tolist())
 
 
 def _reading_options(samples: Samples, shape: tuple[int, ...] | None) -> dict[str, Any]:
