@@ -13,14 +13,21 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from texturekit._core.columns import find_columns
 from texturekit._core.errors import InputError
 from texturekit._core.parallel import using_jobs
-from texturekit.data.feature_tables import frame_samples
 from texturekit.data.samples import Samples
 from texturekit.data.sources import as_sources
 from texturekit.data.stream import Runner
 from texturekit.estimators.applying import MOST_TILES, Score, refused_rows, score_images
 from texturekit.estimators.file import save_model
 from texturekit.estimators.inputs import READING_OPTIONS
-from texturekit.estimators.tables import array_names, is_array_table, is_named_table, unless_routed, unmasked
+from texturekit.estimators.tables import (
+    array_names,
+    has_names,
+    is_array_table,
+    is_named_table,
+    named_values,
+    unless_routed,
+    unmasked,
+)
 from texturekit.estimators.training import training_samples
 from texturekit.features.request import Request, checked_options
 from texturekit.features.settings import Settings
@@ -135,15 +142,16 @@ class TextureEstimator(BaseEstimator):
         """The training rows. Also notes the columns of a table, as scikit-learn expects."""
         self._forget_training()
         is_array = is_array_table(X)
+        is_named = is_named_table(X)
         if is_array:
             X, y = validate_data(self, unmasked(X), y, ensure_all_finite=False)
-        if is_array or is_named_table(X):
+        if is_array or is_named:
             masks = unless_routed(masks, X)
         loading = {"features": self.features, "columns": self.columns, **options_of(self)}
         samples = training_samples(X, y, learner, groups=groups, masks=masks, regions=regions, **loading)
         if is_array:
             return self._with_known_columns(samples)
-        if masks is None and regions is None and is_named_table(X):
+        if masks is None and regions is None and is_named:
             self.n_features_in_ = X.shape[1]
             self.feature_names_in_ = np.array(list(map(str, X.columns)), object)
         elif masks is not None:
@@ -191,21 +199,27 @@ class TextureEstimator(BaseEstimator):
 
     def _table_values(self, X: Any, masks: Any, regions: Any) -> np.ndarray | None:
         """The model's columns if `X` is a table of features, and None if it is images."""
-        inputs = self.model_.inputs
-        fitted_on_table = hasattr(self, "n_features_in_")
-        by_name = hasattr(self, "feature_names_in_") or not fitted_on_table
-        is_named = is_named_table(X)
+        names = self.model_.inputs.names
+        needs_pixels = regions is not None or unless_routed(masks, X) is not None
+        is_named = has_names(X) and self._holds_features(X, needs_pixels)
         if not is_named and not (is_array_table(X) and self._takes_as_table(X)):
             return None
-        if regions is not None or unless_routed(masks, X) is not None:
-            if is_named and "path" in X.columns:
-                return None
+        if needs_pixels:
             raise InputError("masks and regions need images, and this is a table of features")
-        if is_named and by_name:
-            return frame_samples(X, inputs.names, None, None).values
+        learnt_by_position = hasattr(self, "n_features_in_") and not hasattr(self, "feature_names_in_")
+        if is_named and not learnt_by_position:
+            return named_values(X, names)
         values = as_values(validate_data(self, unmasked(X), reset=False, ensure_all_finite=False))
-        names = list(getattr(self, "feature_names_in_", array_names(values.shape[1])))
-        return values if tuple(names) == inputs.names else values.take(find_columns(inputs.names, names), axis=1)
+        given = tuple(getattr(self, "feature_names_in_", array_names(values.shape[1])))
+        return values if given == names else values.take(find_columns(names, given), axis=1)
+
+    def _holds_features(self, frame: Any, needs_pixels: bool) -> bool:
+        """As in the command, a table that lacks the model's columns can still name images to measure."""
+        inputs = self.model_.inputs
+        has_columns = set(inputs.names) <= set(frame.columns.tolist())
+        if "path" not in frame.columns:
+            return has_columns or is_named_table(frame)
+        return inputs.settings is None or (has_columns and not needs_pixels) or "region" in frame.columns
 
     def _takes_as_table(self, X: Any) -> bool:
         """An array of two axes is a table or one grey image. What the model learnt from tells which."""

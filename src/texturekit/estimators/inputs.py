@@ -19,11 +19,11 @@ from texturekit.features.settings import Settings
 from texturekit.image.channels import RGB, Channels
 from texturekit.image.image import Form
 from texturekit.io.images.reading import Reading
-from texturekit.maps.painted import DEFAULT_WINDOW
 
 TRAINED_ON = ("grey", "colour", "both")
 READING_OPTIONS = ("tile", "volume", "channel_axis", "voxel_size", "mask_value")
 _OPTIONS_IN_PIXEL_UNITS = ("value_range", "keep_range", "bin_width")
+_REGION_SIDE = 32  # a scene's size says nothing of its regions', so `segment` gets a window that suits small ones
 
 
 @dataclass(frozen=True)
@@ -198,8 +198,8 @@ def settings_from_document(document: dict[str, Any], weights: str | None) -> Set
 def _usual_shape(samples: Samples) -> tuple[int, ...]:
     shapes = [form.shape for form, zoomed in zip(samples.forms, samples.zoomed, strict=True) if not zoomed]
     median = np.median(shapes, axis=0).astype(int)
-    if samples.region and not samples.tile:  # the size of a scene says nothing of its regions'
-        median = np.minimum(median, DEFAULT_WINDOW)
+    if samples.region and not samples.tile:
+        median = np.minimum(median, _REGION_SIDE)
     return tuple(median.tolist())
 
 

@@ -6,17 +6,37 @@ import numpy as np
 from scipy.sparse import issparse
 from sklearn import get_config
 
+from texturekit._core.columns import find_columns, listed
+from texturekit._core.errors import InputError
 from texturekit.data.feature_tables import is_feature_table
+from texturekit.learn.rows import as_values
+
+
+def has_names(X: Any) -> bool:
+    """Whether it is a DataFrame with text for a header."""
+    return any(isinstance(name, str) for name in getattr(X, "columns", ()))
 
 
 def is_named_table(X: Any) -> bool:
-    return any(isinstance(name, str) for name in getattr(X, "columns", ())) and is_feature_table(X)
+    return has_names(X) and is_feature_table(X)
+
+
+def named_values(frame: Any, names: tuple[str, ...]) -> np.ndarray:
+    header = tuple(map(str, frame.columns.tolist()))
+    chosen = frame if header == names else frame.iloc[:, find_columns(names, header)]
+    try:
+        return as_values(chosen.to_numpy(np.float64, na_value=np.nan))
+    except (TypeError, ValueError) as error:
+        words = [repr(name) for name in chosen.select_dtypes(exclude=["number", "bool"]).columns]
+        if not words:
+            raise
+        raise InputError(f"features must be numbers; correct the column {listed(words)}") from error
 
 
 def is_array_table(X: Any) -> bool:
     """Rows of numbers whose columns have no names."""
     if hasattr(X, "columns"):
-        return not any(isinstance(name, str) for name in X.columns) and is_feature_table(X)
+        return not has_names(X) and is_feature_table(X)
     return issparse(X) or is_feature_table(np.asanyarray(X) if hasattr(X, "__array__") else X)
 
 
