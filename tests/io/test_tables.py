@@ -95,6 +95,7 @@ def test_missing_values(tmp_path, either_parser, gap):
         (SEMICOLONS.replace(";3", ";3.000"), "'3.000' in row 3, column 'b'"),
         ('label,a\nx,"1,125"\ny,3\n', "row 2, column 'a' could mark decimals or thousands"),
         (CLEAN.replace("NA,", '"NA,'), "row 3"),
+        ('label,a,note\nx,1,\ny,2,"wet\nx,3,\ny,4,\n', "row 3, column 'note' runs over other rows"),
         (CLEAN.replace("label", "kind"), "'label' column"),
         (CLEAN.replace(",b", ",a"), "two columns are named 'a'"),
         (CLEAN.replace("NA", "grès").encode("cp1252"), "CSV UTF-8"),
@@ -123,6 +124,12 @@ def test_any_column_can_be_the_target(tmp_path, either_parser, name):
     for cell, message in (("", "is empty"), ("NA", "holds 'NA'"), ("3 mm", "holds '3 mm'"), ("inf", "holds 'inf'")):
         with pytest.raises(InputError, match=f"row 5, column '{name}' {message}"):
             read_table(saved(tmp_path, text.replace(";3;", f";{cell};")), [name]).numbers(name)
+
+
+def test_a_repeated_header_of_numbers_and_a_note_of_several_lines(tmp_path, either_parser):
+    table = read_table(saved(tmp_path, 'label,0,1,note\nx,5,6,\nlabel,0,1,note\ny,7,8,"wet, cold,\nand dark, too"\n'))
+    assert (table.rows, table.values.tolist()) == ([2, 4], [[5, 6], [7, 8]])
+    assert table.cells("note") == ["", "wet, cold,\nand dark, too"]
 
 
 def test_parquet_of_any_number_types(tmp_path):

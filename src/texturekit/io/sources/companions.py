@@ -2,9 +2,10 @@
 
 import os
 from collections import defaultdict
+from functools import cache
 
 from texturekit._core.columns import listed
-from texturekit.io.images.files import holds_dicom
+from texturekit.io.images.files import IMAGE_ENDINGS, holds_dicom
 from texturekit.io.images.series import is_image
 from texturekit.io.sources.folders import MASK_FOLDERS, FolderWalker
 from texturekit.io.sources.names import file_stem, marked_stem
@@ -21,6 +22,7 @@ class Companions:
         self.role = role
         self.path = path
         self._is_folder = os.path.isdir(path)
+        self._real_folder = cache(os.path.realpath)
         self._by_name: dict[tuple[str, ...], list[str]] = defaultdict(list)
         self._structures_in: dict[str, list[str]] = defaultdict(list)  # DICOM RTSTRUCT files, by their real folder
         if self._is_folder:
@@ -34,10 +36,11 @@ class Companions:
             return
         *folders, _ = companion.name.split("/")
         stem = _stem(path)
+        image_folders = [MASK_FOLDERS.get(folder, folder) for folder in folders]
         for name in {stem, marked_stem(stem)}:
-            for image_folders in {tuple(folders), tuple(MASK_FOLDERS.get(folder, folder) for folder in folders)}:
-                self._by_name[*image_folders, name].append(path)
-        if not companion.slices and holds_dicom(path) and not is_image(path):
+            for key in {(*folders, name), (*image_folders, name)}:
+                self._by_name[key].append(path)
+        if not companion.slices and not companion.fault and holds_dicom(path) and not is_image(path):
             self._structures_in[os.path.realpath(os.path.dirname(path))].append(path)
 
     def find(self, source: Source) -> tuple[str | None, str]:
@@ -58,10 +61,17 @@ class Companions:
         *folders, _ = os.path.abspath(image).split(os.sep)
         parts = (*folders, _stem(image))
         for start in range(len(parts) + 1):
-            matches = [path for path in self._by_name.get(parts[start:], ()) if not _is_same(path, image)]
-            if matches:
-                return matches
+            if parts[start:] in self._by_name:
+                matches = [path for path in self._by_name[parts[start:]] if not self._is_same(path, image)]
+                if matches:
+                    return matches
         return []
+
+    def _is_same(self, first: str, second: str) -> bool:
+        """An image that lies among the masks is not its own mask."""
+        first_folder, first_name = os.path.split(first.rstrip(os.sep))
+        second_folder, second_name = os.path.split(second.rstrip(os.sep))
+        return first_name == second_name and self._real_folder(first_folder) == self._real_folder(second_folder)
 
     def _structures_beside(self, image: str) -> list[str]:
         """Scanners name a structure set as they please, but keep it with its slices, or next to their folder."""
@@ -73,8 +83,5 @@ class Companions:
 
 def _stem(path: str) -> str:
     """A folder has no ending, though its name may have dots."""
-    return os.path.basename(os.path.abspath(path)) if os.path.isdir(path) else file_stem(path)
-
-
-def _is_same(first: str, second: str) -> bool:
-    return os.path.basename(first) == os.path.basename(second) and os.path.realpath(first) == os.path.realpath(second)
+    is_folder = not path.lower().endswith(IMAGE_ENDINGS) and os.path.isdir(path)
+    return os.path.basename(os.path.abspath(path)) if is_folder else file_stem(path)

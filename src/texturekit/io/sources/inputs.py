@@ -153,7 +153,8 @@ class Sources:
 
     def _survey(self) -> None:
         """Count the sources and learn the folders' layouts, so that mistakes show before any work is done."""
-        unpaired = []
+        any_paired = not self._companions
+        first_fault = ""
         for item in self._inputs:
             for source in self._walker.walk(item) if isinstance(item, str) else item:
                 if isinstance(item, str):
@@ -163,12 +164,12 @@ class Sources:
                     self._sides.add(source.split)
                     self.has_regions |= source.regions is not None
                 self._count += 1
-                if self._companions or self._group_by is not None:
+                if not source.fault and (not any_paired or self._group_by is not None):
                     fault = self._completed(source).fault
-                    if fault != source.fault:
-                        unpaired.append(fault)
-        if unpaired and len(unpaired) == self._count:
-            raise InputError(unpaired[0])
+                    any_paired |= not fault
+                    first_fault = first_fault or fault
+        if first_fault and not any_paired:
+            raise InputError(first_fault)
         self.has_regions |= any(companions.role == "regions" for companions in self._companions)
 
     def _survey_in_folder(self, root: str, source: Source) -> None:

@@ -16,6 +16,7 @@ from typing import BinaryIO, NamedTuple
 import numpy as np
 
 from texturekit._core.errors import InputError
+from texturekit._core.parallel import job_count, ordered_map, using_jobs
 from texturekit.io.tables.arrow import table_as_array
 from texturekit.io.tables.cells import unguarded
 from texturekit.io.tables.header import Header, find_header, find_roles
@@ -27,17 +28,18 @@ _FIRST_BLOCK_BYTES = 2**13  # enough to show the decimal mark, and which columns
 _BLOCK_BYTES_A_COLUMN = 2**14  # about 800 rows, over which pyarrow's cost for each column is spread
 _LEAST_BLOCK_BYTES = 2**20
 _MOST_BLOCK_BYTES = 2**26
+_MOST_THREADS = 4  # more would only wait for the one that gathers their blocks
 _NO_MARK = "\x01"  # with this as its decimal mark, pyarrow takes whole numbers alone
 
 
 class _Block(NamedTuple):
     """Some rows. Each column is in `text`, or else among the `parsed` positions, with its numbers in `values`."""
 
-    rows: list[int]
+    rows: list[int]  # those that are not empty, counted from 0
     text: dict[int, Sequence[str]]
     parsed: list[int]
     values: np.ndarray
-    next_row: int
+    length: int  # in rows, the empty ones included
 
 
 def read_csv(path: str, expected: Sequence[str]) -> Table:
@@ -92,6 +94,7 @@ class _Reader:
         self._role_positions = set(roles.values())
         self.others = [position for position in range(len(self._names)) if position not in self._role_positions]
         self._column_of = {position: column for column, position in enumerate(self.others)}
+        self._next_row = header.row
         self.rows: list[int] = []
         self.text: dict[int, list[str]] = {position: [] for position in keep_text}
         self.values = array("d")  # grows in place, where joining arrays would need twice the memory
@@ -100,46 +103,50 @@ class _Reader:
         self.short_row: str | None = None
 
     def read(self, path: str) -> None:
-        next_row = self._header.row
-        with open(path, "rb") as file:
+        with open(path, "rb") as file, using_jobs(min(job_count(), _MOST_THREADS)):
             file.seek(self._header.offset)
-            for index, data in enumerate(_whole_rows(file, len(self._names))):
-                block = self._parse_regular(data, next_row) if index else None
-                block = block or self._parse_untidy(data, next_row)
-                self._add(block)
-                next_row = block.next_row
+            parts = _whole_rows(file, len(self._names))
+            self._add(self._parse_untidy(next(parts, b"")))
+            for data, block in ordered_map(lambda data: (data, self._parse_regular(data)), parts):
+                self._add(block or self._parse_untidy(data))
 
     def text_by_row(self, positions: Sequence[int]) -> list[dict[int, str]]:
         return [dict(zip(self.rows, self.text[position], strict=True)) for position in positions]
 
     def _add(self, block: _Block) -> None:
+        rows = [self._next_row + row for row in block.rows]
         values = block.values
         if len(block.parsed) < len(self.others):
-            values = np.empty((len(block.rows), len(self.others)))
+            values = np.empty((len(rows), len(self.others)))
             values[:, [self._column_of[position] for position in block.parsed]] = block.values
         for position, cells in block.text.items():
             if position in self.text:
                 meanings = {cell: unguarded(cell) for cell in set(cells)}  # labels repeat, and can share one string
                 self.text[position] += map(meanings.__getitem__, cells)
+            self._check_quotation(position, rows, cells)
             if position in self._role_positions:
-                self._check_quotation(position, block.rows, cells)
                 continue
-            values[:, self._column_of[position]], word = self.numbers.read(self._names[position], block.rows, cells)
+            values[:, self._column_of[position]], word = self.numbers.read(self._names[position], rows, cells)
             if word:
                 self.first_words.setdefault(position, word)
-        self.rows += block.rows
+        self.rows += rows
+        self._next_row += block.length
         self.values.frombytes(values.tobytes())
 
     def _check_quotation(self, position: int, rows: list[int], cells: Sequence[str]) -> None:
         """An unclosed quotation mark swallows whole rows, delimiters and all."""
-        if "\n" not in "".join(cells):
+        joined = "".join(cells)
+        if "\n" not in joined and "\r" not in joined:
             return
         for row, cell in zip(rows, cells, strict=True):
-            if "\n" in cell and cell.count(self._header.delimiter) >= len(self._names) - 1 > 0:
+            counts = [line.count(self._header.delimiter) for line in cell.splitlines() if line]
+            # A note may have several lines, and commas in them. It is rare for one to look like a whole row.
+            swallowed = sum(counts) if position in self._role_positions else max(counts[1:], default=0)
+            if len(counts) > 1 and swallowed >= len(self._names) - 1 > 0:
                 name = self._names[position]
                 raise InputError(f"row {row}, column {name!r} runs over other rows; close its quotation")
 
-    def _parse_regular(self, data: bytes, first_row: int) -> _Block | None:
+    def _parse_regular(self, data: bytes) -> _Block | None:
         """None unless every row is as wide as the header, and every numeric column holds plain numbers."""
         if b'"' in data and b' "' in data:  # pyarrow takes a quotation mark after a space for text
             return None
@@ -168,32 +175,26 @@ class _Reader:
             return None
         values = table_as_array(table.select(parsed))
         text = {position: table[position].to_pylist() for position in sorted(set(range(width)) - set(parsed))}
-        rows = list(range(first_row, first_row + len(table)))
+        if any(self._header.cells[position] in cells for position, cells in text.items() if self._names[position]):
+            return None  # perhaps the header again, whose other names are numbers
+        return _without_empty_rows(_Block(list(range(len(table))), text, parsed, values, len(table)))
 
-        filled = ~np.isnan(values).all(axis=1)
-        for index in np.flatnonzero(~filled):
-            filled[index] = any(cells[index].strip() for cells in text.values())
-        if not filled.all():
-            rows = list(compress(rows, filled))
-            text = {position: list(compress(cells, filled)) for position, cells in text.items()}
-            values = values[filled]
-        return _Block(rows, text, parsed, values, first_row + len(table))
-
-    def _parse_untidy(self, data: bytes, first_row: int) -> _Block:
+    def _parse_untidy(self, data: bytes) -> _Block:
         lines = io.StringIO(data.decode(), newline="")
         rows = []
         records = []
-        row = first_row
+        row = self._next_row
         try:
             for cells in csv.reader(lines, delimiter=self._header.delimiter, skipinitialspace=True):
                 # The header comes again where tables were joined end to end.
                 if any(map(str.strip, cells)) and not self._is_header(cells):
-                    rows.append(row)
+                    rows.append(row - self._next_row)
                     records.append(cells if len(cells) == len(self._names) else self._fitted(row, cells))
                 row += 1
         except csv.Error as error:
             raise InputError(f"row {row} cannot be read ({error}); check its quotation marks") from error
-        return _Block(rows, dict(enumerate(zip(*records, strict=True))), [], np.empty((len(rows), 0)), row)
+        columns = zip(*records, strict=True)
+        return _Block(rows, dict(enumerate(columns)), [], np.empty((len(rows), 0)), row - self._next_row)
 
     def _is_header(self, cells: list[str]) -> bool:
         header = self._header.cells
@@ -211,6 +212,16 @@ class _Reader:
         if lacks_a_number and not self.short_row:
             self.short_row = f"{mismatch}; complete the row or delete it"
         return cells[:width] + [""] * (width - len(cells))
+
+
+def _without_empty_rows(block: _Block) -> _Block:
+    filled = ~np.isnan(block.values).all(axis=1)
+    for index in np.flatnonzero(~filled):
+        filled[index] = any(cells[index].strip() for cells in block.text.values())
+    if filled.all():
+        return block
+    text: dict[int, Sequence[str]] = {position: list(compress(cells, filled)) for position, cells in block.text.items()}
+    return block._replace(rows=list(compress(block.rows, filled)), text=text, values=block.values[filled])
 
 
 def _whole_rows(file: BinaryIO, width: int) -> Iterator[bytes]:
