@@ -4,7 +4,7 @@ import os
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 
 from texturekit._core.columns import listed
@@ -67,6 +67,13 @@ def locate(cell: str, table_path: str) -> str:
     """The path that a table's cell means."""
     path, _ = _Locator(table_path).find(cell)
     return path
+
+
+def any_found(cells: Iterable[str], table_path: str) -> bool:
+    """Whether any of a table's paths leads to a file."""
+    locator = _Locator(table_path)
+    found = (locator.find(cell) for cell in cells if cell)
+    return any(not fault for _, fault in found)
 
 
 def note_names(table: Table) -> list[str]:
