@@ -29,9 +29,12 @@ def measure_windows(image: Image, window: Window, settings: Settings, corners: S
     """A row for each top left corner, all NaN where too few pixels count."""
     height, width = window
     boxes = [(slice(top, top + height), slice(left, left + width)) for top, left in corners]
-    if settings.spacing is None:
-        return settings.measure([image.part(box) for box in boxes])
-    return settings.measure([resample(image, None, box, settings.spacing, settings.interpolation) for box in boxes])
+    if settings.spacing is not None:
+        return settings.measure([resample(image, None, box, settings.spacing, settings.interpolation) for box in boxes])
+    if image.valid is None and not image.colour:  # no window can have holes or turn out grey, so skip those checks
+        facts = (None, image.channels, image.precision, image.grid)
+        return settings.measure([Image(image.pixels[box].copy(), *facts) for box in boxes])
+    return settings.measure([image.part(box) for box in boxes])
 
 
 def resampling_steps(settings: Settings, spacing: tuple[float, ...] | None) -> np.ndarray:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from functools import partial
-from math import prod
+from math import ceil, floor, prod
 from typing import Any, NamedTuple, Protocol, Self
 
 import numpy as np
@@ -13,14 +13,13 @@ from texturekit.features.settings import Settings
 from texturekit.image.image import Form, Image
 from texturekit.io.images.reading import Reading
 from texturekit.io.rasters import Raster, open_raster
-from texturekit.maps.lattice import all_corners, classify_where_needed, half_steps, window_starts
+from texturekit.maps.lattice import all_corners, classify_where_needed, window_starts
 from texturekit.maps.patches import Window, measure_windows, resampling_steps, window_batches
 from texturekit.maps.second_look import block_edges, clear_false_alarms
-from texturekit.maps.voting import Verdicts, cell_shape, elect
+from texturekit.maps.voting import REACH, Verdicts, cell_shape, elect
 
 AMPLE_WINDOW = 128  # features that suit any size gain little from more, and borders would blur
 _STRIP_VALUES = 2**23  # of pixels, or of votes: some tens of megabytes
-_CONTEXT = 2  # in windows: how far off a window's middle can lie and still change a pixel, through the lattice
 _SMALLER = 0.8  # of the training images' area; below this, windows raise more false alarms
 _GREY = "it is grey, and the model relies on colour; train on grey images to classify grey ones"
 
@@ -111,19 +110,25 @@ def choose_window(model: Model, raster: Raster, window: int | None = None) -> Wi
 
 def segment_strips(model: Model, raster: Raster, window: Window, stride: int | None = None) -> Iterator[Strip]:
     """With a `stride`, every window of that grid is classified. The results do not depend on where strips end."""
-    steps = half_steps(window) if stride is None else [check_whole("stride", stride, 1, min(window))] * 2
+    if stride is None:
+        steps = [max(side // 2, 1) for side in window]
+    else:
+        steps = [check_whole("stride", stride, 1, min(window))] * 2
     tops, lefts = map(window_starts, raster.shape, window, steps)
     middles = tops + window[0] / 2
-    context = _CONTEXT * window[0]
     cell_height = cell_shape(window)[0]
+    # A pixel blends two cells, which hear from windows within reach, whose neighbours decide if they are classified.
+    context = cell_height + REACH * window[0] + steps[0]
     classifier = _WindowClassifier(model, window)
     model.inputs.image_settings().prepare()
     blocks = _second_look_blocks(model, raster, window)
     saw_colour = False
     for rows in _strips(raster, _strip_height(model, raster, window, min(*steps, cell_height)), blocks):
         lattice_rows = slice(*np.searchsorted(middles, (rows.start - context, rows.stop + context)))
-        first_row = int(tops[lattice_rows][0]) // cell_height * cell_height  # cells are the same in every strip
-        image = raster.rows(slice(first_row, int(tops[lattice_rows][-1]) + window[0]))()
+        # Whole cells are read, so that they are the same in every strip.
+        first_row = floor(tops[lattice_rows][0] / cell_height) * cell_height
+        last_row = ceil((tops[lattice_rows][-1] + window[0]) / cell_height) * cell_height
+        image = raster.rows(slice(first_row, last_row))()
         classifier.start_strip(image, first_row)
         if stride is None:
             classify_where_needed(tops, lefts, lattice_rows, classifier.classify)

@@ -4,7 +4,7 @@ The image is cut into cells of a quarter window, and each window votes for the c
 the window's probabilities, times three weights:
 
 - Certainty. A window across a border sees a mixture and is seldom sure, so the sure windows beside it outvote it.
-- Nearness. It falls evenly from the window's middle to a quarter window outside it.
+- Nearness. It falls evenly from the window's middle to a little way outside it.
 - Likeness. A cell that is unlike the window's own cells, in brightness or in roughness, probably lies across a border.
 
 So borders are found far more finely than the windows are spaced.
@@ -19,7 +19,7 @@ from texturekit._core.jit import kernel, summing_kernel, unsigned
 from texturekit.image.image import Image
 from texturekit.maps.patches import Window
 
-REACH = 0.75  # of a vote, in windows from the middle
+REACH = 0.875  # of a vote, in windows from the middle: up to the middle of the second cell outside
 _LEAST_DOUBT = 1e-3  # so that no window is infinitely sure
 _LEAST_SPREAD = 0.05  # of a window's roughness; cells that differ by less are alike, however even the window is
 _FLAT = 1e-12  # of the greatest value, so that a flat window still has a spread
