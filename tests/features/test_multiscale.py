@@ -11,6 +11,7 @@ from reference.multiscale import multiscale as reference
 from reference.multiscale import texture
 from texturekit._core.parallel import using_jobs
 from texturekit.features.multiscale import measure as multiscale
+from texturekit.features.multiscale.eigen import eigh
 from texturekit.image.image import as_image
 
 NAMES = np.array(multiscale.COLUMNS)
@@ -52,9 +53,9 @@ def test_matches_the_naive_formulas(seed, height, width, channels, offset):
 
 
 @pytest.mark.parametrize("shape", [(40, 56), (300, 270)])
-def test_a_colour_picture_has_the_other_columns_of_its_grey(shape):
-    picture = as_image(texture(0, (*shape, 3)))
-    coloured, grey = multiscale.measure([picture, picture.grey])
+def test_a_colour_image_has_the_other_columns_of_its_grey(shape):
+    image = as_image(texture(0, (*shape, 3)))
+    coloured, grey = multiscale.measure([image, image.grey])
     np.testing.assert_array_equal(coloured[~COLOUR], grey[~COLOUR])
     assert coloured[COLOUR].all()
     assert not grey[COLOUR].any()
@@ -141,7 +142,7 @@ def test_a_masked_texture_resembles_the_whole(holes):
     ],
     ids=lambda image: f"{image.shape}{image.dtype}",
 )
-def test_odd_pictures_give_finite_values(image):
+def test_odd_images_give_finite_values(image):
     values = measure(image)
     assert values.shape == NAMES.shape
     assert np.isfinite(values).all()
@@ -152,7 +153,7 @@ def test_faint_texture_on_a_large_offset_is_still_seen():
     assert distance(fine, other) < distance(fine, coarse) / 4
 
 
-def test_a_large_picture_is_the_mean_of_its_tiles_by_valid_area():
+def test_a_large_image_is_the_mean_of_its_tiles_by_valid_area():
     left, right = texture(8, (200, 200)), texture(9, (200, 200), 3)
     mask = np.ones((200, 400), bool)
     mask[100:, 200:] = False
@@ -161,21 +162,42 @@ def test_a_large_picture_is_the_mean_of_its_tiles_by_valid_area():
     )
 
 
-def test_memory_does_not_grow_with_the_picture():
-    picture = as_image(np.tile(texture(10, (256, 256, 3)), (6, 6, 1)))
-    multiscale.measure([picture.crop((slice(256), slice(256)))])
+def test_memory_does_not_grow_with_the_image():
+    image = as_image(np.tile(texture(10, (256, 256, 3)), (6, 6, 1)))
+    multiscale.measure([image.crop((slice(256), slice(256)))])
     tracemalloc.start()
     with using_jobs(1):
-        multiscale.measure([picture])
+        multiscale.measure([image])
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert peak < picture.pixels.nbytes
+    assert peak < image.pixels.nbytes
 
 
 def test_stacks_and_threads_give_the_same_bits_as_one_at_a_time():
     shapes = [(24, 24)] * 140 + [(24, 24, 3)] * 5 + [(300, 40), (17, 33, 3)]
-    pictures = [as_image(texture(seed, shape)) for seed, shape in enumerate(shapes)]
-    pictures[3] = as_image(texture(3, (24, 24)), ~np.eye(24, dtype=bool))
+    images = [as_image(texture(seed, shape)) for seed, shape in enumerate(shapes)]
+    images[3] = as_image(texture(3, (24, 24)), ~np.eye(24, dtype=bool))
     with ThreadPoolExecutor(3) as pool:
-        alone = list(pool.map(lambda picture: multiscale.measure([picture])[0], pictures))
-    np.testing.assert_array_equal(multiscale.measure(pictures), alone)
+        alone = list(pool.map(lambda image: multiscale.measure([image])[0], images))
+    np.testing.assert_array_equal(multiscale.measure(images), alone)
+
+
+@given(seeds, st.integers(1, 20), st.sampled_from(["full", "low rank", "repeated", "diagonal", "zero"]))
+def test_small_matrices_are_diagonalised_as_by_lapack(seed, size, kind):
+    rng = np.random.default_rng(seed)
+    rows = rng.normal(size=(size, 2 if kind == "low rank" else 30)) * 10 ** rng.uniform(
+        rng.choice([-45, -3]), 2, (size, 1)
+    )
+    if kind == "repeated":
+        rows = rows[rng.integers(size, size=size)]
+    matrix = rows @ rows.T * {"diagonal": np.eye(size), "zero": 0}.get(kind, 1)
+    (values,), (vectors,) = eigh(np.tril(matrix)[None], size)
+    rounding = 1e-13 * abs(matrix).max()
+    np.testing.assert_allclose(np.sort(values), np.linalg.eigvalsh(matrix), rtol=0, atol=rounding)
+    np.testing.assert_allclose(vectors * values @ vectors.T, matrix, rtol=0, atol=rounding)
+    np.testing.assert_allclose(vectors @ vectors.T, np.eye(size), atol=1e-13)
+
+
+def test_every_column_says_what_it_means():
+    assert len(set(multiscale.MEANINGS.values())) == len(NAMES)
+    assert multiscale.MEANINGS["ms_shape_slope2_mean"] == "the mean of edge strength at 2 px"

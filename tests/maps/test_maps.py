@@ -1,3 +1,6 @@
+import json
+from pathlib import Path
+
 import numpy as np
 import pytest
 import rasterio
@@ -6,6 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image
+from rasterio.shutil import copy
 
 import texturekit as tk
 from reference import glcm
@@ -93,7 +97,7 @@ def test_tiled_equals_untiled(cli, monkeypatch, layout):
         "in.tif", np.moveaxis(image, -1, 0) if "planarconfig" in layout else image, photometric="rgb", **layout
     )
     Image.fromarray(mask).save("mask.png")
-    monkeypatch.setattr(tiles, "_TILE_VALUES", 1)
+    monkeypatch.setattr(tiles, "_STRIP_VALUES", 1)
     assert cli("map", "in.tif", "-o", "out.tif", "--features", ",".join(names), "--mask", "mask.png")[0] == 0
     assert_array_equal(tifffile.imread("out.tif"), list(whole.values()))
 
@@ -137,3 +141,56 @@ def test_rasters_that_gdal_wrote(cli, name, options):
 def test_bad_options_are_named(options, message):
     with pytest.raises(tk.InputError, match=message):
         tk.texture_map(np.zeros((9, 9)), **options)
+
+
+def test_each_band_gets_its_own_named_maps(cli):
+    bands = np.random.default_rng(0).integers(0, [[[9]], [[4000]], [[200]], [[77]]], (4, 30, 40)).astype(np.uint16)
+    tifffile.imwrite("in.tif", bands, photometric="minisblack", planarconfig="separate")
+    options = ("--features", "contrast,entropy", "--band", "4,2", "--preview", "p.png", "--json")
+    result = json.loads(cli("map", "in.tif", "-o", "out.tif", *options)[1])
+    maps = tk.texture_map(bands, features="contrast,entropy", channel_axis=0)
+    assert result["bands"] == ["contrast@band=4", "entropy@band=4", "contrast@band=2", "entropy@band=2"]
+    assert result["value_ranges"] == [[bands[i].min(), bands[i].max()] for i in (3, 1)]
+    assert_array_equal(tifffile.imread("out.tif"), [maps[name] for name in result["bands"]])
+    assert_array_equal(maps["entropy@band=3"], tk.texture_map(bands[2], features="entropy")["entropy"])
+
+
+@pytest.mark.parametrize("option", ["-o", "--preview"])
+def test_the_source_of_a_vrt_is_never_overwritten(cli, option):
+    source = "src.tif" if option == "-o" else "src.png"
+    Image.fromarray(np.eye(20, dtype=np.uint8)).save(source)
+    with pytest.warns(rasterio.errors.NotGeoreferencedWarning):
+        copy(source, "m.vrt", driver="VRT")
+    before = Path(source).read_bytes()
+    status, _, err = cli("map", "m.vrt", "-o", "out.tif", option, source)
+    assert status == 2 and "also an input" in err[0] and Path(source).read_bytes() == before
+
+
+@pytest.mark.parametrize("outliers", [(65535,), (-9999, 1e30, 30_000), (20_000,) * 40])
+@pytest.mark.parametrize("masked", [False, True])
+def test_a_few_outliers_do_not_flatten_a_map(caplog, outliers, masked):
+    image = np.random.default_rng(0).normal(1000, 100, (700, 500))
+    mask = np.pad(np.ones((150, 160), bool), ((0, 550), (0, 340))) if masked else None
+    options = {"features": "entropy", "mask": mask, "stride": 10, "window": 5}
+    clean = tk.texture_map(image, **options)["entropy"]
+    assert not caplog.text
+    image[0, : len(outliers)] = outliers
+    assert_array_equal(tk.texture_map(image, jobs=3, **options)["entropy"][10:], clean[10:])
+    assert "outliers" in caplog.text
+
+
+def test_a_hot_pixel_leaves_the_entropy_of_real_nuclei(cli, data):
+    image = tk.read_image(data / "ordinary" / "nuclei_12bit.tif")
+    clean = tk.texture_map(image, features="entropy", value_range=(image.min(), image.max()))["entropy"]
+    assert_array_equal(tk.texture_map(image, features="entropy")["entropy"], clean)
+    image[5, 5] = 65535
+    tifffile.imwrite("hot.tif", image)
+    _, _, err = cli("map", "hot.tif", "-o", "out.tif", "--features", "entropy")
+    assert "percentiles" in err[0]
+    assert tifffile.imread("out.tif").mean() == pytest.approx(clean.mean(), abs=0.01)
+
+
+def test_rare_specks_on_a_flat_ground_are_not_outliers():
+    image = np.zeros((200, 200))
+    image[100, 100] = 5
+    assert tk.texture_map(image, features="contrast")["contrast"][100, 100] > 0

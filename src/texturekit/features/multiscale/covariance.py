@@ -10,6 +10,7 @@ from math import ceil
 import numpy as np
 
 from texturekit._core.jit import summing_kernel, unsigned
+from texturekit.features.multiscale.eigen import eigh
 from texturekit.features.multiscale.scalespace import f32
 
 FLOOR = 1e-5  # variances count from here, so that a flat plane gives zeros
@@ -52,7 +53,7 @@ def describe(stacks: np.ndarray, weights: np.ndarray) -> np.ndarray:
     padded = 4 * ceil(n_planes / 4)  # products come in blocks of 2×4
     covariances = np.zeros((n_stacks, padded, padded))
     _moments(stacks, weights, np.zeros((padded, _CHUNK), f32), covariances, out)
-    eigenvalues, eigenvectors = np.linalg.eigh(covariances[:, :n_planes, :n_planes])
+    eigenvalues, eigenvectors = eigh(covariances, n_planes)
     _finish(covariances, eigenvalues, eigenvectors, np.empty(n_planes), out)
     return out
 
