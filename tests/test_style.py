@@ -9,6 +9,7 @@ import pytest
 from numpydoc.validate import validate
 
 import texturekit as tk
+from texturekit.tasks.results import Result
 
 PACKAGE = Path(tk.__file__).parent
 # A summary needs no second paragraph, no "See Also", and no line of its own.
@@ -22,13 +23,17 @@ def public_objects():
         owner = getattr(tk, name)
         for method, function in inspect.getmembers(owner, inspect.isfunction) if inspect.isclass(owner) else ():
             ours = inspect.unwrap(function).__module__.startswith("texturekit")
-            if ours and not method.startswith("_"):
+            overrides = not function.__doc__ and inspect.getdoc(function)  # help() shows the base class's
+            if ours and not overrides and not method.startswith("_"):
                 yield f"texturekit.{name}.{method}"
 
 
 @pytest.mark.parametrize("name", list(public_objects()))
 def test_public_docstrings_are_whole(name):
-    assert [error for error in validate(name)["errors"] if error[0] not in WAIVED] == []
+    owner = getattr(tk, name.rpartition(".")[2], None)
+    is_result = inspect.isclass(owner) and issubclass(owner, Result)  # users never call its constructor
+    waived = WAIVED | {"PR01"} if is_result else WAIVED
+    assert [error for error in validate(name)["errors"] if error[0] not in waived] == []
 
 
 def test_no_import_circle_even_inside_a_function_or_behind_type_checking():

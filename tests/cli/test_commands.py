@@ -35,7 +35,7 @@ def test_folder_manifest_and_table_agree(cli, textures, ending):
     cli("train", f"t.{ending}", "-o", "m.tkm")
     outputs = {cli("predict", "m.tkm", data)[1] for data in (textures, "manifest.csv", f"t.{ending}")}
     predicted = pd.read_csv(io.StringIO(outputs.pop()))
-    assert not outputs and list(predicted.columns) == ["path", "prediction", "probability", "unfamiliar"]
+    assert not outputs and list(predicted.columns) == ["path", "prediction", "probability", "unfamiliar", "label"]
     assert predicted["prediction"].equals(table["label"])
 
 
@@ -66,7 +66,8 @@ def test_groups_by_pattern_and_by_manifest(cli, textures):
     )
     cli("extract", "m.csv", "-o", "t.csv")
     for data in ("m.csv", "t.csv"):
-        assert json.loads(cli("evaluate", data, "--leave-one-out", "--json")[1]) == by_pattern
+        by_column = json.loads(cli("evaluate", data, "--leave-one-out", "--json")[1])
+        assert by_column == by_pattern | {"kept_together": "Kept together: 8 groups, from the group column."}
     assert by_pattern["n_splits"] == 8
 
 

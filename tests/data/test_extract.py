@@ -127,3 +127,14 @@ def test_one_row_for_each_nucleus_with_each_channels_columns(cli, data):
     table = pd.read_csv("t.csv")
     assert table["region"].tolist() == np.unique(tifffile.imread(labels))[1:].tolist()
     assert [table.columns.str.endswith(f"@band={band}").sum() for band in (1, 2, 3)] == [27] * 3
+
+
+def test_a_dataframe_names_masks_as_a_manifest_does(tmp_path, textures):
+    Image.fromarray((np.indices((48, 48))[1] // 16).astype(np.uint8)).save(mask := tmp_path / "thirds.png")
+    frame = pd.DataFrame(
+        {"path": textures / "veins/veins_01.png", "mask": [mask, mask, None], "mask_value": [1, 2, None]}
+    )
+    frame.to_csv(tmp_path / "m.csv", index=False)
+    table = tk.extract(frame, "glcm")
+    assert len(table.drop_duplicates()) == 3
+    assert_array_equal(table, tk.extract(tmp_path / "m.csv", "glcm"))

@@ -25,7 +25,7 @@ log = logging.getLogger("texturekit")
 
 _MOST_NOTES = 7  # a table of paths with more numeric columns than this is taken for features
 _LEAST_ROWS = 8  # fewer whole numbers can be consecutive by chance
-_ROLES = ("path", "label", "group", "split", "region", "tile")
+_ROLES = ("path", "label", "group", "split", "region", "tile", "mask", "mask_value", "regions")
 _NEVER_A_FEATURE = re.compile(r"|unnamed: ?\d+|\.\.\.\d+|#|label|class|category|target|group", re.IGNORECASE)
 _NUMBERING = re.compile(
     r"(.*[ _.-])?(id|uid|idx)|(sample|image|patient|subject|slide|case|row)[ _.-]?(id|no\.?|nr\.?|num|number|index)?"

@@ -28,12 +28,20 @@ def as_sources(
         raise InputError("there are no images: the list is empty")
     if expand and all(map(is_path, items)) and all(item is None or is_path(item) for item in (masks, regions)):
         return list(find_sources(items, request, masks, regions))
-    own_masks = _one_each("masks", masks, items, request)
-    own_regions = _one_each("regions", regions, items, request)
+    own_masks = _one_each("masks", _cells(images, "mask") if masks is None else masks, items, request)
+    own_regions = _one_each("regions", _cells(images, "regions") if regions is None else regions, items, request)
+    values = _cells(images, "mask_value") or [None] * len(items)
     return [
-        Source(image, mask=mask, regions=labels)
-        for image, mask, labels in zip(items, own_masks, own_regions, strict=True)
+        Source(image, mask=mask, regions=labels, mask_value=value)
+        for image, mask, labels, value in zip(items, own_masks, own_regions, values, strict=True)
     ]
+
+
+def _cells(images: Any, column: str) -> list[Any] | None:
+    """A DataFrame with a `path` column is a manifest, and can name masks and regions as a file does."""
+    if not {"path", column} <= set(getattr(images, "columns", ())):
+        return None
+    return [None if missing else cell for cell, missing in zip(images[column], images[column].isna(), strict=True)]
 
 
 def find_sources(

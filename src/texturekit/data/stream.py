@@ -43,6 +43,7 @@ OnFailure = Callable[[str, str], None]
 
 _BATCH_IMAGES = 64
 _BATCH_BYTES = 2**22  # an interrupted job loses little, however large its images
+_LEAST_BYTES = 2**12  # less is not worth a task of its own
 _VOTERS = 7  # the first few images settle a job's columns, so that one odd file at its head does not
 
 
@@ -179,13 +180,14 @@ class _Batch:
 
 def _batches(sources: SourceList) -> Iterator[list[Source]]:
     """They shrink towards the end, so that the workers finish together."""
-    shares = 2 * job_count()
+    shares = 2 * job_count() if job_count() > 1 else 0
     batch: list[Source] = []
     weight = 0
     for done, source in enumerate(sources, 1):
         batch.append(source)
         weight += _weight(source)
-        if weight >= _BATCH_BYTES or len(batch) >= min((len(sources) - done) // shares, _BATCH_IMAGES):
+        is_a_share = shares and len(batch) >= (len(sources) - done) // shares and weight >= _LEAST_BYTES
+        if is_a_share or weight >= _BATCH_BYTES or len(batch) >= _BATCH_IMAGES:
             yield batch
             batch = []
             weight = 0
@@ -199,7 +201,7 @@ def _weight(source: Source) -> int:
     if is_path(source.image):
         with suppress(OSError, ValueError):  # measuring will name the fault
             return os.path.getsize(source.image)
-    return getattr(source.image, "nbytes", 0)
+    return getattr(source.image, "nbytes", _LEAST_BYTES)
 
 
 def _absolute(source: Source) -> Source:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from functools import lru_cache
 
 from texturekit._core.columns import Column
 from texturekit.features.registry import FAMILIES
@@ -13,6 +14,11 @@ _MOST_BANDS = 65_535  # as in a TIFF file
 
 def describe_columns(names: Sequence[str]) -> tuple[Column, ...]:
     """Each name's facts. One that texturekit does not measure has no family."""
+    return _described(tuple(names))
+
+
+@lru_cache(maxsize=8)
+def _described(names: tuple[str, ...]) -> tuple[Column, ...]:
     by_tags: dict[str, set[str]] = {}
     for name in names:
         by_tags.setdefault(name.partition("@")[2], set()).add(name)
@@ -25,6 +31,11 @@ def describe_columns(names: Sequence[str]) -> tuple[Column, ...]:
 
 def settings_for_columns(names: Sequence[str]) -> Settings | None:
     """The least settings that yield these columns; None if any is not one of ours."""
+    return _settings(tuple(names))
+
+
+@lru_cache(maxsize=8)
+def _settings(names: tuple[str, ...]) -> Settings | None:
     settings = _least_settings(dict.fromkeys(names))
     return settings if settings and set(names) <= set(settings.names) else None
 

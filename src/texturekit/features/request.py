@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from numbers import Real
 from typing import TYPE_CHECKING, Any, Self
 
@@ -75,9 +75,15 @@ class Request:
     _resolved: dict[object, Settings] = field(default_factory=dict, init=False, repr=False, compare=False)
 
     @classmethod
-    def of(cls, features: str | Sequence[str] | None = None, **options: Any) -> Self:
+    def of(cls, features: str | Sequence[str] | None = None, **options: Any) -> Request:
         """Check a user's sets and options. With no sets named, each kind of image gets its default."""
-        given = checked_options(options)
+        sets = features if features is None or isinstance(features, str) else tuple(features)
+        return cls._of_checked(sets, tuple(checked_options(options).items()))
+
+    @classmethod
+    @lru_cache(maxsize=32)  # a small image takes less time to measure than its request to build
+    def _of_checked(cls, features: str | tuple[str, ...] | None, options: tuple[tuple[str, Any], ...]) -> Request:
+        given = dict(options)
         if features is None and (given.get("volume") or "aggregate" in given):
             features = VOLUME_SET
         flat = _heeding(DEFAULT_SET if features is None else features, given)
@@ -132,7 +138,8 @@ def checked_options(options: Mapping[str, Any]) -> dict[str, Any]:
     """Those that are not their defaults."""
     for name in options:
         check_choice("feature option", name, OPTIONS)
-    checked = {name: OPTIONS[name].checked(name, value) for name, value in options.items()}
+    changed = {name: value for name, value in options.items() if value is not OPTIONS[name].default}
+    checked = {name: OPTIONS[name].checked(name, value) for name, value in changed.items()}
     return {name: value for name, value in checked.items() if value != OPTIONS[name].default}
 
 

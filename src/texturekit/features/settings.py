@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass, fields
 from functools import cached_property, lru_cache
 from itertools import groupby
 from typing import TYPE_CHECKING, Any, Self
@@ -83,7 +83,7 @@ class Settings:
     @property
     def options(self) -> dict[str, Any]:
         """The value of every option that these settings heed."""
-        options = {name: value for family in self.families for name, value in asdict(family).items()}
+        options = {each.name: getattr(family, each.name) for family in self.families for each in fields(family)}
         own = {name: getattr(self, name) for name in declared_options(self)}
         return {**options, **own, "band": self.bands or None}
 
