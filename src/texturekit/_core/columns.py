@@ -16,6 +16,7 @@ class Column(NamedTuple):
     colour: bool = False  # whether it is 0 for a grey image
     meaning: str = ""  # in plain words, for reports
     prior: float = 1.0  # how far the kernel classifier trusts its kind on new material, until held-out rows say more
+    set: str = ""  # the widest set that holds its family, such as "radiomics"
 
 
 def find_columns(wanted: Sequence[str], names: Sequence[str]) -> list[int]:

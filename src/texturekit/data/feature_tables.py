@@ -17,7 +17,7 @@ from texturekit.data.units import numbered
 from texturekit.features.names import describe_columns, settings_for_columns
 from texturekit.features.request import Request
 from texturekit.features.settings import Settings
-from texturekit.io.sources import locate, table_groups
+from texturekit.io.sources import any_found, table_groups
 from texturekit.io.tables.reading import Table
 from texturekit.learn.rows import as_values
 
@@ -67,7 +67,7 @@ def _numbers_are_features(names: list[str], paths: list[str], table_path: str, a
         return _asked_names(ours, asked) is not None
     if ours or len(names) > _MOST_NOTES:
         return True
-    if not any(names) or any(os.path.exists(locate(path, table_path)) for path in paths if path):
+    if not any(names) or any_found(paths, table_path):
         return False
     log.warning("no image in %s was found, so its numeric columns are the features", table_path or "the table")
     return True
@@ -195,7 +195,8 @@ def _feature_positions(
     if numbering:
         shown = listed([repr(names[position]) for position in numbering])
         log.warning("not used as features, as they number rows or classes: %s", shown)
-    unused = {*numbering, *(position for position in foreign if np.isnan(values[:, position]).all())}
+    empty = [position for position in foreign if np.isnan(values[0, position]) and np.isnan(values[:, position]).all()]
+    unused = {*numbering, *empty}
     return [position for position in candidates if position not in unused]
 
 
@@ -203,7 +204,7 @@ def _numbers_rows(name: str, column: np.ndarray) -> bool:
     """Where rows are sorted by class, such a column gives the class away. The rows' order has no say here."""
     if _NEVER_A_FEATURE.fullmatch(name):
         return True
-    if column[0] % 1 > 0 or (column % 1 > 0).any():
+    if (column[:_LEAST_ROWS] % 1 > 0).any() or (column % 1 > 0).any():  # the first few rows usually settle it
         return False
     consecutive = len(column) >= _LEAST_ROWS and (np.diff(np.sort(column)) == 1).all()
     return bool(consecutive or _NUMBERING.fullmatch(name))

@@ -49,7 +49,7 @@ class Family:
         return changed_options(self)
 
     def columns(self) -> Sequence[Column]:
-        """With bare names. `Settings` adds the family, the band and the tags."""
+        """With bare names, of words joined by underscores. `Settings` adds the family, the band and the tags."""
         raise NotImplementedError
 
     def measure(self, images: Sequence[Image]) -> np.ndarray:

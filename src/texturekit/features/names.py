@@ -46,7 +46,7 @@ def _least_settings(names: Iterable[str]) -> Settings | None:
         options = _tagged_options(names)
     except (KeyError, ValueError):
         return None
-    missing = set(names)
+    missing = {name for name in names if "_" in name}  # ours all have one, and listing them loads their kernels
     needed = []
     for name in FAMILIES:
         if not missing:

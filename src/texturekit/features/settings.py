@@ -172,14 +172,20 @@ def family_names(features: str | Sequence[str]) -> tuple[str, ...]:
 
 @lru_cache(maxsize=256)
 def _family_columns(family: Family, suffix: str, bands: tuple[int, ...]) -> tuple[Column, ...]:
-    own = [column._replace(name=column.name + suffix, family=family.name) for column in family.columns()]
+    widest = max(family.sets, key=lambda name: len(SETS[name]))
+
+    def placed(column: Column, tags: str = "") -> Column:
+        return column._replace(name=column.name + suffix + tags, family=family.name, set=widest)
+
+    own = list(map(placed, family.columns()))
     if not bands:
         return tuple(own)
     if len(bands) > 1:  # each band is grey
         own = [column for column in own if not column.colour]
     columns = [column._replace(name=f"{column.name}@band={band}", band=band) for band in bands for column in own]
-    for column in family.relation_columns(bands) if len(bands) > 1 else ():
-        columns.append(column._replace(name=f"{column.name}{suffix}@bands={_spell_runs(bands)}", family=family.name))
+    if len(bands) > 1:
+        tag = f"@bands={_spell_runs(bands)}"
+        columns += [placed(column, tag) for column in family.relation_columns(bands)]
     return tuple(columns)
 
 
