@@ -12,7 +12,7 @@ from texturekit.data.thumbnails import thumbnail as thumbnail
 
 _LEAST_CORRELATION = 0.77  # unrelated photographs reach about 0.5, and most copies over 0.9
 _LEAST_EVIDENCE = 6.0  # in standard deviations of the correlation of unrelated thumbnails
-_LEAST_SIGN_LEAD = 56  # agreeing less differing signs, of 256. One unrelated pair in a few hundred gets this far
+_LEAST_SIGN_LEAD = 64  # agreeing less differing signs, of 256. About one unrelated pair in a thousand gets this far
 
 # Many images that all match are more likely to share a fixture or a pattern than to be copies of one. So the members
 # of a set that is larger than the first number must reach the correlation that is the second.

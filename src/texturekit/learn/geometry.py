@@ -5,7 +5,8 @@ import numpy as np
 from texturekit._core.jit import kernel
 from texturekit._core.parallel import spans
 
-_BLOCK_ROWS = 2048
+_BLOCK_ROWS = 2048  # against 3,000 centres, 50 MB of distances
+_RANK_TOLERANCE = 1e-10  # of the largest mean square. Forming the product leaves rounding far below this
 
 
 def blocks(count: int) -> list[slice]:
@@ -21,7 +22,7 @@ def distances(first: np.ndarray, second: np.ndarray) -> np.ndarray:
 
 @kernel
 def _to_distances(products: np.ndarray, first_squares: np.ndarray, second_squares: np.ndarray) -> None:
-    """One pass, where NumPy would make five."""
+    """|a − b| = √(|a|² − 2 a·b + |b|²), in one pass where NumPy would make five."""
     for i in range(first_squares.size):
         for j in range(second_squares.size):
             square = first_squares[i] - 2 * products[i, j] + second_squares[j]
@@ -35,16 +36,20 @@ def sample_rows(y: np.ndarray, limit: int, seed: int) -> np.ndarray:
     shuffled = np.random.default_rng(seed).permutation(len(y))
     by_class = shuffled[np.argsort(y[shuffled], kind="stable")]
     counts = np.bincount(y)
-    rank = np.arange(len(y)) - (np.cumsum(counts) - counts)[y[by_class]]
-    return np.sort(by_class[np.argsort(rank / np.sqrt(counts[y[by_class]]), kind="stable")[:limit]])
+    classes = y[by_class]
+    class_starts = np.cumsum(counts) - counts
+    rank_in_class = np.arange(len(y)) - class_starts[classes]
+    turns = rank_in_class / np.sqrt(counts[classes])
+    return np.sort(by_class[np.argsort(turns, kind="stable")[:limit]])
 
 
 def principal_axes(rows: np.ndarray, limit: int) -> tuple[np.ndarray, np.ndarray]:
     """The mean squares along the leading axes of `rows`, and those axes as rows; 0 past the rank."""
     wide = rows.shape[1] > len(rows)
     squares, vectors = np.linalg.eigh(rows @ rows.T if wide else rows.T @ rows)
-    squares, axes = squares[::-1][:limit], vectors.T[::-1][:limit]
-    real = squares > 1e-10 * squares[0]
+    squares = squares[::-1][:limit]
+    axes = vectors.T[::-1][:limit]
+    real = squares > _RANK_TOLERANCE * squares[0]
     if wide:
         axes = axes @ rows / np.sqrt(np.where(real, squares, 1))[:, None]
     return squares * real / len(rows), axes * real[:, None]

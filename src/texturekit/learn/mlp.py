@@ -9,9 +9,11 @@ from texturekit.learn.base import ABSENT, Classifier, Training, array, inverse_s
 
 _HIDDEN = 128
 _BATCH = 128
-_UPDATES = 300
+_UPDATES = 300  # the aim, so that a small table gets more epochs than a large one
 _LEAST_EPOCHS = 15
 _MOST_EPOCHS = 100
+_LEARNING_RATE = 3e-3  # three times scikit-learn's, to get there in that few updates
+_PENALTY = 0.1  # strong, as there are often more features than images
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,17 +29,29 @@ class Network(Classifier):
     def fit(cls, training: Training) -> Self:
         from sklearn.neural_network import MLPClassifier
 
-        centre, scale = training.X.mean(axis=0), inverse_spread(training.X)
-        X, batch = ((training.X - centre) * scale).astype(np.float32), min(_BATCH, len(training.y))
+        centre = training.X.mean(axis=0)
+        scale = inverse_spread(training.X)
+        X = ((training.X - centre) * scale).astype(np.float32)
+        batch = min(_BATCH, len(X))
         epochs = min(max(_UPDATES * batch // len(X), _LEAST_EPOCHS), _MOST_EPOCHS)
-        # Nothing counts as progress, so it stops after `epochs`, with no warning that it "did not converge".
-        budget = {"max_iter": epochs + 9, "n_iter_no_change": epochs - 2, "tol": 1e30}
-        options = {"alpha": 0.1, "batch_size": batch, "learning_rate_init": 3e-3, "random_state": training.seed}
-        network = MLPClassifier((_HIDDEN,), **options, **budget).fit(X, training.y)
-        weights, bias = np.zeros((_HIDDEN, training.n_classes)), np.full(training.n_classes, ABSENT)
+        network = MLPClassifier(
+            (_HIDDEN,),
+            alpha=_PENALTY,
+            batch_size=batch,
+            learning_rate_init=_LEARNING_RATE,
+            random_state=training.seed,
+            # Nothing counts as progress, so it stops after `epochs`, with no warning that it "did not converge".
+            tol=1e30,
+            n_iter_no_change=epochs - 2,
+            max_iter=2 * epochs,
+        ).fit(X, training.y)
+
+        weights = np.zeros((_HIDDEN, training.n_classes))
+        bias = np.full(training.n_classes, ABSENT)
         bias[network.classes_] = 0
         outputs = network.classes_[-network.n_outputs_ :]  # two classes share one logistic output
-        weights[:, outputs], bias[outputs] = network.coefs_[1], network.intercepts_[1]
+        weights[:, outputs] = network.coefs_[1]
+        bias[outputs] = network.intercepts_[1]
         return cls(centre, scale, network.coefs_[0].astype(float), network.intercepts_[0].astype(float), weights, bias)
 
     def probabilities(self, X: np.ndarray) -> np.ndarray:

@@ -1,7 +1,6 @@
 """Principal components."""
 
 from dataclasses import dataclass, replace
-from itertools import product
 from typing import Self
 
 import numpy as np
@@ -10,7 +9,8 @@ from texturekit.learn.base import Arrays, Classifier, Training, array, inverse_s
 from texturekit.learn.geometry import principal_axes
 from texturekit.learn.splits import Protocol
 
-_TUNING_ROWS = 5000
+_TUNING_ROWS = 5000  # enough to tell accuracies apart to about a percent
+_COUNTS_AN_OCTAVE = 3  # each count of components that is tried is about a quarter more than the last
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,16 +21,19 @@ class Projection(Arrays):
     @classmethod
     def fit(cls, X: np.ndarray) -> Self:
         """Every component of the standardised columns that stands clear of rounding, largest first."""
-        centre, scale = X.mean(axis=0), inverse_spread(X)
+        centre = X.mean(axis=0)
+        scale = inverse_spread(X)
         variances, axes = principal_axes((X - centre) * scale, X.shape[1])
-        return cls(centre, axes[: max(np.count_nonzero(variances), 1)].T * scale[:, None])
+        rank = max(np.count_nonzero(variances), 1)
+        return cls(centre, axes[:rank].T * scale[:, None])
 
     @classmethod
     def fit_unscaled(cls, X: np.ndarray) -> Self:
         """Centred only, with every component above the numerical rank tolerance, as in Blanco Valentín et al."""
         centre = X.mean(axis=0)
         _, singular, axes = np.linalg.svd(X - centre, full_matrices=False)
-        return cls(centre, axes[singular >= singular[0] * max(X.shape) * np.finfo(float).eps].T)
+        tolerance = singular[0] * max(X.shape) * np.finfo(float).eps
+        return cls(centre, axes[singular >= tolerance].T)
 
     def first(self, count: int) -> Self:
         return replace(self, axes=np.ascontiguousarray(self.axes[:, :count]))
@@ -41,20 +44,33 @@ class Projection(Arrays):
 
 def tuned_projection(training: Training, judge: type[Classifier]) -> Projection:
     """The number of components, of standardised or of raw columns, that scores best over inner folds."""
-    rows = training.take(np.sort(np.random.default_rng(training.seed).permutation(len(training.y))[:_TUNING_ROWS]))
+    drawn = np.random.default_rng(training.seed).permutation(np.flatnonzero(training.scored))[:_TUNING_ROWS]
+    rows = training.take(np.sort(drawn))
     if rows.n_groups < 2:  # nothing can be held out
         return Projection.fit(training.X).first(training.n_classes)
-    width, fitters = training.X.shape[1], (Projection.fit, Projection.fit_unscaled)
-    counts = np.unique(np.geomspace(1, width, 2 + int(3 * np.log2(width))).round().astype(int))
+    width = training.X.shape[1]
+    fitters = (Projection.fit, Projection.fit_unscaled)
+    counts = np.unique(np.geomspace(1, width, 2 + int(_COUNTS_AN_OCTAVE * np.log2(width))).round().astype(int))
     correct = np.zeros((len(fitters), len(counts)))
-    for trains, (kind, fit) in product(Protocol.of().each(rows), enumerate(fitters)):
-        inner = rows.take(trains)
-        projection = fit(inner.X)
-        fitted, tested = projection.apply(inner.X), projection.apply(rows.X[~trains])
-        for i, count in enumerate(counts):
-            model = judge.fit(replace(inner, X=fitted[:, :count].copy(), columns=None))
-            correct[kind, i] += np.sum(model.probabilities(tested[:, :count].copy()).argmax(axis=1) == rows.y[~trains])
+    for train, test in Protocol.of().pairs(rows):
+        inner = rows.take(train)
+        for kind, fit in enumerate(fitters):
+            correct[kind] += _correct_by_count(fit(inner.X), counts, judge, inner, rows.take(test))
     # Neighbouring counts score alike, so averaging them takes out much of the luck.
     padded = np.pad(correct, ((0, 0), (1, 1)), "edge")
-    kind, i = divmod(int((padded[:, :-2] + 2 * correct + padded[:, 2:]).argmax()), len(counts))
-    return fitters[kind](training.X).first(counts[i])
+    smoothed = padded[:, :-2] + 2 * correct + padded[:, 2:]
+    best_kind, best_count = np.unravel_index(smoothed.argmax(), smoothed.shape)
+    return fitters[best_kind](training.X).first(counts[best_count])
+
+
+def _correct_by_count(
+    projection: Projection, counts: np.ndarray, judge: type[Classifier], train: Training, test: Training
+) -> list[int]:
+    train_components = projection.apply(train.X)
+    test_components = projection.apply(test.X)
+    correct = []
+    for count in counts:
+        model = judge.fit(replace(train, X=train_components[:, :count].copy(), columns=None))
+        predicted = model.probabilities(test_components[:, :count].copy()).argmax(axis=1)
+        correct.append(int(np.count_nonzero(predicted == test.y)))
+    return correct

@@ -8,10 +8,15 @@ import numpy as np
 
 from texturekit._core.jit import kernel, unsigned
 from texturekit._core.parallel import ordered_map, spans
-from texturekit.learn.base import Classifier, Training, array, inverse_spread
+from texturekit.learn.base import Classifier, Training, array, inverse_spread, one_hot
+from texturekit.learn.geometry import blocks
 
+UNDERFLOW = 1e-30  # more than float32 can lose to numbers that are too small for it
 _BLOCK_QUERIES = 256
-_CACHED_CELLS = 2**18
+_CACHED_CELLS = 2**18  # a megabyte of bounds, which is still in cache when it is read
+_RUN = 128  # bounds that one vector loop checks together; nearly every run is ruled out whole
+_ROUNDED_UP = 1.000001  # so that a distance does not fall when it becomes a float32
+_CANCELLED = 1e-3  # a difference that is below this share of its terms has lost too many digits
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,10 +34,10 @@ class Nearest(Classifier):
 
     def probabilities(self, X: np.ndarray) -> np.ndarray:
         """One vote: 1 for the neighbour's class."""
-        votes = np.zeros((len(X), len(self.class_sizes)))
-        apart = np.full(len(X), -1), np.zeros(len(self.rows), np.int64)
-        votes[np.arange(len(X)), self.labels[nearest_rows(X, self.rows, self.scale, *apart)]] = 1
-        return votes
+        query_groups = np.full(len(X), -1)  # no row is in this group, so none is passed over
+        row_groups = np.zeros(len(self.rows), np.int64)
+        neighbours = nearest_rows(X, self.rows, self.scale, query_groups, row_groups)
+        return one_hot(self.labels[neighbours], len(self.class_sizes))
 
 
 def predict_held_out(data: Training) -> np.ndarray:
@@ -41,22 +46,26 @@ def predict_held_out(data: Training) -> np.ndarray:
     A group moves the scale very little, so only rows that are nearly nearest under the whole table's scale
     are compared again.
     """
-    X, scale = data.X, inverse_spread(data.X)
-    _, units = np.unique(data.groups, return_inverse=True)
-    return data.y[nearest_rows(X, X, scale, units, units, _scales_without_each(X, units))]
+    X = data.X
+    groups = np.unique(data.groups, return_inverse=True)[1]
+    return data.y[nearest_rows(X, X, inverse_spread(X), groups, groups, _scales_without_each(X, groups))]
 
 
-def _scales_without_each(X: np.ndarray, units: np.ndarray) -> np.ndarray:
-    sizes, centred = np.bincount(units)[:, None], X - X[0]
+def _scales_without_each(X: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    """1 / deviation of each column without each group, from the whole table's sums less the group's."""
+    sizes = np.bincount(groups)[:, None]
+    centred = X - X[0]
     centred -= centred.mean(axis=0)
-    sums, squares = np.zeros((2, len(sizes), X.shape[1]))
-    np.add.at(sums, units, centred)
-    np.add.at(squares, units, np.square(centred, out=centred))
-    total, rest = squares.sum(axis=0), len(X) - sizes
-    left = total - squares - sums**2 / rest
-    scales = np.sqrt(np.divide(rest, left, out=np.zeros_like(left), where=left > 0))
-    for unit, column in np.argwhere(left < 1e-3 * total):  # the subtraction cancelled
-        scales[unit, column] = inverse_spread(X[units != unit, column : column + 1])[0]
+    sums = np.zeros((len(sizes), X.shape[1]))
+    squares = np.zeros_like(sums)
+    np.add.at(sums, groups, centred)
+    np.add.at(squares, groups, np.square(centred, out=centred))
+    all_squares = squares.sum(axis=0)
+    n_others = len(X) - sizes
+    other_squares = all_squares - squares - sums**2 / n_others
+    scales = np.sqrt(np.divide(n_others, other_squares, out=np.zeros_like(sums), where=other_squares > 0))
+    for group, column in np.argwhere(other_squares < _CANCELLED * all_squares):
+        scales[group, column] = inverse_spread(X[groups != group, column : column + 1])[0]
     return scales
 
 
@@ -74,10 +83,10 @@ def nearest_rows(
     """
     scales = scale[None] if group_scales is None else group_scales
     scale_of = np.zeros(len(queries), np.int64) if group_scales is None else query_groups
-    ratios = (scales[:, scale > 0] / scale[scale > 0]) ** 2
-    shrink = ratios.min(axis=1, initial=1.0)
-    rounding = (rows.shape[1] + 8) * 2.0**-22
-    found, least = np.full(len(queries), -1), np.full(len(queries), np.inf)
+    # Under a group's own scale, no squared distance falls below this share of what it is under the common one.
+    shrink = ((scales[:, scale > 0] / scale[scale > 0]) ** 2).min(axis=1, initial=1.0)
+    found = np.full(len(queries), -1)
+    least = np.full(len(queries), np.inf)
 
     def refine(block: tuple[slice, np.ndarray, np.ndarray]) -> None:
         part, left, right = block
@@ -86,9 +95,14 @@ def nearest_rows(
             for run in spans(len(rows), _CACHED_CELLS // len(left)):
                 _refine(left @ right[:, run], run.start, rows, row_groups, scales, shrink, *asked)
 
-    for _ in ordered_map(refine, distance_factors(queries, rows, scale, rounding)):
+    for _ in ordered_map(refine, distance_factors(queries, rows, scale, float32_error(rows.shape[1]))):
         pass
     return found
+
+
+def float32_error(n_terms: int) -> float:
+    """A safe bound on the relative error of a float32 sum of squares: four roundings a term, and a few more."""
+    return (n_terms + 8) * 2.0**-22
 
 
 def distance_factors(
@@ -96,17 +110,19 @@ def distance_factors(
 ) -> Iterator[tuple[slice, np.ndarray, np.ndarray]]:
     """Blocks of queries, and two float32 matrices whose product is their squared distances to the rows.
 
+    |q − r|² = [−2q, |q|², 1] · [r, 1, |r|²]
+
     Shrinking the norms by `rounding` keeps the product below the true distance.
     """
     centre = rows.mean(axis=0)
 
-    def factor(points: np.ndarray, weight: float, norm_at: int) -> np.ndarray:
+    def factor(points: np.ndarray, weight: float, norm_column: int) -> np.ndarray:
         out = np.ones((len(points), points.shape[1] + 2), np.float32)
-        for part in spans(len(points), 4096):
+        for part in blocks(len(points)):
             standard = (points[part] - centre) * scale
             with np.errstate(over="ignore"):
                 out[part, :-2] = standard * weight
-                out[part, norm_at] = np.einsum("ij,ij->i", standard, standard) * (1 - rounding) - 1e-30
+                out[part, norm_column] = np.einsum("ij,ij->i", standard, standard) * (1 - rounding) - UNDERFLOW
         return out
 
     right = factor(rows, 1, -1).T
@@ -128,19 +144,29 @@ def _refine(
     found: np.ndarray,
     least: np.ndarray,
 ) -> None:
-    """Improve `found` and its `least` distance, given lower `bounds` for the rows from `first` on."""
-    for q in range(len(queries)):
-        cut = np.float32(least[q] / shrink[scale_of[q]] * 1.000001)
-        for start in range(0, bounds.shape[1], 128):
-            length, ruled_out = min(bounds.shape[1] - start, 128), np.int32(0)
+    """Improve `found` and its `least` distance, given lower `bounds` for the rows from `first` on.
+
+    distance = Σ ((row − query) × scale)²
+    """
+    for query in range(len(queries)):
+        to_bound = _ROUNDED_UP / shrink[scale_of[query]]
+        cut = np.float32(least[query] * to_bound)
+        for start in range(0, bounds.shape[1], _RUN):
+            length = min(bounds.shape[1] - start, _RUN)
+            ruled_out = np.int32(0)
             for i in range(length):
-                ruled_out = np.int32(ruled_out + (bounds[q, unsigned(start + i)] > cut))
-            for i in range(start, start + length if ruled_out < length else 0):
-                if bounds[q, i] > cut or row_groups[first + i] == query_groups[q]:
+                ruled_out = np.int32(ruled_out + (bounds[query, unsigned(start + i)] > cut))
+            if ruled_out == length:
+                continue
+            for i in range(start, start + length):
+                if bounds[query, i] > cut or row_groups[first + i] == query_groups[query]:
                     continue
-                row, scale, distance = rows[first + i], scales[scale_of[q]], 0.0
-                for f in range(row.size):
-                    distance += ((row[f] - queries[q, f]) * scale[f]) ** 2
-                if distance < least[q] or found[q] < 0:
-                    found[q], least[q] = first + i, distance
-                    cut = np.float32(distance / shrink[scale_of[q]] * 1.000001)
+                row = rows[first + i]
+                scale = scales[scale_of[query]]
+                distance = 0.0
+                for feature in range(row.size):
+                    distance += ((row[feature] - queries[query, feature]) * scale[feature]) ** 2
+                if distance < least[query] or found[query] < 0:
+                    found[query] = first + i
+                    least[query] = distance
+                    cut = np.float32(distance * to_bound)
