@@ -7,6 +7,7 @@ from sklearn.decomposition import PCA
 from sklearn.preprocessing import scale
 
 from reference import classifiers as naive
+from texturekit._core.columns import Column
 from texturekit.learn.base import Training
 from texturekit.learn.bayes import classifier as bayes
 from texturekit.learn.bayes.held_out import HeldOutBayes
@@ -39,12 +40,17 @@ def test_fast_bayes_predicts_every_split_as_the_naive_one(seed):
         expected = naive.bayes(data.X[trains], data.y[trains], data.X[~trains])
         assert_array_equal(predicted[~trains], expected)
         assert_array_equal(Learner("bayes").fit(data.take(trains)).predict(data.X[~trains]), expected)
+        rows = np.flatnonzero(trains), np.flatnonzero(~trains)
+        assert_array_equal(bayes.split_probabilities(data, *rows).argmax(axis=1), expected)
 
 
 @given(seeds, st.booleans())
 def test_leave_one_out_shortcuts_equal_refitting(seed, grouped):
     data = awkward_table(seed, grouped)
-    assert_array_equal(HeldOutBayes(data).predict(), naive.leave_group_out(naive.bayes, data.X, data.y, data.groups))
+    assert_array_equal(
+        HeldOutBayes(data).probabilities().argmax(axis=1),
+        naive.leave_group_out(naive.bayes, data.X, data.y, data.groups),
+    )
     assert_array_equal(
         nearest.predict_held_out(data), naive.leave_group_out(naive.nearest, data.X, data.y, data.groups)
     )
@@ -75,7 +81,7 @@ def test_every_classifier_learns_separate_classes_with_gaps(classifier, pca, cla
     X = 8 * rng.normal(size=(classes, 12))[y] + rng.normal(size=(len(y), 12))
     X[0, 0], X[:, 1] = np.nan, np.nan
     model = Learner(classifier, pca).fit(
-        Training(X, y, np.arange(len(y)), classes, ("x",) * 12).take(slice(len(y) // 2))
+        Training(X, y, np.arange(len(y)), classes, (Column("x"),) * 12).take(slice(len(y) // 2))
     )
     probabilities = model.probabilities(X[len(y) // 2 :])
     assert_allclose(probabilities.sum(axis=1), 1)

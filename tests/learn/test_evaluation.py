@@ -1,46 +1,30 @@
 import subprocess
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import BaseEstimator
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import confusion_matrix
+from sklearn.model_selection import FixedThresholdClassifier, GridSearchCV, GroupKFold, KFold, cross_val_predict
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 from sklearn.svm import LinearSVC
 
 import texturekit as tk
+from reference import classifiers as naive
 from texturekit.learn.base import Training
-from texturekit.learn.pipeline import CLASSIFIERS
+from texturekit.learn.evaluation.scoring import score
+from texturekit.learn.pipeline import CLASSIFIERS, Learner
 from texturekit.learn.splits import Protocol
 
 
 def table(rows=120, classes=3, width=8, signal=1.5):
     rng, y = np.random.default_rng(0), np.arange(rows) % classes
     return signal * rng.normal(size=(classes, width))[y] + rng.normal(size=(rows, width)), y
-
-
-@given(
-    st.integers(0, 10**6), st.sampled_from([{"splits": 7}, {"train": 0.9}, {"folds": 3}, {}, {"leave_one_out": True}])
-)
-def test_groups_stay_whole_and_both_sides_have_rows(seed, options):
-    rng = np.random.default_rng(seed)
-    groups, y = np.r_[:4, rng.integers(rng.integers(4, 30), size=60)], rng.integers(3, size=64)
-    protocol = Protocol.of(**options)
-    masks = np.array(list(protocol.each(Training(np.zeros((64, 1)), y, groups, 3, (), seed))))
-    for trains in masks:
-        assert trains.any() and not trains.all() and not set(groups[trains]) & set(groups[~trains])
-    assert protocol.kind == "splits" or ((~masks).sum(axis=0) == 1).all()
-
-
-def test_splits_keep_class_proportions_or_not_as_asked():
-    y = np.repeat([0, 1, 2], [700, 100, 10])
-    data = Training(np.zeros((810, 1)), y, np.arange(810), 3, ())
-    assert {tuple(np.bincount(y[t])) for t in Protocol.of(splits=9).each(data)} == {(280, 40, 4)}
-    assert {tuple(np.bincount(y[~t])) for t in Protocol.of().each(data)} == {(140, 20, 2)}
-    loose = [tuple(np.bincount(y[t])) for t in Protocol.of(splits=9, stratified=False).each(data)]
-    assert set(map(sum, loose)) == {324} and len(set(loose)) > 1
 
 
 @pytest.mark.parametrize("classifier", CLASSIFIERS)
@@ -114,6 +98,12 @@ def test_a_frames_row_numbers_are_not_features(caplog):
         ({"groups": np.zeros(120)}, "one group"),
         ({"groups": np.arange(120) % 3}, "each class is a single"),
         ({"folds": 500}, "fewer folds"),
+        ({"cv": 3, "folds": 3}, "one protocol"),
+        ({"cv": "three"}, "a scikit-learn splitter"),
+        ({"cv": [([0, 1], [500])]}, "indices below 120"),
+        ({"cv": KFold(500)}, "cannot split"),
+        ({"false_alarms": 0.1}, "goes with defects"),
+        ({"target": True, "pca": 2}, "pca has no effect with target"),
     ],
 )
 def test_bad_input_is_named(options, message):
@@ -134,3 +124,73 @@ for name in ("nearest", "bayes"):
 print(open("/proc/self/status").read().split("VmHWM:")[1].split()[0])
 """
     assert int(subprocess.check_output([sys.executable, "-c", script])) < 1e6
+
+
+def test_many_bayes_splits_take_a_shortcut_that_equals_refitting():
+    X, y = table(rows=45, signal=0.5)
+    data = Training(X, y, np.arange(45), 3, ())
+    splits = list(Protocol.of(splits=100).pairs(data))
+    expected = [np.mean(naive.bayes(X[train], y[train], X[test]) == y[test]) for train, test in splits]
+    result = tk.evaluate(X, y, classifier="bayes", splits=100)
+    assert_allclose(result.accuracies, expected)
+    assert_allclose(result.answers.label_probability, 1 - result.errors / result.tests)
+    assert_array_equal(result.tests, np.bincount(np.concatenate([test for _, test in splits])))
+
+
+@pytest.mark.parametrize("options", [{}, {"leave_one_out": True}])
+@pytest.mark.parametrize("classifier", ["bayes", "nearest"])
+def test_tiles_are_pooled_and_zoomed_rows_are_never_scored(classifier, options):
+    rng = np.random.default_rng(0)
+    items = rng.permutation(np.repeat(np.arange(30), 26))
+    y = items % 2
+    zoomed = np.isin(np.arange(len(y)), np.unique(items, return_index=True)[1])
+    X = rng.normal(size=(len(y), 2)) + 1.2 * y[:, None]
+    data = Training(X, y, items, 2, (), items=items, zoomed=zoomed)
+    scores = score(data, np.arange(2), Learner(classifier), Protocol.of(**options))
+    by_tile = score(replace(data, items=None), np.arange(2), Learner(classifier), Protocol.of(**options))
+    assert (scores.confusion.sum(), by_tile.confusion.sum()) == (30, 750)
+    assert by_tile.accuracy.mean < 0.85 and scores.accuracy.mean > 0.95
+    assert_array_equal(items[scores.answers.row], np.arange(30))
+    assert not zoomed[scores.answers.row].any()
+
+
+def test_an_outside_classifier_scores_as_it_does_in_scikit_learn():
+    X, y = table(signal=0.4)
+    labels = np.array(list("rqp"))[y]
+    weighted = LogisticRegression(class_weight={"p": 1, "q": 1, "r": 9})
+    frame = tk.evaluate(X, labels, classifier=weighted, cv=KFold(4)).to_frame().sort_index()
+    expected = cross_val_predict(weighted, X, labels, cv=KFold(4), method="predict_proba")
+    assert_array_equal(frame["prediction"], cross_val_predict(weighted, X, labels, cv=KFold(4)))
+    assert_allclose(frame["probability"], expected.max(axis=1), atol=1e-9)
+    assert_allclose(frame["label_probability"], expected[np.arange(120), 2 - y], atol=1e-9)
+
+
+def test_an_outside_classifier_keeps_its_own_rule_for_deciding():
+    X, y = table(classes=2, signal=0.4)
+    cautious = FixedThresholdClassifier(LogisticRegression(), threshold=0.9)
+    result = tk.evaluate(X, y + 1, classifier=cautious, cv=KFold(3))
+    expected = cross_val_predict(cautious, X, y + 1, cv=KFold(3))
+    assert_array_equal(result.to_frame().sort_index()["prediction"], expected)
+    assert_array_equal(result.confusion, confusion_matrix(y + 1, expected))
+
+
+@pytest.mark.parametrize("wrap", [lambda search: search, lambda search: make_pipeline(StandardScaler(), search)])
+def test_an_outside_classifier_gets_the_groups(wrap):
+    class Recording(GroupKFold):
+        def split(self, X, y=None, groups=None):
+            sizes.extend(np.unique(groups, return_counts=True)[1])
+            return super().split(X, y, groups)
+
+    sizes = []
+    search = GridSearchCV(LogisticRegression(), {"C": [1, 2]}, cv=Recording(2))
+    result = tk.evaluate(*table(), groups=np.arange(120) // 4, classifier=wrap(search), folds=2)
+    assert result.accuracy.mean > 0.9 and sizes == [4] * 30
+
+
+def test_too_many_classes_are_refused_before_any_work():
+    X = np.random.default_rng(0).normal(size=(20_000, 3))
+    labels = np.char.add("c", (np.arange(20_000) // 2).astype(str))
+    with pytest.raises(tk.InputError, match="10,000 classes, and the limit is 3,000"):
+        tk.evaluate(X, labels, classifier="nearest")
+    with pytest.raises(tk.InputError, match="10,000 classes, and the limit is 3,000"):
+        tk.select(X, labels, size=1)

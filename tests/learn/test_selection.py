@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -6,6 +8,7 @@ from hypothesis import strategies as st
 
 import texturekit as tk
 from reference import classifiers as naive
+from texturekit._core.parallel import using_jobs
 from texturekit.data.loading import load_samples
 from texturekit.learn.neighbours.boxes import count_correct
 from texturekit.learn.selection.selector import SearchInterrupted, Selector
@@ -21,6 +24,12 @@ def table(seed, rows, width, whole):
     return X, y
 
 
+def search(X, y, groups, size, **options):
+    """The search alone, for which repeated rows are not copies, so that they make ties."""
+    data = replace(load_samples(X, y).training()[0], groups=groups)
+    return Selector(size, outer_folds=0, **options).run(data)
+
+
 def ranking(selection, rows):
     return [(-round(s.accuracy * rows), tuple(int(name[1:]) for name in s.features)) for s in selection.subsets]
 
@@ -29,7 +38,8 @@ def ranking(selection, rows):
 def test_nearest_search_equals_brute_force(seed, size, whole, grouped, top):
     X, y = table(seed, 70, 7, whole)
     groups = np.arange(70) // (4 if grouped else 1)
-    found = tk.select(X, y, size=size, top=top, groups=groups, outer_folds=0, jobs=1 + seed % 3)
+    with using_jobs(1 + seed % 3):
+        found = search(X, y, groups, size, top=top)
     assert ranking(found, 70) == naive.best_subsets("nearest", X, y, groups, size)[:top]
 
 
@@ -49,7 +59,7 @@ def test_skipping_far_boxes_equals_brute_force(seed, rows, whole, group_size):
 def test_bayes_search_equals_brute_force(seed, size, grouped):
     X, y = table(seed, 40, 6, False)
     groups = np.arange(40) // (4 if grouped else 1)
-    found = tk.select(X, y, size=size, classifier="bayes", groups=groups, outer_folds=0)
+    found = search(X, y, groups, size, classifier="bayes")
     assert ranking(found, 40) == naive.best_subsets("bayes", X, y, groups, size)[:10]
 
 
@@ -59,19 +69,20 @@ def test_a_search_long_enough_to_prune_equals_brute_force(whole, grouped):
     groups = np.arange(270) // (5 if grouped else 1)
     expected = naive.best_subsets("nearest", X, y, groups, 5)
     for top in (4, 2002):
-        assert ranking(tk.select(X, y, size=5, top=top, groups=groups, outer_folds=0, jobs=3), 270) == expected[:top]
+        with using_jobs(3):
+            assert ranking(search(X, y, groups, 5, top=top), 270) == expected[:top]
 
 
-@pytest.mark.parametrize("search", ["random", "forward"])
+@pytest.mark.parametrize("method", ["random", "forward"])
 @pytest.mark.parametrize("classifier", ["nearest", "bayes"])
-def test_partial_searches_are_seeded_and_score_exactly(search, classifier):
+def test_partial_searches_are_seeded_and_score_exactly(method, classifier):
     X, y = table(1, 60, 12, False)
-    options = {"size": 4, "search": search, "classifier": classifier, "samples": 50, "outer_folds": 0}
+    options = {"size": 4, "search": method, "classifier": classifier, "samples": 50, "outer_folds": 0}
     found = tk.select(X, y, jobs=1, **options)
     assert found == tk.select(X, y, jobs=3, **options) and len(set(ranking(found, 60))) > 5
-    assert search == "forward" or (found.n_subsets == 50 and found != tk.select(X, y, seed=1, **options))
+    assert method == "forward" or (found.n_subsets == 50 and found != tk.select(X, y, seed=1, **options))
     for loss, columns in ranking(found, 60):
-        assert len(set(columns)) == 4 and -loss == naive.subset_score(classifier, X, y, np.arange(60), columns)
+        assert len(set(columns)) == 4 and -loss == naive.subset_score(classifier, X, y, np.r_[:54, :6], columns)
 
 
 def test_forward_search_drops_a_feature_that_led_at_first():

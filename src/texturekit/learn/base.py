@@ -44,8 +44,8 @@ class Training:
         return rows if self.items is None else rows[np.unique(self.items[rows], return_index=True)[1]]
 
     @property
-    def names(self) -> tuple[str, ...] | None:
-        return None if self.columns is None else tuple(getattr(column, "name", column) for column in self.columns)
+    def names(self) -> tuple[str, ...]:
+        return tuple(column.name for column in self.columns or ())
 
     def take(self, rows: np.ndarray) -> Self:
         """Some of the rows, by a mask or by their numbers."""

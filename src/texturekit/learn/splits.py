@@ -10,6 +10,7 @@ from texturekit._core.errors import InputError, check_whole
 from texturekit._core.jit import kernel
 from texturekit._core.parallel import spans
 from texturekit.learn.base import Training
+from texturekit.learn.kernel.holdout import groups_in_each_class
 
 DEFAULT_FOLDS = 5
 DEFAULT_SPLITS = 20
@@ -130,12 +131,6 @@ class Protocol:
         return np.searchsorted(np.quantile(targets, np.arange(1, n_ranges) / n_ranges), targets)
 
 
-def groups_by_class(data: Training) -> np.ndarray:
-    """How many groups each class has rows in."""
-    pairs = np.unique(data.groups * data.n_classes + data.y)
-    return np.bincount(pairs % data.n_classes, minlength=data.n_classes)
-
-
 def _default_folds(data: Training) -> int:
     """Five; or with fewer specimens a class, one for each.
 
@@ -145,7 +140,8 @@ def _default_folds(data: Training) -> int:
     folds = min(DEFAULT_FOLDS, data.n_groups)
     if not data.n_classes or data.n_groups == len(data.item_rows):
         return folds
-    usual = int(np.sort(groups_by_class(data))[data.n_classes // 2])
+    specimens = np.sort(groups_in_each_class(data.y, data.groups))
+    usual = int(specimens[len(specimens) // 2])
     return min(folds, usual) if usual > 1 else folds
 
 

@@ -148,6 +148,14 @@ def evaluate(
         raise InputError("false_alarms goes with defects, and has no effect without it")
     learner = Learner(classifier, pca)
     splitting = Splitting(splits, train, folds, leave_one_out, cv, test is not None, options.get("tile") is not None)
+    of_classes = {"classifier": None if classifier == "kernel" else classifier, "pca": pca}
+    if defects:
+        of_splits = {"splits": splits, "train": train, "folds": folds, "leave-one-out": leave_one_out or None, "cv": cv}
+        _refuse("defects", **of_classes, **of_splits, target=target, regions=regions, columns=columns)
+    elif false_alarms is not None:
+        raise InputError("false-alarms goes with defects")
+    elif target:
+        _refuse("target", **of_classes)
     seed = check_whole("seed", seed, 0, 2**32 - 1)
     failed: list[dict[str, str]] = []
     runner = Runner(executor, cache, noting_failures(failed, on_failure))
@@ -185,6 +193,12 @@ def evaluate(
         advice=_advice(samples, scores) if features is None and columns is None else "",
         failed=failed,
     )
+
+
+def _refuse(task: str, **options: Any) -> None:
+    given = [name for name, value in options.items() if value is not None]
+    if given:
+        raise InputError(f"{given[0]} has no effect with {task}; leave it out")
 
 
 def _advice(samples: Samples, scores: Scores) -> str:

@@ -5,15 +5,11 @@ from __future__ import annotations
 from dataclasses import asdict, dataclass
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
 from texturekit.data.samples import Samples
-from texturekit.io.atomic import PathLike
-from texturekit.io.tables.writing import write_table
 from texturekit.learn.evaluation.scores import Scores
 from texturekit.report import score_tables
 from texturekit.report.tables import TextTable
-from texturekit.tasks.results import Result, measuring_settings
+from texturekit.tasks.results import Result, measuring_settings, prediction_columns
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -131,49 +127,18 @@ class Evaluation(Result, Scores):
         """
         import pandas as pd
 
-        items = self.answers.most_suspect_first()
-        return pd.DataFrame(self._prediction_columns(items), index=items)
+        return pd.DataFrame(self._prediction_columns(), index=self.answers.most_suspect_first())
 
-    def write_predictions(self, path: PathLike) -> None:
-        """Write the table of `to_frame` as ``--predictions`` does, so that a spreadsheet runs none of its text.
-
-        Parameters
-        ----------
-        path : path
-            A ``.csv`` or ``.parquet`` file.
-
-        Examples
-        --------
-        >>> import tempfile
-        >>> import texturekit as tk
-        >>> result = tk.evaluate([[0.1], [0.2], [0.8], [0.9]], list("aabb"), classifier="nearest")
-        >>> with tempfile.TemporaryDirectory() as folder:
-        ...     result.write_predictions(f"{folder}/answers.csv")
-        """
-        columns = self._prediction_columns(self.answers.most_suspect_first())
-        write_table(path, list(columns), [], ((cells, np.empty(0)) for cells in zip(*columns.values(), strict=True)))
-
-    def _prediction_columns(self, items: np.ndarray) -> dict[str, list[Any]]:
-        samples = self.samples
+    def _prediction_columns(self) -> dict[str, list[Any]]:
         answers = self.answers
-        rows = answers.row[items].tolist()
-        paths = [samples.paths[row] if samples.paths else samples.name(row) for row in rows]
+        items = answers.most_suspect_first()
         columns = {
-            "path": paths,
             "label": [self.classes[code] for code in answers.label[items].tolist()],
             "prediction": [self.classes[code] for code in answers.prediction[items].tolist()],
             "probability": answers.probability[items].tolist(),
             "label_probability": answers.label_probability[items].tolist(),
-            "group": _group_names(samples, rows),
         }
-        if samples.region:
-            columns["region"] = [str(samples.region[row]) for row in rows]
-        elif samples.tile and len(set(paths)) < len(paths):  # blocks of one image go by their first tile
-            columns["tile"] = [samples.tile[row] for row in rows]
-        taken = {*columns, *samples.names}
-        return columns | {
-            name: [cells[row] for row in rows] for name, cells in samples.notes.items() if name.lower() not in taken
-        }
+        return prediction_columns(self.samples, answers.row[items].tolist(), columns)
 
     def _draw(self, figure: Figure) -> None:
         from texturekit.report.class_figures import draw_confusion
@@ -197,13 +162,3 @@ class Evaluation(Result, Scores):
             f"<Evaluation: accuracy {self.accuracy.mean:.2%}, balanced {self.balanced_accuracy.mean:.2%}, "
             f"baseline {self.baseline:.2%}; {self.n_images} images, {len(self.classes)} classes, {self.protocol}>"
         )
-
-
-def _group_names(samples: Samples, rows: list[int]) -> list[Any]:
-    """Where a row has no named group, it goes by the first of the images that it is kept with."""
-    _, first_rows, unit_of_row = np.unique(samples.units, return_index=True, return_inverse=True)
-    if samples.group and "" not in samples.group:
-        return [samples.group[row] for row in rows]
-    firsts = first_rows[unit_of_row[rows]].tolist()
-    names = [samples.name(first) for first in firsts]
-    return [str(samples.group[row]) or name for row, name in zip(rows, names, strict=True)] if samples.group else names

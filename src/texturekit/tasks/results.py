@@ -5,10 +5,14 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from texturekit._core.columns import listed
+from texturekit._core.errors import InputError
 from texturekit.data.samples import Samples
 from texturekit.data.stream import OnFailure
 from texturekit.io.atomic import PathLike
+from texturekit.io.tables.writing import write_table
 from texturekit.report.tables import TextTable
 
 if TYPE_CHECKING:
@@ -118,6 +122,28 @@ class Result:
         """
         return self._page()
 
+    def write_predictions(self, path: PathLike) -> None:
+        """Write the table of `to_frame` as ``--predictions`` does, so that a spreadsheet runs none of its text.
+
+        Parameters
+        ----------
+        path : path
+            A ``.csv`` or ``.parquet`` file.
+
+        Examples
+        --------
+        >>> import tempfile
+        >>> import texturekit as tk
+        >>> result = tk.evaluate([[0.1], [0.2], [0.8], [0.9]], list("aabb"), classifier="nearest")
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     result.write_predictions(f"{folder}/answers.csv")
+        """
+        columns = self._prediction_columns()
+        write_table(path, list(columns), [], ((cells, np.empty(0)) for cells in zip(*columns.values(), strict=True)))
+
+    def _prediction_columns(self) -> dict[str, list[Any]]:
+        raise InputError("this result has no prediction for each image; to_frame gives its table")
+
     def _draw(self, figure: Figure) -> None:
         raise NotImplementedError
 
@@ -142,6 +168,29 @@ def noting_failures(failed: list[dict[str, str]], on_failure: OnFailure | None) 
         failed.append({"path": path, "reason": reason})
 
     return note if on_failure else None
+
+
+def prediction_columns(samples: Samples, rows: list[int], answers: dict[str, list[Any]]) -> dict[str, list[Any]]:
+    """The table of --predictions for some rows: the path, `answers`, the group, and what else is known of them."""
+    paths = [samples.paths[row] if samples.paths else samples.name(row) for row in rows]
+    columns = {"path": paths, **answers, "group": _group_names(samples, rows)}
+    if samples.region:
+        columns["region"] = [str(samples.region[row]) for row in rows]
+    elif samples.tile and len(set(paths)) < len(paths):  # blocks of one image go by their first tile
+        columns["tile"] = [samples.tile[row] for row in rows]
+    notes = {name: cells for name, cells in samples.notes.items() if name.lower() not in columns}
+    return columns | {name: [cells[row] for row in rows] for name, cells in notes.items()}
+
+
+def _group_names(samples: Samples, rows: list[int]) -> list[Any]:
+    """Where a row has no named group, it goes by the first of the images that it is kept with."""
+    if samples.group and "" not in samples.group:
+        return [samples.group[row] for row in rows]
+    _, first_rows, unit_of_row = np.unique(samples.units, return_index=True, return_inverse=True)
+    names = [samples.name(first) for first in first_rows[unit_of_row[rows]].tolist()]
+    if not samples.group:
+        return names
+    return [str(samples.group[row]) or name for row, name in zip(rows, names, strict=True)]
 
 
 def measuring_settings(samples: Samples) -> dict[str, Any]:

@@ -10,8 +10,9 @@ from texturekit._core.progress import Progress, no_progress
 from texturekit.learn.base import Training, check_class_count
 from texturekit.learn.evaluation.predictions import Predictions, held_out_predictions
 from texturekit.learn.evaluation.scores import Answers, Scores
+from texturekit.learn.kernel.holdout import groups_in_each_class
 from texturekit.learn.pipeline import Learner
-from texturekit.learn.splits import Protocol, groups_by_class
+from texturekit.learn.splits import Protocol
 
 log = logging.getLogger("texturekit")
 
@@ -63,7 +64,7 @@ def check_classes(data: Training, classes: np.ndarray, protocol: Protocol) -> No
         if len(unseen):
             log.warning("tested but never learnt, so always wrong: class %s", names)
         return
-    lone = groups_by_class(data) < 2
+    lone = groups_in_each_class(data.y, data.groups) < 2
     if lone.all():
         raise InputError(
             "each class is a single image or group, so none can be both learnt and tested; "

@@ -118,7 +118,7 @@ class Selector:
 
 
 def _ranking(search: Search, held_out_accuracy: float | None) -> Ranking:
-    names = search.data.names or ()
+    names = search.data.names
     n_rows = len(search.data.y)
     subsets = [Subset([names[i] for i in leader.columns], -leader.loss / n_rows) for leader in search.leaders]
     return Ranking(subsets, search.scored, held_out_accuracy)
