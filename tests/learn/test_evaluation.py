@@ -80,7 +80,7 @@ def test_scores_agree_with_the_confusion_matrix():
 
 def test_a_frames_row_numbers_are_not_features(caplog):
     X, y = table(signal=0)
-    frame = pd.DataFrame(X).add_prefix("f").assign(specimen=np.arange(120), path="a.png")
+    frame = pd.DataFrame(X).add_prefix("f").assign(specimen=np.arange(120), path=[f"{row}.png" for row in range(120)])
     result = tk.evaluate(frame, np.sort(y), classifier="bayes")
     assert result.n_features == 8 and "'specimen'" in caplog.text
 
@@ -159,7 +159,8 @@ def test_an_outside_classifier_scores_as_it_does_in_scikit_learn():
     labels = np.array(list("rqp"))[y]
     weighted = LogisticRegression(class_weight={"p": 1, "q": 1, "r": 9})
     frame = tk.evaluate(X, labels, classifier=weighted, cv=KFold(4)).to_frame().sort_index()
-    expected = cross_val_predict(weighted, X, labels, cv=KFold(4), method="predict_proba")
+    folds = KFold(4).split(X)
+    expected = np.vstack([weighted.fit(X[train], labels[train]).predict_proba(X[test]) for train, test in folds])
     assert_array_equal(frame["prediction"], cross_val_predict(weighted, X, labels, cv=KFold(4)))
     assert_allclose(frame["probability"], expected.max(axis=1), atol=1e-9)
     assert_allclose(frame["label_probability"], expected[np.arange(120), 2 - y], atol=1e-9)

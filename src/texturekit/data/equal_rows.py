@@ -49,7 +49,7 @@ def _tolerances(sample: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     gaps = np.sort(sample[run:] - sample[:-run], axis=0)
     spread = gaps[len(gaps) // 2] * len(sample) / run
     if sample.shape[1] < _LOOSE_COLUMNS:
-        spread *= _FLOAT_ROUNDING / _OF_SPREAD
+        return _FLOAT_ROUNDING * spread + 1e-100, np.full(len(spread), _FLOAT_ROUNDING)
     size = np.abs(sample[len(sample) // 2]) + spread + 1e-100
     # Values such as 1,000,000 ± 1 differ in their last digits alone, so the share must be smaller there.
     relative = np.clip(0.01 * spread / size, _FLOAT_ROUNDING, _OF_VALUE)

@@ -9,7 +9,6 @@ the axes. So the coefficients are stored in four blocks, by whether each axis's 
 """
 
 import math
-from itertools import combinations_with_replacement, permutations
 
 import numpy as np
 
@@ -34,7 +33,6 @@ _CLIP = 1.6  # times the coefficients' mean clipped size
 
 _ROUNDING = 1e-6  # of the largest value. Weaker detail is the rounding of float32
 _SMOOTH = 3e-4  # of the range of values. Weaker detail is what shrinking leaves of a ramp
-_VOLUME_FREQUENCIES = 10  # the most whose 220 unordered triples fit in a thumbnail
 
 
 def _gaussian_matrix(sigma: float, keeps_ramps: bool = False) -> np.ndarray:
@@ -75,67 +73,87 @@ _FULL_SCALE = (127 * _in_blocks(np.outer(_softening(_FREQUENCIES), _softening(_F
 
 def thumbnail(image: Image) -> np.ndarray:
     """`SIZE` int8 numbers. They are all 0 for an image with no detail, such as a blank one or a ramp."""
-    pixels = image.numbers if image.valid is None else _filled(image.numbers, image.valid)
-    if pixels.dtype == np.float64:
-        pixels = _in_float32(pixels)
     shape = image.shape
+    pixels = image.numbers
+    if image.valid is not None:
+        pixels = _filled(pixels.reshape(-1), image.valid.reshape(-1))
+    if pixels.dtype == np.float64:
+        pixels = _in_float32(pixels.reshape(-1))
     if len(shape) == 3:
-        return _volume_thumbnail(pixels.reshape(*shape, -1))
-    return _flat_thumbnail(_shrink_rows(pixels.reshape(shape[0], -1)), shape[1], _LUMA if image.colour else _ALL_BANDS)
+        if image.channels.kind != "grey":
+            pixels = pixels.reshape(*shape, -1).sum(axis=-1, dtype=np.float32)
+        pixels = _busiest_projection(pixels.reshape(shape))
+        shape = pixels.shape
+    rows = _shrink_rows(pixels.reshape(shape[0], -1))
+    return _signature(rows, shape[1], _LUMA if image.colour else _ALL_BANDS)
 
 
-def _filled(pixels: np.ndarray, valid: np.ndarray) -> np.ndarray:
+@summing_kernel
+def _filled(values: np.ndarray, valid: np.ndarray) -> np.ndarray:
     """Pixels that do not count take the mean of the others, so that the mask's outline hardly shows."""
-    step = len(pixels) // _SIDE + 1  # a sample of the rows is enough for the mean
-    sample = pixels[::step][valid[::step]]
-    if not len(sample):
-        sample = pixels[valid]
-    mean = sample.sum(axis=0, dtype=np.float64) / max(len(sample), 1)
-    counts = valid if pixels.ndim == valid.ndim else valid[..., None]
-    return np.ascontiguousarray(np.where(counts, pixels, np.asarray(mean).astype(pixels.dtype)))
+    bands = unsigned(values.size // valid.size)
+    filled = np.empty_like(values)
+    for band in range(bands):
+        total = 0.0
+        count = 0
+        for pixel in range(unsigned(valid.size)):
+            value = np.float64(values[pixel * bands + band])
+            total += value if valid[pixel] else 0.0
+            count += valid[pixel]
+        mean = values.dtype.type(total / max(count, 1))
+        for pixel in range(unsigned(valid.size)):
+            own = values[pixel * bands + band]
+            filled[pixel * bands + band] = own if valid[pixel] else mean
+    return filled
 
 
 @kernel
-def _scaled_differences(values: np.ndarray, scale: float) -> np.ndarray:
-    out = np.empty(values.size, np.float32)
-    for i in range(values.size):
-        out[i] = (values[i] - values[0]) * scale
-    return out
-
-
-def _in_float32(pixels: np.ndarray) -> np.ndarray:
+def _in_float32(values: np.ndarray) -> np.ndarray:
     """Shifted and scaled first, so that neither a large offset nor a large unit loses the detail."""
-    values = pixels.reshape(-1)
-    spread = np.abs(values[:: values.size // 61 + 1] - values[0]).max()  # a prime step falls on no one column
-    return _scaled_differences(values, 1 / spread if spread > 1e-300 else 1.0).reshape(pixels.shape)
+    spread = 0.0
+    for value in values[:: values.size // 61 + 1]:  # a few dozen tell the unit
+        spread = max(spread, abs(value - values[0]))
+    scale = 1 / spread if spread > 1e-300 else 1.0
+    shifted = np.empty(values.size, np.float32)
+    for i in range(values.size):
+        shifted[i] = (values[i] - values[0]) * scale
+    return shifted
 
 
-def _volume_thumbnail(voxels: np.ndarray) -> np.ndarray:
-    """A volume has 48 orientations, too many to try. This keeps only what they all share.
+@summing_kernel
+def _busiest_projection(voxels: np.ndarray) -> np.ndarray:
+    """Of a volume's means along its three axes, the one that varies most. A turned copy picks the same one."""
+    depth, height, width = voxels.shape
+    along_z = np.zeros((height, width), np.float32)
+    along_y = np.zeros((depth, width), np.float32)
+    along_x = np.empty((depth, height), np.float32)
+    for z in range(depth):
+        for y in range(height):
+            total = np.float32(0)
+            for x in range(width):
+                value = np.float32(voxels[z, y, x])
+                along_z[y, x] += value
+                along_y[z, x] += value
+                total += value
+            along_x[z, y] = total
+    busiest = along_z
+    most = -1.0
+    for sums, length in ((along_z, depth), (along_y, height), (along_x, width)):
+        variance = _variance(sums.reshape(-1)) / length**2
+        if variance > most and min(sums.shape) > 1:
+            busiest = sums
+            most = variance
+    return busiest
 
-    That is the coefficients that are even along all three axes, summed over the orders of the axes.
-    """
-    for _ in range(3):
-        rows = _shrink_rows(np.ascontiguousarray(voxels).reshape(len(voxels), -1))
-        voxels = np.moveaxis(rows.reshape(_SIDE, *voxels.shape[1:]), 0, 2)
-    grey = voxels.sum(axis=-1)
-    grey /= np.abs(grey).max() or 1
-    detail = grey - _along_each_axis(_SHADING[0], grey)
-    contrast = _along_each_axis(_CONTRAST[0], np.abs(detail))
-    if not contrast.mean() > _ROUNDING + _SMOOTH * np.ptp(grey):
-        return np.zeros(SIZE, np.int8)
-    frequencies = 2.0 * np.arange(_VOLUME_FREQUENCIES)
-    even = _along_each_axis(_cosine_matrix(frequencies), detail / (contrast + _LEAST_CONTRAST * contrast.mean()))
-    triples = np.array(list(combinations_with_replacement(range(_VOLUME_FREQUENCIES), 3)))
-    shared = np.sum([even[*triples.T[list(order)]] for order in permutations(range(3))], axis=0)
-    full_scale = 127 * _softening(frequencies)[triples].prod(axis=1)
-    return _clipped(*(np.pad(part, (0, SIZE - len(part))).astype(np.float32) for part in (shared, full_scale)))
 
-
-def _along_each_axis(matrix: np.ndarray, cube: np.ndarray) -> np.ndarray:
-    for _ in range(3):
-        cube = np.tensordot(cube, matrix, (0, 1))
-    return cube
+@summing_kernel
+def _variance(values: np.ndarray) -> float:
+    total = squares = 0.0
+    for i in range(values.size):
+        step = np.float64(values[i]) - values[0]
+        total += step
+        squares += step * step
+    return squares / values.size - (total / values.size) ** 2
 
 
 @summing_kernel
@@ -167,7 +185,7 @@ def _shrink_rows(pixels: np.ndarray) -> np.ndarray:
 
 
 @summing_kernel
-def _flat_thumbnail(rows: np.ndarray, width: int, weights: np.ndarray) -> np.ndarray:
+def _signature(rows: np.ndarray, width: int, weights: np.ndarray) -> np.ndarray:
     """clip(DCT(detail / local mean of |detail|)), where detail = image − blurred image.
 
     `rows` hold `width` pixels with their bands. One weight serves for all bands.
@@ -208,7 +226,7 @@ def _flat_thumbnail(rows: np.ndarray, width: int, weights: np.ndarray) -> np.nda
         for v in range(BLOCK):
             for u in range(BLOCK):
                 blocks[(block * BLOCK + v) * BLOCK + u] = spectrum[block // 2 * BLOCK + v, block % 2 * BLOCK + u]
-    return _clipped(blocks, _FULL_SCALE)
+    return _clipped(blocks)
 
 
 @summing_kernel
@@ -229,7 +247,7 @@ def _product(left: np.ndarray, right: np.ndarray) -> np.ndarray:
 
 
 @summing_kernel
-def _clipped(coefficients: np.ndarray, full_scale: np.ndarray) -> np.ndarray:
+def _clipped(coefficients: np.ndarray) -> np.ndarray:
     """full scale × clip(coefficient / limit, −1, 1), where limit = `_CLIP` × mean of min(|coefficient|, limit).
 
     That limit lies near the median size, however large a few coefficients are, and needs no sorting.
@@ -244,5 +262,5 @@ def _clipped(coefficients: np.ndarray, full_scale: np.ndarray) -> np.ndarray:
     out = np.empty(SIZE, np.int8)
     for i in range(SIZE):
         clipped = min(max(coefficients[i] / limit, np.float32(-1)), np.float32(1))
-        out[i] = np.int32(np.rint(full_scale[i] * clipped))
+        out[i] = np.int32(np.rint(_FULL_SCALE[i] * clipped))
     return out
