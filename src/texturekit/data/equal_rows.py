@@ -11,7 +11,9 @@ _OF_VALUE = 1e-5  # covers six significant digits
 _FLOAT_ROUNDING = 1e-11  # covers sums taken in another order
 _LOOSE_COLUMNS = 3  # with fewer, distinct rows of a long table would agree to a few digits by chance
 _TELLING_COLUMNS = 5  # with fewer, rows of round numbers can be equal by chance
-_KEY_COLUMNS = 16
+_KEY_COLUMNS = 16  # the most that make a key, for a table whose values often repeat
+_DISTINCT_KEY_COLUMNS = 2  # enough where they do not
+_MOST_STEPS = 1.5  # the two parts of a tolerance add up to √2 steps at most
 _MOST_COMPARISONS = 64  # for each row, which bounds the time however crowded the keys are
 
 
@@ -25,12 +27,13 @@ def find_equal_rows(values: np.ndarray) -> np.ndarray:
     absolute, relative = _tolerances(sample)
 
     # On this scale rounding moves a value by about 1 at most, so equal rows have close keys.
-    varied = np.argsort(-np.count_nonzero(np.diff(sample, axis=0), axis=0), kind="stable")[:_KEY_COLUMNS]
-    steps = np.arcsinh(values[:, varied] * (relative / absolute)[varied]) / relative[varied]
+    varied = _key_columns(sample)
+    steps = np.arcsinh(values.take(varied, axis=1) * (relative / absolute)[varied]) / relative[varied]
+    steps[~np.isfinite(steps)] = 0
     weights = np.random.default_rng(0).uniform(0.5, 1, len(varied))
-    keys = np.einsum("ij,j->i", np.nan_to_num(steps, copy=False, posinf=0, neginf=0), weights)
+    keys = np.einsum("ij,j->i", steps, weights)
     order = np.argsort(keys)
-    leaders = _leaders(values, order, keys[order], 1.5 * weights.sum(), absolute, relative)
+    leaders = _leaders(values, order, keys[order], steps[order, 0], _MOST_STEPS * weights.sum(), absolute, relative)
 
     if width < _TELLING_COLUMNS:
         is_round = ~(np.abs(values.round(6) - values) > 0).any(axis=1)
@@ -38,6 +41,13 @@ def find_equal_rows(values: np.ndarray) -> np.ndarray:
     first = np.full(2 * count, count)
     np.minimum.at(first, leaders, np.arange(count))
     return first[leaders]
+
+
+def _key_columns(sample: np.ndarray) -> np.ndarray:
+    """The sorted columns with the most distinct values."""
+    repeats = np.count_nonzero(np.diff(sample, axis=0) == 0, axis=0)
+    best = np.argsort(repeats, kind="stable")
+    return best[: _KEY_COLUMNS if repeats[best[:_DISTINCT_KEY_COLUMNS]].any() else _DISTINCT_KEY_COLUMNS]
 
 
 def _tolerances(sample: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -58,9 +68,18 @@ def _tolerances(sample: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 @kernel
 def _leaders(
-    values: np.ndarray, order: np.ndarray, keys: np.ndarray, reach: float, absolute: np.ndarray, relative: np.ndarray
+    values: np.ndarray,
+    order: np.ndarray,
+    keys: np.ndarray,
+    checks: np.ndarray,
+    reach: float,
+    absolute: np.ndarray,
+    relative: np.ndarray,
 ) -> np.ndarray:
-    """Each row in turn follows an earlier leader that it agrees with, or becomes one. So no chains form."""
+    """Each row in turn follows an earlier leader that it agrees with, or becomes one. So no chains form.
+
+    `checks` is a second key, which spares most comparisons a trip to the table.
+    """
     leader_of = np.empty(order.size, np.int64)
     leaders = np.empty(order.size, np.int64)  # their positions in `order`
     n_leaders = 0
@@ -70,6 +89,8 @@ def _leaders(
         for earlier in range(n_leaders - 1, max(n_leaders - 1 - _MOST_COMPARISONS, -1), -1):
             if keys[position] - keys[leaders[earlier]] > reach:
                 break
+            if abs(checks[position] - checks[leaders[earlier]]) > _MOST_STEPS:
+                continue
             if _agree(values[row], values[order[leaders[earlier]]], absolute, relative):
                 leader_of[row] = order[leaders[earlier]]
                 break

@@ -75,35 +75,34 @@ def thumbnail(image: Image) -> np.ndarray:
     """`SIZE` int8 numbers. They are all 0 for an image with no detail, such as a blank one or a ramp."""
     shape = image.shape
     pixels = image.numbers
+    if pixels.shape != shape and (image.valid is not None or len(shape) == 3):
+        pixels = image.grey.pixels if image.colour else pixels.sum(axis=-1, dtype=np.float64)
+    bands = pixels.size // math.prod(shape)
     if image.valid is not None:
         pixels = _filled(pixels.reshape(-1), image.valid.reshape(-1))
     if pixels.dtype == np.float64:
         pixels = _in_float32(pixels.reshape(-1))
     if len(shape) == 3:
-        if image.channels.kind != "grey":
-            pixels = pixels.reshape(*shape, -1).sum(axis=-1, dtype=np.float32)
         pixels = _busiest_projection(pixels.reshape(shape))
         shape = pixels.shape
     rows = _shrink_rows(pixels.reshape(shape[0], -1))
-    return _signature(rows, shape[1], _LUMA if image.colour else _ALL_BANDS)
+    return _signature(rows, shape[1], _LUMA if image.colour and bands == 3 else _ALL_BANDS)
 
 
 @summing_kernel
 def _filled(values: np.ndarray, valid: np.ndarray) -> np.ndarray:
     """Pixels that do not count take the mean of the others, so that the mask's outline hardly shows."""
-    bands = unsigned(values.size // valid.size)
+    total = 0.0
+    count = 0
+    for i in range(values.size):
+        value = np.float64(values[i])
+        total += value if valid[i] else 0.0
+        count += valid[i]
+    mean = values.dtype.type(total / max(count, 1))
     filled = np.empty_like(values)
-    for band in range(bands):
-        total = 0.0
-        count = 0
-        for pixel in range(unsigned(valid.size)):
-            value = np.float64(values[pixel * bands + band])
-            total += value if valid[pixel] else 0.0
-            count += valid[pixel]
-        mean = values.dtype.type(total / max(count, 1))
-        for pixel in range(unsigned(valid.size)):
-            own = values[pixel * bands + band]
-            filled[pixel * bands + band] = own if valid[pixel] else mean
+    for i in range(values.size):
+        own = values[i]
+        filled[i] = own if valid[i] else mean
     return filled
 
 

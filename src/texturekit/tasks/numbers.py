@@ -9,14 +9,11 @@ import numpy as np
 
 from texturekit._core.progress import progress
 from texturekit.data.samples import Samples
-from texturekit.io.atomic import PathLike
-from texturekit.io.tables.writing import write_table
 from texturekit.learn.regression.scoring import HeldOut, held_out_estimates
 from texturekit.learn.splits import Protocol
 from texturekit.report.number_text import significant
 from texturekit.report.tables import TextTable, percent
-from texturekit.tasks.evaluation import _group_names
-from texturekit.tasks.results import Result, measuring_settings
+from texturekit.tasks.results import Result, measuring_settings, prediction_columns
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -138,10 +135,6 @@ class NumberEvaluation(Result):
         items = self.samples.item[self.answers.row[self._most_suspect_first()]]
         return pd.DataFrame(self._prediction_columns(), index=np.searchsorted(np.unique(self.samples.item), items))
 
-    def write_predictions(self, path: PathLike) -> None:
-        columns = self._prediction_columns()
-        write_table(path, list(columns), [], ((cells, np.empty(0)) for cells in zip(*columns.values(), strict=True)))
-
     def _most_suspect_first(self) -> np.ndarray:
         answers = self.answers
         room = np.where(answers.errors > 0, answers.prediction - answers.low, answers.high - answers.prediction)
@@ -152,13 +145,8 @@ class NumberEvaluation(Result):
         answers = self.answers
         order = self._most_suspect_first()
         named = {"label": answers.truth, "prediction": answers.prediction, "low": answers.low, "high": answers.high}
-        rows = answers.row[order].tolist()
-        paths = list(map(self.samples.name, rows))
-        return {
-            "path": paths,
-            **{name: cells[order].tolist() for name, cells in named.items()},
-            "group": _group_names(self.samples, rows),
-        }
+        columns = {name: cells[order].tolist() for name, cells in named.items()}
+        return prediction_columns(self.samples, answers.row[order].tolist(), columns)
 
     def _draw(self, figure: Figure) -> None:
         from texturekit.report.numbers import draw_estimates
