@@ -156,6 +156,13 @@ def test_a_structure_set_is_the_mask_of_the_slices_beside_it(structures):
     assert facts(Sources(["d"]), "image") == ["d/p1/1.dcm", "d/p1/2.dcm"]
 
 
+def test_two_images_of_one_name_are_not_each_others_masks():
+    touch("d/1.jpg d/1.png")
+    with pytest.raises(InputError, match="its name must end in _mask"):
+        Sources(["d"], masks="d")
+    assert facts(Sources(["d/1.jpg"], masks="d"), "mask") == ["d/1.png"]
+
+
 def test_a_name_that_only_looks_like_a_mask_is_an_image():
     touch("d/face_mask.png d/wine_label.jpg")
     assert len(Sources(["d"])) == 2

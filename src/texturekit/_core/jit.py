@@ -43,7 +43,8 @@ class _QuickCache(FunctionCache):
 
 def _compile(function: Function, **options: Any) -> Function:
     # Dividing by zero gives NaN, as in NumPy. No kernel is called from C, so that wrapper is not compiled.
-    dispatcher = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True, **options)(function)
+    options |= {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+    dispatcher = numba.njit(**options)(function)
     with suppress(RuntimeError):  # no writable cache folder: compile on every run
         dispatcher._cache = _QuickCache(function)
     return cast(Function, dispatcher)

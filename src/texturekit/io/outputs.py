@@ -73,7 +73,7 @@ def _refuse_inputs(outputs: Sequence[PathLike], inputs: Inputs) -> None:
         return
     # Looking at every image takes time, which a rerun over its own earlier table need not spend.
     look_inside = not all(map(_is_our_document, existing.values()))
-    for given in map(os.fspath, filter(None, inputs)):
+    for given in [os.fspath(item) for item in inputs if item]:
         for path in files_behind(given) if look_inside else [given]:
             output = existing.get(_identity(path))
             if output is not None:

@@ -2,6 +2,7 @@
 
 import os
 from collections import defaultdict
+from collections.abc import Iterable
 from functools import cache
 
 from texturekit._core.columns import listed
@@ -11,23 +12,28 @@ from texturekit.io.sources.folders import MASK_FOLDERS, FolderWalker
 from texturekit.io.sources.names import file_stem, marked_stem
 from texturekit.io.sources.source import Source
 
-_ROLE_WORDS = {"mask": ("mask", "masks"), "regions": ("label", "labels", "region", "regions")}
+_ROLE_WORDS = {"mask": ("mask", "masks"), "regions": ("labels", "label", "regions", "region")}
 _OFTEN_METADATA = (".json", "_seg.npy")  # what converters and Cellpose leave beside a mask
 
 
 class Companions:
-    """The masks or the regions of a job: one file for every image, or a folder of files named like the images."""
+    """The masks or the regions of a job: one file for every image, or a folder of files named like the images.
 
-    def __init__(self, role: str, path: str, series: bool) -> None:
+    `measured` are the images that the job finds in that same folder, which are nobody's masks.
+    """
+
+    def __init__(self, role: str, path: str, series: bool, measured: Iterable[str] = ()) -> None:
         self.role = role
         self.path = path
         self._is_folder = os.path.isdir(path)
         self._real_folder = cache(os.path.realpath)
         self._by_name: dict[tuple[str, ...], list[str]] = defaultdict(list)
         self._structures_in: dict[str, list[str]] = defaultdict(list)  # DICOM RTSTRUCT files, by their real folder
+        self._measured = set(map(self._identity, measured))
         if self._is_folder:
             for source in FolderWalker(series=series, keep_marks=True).walk(path):
-                self._index(source)
+                if not self._measured or self._identity(source.image) not in self._measured:
+                    self._index(source)
 
     def _index(self, companion: Source) -> None:
         path = companion.image
@@ -54,6 +60,8 @@ class Companions:
         if len(matches) == 1:
             return matches[0], ""
         found = listed(sorted(map(os.path.basename, matches))) or "none"
+        if self._measured and not matches:
+            found += f"; beside the images, its name must end in _{_ROLE_WORDS[self.role][0]}"
         return None, f"{self.path} must hold one image named like {source.image}, but holds {found}"
 
     def _named_like(self, image: str) -> list[str]:
@@ -69,9 +77,11 @@ class Companions:
 
     def _is_same(self, first: str, second: str) -> bool:
         """An image that lies among the masks is not its own mask."""
-        first_folder, first_name = os.path.split(first.rstrip(os.sep))
-        second_folder, second_name = os.path.split(second.rstrip(os.sep))
-        return first_name == second_name and self._real_folder(first_folder) == self._real_folder(second_folder)
+        return self._identity(first) == self._identity(second)
+
+    def _identity(self, path: str) -> tuple[str, str]:
+        folder, name = os.path.split(path.rstrip(os.sep))
+        return self._real_folder(folder), name
 
     def _structures_beside(self, image: str) -> list[str]:
         """Scanners name a structure set as they please, but keep it with its slices, or next to their folder."""

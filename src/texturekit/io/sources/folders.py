@@ -114,17 +114,16 @@ class FolderWalker:
     def _images_and_outlines(self, files: list[str], real_folder: str) -> tuple[list[str], list[str]]:
         """The images that are wanted, and the files of polygons or DICOM structures that are."""
         excluded_here = {os.path.basename(path) for path in self._excluded if os.path.dirname(path) == real_folder}
-        images = []
-        outlines = []
+        images: list[str] = []
+        outlines: list[str] = []
         for path in sorted(files):
             lower = path.lower()
             if lower.endswith(SIDECAR_ENDINGS) or (excluded_here and os.path.basename(path) in excluded_here):
                 continue
-            if holds_dicom(path):
-                (images if self._is_dicom_image(path) else outlines).append(path)
-            elif lower.endswith(IMAGE_ENDINGS):
+            is_dicom = holds_dicom(path)
+            if self._is_dicom_image(path) if is_dicom else lower.endswith(IMAGE_ENDINGS):
                 images.append(path)
-            elif lower.endswith(POLYGON_ENDINGS):
+            elif is_dicom or lower.endswith(POLYGON_ENDINGS):
                 outlines.append(path)
             else:
                 self.passed_over[_ending(path)] += 1

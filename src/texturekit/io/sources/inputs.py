@@ -3,6 +3,7 @@
 import logging
 import os
 from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
 
 from texturekit._core.columns import listed
 from texturekit._core.errors import InputError
@@ -68,13 +69,14 @@ class Sources:
         self._tables = [item for item in items if isinstance(item, Table)]
         self._group_by = group_by
         self._mask_value = mask_value
-        self._companions = []
-        for role, path in (("mask", masks), ("regions", regions)):
-            if path:
-                _check_exists(os.fspath(path))
-                self._companions.append(Companions(role, os.fspath(path), series))
-        self._walker = FolderWalker([companions.path for companions in self._companions], series)
+        given = {role: os.fspath(path) for role, path in (("mask", masks), ("regions", regions)) if path}
+        for path in given.values():
+            _check_exists(path)
+        self._walker = FolderWalker(given.values(), series)
         self._inputs = self._listed_or_folders(items)
+        self._companions = [Companions(role, path, series, self._images_in(path)) for role, path in given.items()]
+        if given:
+            self._walker.passed_over.clear()  # finding the companions may have counted them once already
         self._layouts = {item: Layout(item, self._walker) for item in self._inputs if isinstance(item, str)}
 
         self.note_names = list(dict.fromkeys(name for table in self._tables for name in note_names(table)))
@@ -150,6 +152,12 @@ class Sources:
             elif item not in marks:
                 inputs.append([Source(item, name=item, fault=file_fault(item))])
         return inputs
+
+    def _images_in(self, folder: str) -> Iterator[str]:
+        """The images of those input folders that are this one, or lie inside it."""
+        for item in self._inputs:
+            if isinstance(item, str) and Path(os.path.realpath(item)).is_relative_to(os.path.realpath(folder)):
+                yield from (source.image for source in self._walker.walk(item))
 
     def _survey(self) -> None:
         """Count the sources and learn the folders' layouts, so that mistakes show before any work is done."""

@@ -216,7 +216,7 @@ class _Reader:
 
 def _without_empty_rows(block: _Block) -> _Block:
     filled = ~np.isnan(block.values).all(axis=1)
-    for index in np.flatnonzero(~filled):
+    for index in np.flatnonzero(~filled).tolist():
         filled[index] = any(cells[index].strip() for cells in block.text.values())
     if filled.all():
         return block
