@@ -14,7 +14,7 @@ from texturekit.estimators.channels import channels_from_document
 from texturekit.estimators.defects.options import DefectOptions, checked_false_alarms
 from texturekit.estimators.inputs import settings_from_document
 from texturekit.features.defects.cells import N_ZONES
-from texturekit.features.defects.describer import Describer
+from texturekit.features.defects.describer import LEAST_SIDE, Describer
 from texturekit.features.defects.surface import stretch_for
 from texturekit.features.defects.tokens import LEAST_TOKEN_SIDE, token_side_for
 from texturekit.features.options import positive
@@ -29,7 +29,7 @@ from texturekit.learn.defects.threshold import Threshold
 from texturekit.maps.defects.heat import Heat, Scanner
 from texturekit.maps.defects.survey import Survey, survey
 from texturekit.maps.defects.tiles import Opener
-from texturekit.maps.defects.training import fit_scanner, fit_threshold
+from texturekit.maps.defects.training import fit_scanners, fit_threshold
 
 THRESHOLD = 1.0  # scores and heat are in units of the threshold
 _READING_OPTIONS = ("band", "mask_value", "channel_axis")
@@ -52,8 +52,10 @@ class DefectModel:
         looks = [piece.look for piece in good.pieces]
         stretch = stretch_for(float(np.median([look.contrast for look in looks])))
         token_side = token_side_for(float(np.mean([look.tile_area for look in looks])))
-        scanner = fit_scanner(good, Describer(good.channels, stretch, options.weights, token_side), options.seed)
-        threshold = fit_threshold(good, scanner, options.false_alarms)
+        scanner, held_out = fit_scanners(
+            good, Describer(good.channels, stretch, options.weights, token_side), options.seed
+        )
+        threshold = fit_threshold(good, held_out, options.false_alarms)
         reading = checked_options({name: getattr(options.request, name) for name in _READING_OPTIONS})
         return cls(scanner, threshold, options.false_alarms, options.seed, reading)
 
@@ -88,6 +90,7 @@ class DefectModel:
             "features": self.settings.to_document(),
             "weights_sha256": self.settings.fingerprint(),
             "token_side": describer.token_side,
+            "largest": self.scanner.largest,
             "false_alarms": self.false_alarms,
             "seed": self.seed,
             "reading": self.reading,
@@ -105,14 +108,15 @@ class DefectModel:
             weights,
             _checked_token_side(document["token_side"]),
         )
+        height, width = (check_whole("a side", side, LEAST_SIDE) for side in document["largest"])
         widths = describer.widths()
         spotter = Spotter.from_arrays(archive.arrays["spotter"], features=widths.pop("detail"))
         memories = {
-            name: Memory.from_arrays(archive.arrays[name], features=width, zones=N_ZONES)
-            for name, width in widths.items()
+            name: Memory.from_arrays(archive.arrays[name], features=n_features, zones=N_ZONES)
+            for name, n_features in widths.items()
         }
         return cls(
-            Scanner(describer, memories, spotter),
+            Scanner(describer, memories, spotter, (height, width)),
             Threshold.from_arrays(archive.arrays["threshold"]),
             checked_false_alarms(document["false_alarms"]),
             check_whole("seed", document["seed"], 0),

@@ -3,6 +3,7 @@
 from functools import lru_cache
 from typing import NamedTuple
 
+import cv2
 import numpy as np
 
 from texturekit._core.jit import kernel
@@ -31,6 +32,11 @@ class Cells(NamedTuple):
         """A number for each pair of depths. Good parts vary more at their edges, so each zone is judged apart."""
         steps = np.minimum(self.depths, EDGE_STEPS - 1)
         return (steps[..., 0] * EDGE_STEPS + steps[..., 1]).reshape(-1)
+
+    def touching(self, marked: np.ndarray) -> np.ndarray:
+        """Which valid cells lie at least partly on the marked ones of another grid over the same image."""
+        shares = cv2.resize(marked.astype(np.float32), self.valid.shape[::-1], interpolation=cv2.INTER_AREA)
+        return self.valid & (shares > 0)
 
 
 def regridded(values: np.ndarray, size: tuple[float, float], shape: tuple[int, ...], new_size: float) -> np.ndarray:

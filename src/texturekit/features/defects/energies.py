@@ -21,6 +21,8 @@ WEIGHT = 15
 COLOURS = 16  # and onwards: one for each channel, unless the image is grey
 
 _TOE = 8.0  # the tone curve is logarithmic above about an eighth of the mean, and straight where noise rules
+_FILTER_REACH = np.ones((5, 5), np.uint8)
+_LEAST_TRUST = 0.05  # the weight of a pixel whose filters reach one that does not count
 _TINY = 1e-6  # keeps a cell with no valid pixel from dividing by 0
 
 
@@ -57,9 +59,12 @@ def pyramid_sums(surface: Surface) -> list[Sums]:
     for level in range(LEVELS):
         side = max(CELL >> level, 2)
         smooth = _smoothed(brightness)
-        if weights is not None:  # a normalised convolution, so that a mask's outline is no edge
-            smooth /= _smoothed(weights) + np.float32(_TINY)
-        cells = cell_sums(smooth, np.ones_like(smooth) if weights is None else weights, side)
+        if weights is None:
+            cells = cell_sums(smooth, np.ones_like(smooth), side)
+        else:
+            smooth /= _smoothed(weights) + np.float32(_TINY)  # a normalised convolution: a mask's outline is no edge
+            trusted = np.maximum(cv2.erode(weights, _FILTER_REACH), _LEAST_TRUST * weights)
+            cells = cell_sums(smooth, trusted, side)
         if colours is not None:
             colours = colours.coarser(side << level)
             # Colours were summed over the image's own pixels. Give them this level's weights.

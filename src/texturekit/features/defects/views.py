@@ -16,7 +16,7 @@ _LITTLE_SPREAD = 0.05  # enough to give a value to a cell at the border, which m
 _SURROUND_LEVELS = 3
 _SURROUND = 32  # pixels a side of the cells that describe what lies around a place
 _LEAST_SHARE = 0.25  # of a cell's pixels must count
-_EDGE_REACH = {"detail": 2.0, "broad": 1.5}  # in cells: nearness = exp(−depth / reach)
+_EDGE_REACH = 2  # in cells: nearness = exp(−depth / reach)
 
 
 def local_views(surface: Surface) -> dict[str, Cells]:
@@ -47,7 +47,8 @@ def _detail(levels: list[Sums], valid: np.ndarray) -> Cells:
         features = np.delete(means, energies.WEIGHT, axis=-1)
         grids.append(regridded(features, (sums.side, sums.side), valid.shape, CELL))
     depths = edge_depths(valid)
-    values = np.concatenate([*grids, _nearness(depths, _EDGE_REACH["detail"])], axis=-1)
+    nearness = np.exp(depths.astype(np.float32) / -_EDGE_REACH)
+    values = np.concatenate([*grids, nearness], axis=-1)
     image_means = _mean_along(values.reshape(1, valid.size, -1), valid.reshape(1, -1), axis=1)
     image_means[..., -depths.shape[-1] :] = 0
     values -= image_means
@@ -69,17 +70,11 @@ def _broad(levels: list[Sums], fine_valid: np.ndarray) -> Cells:
     parts += [means[..., energies.BRIGHTNESS, None], means[..., energies.COLOURS :]]
     own = np.concatenate(parts, axis=-1)
     differences = [own - _mean_along(own, valid, axis) for axis in (0, 1)]
-    depths = edge_depths(valid)
-    values = np.concatenate([own, *differences, _nearness(depths, _EDGE_REACH["broad"])], axis=-1)
-    return Cells(values, valid, depths, (side, side))
+    return Cells(np.concatenate([own, *differences], axis=-1), valid, edge_depths(valid), (side, side))
 
 
 def _log_amplitudes(energy: np.ndarray) -> np.ndarray:
     return np.float32(0.5) * np.log(energy + np.float32(_NOISE))
-
-
-def _nearness(depths: np.ndarray, reach: float) -> np.ndarray:
-    return np.exp(depths.astype(np.float32) * np.float32(-1 / reach))
 
 
 def _mean_along(values: np.ndarray, valid: np.ndarray, axis: int) -> np.ndarray:

@@ -1,15 +1,17 @@
 """A memory of good patches, and the distance of a new patch from the nearest of them."""
 
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any
 
 import numpy as np
 
 from texturekit._core.parallel import ordered_map, spans
 from texturekit.learn.base import Arrays, array
-from texturekit.learn.defects.patches import Patches
+from texturekit.learn.defects.patches import Patches, standardisation
 
 _RIDGE = 0.05  # added to each variance before whitening, so that directions of pure noise are not blown up
+_PATCHES_A_FEATURE = 2  # with only this many, the ridge grows by 1, and the features are hardly more than standardised
+_MOST_FOR_AXES = 12_000  # patches. More would not move the axes
 _RARE = 99.5  # the percentile of good patches that scores 1
 _LEAST_RANGE = 0.05  # between the median and that percentile, for surfaces with no noise at all
 _LEAST_DISTANCE = 0.5  # likewise for a zone's usual distance, along the axes
@@ -19,52 +21,69 @@ _BLOCK_ROWS = 256  # keeps a block of distances in the processor's cache
 
 @dataclass(frozen=True, eq=False)
 class Memory(Arrays):
-    """score = (distance / the usual distance in the patch's zone − median) / range.
-
-    Each fold has its own part of the bank. A training image is held out by leaving its fold's part aside.
-    """
+    """score = (distance / the usual distance in the patch's zone − median) / range."""
 
     mean: np.ndarray = array("features", dtype=np.float32)
     axes: np.ndarray = array("features", "axes", dtype=np.float32)
     bank: np.ndarray = array("patches", "axes", dtype=np.float32)
-    owners: np.ndarray = array("patches", dtype=np.int64, low=0)
     zone_distances: np.ndarray = array("zones", dtype=np.float32, low=_LEAST_DISTANCE)
     median: np.ndarray = array(dtype=np.float32)
     range: np.ndarray = array(dtype=np.float32, low=_LEAST_RANGE / 2)
 
-    @classmethod
-    def fit(cls, good: Patches, n_zones: int, size: int, n_axes: int | None = None) -> Self:
-        """Keep about `size` patches, from two or more folds.
+    def distances(self, values: np.ndarray) -> np.ndarray:
+        return nearest((values - self.mean) @ self.axes, self.bank)[1]
 
-        Filter energies are whitened. A network's tokens have a sound distance already, and only lose all but their
-        `n_axes` leading axes.
-        """
-        mean, spread = good.standardisation()
-        centred = good.values - mean
-        axes = _whitening(centred, spread) if n_axes is None else _principal_axes(centred)[1][:, :n_axes].copy()
-        points = centred @ axes
-        folds = np.unique(good.folds)
-        parts = list(ordered_map(lambda fold: representatives(points[good.folds == fold], size // len(folds)), folds))
-        owners = np.repeat(folds, [len(part) for part in parts])
-        unscaled = cls(mean, axes, np.concatenate(parts), owners, np.ones(n_zones), np.zeros(()), np.ones(()))
-
-        distances = np.empty(len(points), np.float32)
-        for fold in folds:
-            distances[good.folds == fold] = unscaled.distances(good.values[good.folds == fold], fold)
-        squares = np.bincount(good.zones, distances**2, n_zones) + _ZONE_PRIOR * np.mean(distances**2)
-        usual = np.sqrt(squares / (np.bincount(good.zones, minlength=n_zones) + _ZONE_PRIOR))
-        usual = np.maximum(usual, _LEAST_DISTANCE).astype(np.float32)
-        median, rare = np.percentile(distances / usual[good.zones], (50, _RARE))
-        spread = max(rare - median, _LEAST_RANGE)
-        return replace(unscaled, zone_distances=usual, median=np.float32(median), range=np.float32(spread))
-
-    def distances(self, values: np.ndarray, held_out: int | None = None) -> np.ndarray:
-        bank = self.bank if held_out is None else self.bank[self.owners != held_out]
-        return nearest((values - self.mean) @ self.axes, bank)[1]
-
-    def scores(self, values: np.ndarray, zones: np.ndarray, held_out: int | None = None) -> np.ndarray:
+    def scores(self, values: np.ndarray, zones: np.ndarray) -> np.ndarray:
         """0 for the median good patch, and 1 for a rare one."""
-        return (self.distances(values, held_out) / self.zone_distances[zones] - self.median) / self.range
+        return (self.distances(values) / self.zone_distances[zones] - self.median) / self.range
+
+
+def fit_memory(good: Patches, n_zones: int, size: int, n_axes: int | None = None) -> tuple[Memory, list[Memory]]:
+    """A memory of about `size` patches; and for each fold, one that has learnt nothing from that fold.
+
+    Filter energies are whitened. A network's tokens have a sound distance already, and only lose all but their
+    `n_axes` leading axes.
+    """
+    folds = range(good.folds.max() + 1)
+    in_fold = [good.values[good.folds == fold] for fold in folds]
+    mean, axes = _projection(good.values, n_axes)
+    kept = list(ordered_map(lambda rows: representatives(rows, (rows - mean) @ axes, size // len(folds)), in_fold))
+
+    def unscaled(mean: np.ndarray, axes: np.ndarray, patches: list[np.ndarray]) -> Memory:
+        return Memory(mean, axes, (np.concatenate(patches) - mean) @ axes, np.ones(n_zones), np.zeros(()), np.ones(()))
+
+    def without(fold: int) -> Memory:
+        return unscaled(*_projection(good.values[good.folds != fold], n_axes), kept[:fold] + kept[fold + 1 :])
+
+    held_out = list(ordered_map(without, folds))
+    distances = np.concatenate(list(ordered_map(lambda fold: held_out[fold].distances(in_fold[fold]), folds)))
+    scale = _scale(distances, np.concatenate([good.zones[good.folds == fold] for fold in folds]), n_zones)
+    return replace(unscaled(mean, axes, kept), **scale), [replace(memory, **scale) for memory in held_out]
+
+
+def _scale(distances: np.ndarray, zones: np.ndarray, n_zones: int) -> dict[str, Any]:
+    """The fields of a memory that turn distances into scores, from those of held-out patches."""
+    squares = np.bincount(zones, distances**2, n_zones) + _ZONE_PRIOR * np.mean(distances**2)
+    usual = np.sqrt(squares / (np.bincount(zones, minlength=n_zones) + _ZONE_PRIOR))
+    usual = np.maximum(usual, _LEAST_DISTANCE).astype(np.float32)
+    median, rare = np.percentile(distances / usual[zones], (50, _RARE))
+    return {
+        "zone_distances": usual,
+        "median": np.float32(median),
+        "range": np.float32(max(rare - median, _LEAST_RANGE)),
+    }
+
+
+def _projection(values: np.ndarray, n_axes: int | None) -> tuple[np.ndarray, np.ndarray]:
+    """The mean, and the matrix that takes centred rows to the space in which distances are measured."""
+    sample = values[:: 1 + len(values) // _MOST_FOR_AXES]
+    mean, spread = standardisation(sample)
+    if n_axes is not None:
+        return mean, np.ascontiguousarray(_principal_axes(sample - mean)[1][:, :n_axes])
+    variances, axes = _principal_axes((sample - mean) / spread)
+    # The fewer the patches, the more of the small variances are small by chance.
+    ridge = _RIDGE + _PATCHES_A_FEATURE * len(mean) / len(sample)
+    return mean, np.ascontiguousarray(axes / np.sqrt(variances + ridge) / spread[:, None])
 
 
 def _principal_axes(centred: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -73,20 +92,12 @@ def _principal_axes(centred: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return variances[::-1].astype(np.float32), axes[:, ::-1].astype(np.float32)
 
 
-def _whitening(centred: np.ndarray, spread: np.ndarray) -> np.ndarray:
-    """The matrix that makes the features uncorrelated, each with a variance near 1."""
-    variances, axes = _principal_axes(centred / spread)
-    return np.ascontiguousarray(axes / np.sqrt(variances + _RIDGE) / spread[:, None])
-
-
-def representatives(points: np.ndarray, count: int) -> np.ndarray:
-    """A greedy coreset, which covers rare patches too; then each member moves to the mean of those nearest to it."""
-    centres = points[coreset(points, count)]
-    owner = nearest(points, centres)[0]
-    sums = np.zeros_like(centres)
-    np.add.at(sums, owner, points)
-    counts = np.bincount(owner, minlength=len(centres))
-    return sums[counts > 0] / counts[counts > 0, None].astype(np.float32)
+def representatives(rows: np.ndarray, points: np.ndarray, count: int) -> np.ndarray:
+    """A coreset of the rows' `points` covers rare patches too. Each member gives the mean of the rows nearest to it."""
+    owners = nearest(points, points[coreset(points, count)])[0]
+    order = np.argsort(owners, kind="stable")
+    _, starts, counts = np.unique(owners[order], return_index=True, return_counts=True)
+    return np.add.reduceat(rows[order], starts) / counts[:, None].astype(np.float32)
 
 
 def coreset(points: np.ndarray, count: int) -> list[int]:

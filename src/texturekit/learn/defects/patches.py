@@ -19,7 +19,10 @@ class Patches(NamedTuple):
     def joined(cls, parts: Sequence[Self]) -> Self:
         return cls(*(np.concatenate(arrays) for arrays in zip(*parts, strict=True)))
 
-    def standardisation(self) -> tuple[np.ndarray, np.ndarray]:
-        """Each feature's mean, and its standard deviation."""
-        mean = self.values.mean(axis=0, dtype=np.float64).astype(np.float32)
-        return mean, np.maximum((self.values - mean).std(axis=0), np.float32(_LEAST_SPREAD))
+
+def standardisation(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each feature's mean, and its standard deviation."""
+    mean = values.mean(axis=0, dtype=np.float64).astype(np.float32)
+    centred = values - mean
+    spread = np.sqrt(np.einsum("ij,ij->j", centred, centred) / len(values))
+    return mean, np.maximum(spread, np.float32(_LEAST_SPREAD))

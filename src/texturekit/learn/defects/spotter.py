@@ -10,7 +10,7 @@ import numpy as np
 
 from texturekit._core.parallel import ordered_map
 from texturekit.learn.base import Arrays, array
-from texturekit.learn.defects.patches import Patches
+from texturekit.learn.defects.patches import Patches, standardisation
 
 _HIDDEN = 32
 _BATCH = 256
@@ -47,7 +47,7 @@ class Spotter(Arrays):
     @classmethod
     def fit(cls, good: Patches, flawed: Patches, beside: Patches, n_folds: int, seed: int) -> Self:
         """`beside` are the sound patches of the flawed copies, which show that a flaw elsewhere is none here."""
-        mean, spread = good.standardisation()
+        mean, spread = standardisation(good.values)
         everything = Patches.joined([flawed, good, beside])
         standard = everything.values
         standard -= mean
@@ -64,21 +64,25 @@ class Spotter(Arrays):
         unscaled = cls(
             np.stack(weights, axis=1), np.stack(biases), np.stack(votes), np.hstack(offsets), np.zeros(()), np.ones(())
         )
-        held_out = [unscaled.log_odds(good.values[good.folds == fold], fold) for fold in range(n_folds)]
+        held_out = [unscaled.without(fold).log_odds(good.values[good.folds == fold]) for fold in range(n_folds)]
         floor, rare = np.percentile(np.concatenate(held_out), _PERCENTILES)
         return replace(unscaled, floor=np.float32(floor), range=np.float32(max(rare - floor, _LEAST_RANGE)))
 
-    def log_odds(self, values: np.ndarray, held_out: int | None = None) -> np.ndarray:
-        folds = slice(None) if held_out is None else slice(held_out, held_out + 1)
-        hidden = values @ self.weights[:, folds].reshape(len(self.weights), -1)
-        hidden += self.biases[folds].reshape(-1)
-        np.maximum(hidden, 0, out=hidden)
-        offsets = self.offsets[folds]
-        return (hidden @ self.votes[folds].reshape(-1) + offsets.sum()) / len(offsets)
+    def without(self, fold: int) -> Self:
+        """Only the network that has not seen this fold."""
+        one = slice(fold, fold + 1)
+        weights = self.weights[:, one].copy()
+        return replace(self, weights=weights, biases=self.biases[one], votes=self.votes[one], offsets=self.offsets[one])
 
-    def scores(self, values: np.ndarray, held_out: int | None = None) -> np.ndarray:
+    def log_odds(self, values: np.ndarray) -> np.ndarray:
+        hidden = values @ self.weights.reshape(len(self.weights), -1)
+        hidden += self.biases.reshape(-1)
+        np.maximum(hidden, 0, out=hidden)
+        return (hidden @ self.votes.reshape(-1) + self.offsets.sum()) / len(self.offsets)
+
+    def scores(self, values: np.ndarray) -> np.ndarray:
         """0 for nearly every good patch, and 1 for a very rare one."""
-        return np.maximum(self.log_odds(values, held_out) - self.floor, 0) / self.range
+        return np.maximum(self.log_odds(values) - self.floor, 0) / self.range
 
 
 def gradients(layers: Layers, X: np.ndarray, y: np.ndarray) -> Layers:

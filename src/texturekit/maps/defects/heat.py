@@ -1,6 +1,6 @@
 """How unlike the good images each place of an image is."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -70,14 +70,15 @@ class Scanner:
     describer: Describer
     memories: Mapping[str, Memory]
     spotter: Spotter
+    largest: tuple[int, int]  # the greatest height and width in training
 
-    def scan(self, raster: Raster, held_out: int | None = None) -> Heat:
-        """For a training image, `held_out` is its fold: whatever was learnt from that fold is left aside."""
+    def scan(self, raster: Raster, only: Collection[int] | None = None) -> Heat:
+        """Of the whole image, or of `only` some tiles."""
         shape = [-(-side // CELL) for side in raster.shape]
         cells = np.ones(shape, np.float32)
         valid = np.zeros(shape, bool)
         area = 0
-        for tile, heat in ordered_map(lambda tile: (tile, self._scan_tile(tile, held_out)), tiles(raster)):
+        for tile, heat in ordered_map(lambda tile: (tile, self._scan_tile(tile)), tiles(raster, only, self.largest)):
             core = (tile.rows.core_cells, tile.columns.core_cells)
             cells[core] = heat.cells
             valid[core] = heat.valid
@@ -86,15 +87,15 @@ class Scanner:
             raise InputError(NOTHING_COUNTS)
         return Heat(cells, valid, area)
 
-    def _scan_tile(self, tile: Tile, held_out: int | None) -> Heat:
+    def _scan_tile(self, tile: Tile) -> Heat:
         views = self.describer.views(self.describer.surface(tile.image))
         valid = views["detail"].valid
-        spots = self.spotter.scores(views["detail"].rows, held_out).reshape(valid.shape)
+        spots = self.spotter.scores(views["detail"].rows).reshape(valid.shape)
         heat = 1 + _SPOTTER_WEIGHT * spots * valid
         total = sum(SHARES[name].weight for name in self.memories)
         for name, memory in self.memories.items():
             view = views[name]
-            scores = _smoothed(memory.scores(view.rows, view.zones, held_out), view, SHARES[name].smoothing)
+            scores = _smoothed(memory.scores(view.rows, view.zones), view, SHARES[name].smoothing)
             heat += SHARES[name].weight / total * regridded(scores, view.size, valid.shape, CELL)
         core = (tile.rows.own_cells, tile.columns.own_cells)
         return Heat(np.maximum(heat[core], 0), valid[core], tile.area)

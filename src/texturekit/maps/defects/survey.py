@@ -15,7 +15,7 @@ from texturekit.data.copies import find_copies, thumbnail
 from texturekit.data.measuring import failure
 from texturekit.data.stream import Runner
 from texturekit.data.units import merged, numbered
-from texturekit.features.defects.describer import LEAST_SIDE
+from texturekit.features.defects.energies import CELL
 from texturekit.features.defects.surface import contrast
 from texturekit.image.channels import Channels
 from texturekit.image.image import Image
@@ -24,9 +24,7 @@ from texturekit.io.sources import Source
 from texturekit.maps.defects.heat import NOTHING_COUNTS
 from texturekit.maps.defects.tiles import (
     WHOLE_SIDE,
-    Box,
     Opener,
-    cropped,
     each_source,
     report_failure,
     tiles,
@@ -41,6 +39,7 @@ _FOLDS = 4  # each costs a network to train and to run
 class Look(NamedTuple):
     """`tiles` are the numbers of the tiles that have pixels that count, and `tile_area` the size of a usual one."""
 
+    shape: tuple[int, int]
     channels: Channels
     thumbnail: np.ndarray
     contrast: float
@@ -49,17 +48,13 @@ class Look(NamedTuple):
 
 
 class Piece(NamedTuple):
-    """What is held out as one: an image, or a `box` of the only image that there is."""
+    """What is held out as one: an image, or a `quarter` of the only image that there is."""
 
     source: Source
-    box: Box | None
     look: Look
     unit: int = 0
     fold: int = 0
-
-    def open(self, opener: Opener) -> Raster:
-        raster = opener.open(self.source)
-        return raster if self.box is None else cropped(raster, self.box)
+    quarter: np.ndarray | None = None  # marks its cells among those of the whole image
 
 
 @dataclass(frozen=True)
@@ -98,7 +93,7 @@ def survey(
 ) -> Survey:
     """`apart_from` are good test images. Their copies, and the images of their groups, are not learnt."""
     opener, looks = _read_alike(sources, opener, runner)
-    pieces = [Piece(sources[position], None, look) for position, look in looks.items()]
+    pieces = [Piece(sources[position], look) for position, look in looks.items()]
     if apart_from:
         pieces = _unrelated(pieces, apart_from, opener)
     copy_of, units = _relations(pieces)
@@ -110,7 +105,7 @@ def survey(
     if units.any():
         held_out = [piece._replace(unit=unit) for piece, unit in zip(pieces, units.tolist(), strict=True)]
     else:
-        held_out = _quarters(pieces[0].source, opener)
+        held_out = _quarters(pieces[0], opener)
     return Survey(_in_folds(held_out, seed), opener, len(pieces), n_copies, n_groups)
 
 
@@ -138,7 +133,7 @@ def _relations(pieces: list[Piece]) -> tuple[np.ndarray, np.ndarray]:
 def _unrelated(pieces: list[Piece], tests: Sequence[Source], opener: Opener) -> list[Piece]:
     def look(source: Source) -> Piece | None:
         with suppress(InputError):  # it is named when it is scored
-            return Piece(source, None, look_at(opener.open(source)))
+            return Piece(source, look_at(opener.open(source)))
         return None
 
     seen = filter(None, with_progress("Reading", look, tests, len(tests)))
@@ -164,7 +159,7 @@ def look_at(raster: Raster) -> Look:
         raise InputError(NOTHING_COUNTS)
     small = tile.image if max(raster.shape) <= WHOLE_SIDE else overview(raster, WHOLE_SIDE)
     channels = small.channels if raster.channels.kind == "rgb" else raster.channels  # a grey photograph saved as RGB
-    return Look(channels, thumbnail(small), float(np.median(contrasts)), numbers, float(np.median(areas)))
+    return Look(raster.shape, channels, thumbnail(small), float(np.median(contrasts)), numbers, float(np.median(areas)))
 
 
 def overview(raster: Raster, most: int) -> Image:
@@ -191,19 +186,31 @@ def _usual_channels(seen: list[Channels]) -> Channels:
     return next((channels for channels in seen if channels.kind == "rgb"), usual)
 
 
-def _quarters(source: Source, opener: Opener) -> list[Piece]:
-    """A lone image is held out a part at a time: by quarters, or by four lengths of a strip."""
-    raster = opener.open(source)
-    height, width = raster.shape
-    cuts = (4, 1) if height > 2 * width else (1, 4) if width > 2 * height else (2, 2)
-    down, across = (
-        spans(side, -(-side // min(count, side // LEAST_SIDE))) for side, count in zip(raster.shape, cuts, strict=True)
-    )
-    boxes = [(rows, columns) for rows in down for columns in across]
-    boxes = [box for box in boxes if next(tiles(cropped(raster, box)), None)]
-    if len(boxes) < 2:
+def _quarters(piece: Piece, opener: Opener) -> list[Piece]:
+    """A lone image is described whole, and its cells are held out in four equal parts that are as square as can be."""
+    raster = opener.open(piece.source)
+    valid = np.zeros([-(-side // CELL) for side in raster.shape], bool)
+    cores = {}
+    for tile in tiles(raster):
+        cores[tile.number] = (tile.rows.core_cells, tile.columns.core_cells)
+        valid[cores[tile.number]] = tile.valid_core
+    if np.count_nonzero(valid) < _FOLDS:
         raise InputError("there is one good image, and too little of it to hold a part out; give more, or a larger one")
-    return [Piece(source, box, look_at(cropped(raster, box)), unit) for unit, box in enumerate(boxes)]
+    quarters = [quarter for half in _halves(valid) for quarter in _halves(half)]
+    pieces = []
+    for unit, quarter in enumerate(quarters):
+        look = piece.look._replace(tiles=[number for number, core in cores.items() if quarter[core].any()])
+        pieces.append(Piece(piece.source, look, unit, quarter=quarter))
+    return pieces
+
+
+def _halves(marked: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Cut across the longer extent of the marked cells."""
+    is_wide = np.count_nonzero(marked.any(axis=0)) > np.count_nonzero(marked.any(axis=1))
+    along = marked.T if is_wide else marked
+    first = along & (along.cumsum().reshape(along.shape) <= np.count_nonzero(along) // 2)
+    first = first.T if is_wide else first
+    return first, marked & ~first
 
 
 def _in_folds(pieces: list[Piece], seed: int) -> list[Piece]:

@@ -3,14 +3,12 @@
 import math
 from collections.abc import Callable, Collection, Generator, Iterable, Iterator, Sequence
 from contextlib import closing
-from dataclasses import replace
-from functools import partial
 from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from texturekit._core.errors import InputError
-from texturekit._core.parallel import ordered_map
+from texturekit._core.parallel import ordered_map, spans
 from texturekit._core.progress import progress
 from texturekit.data.measuring import Failure, failure
 from texturekit.data.stream import Runner, source_name
@@ -20,13 +18,13 @@ from texturekit.features.defects.views import valid_cells
 from texturekit.features.request import JobError
 from texturekit.image.image import Image
 from texturekit.io.images.reading import Reading
-from texturekit.io.rasters import Raster, RowReader, open_raster
+from texturekit.io.rasters import Raster, open_raster
 from texturekit.io.sources import Source
 
 Result = TypeVar("Result")
-Box = tuple[slice, slice]
 
 WHOLE_SIDE = 1280  # an image of up to this side is one tile
+AMPLE_SIDE = 64  # an image of this side has every level of the pyramid
 _CORE = 1024  # the most pixels a side that a tile of a larger image answers for
 _MARGIN = 64  # pixels of context around that, which are described and then dropped. Cores start at its multiples
 
@@ -38,14 +36,18 @@ class Span(NamedTuple):
     core: slice
 
     @property
-    def core_cells(self) -> slice:
+    def read_cells(self) -> slice:
         """Among the cells of the whole image."""
+        return slice(self.read.start // CELL, math.ceil(self.read.stop / CELL))
+
+    @property
+    def core_cells(self) -> slice:
         return slice(self.core.start // CELL, math.ceil(self.core.stop / CELL))
 
     @property
     def own_cells(self) -> slice:
-        """The same cells, among those of the tile."""
-        first = self.read.start // CELL
+        """The core's cells, among those of the tile."""
+        first = self.read_cells.start
         return slice(self.core_cells.start - first, self.core_cells.stop - first)
 
 
@@ -56,6 +58,11 @@ class Tile(NamedTuple):
     image: Image
 
     @property
+    def valid_core(self) -> np.ndarray:
+        """Which cells of its core count."""
+        return valid_cells(self.image.shape, self.image.valid)[self.rows.own_cells, self.columns.own_cells]
+
+    @property
     def area(self) -> int:
         """The pixels of its core that count."""
         core = [slice(span.core.start - span.read.start, span.core.stop - span.read.start) for span in self[1:3]]
@@ -64,8 +71,15 @@ class Tile(NamedTuple):
         return int(np.count_nonzero(self.image.valid[tuple(core)]))
 
 
-def spans_along(length: int) -> list[Span]:
-    """Cores of about equal length, which cover the axis."""
+def spans_along(length: int, learnt: int = AMPLE_SIDE) -> list[Span]:
+    """Cores of about equal length, which cover the axis. `learnt` is the longest that training saw along it.
+
+    A very small image lacks the coarse levels. A detector that knows only such images gets tiles of their size.
+    """
+    if learnt < AMPLE_SIDE and length > learnt:
+        step = learnt // CELL * CELL
+        last_start = math.ceil((length - learnt) / CELL) * CELL
+        return [Span(slice(min(core.start, last_start), core.stop), core) for core in spans(length, step)]
     count = 1 if length <= WHOLE_SIDE else math.ceil(length / _CORE)
     starts = [round(index * length / count / _MARGIN) * _MARGIN for index in range(count)]
     return [
@@ -74,10 +88,12 @@ def spans_along(length: int) -> list[Span]:
     ]
 
 
-def tiles(raster: Raster, only: Collection[int] | None = None) -> Iterator[Tile]:
+def tiles(
+    raster: Raster, only: Collection[int] | None = None, learnt: tuple[int, int] = (AMPLE_SIDE, AMPLE_SIDE)
+) -> Iterator[Tile]:
     """The tiles that have something to judge, or `only` some by number. One strip of rows is held at a time."""
-    across = spans_along(raster.shape[1])
-    for index, rows in enumerate(spans_along(raster.shape[0])):
+    across = spans_along(raster.shape[1], learnt[1])
+    for index, rows in enumerate(spans_along(raster.shape[0], learnt[0])):
         numbered = enumerate(across, index * len(across))
         wanted = [(number, columns) for number, columns in numbered if only is None or number in only]
         if not wanted:
@@ -85,21 +101,9 @@ def tiles(raster: Raster, only: Collection[int] | None = None) -> Iterator[Tile]
         strip = raster.rows(rows.read)()
         for number, columns in wanted:
             image = strip if len(across) == 1 else strip.crop((slice(None), columns.read))
-            if valid_cells(image.shape, image.valid)[rows.own_cells, columns.own_cells].any():
-                yield Tile(number, rows, columns, image)
-
-
-def cropped(raster: Raster, box: Box) -> Raster:
-    top = box[0].start
-
-    def rows(span: slice) -> RowReader:
-        return partial(_read_columns, raster.rows(slice(top + span.start, top + span.stop)), box[1])
-
-    return replace(raster, shape=(box[0].stop - top, box[1].stop - box[1].start), rows=rows)
-
-
-def _read_columns(read: RowReader, columns: slice) -> Image:
-    return read().crop((slice(None), columns))
+            tile = Tile(number, rows, columns, image)
+            if tile.valid_core.any():
+                yield tile
 
 
 class Opener(NamedTuple):

@@ -117,7 +117,7 @@ def _held_out_quarter(sources: list[Source], options: DefectOptions, runner: Run
             "or subfolders of defects beside good, or --test"
         )
     pieces = survey_good(list(filter(is_good, sources)), options, runner).pieces
-    if pieces[0].box is not None:
+    if pieces[0].quarter is not None:
         raise InputError("there is one good image; scoring needs another, which training has not seen")
     last = max(piece.fold for piece in pieces)
     good = survey_good([piece.source for piece in pieces if piece.fold != last], options, runner)
