@@ -76,6 +76,7 @@ def test_a_cached_kernel_follows_an_edit_to_one_that_it_imports(tmp_path):
 def test_help_and_predict_skip_the_slow_imports(cli, textures):
     cli("train", textures, "-o", "m.tkm")
     script = "import sys; from texturekit.cli.main import run; run(sys.argv[1:]); print(*sys.modules)"
-    for arguments, heavy in ((["--help"], "numpy"), (["predict", "m.tkm", textures / "veins"], "pandas")):
+    Path("m.csv").write_text(f"path,age\n{textures / 'veins/veins_01.png'},3")
+    for arguments, heavy in ((["--help"], "numpy"), (["predict", "m.tkm", textures / "veins", "m.csv"], "pandas")):
         loaded = subprocess.check_output([sys.executable, "-c", script, *arguments], text=True).splitlines()[-1].split()
-        assert not {heavy, "sklearn", "matplotlib", "rich"} & set(loaded)
+        assert not {heavy, "sklearn", "matplotlib", "rich", "pyarrow", "rasterio", "SimpleITK"} & set(loaded)
