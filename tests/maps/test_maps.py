@@ -159,8 +159,7 @@ def test_each_band_gets_its_own_named_maps(cli):
 def test_the_source_of_a_vrt_is_never_overwritten(cli, option):
     source = "src.tif" if option == "-o" else "src.png"
     Image.fromarray(np.eye(20, dtype=np.uint8)).save(source)
-    with pytest.warns(rasterio.errors.NotGeoreferencedWarning):
-        copy(source, "m.vrt", driver="VRT")
+    copy(source, "m.vrt", driver="VRT")
     before = Path(source).read_bytes()
     status, _, err = cli("map", "m.vrt", "-o", "out.tif", option, source)
     assert status == 2 and "also an input" in err[0] and Path(source).read_bytes() == before

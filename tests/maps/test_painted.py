@@ -16,7 +16,18 @@ from texturekit.maps.painted import painted_samples
 from texturekit.studies.synthetic import texture
 
 CRS = rasterio.CRS.from_epsg(32633)
-TRANSFORM = rasterio.Affine(10, 0, 5e5, 0, -10, 4e6)
+
+
+def position(column, row):
+    return 5e5 + 10 * column, 4e6 - 10 * row
+
+
+def starting_at(column, row):
+    east, north = position(column, row)
+    return rasterio.Affine(10, 0, east, 0, -10, north)
+
+
+TRANSFORM = starting_at(0, 0)
 
 
 def write_geotiff(name, bands, transform=TRANSFORM):
@@ -29,9 +40,7 @@ def write_fields(name, fields):
     """Each field is a class, then top, left, bottom and right in pixels. GeoJSON is in degrees."""
     features = []
     for label, top, left, bottom, right in fields:
-        ring = [
-            TRANSFORM * place for place in ((left, top), (right, top), (right, bottom), (left, bottom), (left, top))
-        ]
+        ring = [position(*place) for place in ((left, top), (right, top), (right, bottom), (left, bottom), (left, top))]
         geometry = transform_geom(CRS, "EPSG:4326", {"type": "Polygon", "coordinates": [ring]})
         features.append({"type": "Feature", "properties": {"class": label}, "geometry": geometry})
     Path(name).write_text(json.dumps({"type": "FeatureCollection", "features": features}))
@@ -91,8 +100,8 @@ def test_a_class_painted_where_nothing_can_be_measured_is_an_error(scene, valid_
 def test_a_label_raster_is_placed_by_its_geometry(cli, scene):
     image, _, painted = scene
     write_geotiff("scene.tif", image[None])
-    write_geotiff("part.tif", painted[None, 10:160, 15:190], TRANSFORM * rasterio.Affine.translation(15, 10))
-    write_geotiff("far.tif", painted[None], TRANSFORM * rasterio.Affine.translation(5000, 0))
+    write_geotiff("part.tif", painted[None, 10:160, 15:190], starting_at(15, 10))
+    write_geotiff("far.tif", painted[None], starting_at(5000, 0))
     placed, matched = (painted_samples("scene.tif", labels, Request.of()) for labels in ("part.tif", painted))
     assert_array_equal(placed.values, matched.values)
     status, _, err = cli("train", "scene.tif", "--labels", "far.tif", "-o", "m.tkm")

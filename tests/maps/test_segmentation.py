@@ -124,25 +124,33 @@ def test_the_command_writes_what_the_estimator_returns(cli, files, scene, model)
     assert printed["area_unit"] is None
 
 
-def test_a_foreign_texture_is_marked_and_its_share_is_printed(cli, files, scene):
-    image = scene[0].copy()
-    image[:, 120:] = texture("ripples", (200, 120), np.random.default_rng(1))
+@pytest.fixture(scope="module")
+def sheets():
+    """A model of two textures in tiles of 64, and an image of unseen parts of those and then of a third."""
+    rng = np.random.default_rng(0)
+    sheets = [texture(name, (448, 384), rng) for name in ("grains", "fibres", "ripples")]
+    tiles = [
+        sheet[y : y + 64, x : x + 64] for sheet in sheets[:2] for y in range(0, 320, 64) for x in range(0, 384, 64)
+    ]
+    model = tk.TextureClassifier().fit(tiles, np.repeat([0, 1], 30))
+    return model, np.hstack([sheet[320:, 96:288] for sheet in sheets])
+
+
+def test_a_foreign_texture_is_marked_and_its_share_is_printed(cli, sheets):
+    model, image = sheets
+    model.save("m.tkm")
     Image.fromarray(image).save("scene.png")
     _, out, _ = cli("segment", "m.tkm", "scene.png", "-o", "c.tif")
     marks = tifffile.imread("c_unfamiliar.tif")
-    assert marks[:, 136:].mean() > 0.95 and marks[:, :104].mean() < 0.05
+    assert marks[:, :368].mean() < 0.05 and marks[:, 400:].mean() > 0.95
     assert f"Unfamiliar: {100 * marks.mean():.1f} %" in out
 
 
-def test_small_windows_of_a_known_texture_are_not_called_unfamiliar():
-    rng = np.random.default_rng(0)
-    sheets = [texture(name, (384, 480), rng) for name in ("weave", "pores", "ripples")]
-    tiles = [sheet[y : y + 96, x : x + 96] for sheet in sheets[:2] for y in (0, 96, 192) for x in range(0, 480, 96)]
-    model = tk.TextureClassifier().fit(tiles, np.repeat([0, 1], 15))
-    image = np.hstack([sheet[288:, :192] for sheet in sheets])
-    assert model.unfamiliar([image[:24, x : x + 24] for x in range(0, 384, 24)]).mean() > 0.9
-    marks = model.segment(image, window=24).unfamiliar
-    assert marks[:, :384].mean() < 0.3 and marks[:, 384:].mean() > 0.9
+def test_small_windows_of_a_known_texture_are_not_called_unfamiliar(sheets):
+    model, image = sheets
+    assert model.unfamiliar([image[:16, x : x + 16] for x in range(0, 384, 16)]).mean() > 0.9
+    marks = model.segment(image, window=16).unfamiliar
+    assert marks[:, :384].mean() < 0.2 and marks[:, 384:].mean() > 0.9
 
 
 @pytest.mark.parametrize("name", ["c_overlay.png", "c_confidence.tif", "c_unfamiliar.tif"])

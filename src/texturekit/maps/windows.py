@@ -15,6 +15,7 @@ from texturekit.image.levels import Levels
 from texturekit.maps.sliding import box_sums, fixed_point, histogram_peaks, histogram_sums
 
 _FIRST, _SECOND, _SUM, _GAP = range(4)
+"""The planes of a block's pairs: the levels i and j, i + j, and |i − j|."""
 _WHOLE_MATRIX = "maximal_correlation_coefficient"
 _SINGLE, _DOUBLED, _MIRRORED, _IGNORED = range(4)
 """How a bin's count c enters a sum: as f(c), as f(2c), as 2·f(c), or not at all."""
@@ -36,14 +37,16 @@ class Windows:
         """Fill `out` (name, row, column) with the mean over the offsets that have pairs."""
         shape = out.shape[1:]
         sums = np.zeros((st.N_SUMS, *shape))
-        total, counted = np.zeros((len(self.names), sums[0].size)), np.zeros(sums[0].size)
+        total = np.zeros((len(self.names), sums[0].size))
+        n_offsets = np.zeros(sums[0].size)
         for offset in self.offsets:
             if max(map(abs, offset)) < self.size:
                 self._fill_sums(block, offset, sums)
                 values = st.from_sums(sums.reshape(st.N_SUMS, -1), self.names, self.q)
-                _accumulate(values, sums[st.PAIRS].reshape(-1), total, counted)
+                _accumulate(values, sums[st.PAIRS].reshape(-1), total, n_offsets)
         with np.errstate(invalid="ignore"):
-            np.multiply(total.reshape(out.shape), (counted / counted**2).reshape(shape), out=out, casting="same_kind")
+            inverse = n_offsets / n_offsets**2  # NaN, not infinity, where no offset has pairs
+        np.multiply(total.reshape(out.shape), inverse.reshape(shape), out=out, casting="same_kind")
         if _WHOLE_MATRIX in self.names:
             self._maximal_correlations(block, out[self.names.index(_WHOLE_MATRIX)])
 
@@ -54,7 +57,8 @@ class Windows:
     @cached_property
     def _linear_tables(self) -> dict[int, list[tuple[int, np.ndarray, float]]]:
         """For each sum that is linear in the pairs: the planes that it adds up, with each code's weight."""
-        level, both_ways = np.arange(self.levels, dtype=float), 1 + self.symmetric
+        level = np.arange(self.levels, dtype=float)
+        both_ways = 2 if self.symmetric else 1
         centred_sum = np.arange(2 * self.levels - 1.0) - (self.levels - 1)
         weights: dict[int, list[tuple[int, np.ndarray]]] = {
             st.PAIRS: [(_GAP, np.full(self.levels, both_ways))],
@@ -68,6 +72,7 @@ class Windows:
         else:
             weights |= {st.I1: [(_FIRST, level)], st.I2: [(_FIRST, level**2)]}
             weights |= {st.J1: [(_SECOND, level)], st.J2: [(_SECOND, level**2)]}
+        # The code past the last is that of a pair that does not count, and weighs 0.
         return {
             name: [(plane, *fixed_point(np.append(table, 0), self.size**2)) for plane, table in parts]
             for name, parts in weights.items()
@@ -92,9 +97,12 @@ class Windows:
                     sums[copy] = sums[original]
 
     def _fill_histogram_sums(self, planes: np.ndarray, window: tuple[int, int, int], sums: np.ndarray) -> None:
-        stretch, levels = 2 * self.size**2 + 2, self.levels
-        steps, units, peaks = _count_steps(stretch, self.q)
+        """The sums that depend on the counts in a histogram: of levels, of their sums and gaps, and of whole pairs."""
+        levels = self.levels
+        section = 2 * self.size**2 + 2  # more than the greatest count: every pair, both ways round
+        steps, units, peaks = _count_steps(section, self.q)
         kind = _DOUBLED if self.symmetric else _SINGLE
+        # For each sum: the planes that fill its histogram, the number of bins, and their kind.
         histograms = {st.S_LOG: ([_SUM], 2 * levels - 1, kind), st.D_LOG: ([_GAP], levels, kind)}
         if self.symmetric:
             histograms[st.I_LOG] = ([_FIRST, _SECOND], levels, _SINGLE)
@@ -104,7 +112,7 @@ class Windows:
         for name, (members, bins, kind) in histograms.items():
             if name in self._needed:
                 codes = np.ascontiguousarray(planes[members].transpose(2, 1, 0), np.uint32)
-                histogram_sums(codes, _start_states(np.full(bins, kind), stretch), steps, units, *window, scratch)
+                histogram_sums(codes, _start_states(np.full(bins, kind), section), steps, units, *window, scratch)
                 sums[name] = scratch[0]
         if self._needed.isdisjoint(range(st.CELL_LOG, st.N_SUMS)):
             return
@@ -112,7 +120,7 @@ class Windows:
         _cell_codes(planes, levels, self.symmetric, cells)
         kinds = np.full(levels**2, _MIRRORED if self.symmetric else _SINGLE, np.uint32)
         kinds[:: levels + 1] = _DOUBLED if self.symmetric else _SINGLE
-        states = _start_states(kinds, stretch)
+        states = _start_states(kinds, section)
         if not self._needed.isdisjoint(range(st.CELL_LOG, st.CELL_MAX)):
             histogram_sums(cells, states, steps, units, *window, sums[st.CELL_LOG : st.CELL_MAX])
         if st.CELL_MAX in self._needed:
@@ -120,34 +128,39 @@ class Windows:
 
     def _maximal_correlations(self, block: np.ndarray, out: np.ndarray) -> None:
         """An eigenvalue has no running update, so each window is counted afresh."""
-        picture, levels = Image(block, block < self.levels), Levels(self.levels, 0.0, 1.0, 0.0)
+        image = Image(block, block < self.levels)
+        levels = Levels(self.levels, 0.0, 1.0, 0.0)  # the values are levels already
         for place in np.ndindex(out.shape):
             box = tuple(slice(i * self.stride, i * self.stride + self.size) for i in place)
-            counts = count_pairs(picture.crop(box), levels, self.offsets, self.symmetric)
-            out[place] = with_mean_and_range(st.matrix_statistics(counts, (_WHOLE_MATRIX,), self.q))[0, -2]
+            counts = count_pairs(image.crop(box), levels, self.offsets, self.symmetric)
+            by_offset = st.matrix_statistics(counts, (_WHOLE_MATRIX,), self.q)
+            out[place] = with_mean_and_range(by_offset)[0, -2]
 
 
-def _start_states(kinds: np.ndarray, stretch: int) -> np.ndarray:
+def _start_states(kinds: np.ndarray, section: int) -> np.ndarray:
     """The last bin is for pairs that do not count."""
-    return np.append(kinds, _IGNORED).astype(np.uint32) * np.uint32(stretch)
+    return np.append(kinds, _IGNORED).astype(np.uint32) * np.uint32(section)
 
 
 @lru_cache(maxsize=4)
-def _count_steps(stretch: int, q: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """A stretch for each kind of bin: the steps of the three count terms, their units, and the cell's value."""
-    terms, count = st.count_terms(stretch, q), np.arange(stretch)
-    doubled = np.minimum(2 * count, stretch - 1)
+def _count_steps(section: int, q: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """A section for each kind of bin: the steps of the three count terms, their units, and the cell's value."""
+    terms = st.count_terms(section, q)
+    count = np.arange(section)
+    doubled = np.minimum(2 * count, section - 1)
     table = np.concatenate([terms, terms[doubled], 2 * terms, 0 * terms])
-    scaled, units = zip(*(fixed_point(column, stretch) for column in table.T), strict=True)
+    scaled, units = zip(*(fixed_point(column, section) for column in table.T), strict=True)
     steps = np.diff(np.stack([*scaled, scaled[0]], axis=1), axis=0, append=0)  # the fourth column only aligns
-    return steps, np.array(units), np.concatenate([count, doubled, count, 0 * count]).astype(np.uint32)
+    cell_values = np.concatenate([count, doubled, count, 0 * count]).astype(np.uint32)
+    return steps, np.array(units), cell_values
 
 
 @kernel
 def _pair_planes(block: np.ndarray, down: int, across: int, levels: int, planes: np.ndarray) -> None:
     """Each pair's two levels, their sum and their gap. A pair that does not count gets one past the greatest."""
     for y in range(planes.shape[1]):
-        firsts, seconds = (block[y + max(-down, 0), max(-across, 0) :], block[y + max(down, 0), max(across, 0) :])
+        firsts = block[y + max(-down, 0), max(-across, 0) :]
+        seconds = block[y + max(down, 0), max(across, 0) :]
         for x in range(planes.shape[2]):
             first, second = np.int32(firsts[x]), np.int32(seconds[x])
             counts = max(first, second) < levels
@@ -159,6 +172,7 @@ def _pair_planes(block: np.ndarray, down: int, across: int, levels: int, planes:
 
 @kernel
 def _cell_codes(planes: np.ndarray, levels: int, symmetric: bool, cells: np.ndarray) -> None:
+    """Each pair's cell in the matrix, i · levels + j, with i ≤ j if it is symmetric. The axes are column, then row."""
     for x in range(planes.shape[2]):
         for y in range(planes.shape[1]):
             first, second = planes[_FIRST, y, x], planes[_SECOND, y, x]
@@ -168,9 +182,10 @@ def _cell_codes(planes: np.ndarray, levels: int, symmetric: bool, cells: np.ndar
 
 
 @kernel
-def _accumulate(values: np.ndarray, pairs: np.ndarray, total: np.ndarray, counted: np.ndarray) -> None:
+def _accumulate(values: np.ndarray, pairs: np.ndarray, total: np.ndarray, n_offsets: np.ndarray) -> None:
+    """Add one offset's values to the total of each window in which it has pairs."""
     for k in range(len(values)):
         for i in range(pairs.size):
             total[k, i] += values[k, i] if pairs[i] else 0.0
     for i in range(pairs.size):
-        counted[i] += pairs[i] > 0
+        n_offsets[i] += pairs[i] > 0
