@@ -10,8 +10,6 @@ import orjson
 from texturekit._core.errors import InputError, describe_bug
 from texturekit._core.parallel import ordered_map
 from texturekit.data.pieces import WHOLE, Cutter, Origin, Piece
-from texturekit.data.thumbnails import SIZE as THUMBNAIL_SIZE
-from texturekit.data.thumbnails import thumbnail
 from texturekit.data.zoom import zoomed
 from texturekit.features.request import JobError, Request
 from texturekit.features.settings import Settings
@@ -35,6 +33,15 @@ class Plan:
     zooms: tuple[float, ...] = ()
     thumbnails: bool = False
 
+    @property
+    def thumbnailer(self) -> Callable[[Image], np.ndarray | None]:
+        """Its kernels load only for a job that looks for copies, which `predict` does not."""
+        if not self.thumbnails:
+            return lambda image: None
+        from texturekit.data.thumbnails import thumbnail
+
+        return thumbnail
+
 
 class Measured(NamedTuple):
     """Rows of one image, with an origin for each. `form` is the image's, and `thumbnail` finds its copies."""
@@ -46,20 +53,20 @@ class Measured(NamedTuple):
     notice: str = ""
 
     def pack(self) -> bytes:
-        assert self.thumbnail is not None
-        head = orjson.dumps([*self.form, list(map(tuple, self.origins)), self.notice])
-        return head + b"\n" + self.values.tobytes() + self.thumbnail.tobytes()
+        small = b"" if self.thumbnail is None else self.thumbnail.tobytes()
+        head = orjson.dumps([*self.form, list(map(tuple, self.origins)), self.notice, self.values.nbytes])
+        return head + b"\n" + self.values.tobytes() + small
 
     @classmethod
     def unpack(cls, packed: bytes) -> Self:
         head, _, body = packed.partition(b"\n")
-        shape, depth, channels, origins, notice = orjson.loads(head)
+        shape, depth, channels, origins, notice, length = orjson.loads(head)
         kind, numbers, names = channels.values()
         return cls(
-            np.frombuffer(body[:-THUMBNAIL_SIZE]).reshape(len(origins), -1),
+            np.frombuffer(body[:length]).reshape(len(origins), -1),
             [Origin(*origin) for origin in origins],
             Form(tuple(shape), depth, Channels(kind, tuple(numbers), tuple(names))),
-            np.frombuffer(body[-THUMBNAIL_SIZE:], np.int8),
+            np.frombuffer(body[length:], np.int8) if len(body) > length else None,
             notice,
         )
 
@@ -149,9 +156,10 @@ def _measure_whole(images: list[_Whole], plan: Plan) -> list[Outcome]:
     if all(each.settings is settings for each in images):
         try:
             values = _measure([each.image for each in images], settings, plan.zooms)
+            thumbnail = plan.thumbnailer
             origins = (WHOLE,) * (len(plan.zooms) or 1)
             return [
-                Measured(rows, origins, each.form, thumbnail(each.image) if plan.thumbnails else None, each.notice)
+                Measured(rows, origins, each.form, thumbnail(each.image), each.notice)
                 for rows, each in zip(values.reshape(len(images), len(origins), -1), images, strict=True)
             ]
         except Exception as error:
@@ -171,7 +179,7 @@ def _measure_in_pieces(cutter: Cutter, plan: Plan) -> Measured | TooManyRows:
 
 
 def _measure_batches(cutter: Cutter, cuts: Sequence[Callable[[], list[Piece]]], plan: Plan) -> Iterator[Measured]:
-    small = thumbnail(cutter.image) if plan.thumbnails else None
+    small = plan.thumbnailer(cutter.image)
     notice = cutter.settings.notice(cutter.image)
 
     def measure(cut: Callable[[], list[Piece]]) -> Measured:

@@ -12,7 +12,6 @@ import numpy as np
 from texturekit._core.parallel import batches, spans
 from texturekit.features.settings import Settings
 from texturekit.image.image import Image
-from texturekit.image.resampling import resample
 from texturekit.io.labels.regions import Regions
 
 Box = tuple[slice, ...]
@@ -81,6 +80,8 @@ class Cutter:
         return pieces
 
     def _resampled(self, box: Box | None, inside: np.ndarray | None) -> Image | None:
+        from texturekit.image.resampling import resample
+
         assert self.settings.spacing is not None
         return resample(self.image, inside, box, self.settings.spacing, self.settings.interpolation)
 

@@ -82,7 +82,7 @@ class Runner:
     ) -> Generator[Rows, None, None]:
         """Rows that all have the same columns. Raises `InputError` if no source gives any."""
         request.prepare()
-        plan = Plan(request, zooms, thumbnails or bool(self.cache or self.journal))
+        plan = Plan(request, zooms, thumbnails)
         any_rows = False
         noticed = False
         with closing(self._outcomes(sources, plan)) as stream:
@@ -124,7 +124,7 @@ class Runner:
 
             def tasks() -> Iterator[list[Source]]:
                 for members in _batches(sources):
-                    waiting.append(_Batch(members, salt, stores))
+                    waiting.append(_Batch(members, salt, stores, plan.thumbnails))
                     missing = waiting[-1].missing()
                     yield missing if self.executor is None else list(map(_absolute, missing))
 
@@ -153,13 +153,16 @@ def source_name(source: Source, position: int) -> str:
 class _Batch:
     """Some sources, with whatever the stores hold of them."""
 
-    def __init__(self, sources: list[Source], salt: bytes | None, stores: Sequence[Store]) -> None:
+    def __init__(self, sources: list[Source], salt: bytes | None, stores: Sequence[Store], thumbnails: bool) -> None:
         self.sources = sources
         self._stores = stores
         self._keys = [salt and source_key(source, salt) for source in sources]
-        self._known: dict[bytes | None, bytes] = {}
+        self._known: dict[bytes | None, Measured] = {}
         for store in stores:
-            self._known.update(store.get([key for key in self._keys if key and key not in self._known]).items())
+            for key, packed in store.get([key for key in self._keys if key and key not in self._known]).items():
+                measured = Measured.unpack(packed)
+                if measured.thumbnail is not None or not thumbnails:
+                    self._known[key] = measured
 
     def missing(self) -> list[Source]:
         return [source for source, key in zip(self.sources, self._keys, strict=True) if key not in self._known]
@@ -167,7 +170,7 @@ class _Batch:
     def complete(self, fresh: list[Outcome]) -> list[Outcome]:
         """Store the outcomes of the missing sources, and return those of all."""
         measured = iter(fresh)
-        outcomes = [Measured.unpack(self._known[key]) if key in self._known else next(measured) for key in self._keys]
+        outcomes = [self._known.get(key) or next(measured) for key in self._keys]
         new = {
             key: outcome.pack()
             for key, outcome in zip(self._keys, outcomes, strict=True)

@@ -21,7 +21,10 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Family:
-    """Columns that are measured together. A subclass's fields are its options, each declared by `Option.field`."""
+    """Columns that are measured together.
+
+    A subclass that has options is a frozen dataclass too, with a field from `Option.field` for each.
+    """
 
     name: ClassVar[str]
     sets: ClassVar[tuple[str, ...]]

@@ -149,7 +149,8 @@ def write_features(
             yield from zip(_leading_cells(part, leading, named_regions), part.values, strict=True)
 
     runner = Runner(executor, cache, on_failure, journal)
-    with using_jobs(jobs), closing(runner.measure(sources, request)) as stream:
+    # With thumbnails, what is cached also serves a later `evaluate`.
+    with using_jobs(jobs), closing(runner.measure(sources, request, thumbnails=bool(cache))) as stream:
         first = next(stream)
         leading = _leading_names(sources, first)
         named_regions = any(origin.name for origin in first.origins)

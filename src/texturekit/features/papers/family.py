@@ -18,7 +18,6 @@ if TYPE_CHECKING:
 MAX_LAG = 64
 
 
-@dataclass(frozen=True)
 class _View(Family):
     """Haralick's statistics, the fractal dimension and the Lyapunov exponent of the view that has the family's name."""
 
@@ -44,7 +43,6 @@ class _GreyView(_View):
         return measure_view(self.name, images, self.q, self.levels, self.value_range)
 
 
-@dataclass(frozen=True)
 class OriginalView(_GreyView):
     name = "original"
     sets = ("haralick", "spectral")
@@ -52,14 +50,12 @@ class OriginalView(_GreyView):
     least_side = 2
 
 
-@dataclass(frozen=True)
 class MeanView(_GreyView):
     name = "mean"
     sets = ("spectral",)
     subject = "the image blurred by a 5×5 box"
 
 
-@dataclass(frozen=True)
 class GaussianView(_GreyView):
     name = "gaussian"
     sets = ("gaussian",)

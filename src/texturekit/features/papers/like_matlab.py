@@ -5,7 +5,6 @@ These families are not registered. Only `reproduce spectral --like-matlab` measu
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import cv2
@@ -21,7 +20,6 @@ _WHITE = 255
 _BOX = 5
 
 
-@dataclass(frozen=True)
 class MatlabOriginal(OriginalView):
     def tags(self) -> dict[str, Any]:
         return {**super().tags(), "like": "matlab"}
@@ -36,7 +34,6 @@ class MatlabOriginal(OriginalView):
         return view_rows(sums, dimensions, list(map(lyapunov_exponent, views)), self.q)
 
 
-@dataclass(frozen=True)
 class MatlabMean(MatlabOriginal):
     name = MeanView.name
     subject = MeanView.subject
