@@ -93,7 +93,7 @@ def test_embedded_rows_lie_about_one_apart(damped):
 
 def test_a_small_part_gets_more_weight_for_each_column():
     X = np.tile(np.arange(9.0)[:, None], 17)
-    weights = fit_embedding(X, [Column("x", "a", "small")] + [Column("x", "a", "large")] * 16, False).weights
+    weights = fit_embedding(X, [Column("x", part="small")] + [Column("x", part="large")] * 16, False).weights
     assert weights[0] > 1.5 * weights[1:].max()
     assert weights[0] ** 2 < (weights[1:] ** 2).sum()
 
@@ -101,7 +101,7 @@ def test_a_small_part_gets_more_weight_for_each_column():
 def test_the_embedding_is_its_formula():
     X, _ = blobs([20] * 3, columns=6)
     X[:, 2] = 1
-    fitted = fit_embedding(X, [Column("x", family) for family in "aaabbb"], damped=True)
+    fitted = fit_embedding(X, [Column("x", set=name) for name in "aaabbb"], damped=True)
     fresh = 10 * blobs([5] * 3, columns=6, seed=1)[0]
     squashed = np.arcsinh((fresh - fitted.mean) * fitted.scale) * fitted.weights
     expected = squashed - squashed @ fitted.axes.T @ fitted.axes

@@ -19,19 +19,20 @@ class Step(NamedTuple, Generic[Point]):
 
 def hill_climb(
     losses: Callable[[Point], np.ndarray],
-    steps: Callable[[Point], Iterable[Step[Point]]],
+    steps: Callable[[Point, float], Iterable[Step[Point]]],
     start: Point,
     cells: np.ndarray,
 ) -> tuple[Point, np.ndarray]:
     """The point from which no step has the evidence that it needs, and its losses.
 
     `losses` gives the loss of each held-out row. Rows with one code in `cells` are not independent.
+    `steps` takes a point and its mean loss.
     """
     losses_at = cache(losses)
     here = start
     while len(cells) > 1:
         margins = {}
-        for step in steps(here):
+        for step in steps(here, losses_at(here).mean()):
             gain, error = mean_and_error(losses_at(here) - losses_at(step.to), cells)
             margins[step.to] = gain - step.standard_errors * error - step.least_gain
         best = max(margins, key=margins.__getitem__)

@@ -95,7 +95,7 @@ class Spaces(NamedTuple):
         axes = []
         for block, space, share in zip(self.blocks, self.spaces, shares, strict=True):
             weights[block.positions] = space.weights * np.sqrt(share)
-            if share and len(space.axes):
+            if len(space.axes):
                 axes.append(np.zeros((len(space.axes), len(weights))))
                 axes[-1][:, block.positions] = space.axes
         no_axis = np.zeros((1, len(weights)))  # a saved array is never empty

@@ -14,7 +14,7 @@ class Holdout(NamedTuple):
     scored: np.ndarray  # the rows whose held-out predictions count
 
     def cells(self, strata: np.ndarray) -> np.ndarray:
-        """A code for each scored row. One unit's rows of one stratum, such as a specimen's, succeed or fail together."""
+        """A code for each scored row. A unit's rows of one stratum, such as a specimen's, fail together."""
         pairs = self.units * (strata.max() + 1) + strata
         return np.unique(pairs[self.scored], return_inverse=True)[1]
 

@@ -15,8 +15,9 @@ class Block(NamedTuple):
 
 
 def blocks_of(columns: Sequence[Column] | None, varies: np.ndarray) -> list[Block]:
-    """A block for each family, and for those of its columns that relate bands or have a prior of their own.
+    """A block for each feature set, and for those of its columns that relate bands or have a prior of their own.
 
+    The families of one set, such as radiomics', repeat each other's facts, and do better damped together than apart.
     `varies` marks the columns that are not constant; the others are in no block. Columns of one part largely repeat
     each other, so a part counts only as the root of their number, and a small part is heard. A part's bands count
     as one band.
@@ -25,7 +26,7 @@ def blocks_of(columns: Sequence[Column] | None, varies: np.ndarray) -> list[Bloc
     described = columns or [Column("")] * len(varies)
     for position in np.flatnonzero(varies).tolist():
         column = described[position]
-        members.setdefault((column.family, column.band is None, column.prior), []).append(position)
+        members.setdefault((column.set, column.band is None, column.prior), []).append(position)
     blocks = []
     for positions in members.values():
         own = [described[position] for position in positions]

@@ -1,7 +1,7 @@
 """Choose the kernel's settings, and how far to trust each block of columns, by the loss on held-out rows."""
 
 from collections.abc import Callable, Iterator, Sequence
-from functools import cache
+from functools import cache, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -18,20 +18,22 @@ Losses = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
 _DECAYS = (0.2, 0.4, 0.8, 1.6, 3.2, 6.4, 12.8, 25.6)  # of the kernel, over the typical distance
 _PENALTIES = (1e-5, 3e-4, 0.005, 0.05, 0.3, 1.5, 8.0)
-_TRUSTS = (0.0, 1 / 16, 1 / 4, 1.0, 4.0, 16.0, 64.0, 256.0)  # factors on a block's prior share
+_TRUST_FACTOR = 4.0  # of one step
+_MINOR_SHARE = 0.15  # of the squared distance
 
 _LEAST_GAIN = 1e-4  # a smaller fall in the loss changes no prediction
-# Where held-out rows are nearly all right, as when they share their specimens with the other rows, they say nothing
-# of what fails on a new specimen. So the prior stands against gains in log loss worth under half a point of accuracy.
-_LEAST_TRUST_GAIN = 0.01
-_TRUST_ERRORS = 1.0
+_LEAST_TRUST_GAIN = 1e-3
+# Held-out rows that are nearly all right, as when they share their specimens with the other rows, say nothing of what
+# fails on a new specimen. So below this loss, about 97 % accuracy, the prior yields only to a large gain.
+_LOW_LOSS = 0.1
+_LARGE_GAIN = 0.02  # about half a point of accuracy
 
 
 class Trial(NamedTuple):
     decay: float
     penalty: float
     damped: bool
-    trusts: tuple[float, ...]
+    trusts: tuple[float, ...]  # a factor on each block's prior share; the greatest is 1
 
 
 class Tuned(NamedTuple):
@@ -51,52 +53,58 @@ def tune(training: Training, targets: np.ndarray, losses: Losses) -> Tuned:
         return plain.damped() if damped else plain
 
     @cache
-    def products(damped: bool) -> list[np.ndarray]:
-        return [space.rows @ space.rows.T for space in spaces(damped).spaces]
+    def products(damped: bool) -> np.ndarray:
+        """The dot products of the rows, in each block."""
+        stack = np.empty((len(priors), len(targets), len(targets)))
+        for space, out in zip(spaces(damped).spaces, stack, strict=True):
+            np.matmul(space.rows, space.rows.T, out=out)
+        return stack
 
     def shares(trial: Trial) -> list[float]:
         trusted = priors * trial.trusts
         return (trial.decay**2 * trusted / trusted.sum()).tolist()
 
     def held_out_losses(trial: Trial) -> np.ndarray:
-        gram = np.zeros((len(targets), len(targets)))
-        for share, product in zip(shares(trial), products(trial.damped), strict=True):
-            gram += share * product
+        gram = np.tensordot(shares(trial), products(trial.damped), axes=1)
         predictions = solve_exactly(similarity_from_products(gram), trial.penalty, targets, holdout)[1]
         return losses(predictions, targets[holdout.scored])
 
     trusts = (1.0,) * len(priors)
     if training.n_classes:
         start = Trial(1.6, 0.005, True, trusts)
-        steps = _steps(standard_errors=2, least_trust_gain=_LEAST_TRUST_GAIN)
+        steps = partial(_steps, priors=priors, standard_errors=2)
     else:  # a number changes smoothly along the very axes that damping shortens, and its losses are less noisy
         start = Trial(0.8, 0.005, False, trusts)
-        steps = _steps(standard_errors=1, least_trust_gain=_LEAST_GAIN)
+        steps = partial(_steps, priors=priors, standard_errors=1)
     best, least = hill_climb(held_out_losses, steps, start, holdout.cells(strata))
     return Tuned(spaces(best.damped).joined(shares(best)), best.penalty, least)
 
 
-def _steps(standard_errors: float, least_trust_gain: float) -> Callable[[Trial], Iterator[Step[Trial]]]:
-    def steps_from(trial: Trial) -> Iterator[Step[Trial]]:
-        others = [trial._replace(decay=decay) for decay in _beside(trial.decay, _DECAYS)]
-        others += [trial._replace(penalty=penalty) for penalty in _beside(trial.penalty, _PENALTIES)]
-        others.append(trial._replace(damped=not trial.damped))
-        for other in others:
-            yield Step(other, standard_errors, _LEAST_GAIN)
-        for trusts in _other_trusts(trial.trusts):
-            yield Step(trial._replace(trusts=trusts), _TRUST_ERRORS, least_trust_gain)
+def _steps(trial: Trial, loss: float, priors: np.ndarray, standard_errors: float) -> Iterator[Step[Trial]]:
+    others = [trial._replace(decay=decay) for decay in _beside(trial.decay, _DECAYS)]
+    others += [trial._replace(penalty=penalty) for penalty in _beside(trial.penalty, _PENALTIES)]
+    others.append(trial._replace(damped=not trial.damped))
+    for other in others:
+        yield Step(other, standard_errors, _LEAST_GAIN)
+    for trusts, errors in _trust_steps(np.array(trial.trusts), priors):
+        if trusts.any():
+            scaled = tuple((trusts / trusts.max()).tolist())  # so that equal shares are tried once
+            yield Step(trial._replace(trusts=scaled), errors, _LARGE_GAIN if loss < _LOW_LOSS else _LEAST_TRUST_GAIN)
 
-    return steps_from
 
+def _trust_steps(trusts: np.ndarray, priors: np.ndarray) -> Iterator[tuple[np.ndarray, float]]:
+    """Other trusts, each with the standard errors of evidence that it needs.
 
-def _other_trusts(trusts: tuple[float, ...]) -> Iterator[tuple[float, ...]]:
-    if len(trusts) < 2:
-        return
-    for block, trust in enumerate(trusts):
-        for other in _beside(trust, _TRUSTS):
-            changed = (*trusts[:block], other, *trusts[block + 1 :])
-            if any(changed):
-                yield changed
+    A block may be trusted more, less, alone or not at all. Without those two leaps, the climb would stall where a
+    block that misleads is so loud that a step changes little. A minor block has little to give, so any gain
+    is enough to take its trust away.
+    """
+    for own in np.eye(len(trusts), dtype=bool):
+        minor = trusts[own] @ priors[own] <= _MINOR_SHARE * (trusts @ priors)
+        yield np.where(own, trusts * _TRUST_FACTOR, trusts), 1
+        yield np.where(own, trusts / _TRUST_FACTOR, trusts), 0 if minor else 1
+        yield np.where(own, 0, trusts), 0 if minor else 2
+        yield np.where(own, 1.0, 0), 2
 
 
 def _beside(value: float, grid: Sequence[float]) -> list[float]:
