@@ -188,6 +188,17 @@ def test_an_outside_classifier_gets_the_groups(wrap):
     assert result.accuracy.mean > 0.9 and sizes == [4] * 30
 
 
+def test_an_odd_label_is_more_suspect_than_an_everyday_confusion():
+    rng = np.random.default_rng(0)
+    y = np.arange(400) % 4
+    X = rng.normal(size=(400, 6)) + np.array([[0, 0], [2.5, 0], [0, 9], [9, 9]]).repeat(3, axis=1)[y] / 3**0.5
+    y[:8] = [2, 3, 0, 1, 3, 2, 1, 0]
+    frame = tk.evaluate(X, y).to_frame()
+    wrong = frame[frame["label"] != frame["prediction"]]
+    assert len(wrong) > 20 and sorted(frame.index[:8]) == list(range(8))
+    assert (wrong["label_probability"] + wrong["probability"] <= 1 + 1e-12).all()
+
+
 def test_too_many_classes_are_refused_before_any_work():
     X = np.random.default_rng(0).normal(size=(20_000, 3))
     labels = np.char.add("c", (np.arange(20_000) // 2).astype(str))

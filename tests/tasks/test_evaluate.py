@@ -183,7 +183,7 @@ def test_the_page_shows_every_class_s_surest_mistakes_and_one_mean(tmp_path):
     frame = result.to_frame()
     assert f"Surest mistakes: 24 of {(frame['label'] != frame['prediction']).sum()}<" in page
     gallery = page.split("Surest mistakes")[1].split("<h2>")[0]
-    sureness = list(map(int, re.findall(r"called [^,]+, (\d+) %", gallery)))
+    sureness = list(map(int, re.findall(r"called [^,]+, (\d+)\s%", gallery)))
     assert sureness == sorted(sureness, reverse=True) and gallery.count("<b>rare,") == 8
     assert "<b>x2</b><br>\n      Higher in common than in &lt;b&gt;$x^$" in page and "<b>$x" not in page
     histogram = re.search(r'base64,([^"]+)" alt="Distribution of accuracy', page)[1]

@@ -50,6 +50,7 @@ def page_parts(samples: Samples, scores: Scores, advice: str = "") -> dict[str, 
     groups = score_tables.group_scores(samples, scores)
     details = [score_tables.class_table(scores), score_tables.confused_table(scores)]
     mistakes = answers.surest_mistakes()
+    suspects = answers.most_suspect_first()[: _SUSPECTS if len(mistakes) else _SUSPECTS // 2]
     has_histogram = scores.has_spread and scores.n_splits >= _LEAST_FOR_HISTOGRAM
     with serial_libraries:
         return {
@@ -59,7 +60,7 @@ def page_parts(samples: Samples, scores: Scores, advice: str = "") -> dict[str, 
             "details": [*details, score_tables.group_table(groups)] if groups else details,
             "n_classes": len(scores.classes),
             "matrix": _matrix(scores),
-            "suspects": [_answer_card(samples, scores, item) for item in answers.most_suspect_first()[:_SUSPECTS]],
+            "suspects": [_answer_card(samples, scores, item) for item in suspects],
             "n_mistakes": len(mistakes),
             "mistakes": [_answer_card(samples, scores, item) for item in _from_every_class(mistakes, answers)],
             "contrasts": [_contrast(samples, scores, *pair) for pair in _closest_pairs(scores)],
@@ -86,11 +87,11 @@ def _from_every_class(mistakes: np.ndarray, answers: Answers) -> np.ndarray:
 
 def _answer_card(samples: Samples, scores: Scores, item: int) -> Card:
     answers = scores.answers
-    heading = f"{scores.classes[answers.label[item]]}, {percent(answers.label_probability[item], 0)} %"
+    heading = f"{scores.classes[answers.label[item]]}, {percent(answers.label_probability[item], 0)}\N{NO-BREAK SPACE}%"
     lines = []
     if answers.prediction[item] != answers.label[item]:
         called = scores.classes[answers.prediction[item]]
-        lines.append(f"called {called}, {percent(answers.probability[item], 0)} %")
+        lines.append(f"called {called}, {percent(answers.probability[item], 0)}\N{NO-BREAK SPACE}%")
     if answers.tests[item] > 1:
         lines.append(f"wrong in {answers.errors[item]:,} of {answers.tests[item]:,} splits")
     return card(samples, int(answers.row[item]), heading, lines)

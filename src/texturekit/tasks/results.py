@@ -11,6 +11,7 @@ from texturekit._core.columns import listed
 from texturekit._core.errors import InputError
 from texturekit.data.samples import Samples
 from texturekit.data.stream import OnFailure
+from texturekit.features.request import OPTIONS
 from texturekit.io.atomic import PathLike
 from texturekit.io.tables.writing import write_table
 from texturekit.report.tables import TextTable
@@ -200,7 +201,7 @@ def measuring_settings(samples: Samples) -> dict[str, Any]:
     settings = samples.settings
     is_whole = len(samples.columns) == len(settings.columns)
     facts: dict[str, Any] = {"Features": ", ".join(settings.sets) if is_whole else listed(samples.names, 12)}
-    facts |= {name: value for name, value in settings.options.items() if value is not None}
+    facts |= {name: value for name, value in settings.options.items() if value != OPTIONS[name].default}
     if samples.request and samples.request.tile:
         facts["tile"] = samples.request.tile
     return facts

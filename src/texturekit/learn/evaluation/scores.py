@@ -110,7 +110,24 @@ class Scores(Record):
         return pairs / max(pairs.sum(), 1)
 
     def confused_pairs(self, most: int = 5) -> list[tuple[Any, Any, float]]:
-        """Two classes and their share of all errors, largest first."""
+        """List the pairs of classes that are most often taken for each other.
+
+        Parameters
+        ----------
+        most : int, default 5
+            How many pairs to give.
+
+        Returns
+        -------
+        list of tuple
+            Two labels and their share of all errors, either way round. The largest comes first.
+
+        Examples
+        --------
+        >>> import texturekit as tk
+        >>> tk.evaluate([[0.1], [0.2], [0.4], [0.8], [0.9]], list("aabbb"), classifier="nearest").confused_pairs()
+        [('a', 'b', 1.0)]
+        """
         shares = self.pair_shares
         firsts, seconds = np.nonzero(shares)
         largest = np.argsort(-shares[firsts, seconds], kind="stable")[:most]

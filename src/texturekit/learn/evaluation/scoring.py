@@ -6,6 +6,7 @@ import numpy as np
 
 from texturekit._core.columns import listed
 from texturekit._core.errors import InputError
+from texturekit._core.parallel import serial_libraries
 from texturekit._core.progress import Progress, no_progress
 from texturekit.learn.base import Training, check_class_count
 from texturekit.learn.evaluation.predictions import Predictions, held_out_predictions
@@ -38,7 +39,7 @@ def score(
         tally.confusion.reshape(data.n_classes, data.n_classes),
         np.array(tally.accuracies),
         np.array(tally.balanced_accuracies),
-        tally.answers(),
+        tally.answers(shares_doubt=learner.classifier == "kernel"),
         baseline(data, protocol),
         data.X.shape[1],
         protocol.describe(data),
@@ -118,16 +119,41 @@ class _Tally:
         self.accuracies.extend(np.bincount(split_of, hits) / np.bincount(split_of, tested))
         self.balanced_accuracies.extend(np.bincount(split_of, hits / tested) / np.bincount(split_of))
 
-    def answers(self) -> Answers:
+    def answers(self, shares_doubt: bool) -> Answers:
         """Call it once, at the end: it overwrites the sums."""
         rows = self._data.item_rows
         labels = self._data.y[rows]
         items = np.arange(len(rows))
+        probabilities = self._probability_sums
+        probabilities /= np.maximum(self._tests, 1)[:, None]
         # A classifier's own rule decides a lone test, so that the answers agree with the confusion matrix.
-        prediction = np.where(self._tests == 1, self._latest, self._probability_sums.argmax(axis=1))
-        counts = np.maximum(self._tests, 1)
-        probability = self._probability_sums[items, prediction] / counts
-        label_probability = self._probability_sums[items, labels] / counts
-        self._probability_sums[items, labels] = -1
-        rival = self._probability_sums.argmax(axis=1)
+        prediction = np.where(self._tests == 1, self._latest, probabilities.argmax(axis=1))
+        probability = probabilities[items, prediction]
+        label_probability = probabilities[items, labels]
+        if shares_doubt:
+            wrong = np.flatnonzero(prediction != labels)
+            shared = _with_doubt_shared(probabilities, wrong, prediction[wrong])
+            label_probability[wrong] = np.minimum(shared[np.arange(len(wrong)), labels[wrong]], probability[wrong])
+        probabilities[items, labels] = -1
+        rival = probabilities.argmax(axis=1)
         return Answers(rows, labels, prediction, rival, probability, label_probability, self._tests, self._errors)
+
+
+def _with_doubt_shared(probabilities: np.ndarray, items: np.ndarray, predicted: np.ndarray) -> np.ndarray:
+    """The probabilities of the classes that some items were not called, moved towards those that resemble the answer.
+
+    The kernel classifier scores all the classes that it rules out about alike. But an image called one class is far
+    likelier to be of a class that is often mistaken for it. That leaves odd labels as the least likely ones:
+
+    p(class) ∝ p(class) × (Σ over all items of p(answer) p(class))², which sum to 1 − p(answer) as before
+
+    No label is used. Of the powers from 0 to 3, the square had the least log loss on each of three data sets.
+    """
+    answers, answer_of_item = np.unique(predicted, return_inverse=True)
+    with serial_libraries:
+        resemblance = probabilities[:, answers].T @ probabilities
+    others = probabilities[items]
+    others[np.arange(len(items)), predicted] = 0
+    doubt = others.sum(axis=1, keepdims=True)
+    others *= resemblance[answer_of_item] ** 2
+    return others * (doubt / np.maximum(others.sum(axis=1, keepdims=True), np.finfo(float).tiny))
