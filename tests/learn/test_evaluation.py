@@ -129,9 +129,9 @@ print(open("/proc/self/status").read().split("VmHWM:")[1].split()[0])
 def test_many_bayes_splits_take_a_shortcut_that_equals_refitting():
     X, y = table(rows=45, signal=0.5)
     data = Training(X, y, np.arange(45), 3, ())
-    splits = list(Protocol.of(splits=100).pairs(data))
+    splits = list(Protocol.of(splits=30).pairs(data))
     expected = [np.mean(naive.bayes(X[train], y[train], X[test]) == y[test]) for train, test in splits]
-    result = tk.evaluate(X, y, classifier="bayes", splits=100)
+    result = tk.evaluate(X, y, classifier="bayes", splits=30)
     assert_allclose(result.accuracies, expected)
     assert_allclose(result.answers.label_probability, 1 - result.errors / result.tests)
     assert_array_equal(result.tests, np.bincount(np.concatenate([test for _, test in splits])))

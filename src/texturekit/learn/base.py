@@ -28,7 +28,7 @@ class Training:
     zoomed: np.ndarray | None = None  # True for a zoomed copy of an item, which may be learnt but is never scored
     classes: np.ndarray | None = None  # the user's label for each code, which a scikit-learn classifier must see
 
-    @property
+    @cached_property
     def n_groups(self) -> int:
         return int(np.count_nonzero(np.bincount(self.groups)))
 

@@ -14,7 +14,7 @@ from texturekit.learn.neighbours import classifier as nearest
 from texturekit.learn.pipeline import Learner
 from texturekit.learn.splits import Protocol, Split
 
-_MANY_SPLITS = 100  # from here on, the share of the splits that name a class serves as naive Bayes's probability
+_MANY_SPLITS = 10  # from here on, the share of the random splits that name a class serves as naive Bayes's probability
 _BATCH_VALUES = 2**25  # splits × rows × features in one call: some tens of milliseconds
 _BATCH_ROWS = 2**18  # splits × rows, so that a batch's arrays stay in cache
 _MOST_BATCHED = 256
@@ -36,7 +36,7 @@ def held_out_predictions(data: Training, learner: Learner, protocol: Protocol) -
         return [_leave_one_out(data, learner.classifier)]
     if has_shortcuts and learner.classifier == "bayes":
         one_row_an_item = len(data.item_rows) == len(data.y)
-        if one_row_an_item and protocol.kind != "given" and protocol.n_splits(data) >= _MANY_SPLITS:
+        if one_row_an_item and protocol.kind == "splits" and protocol.n_splits(data) >= _MANY_SPLITS:
             batch = min(_BATCH_VALUES // data.X.size, _BATCH_ROWS // len(data.y), _MOST_BATCHED)
             return ordered_map(partial(_bayes_votes, data), protocol.masks(data, batch))
         return ordered_map(partial(_bayes_split, data), protocol.pairs(data))

@@ -65,7 +65,8 @@ def check_classes(data: Training, classes: np.ndarray, protocol: Protocol) -> No
         if len(unseen):
             log.warning("tested but never learnt, so always wrong: class %s", names)
         return
-    lone = groups_in_each_class(data.y, data.groups) < 2
+    is_grouped = data.n_groups < len(data.y)
+    lone = (groups_in_each_class(data.y, data.groups) if is_grouped else np.bincount(data.y)) < 2
     if lone.all():
         raise InputError(
             "each class is a single image or group, so none can be both learnt and tested; "
