@@ -163,3 +163,9 @@ def test_zoomed_copies_share_their_images_origin():
     assert samples.zoomed.any() and (samples.n_items, samples.n_groups) == (6, 6)
     assert_array_equal(samples.values[~samples.zoomed], tk.extract(images))
     assert_array_equal(samples.target, np.array(labels)[samples.source])
+
+
+def test_the_cells_of_a_single_image_can_be_held_out_one_by_one(load):
+    frame = table(["live", "dead"] * 10, path="missing.png", **{f"f{i}": RNG.random(20) for i in range(8)})
+    assert load(frame).n_groups == 20 and "optimistic" in load(frame).kept_together
+    assert load(frame.assign(path=[f"{row // 4}.png" for row in range(20)])).n_groups == 5

@@ -84,7 +84,7 @@ def _name_disagreeing_copies(samples: Samples) -> None:
 def _lone_images(samples: Samples) -> np.ndarray:
     """Mark the rows of each image that has to be parted, because it holds all there is of some class."""
     parted = np.zeros(len(samples), bool)
-    if samples.target is None or not (samples.tile or samples.region) or samples.in_test.any():
+    if samples.target is None or samples.in_test.any() or len(np.unique(samples.source)) == len(samples):
         return parted
     codes = np.zeros(len(samples), int) if samples.numeric else np.unique(samples.target, return_inverse=True)[1]
     for code in range(codes.max() + 1):
@@ -101,7 +101,7 @@ def _lone_images(samples: Samples) -> np.ndarray:
 def _in_blocks(samples: Samples, parted: np.ndarray) -> Samples:
     """Regions that have targets of their own become units. Otherwise blocks of neighbouring tiles do."""
     blocks = np.zeros(len(samples), np.int64)
-    for item in () if samples.region else np.unique(samples.item[parted]):
+    for item in np.unique(samples.item[parted]) if _parts(samples) == "tiles" else ():
         rows = np.flatnonzero(samples.item == item)
         for starts in np.transpose([tile_corner(samples.tile[row]) for row in rows]):
             places = np.unique(starts, return_inverse=True)[1]
@@ -109,6 +109,11 @@ def _in_blocks(samples: Samples, parted: np.ndarray) -> Samples:
             blocks[rows] = blocks[rows] * _BLOCKS_A_SIDE + places * min(count, _BLOCKS_A_SIDE) // count
     items = numbered(zip(samples.item.tolist(), blocks.tolist(), strict=True))
     return replace(samples, item=items, units=np.where(parted, samples.units.max() + 1 + items, samples.units))
+
+
+def _parts(samples: Samples) -> str:
+    """What the rows of one image are."""
+    return "regions" if samples.region else "tiles" if samples.tile else "rows"
 
 
 def _describe(samples: Samples, parted: np.ndarray) -> str:
@@ -120,12 +125,12 @@ def _describe(samples: Samples, parted: np.ndarray) -> str:
         one = "1 row that repeats another" if samples.thumbnails is None else "1 copy of another image"
         kept.append(one if samples.n_copies == 1 else f"{samples.n_copies:,} {found}")
     if len(np.unique(samples.source[~parted])) < np.count_nonzero(~parted):
-        kept.append(f"each image's {'tiles' if samples.tile and not samples.region else 'regions'}")
+        kept.append(f"each image's {_parts(samples)}")
     words = (
         f"Kept together: {'; '.join(kept)}." if kept else "Kept together: nothing, as no groups or copies were found."
     )
     if not parted.any():
         return words
-    parts = "regions" if samples.region else "blocks"
+    parts = "blocks" if _parts(samples) == "tiles" else _parts(samples)
     warning = f"Some classes lie in one image alone, so {parts} of it are held out. That is optimistic for new images."
     return f"{words} {warning}" if kept else warning

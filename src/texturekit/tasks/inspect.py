@@ -1,5 +1,6 @@
 """A figure of what the papers' features see in one image."""
 
+from dataclasses import replace
 from typing import Any
 
 from texturekit._core.errors import InputError
@@ -12,6 +13,7 @@ from texturekit.report.inspection import write_inspection
 
 def inspect_image(path: str, output: str, masks: str | None = None, **options: Any) -> None:
     request = Request.of("spectral,correlative", **options)
+    request = replace(request, volumes="it is a volume or stack, and inspect takes one image")
     with naming(path):
         cutter = open_source(as_sources([path], request, masks)[0], request)
         image = cutter.whole().trimmed()

@@ -39,7 +39,8 @@ class Table:
     def filled(self, role: str) -> list[str]:
         """A role's column, which must be there and have no empty cell."""
         if role not in self.text:
-            raise InputError(f"{self.path}: there is no {role!r} column; add one")
+            otherwise = ", or name a column of numbers with --target" if role == "label" else ""
+            raise InputError(f"{self.path}: there is no {role!r} column; add one{otherwise}")
         cells = self.text[role]
         if "" in cells:
             row = self.rows[cells.index("")]
