@@ -10,6 +10,7 @@ import warnings
 PARTS = {
     "headline": ("haralick", "features", "threads", "learning", "maps"),
     "doors": ("features", "classifiers", "searches", "scenes"),
+    "copies": ("found", "leaks", "speed"),
     "readers": ("files", "labels"),
     "regression": ("grains", "errors", "speed"),
     "scale": ("startup", "memory", "dask"),
