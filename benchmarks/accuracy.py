@@ -163,7 +163,9 @@ def calibration():
         X, y = table_of(name), labels_of(name)
         confidence, right = [], []
         for train, test in splits:
-            model = tk.TextureClassifier().fit(X.iloc[train], y[train], groups=None if groups is None else groups[train])
+            model = tk.TextureClassifier().fit(
+                X.iloc[train], y[train], groups=None if groups is None else groups[train]
+            )
             chances = model.predict_proba(X.iloc[test])
             confidence.extend(chances.max(axis=1))
             right.extend(model.classes_[chances.argmax(axis=1)] == y[test])

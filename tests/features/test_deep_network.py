@@ -117,7 +117,7 @@ def test_columns_name_the_weights_and_never_their_folder(folder, tensors):
     base = Settings.of("deep", weights="facebook/dinov2-base")
     assert settings_for_columns(base.names) == base
     own = Settings.of("deep", weights=folder)
-    assert own.names[0] == f"deep_class_0@weights=sha256-{own.fingerprint()[:12]}"
+    assert own.names[0] == f"deep_class1_0@weights=sha256-{own.fingerprint()[:12]}"
     before = own.fingerprint()
     save_file({"other": np.zeros(3)}, folder / "model.safetensors")
     assert own.fingerprint() != before

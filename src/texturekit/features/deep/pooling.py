@@ -1,4 +1,4 @@
-"""From an image to one row: the network's class token, and the mean of its patch tokens at several depths."""
+"""From an image to one row: the network's class token, and the mean of its patch tokens, at several depths."""
 
 from collections.abc import Sequence
 
@@ -6,28 +6,37 @@ import numpy as np
 
 from texturekit._core.parallel import ordered_map
 from texturekit.features.deep.network import Network
+from texturekit.features.deep.parts import Part, parts_of
 from texturekit.features.deep.views import View, views_of
 from texturekit.image.image import Image
 
 _EPSILON = 1e-6  # as in the network's layer norms
 
 
-def measure(network: Network, layers: Sequence[int], patches: int, images: Sequence[Image]) -> np.ndarray:
-    """A row for each image: the class token, then the patches of each of `layers`, as a mean over its views."""
+def measure(network: Network, patches: int, images: Sequence[Image]) -> np.ndarray:
+    """A row for each image: each of the network's parts in turn, as a mean over the image's views."""
+    parts = parts_of(network.weights.shape.depth)
 
     def measure_image(image: Image) -> np.ndarray:
         views = views_of(image, patches)
-        rows = list(ordered_map(lambda view: _pooled(network, layers, view), views))
+        rows = list(ordered_map(lambda view: _pooled(network, parts, view), views))
         return np.average(rows, axis=0, weights=[view.weight for view in views])
 
     return np.array(list(ordered_map(measure_image, images)))
 
 
-def _pooled(network: Network, layers: Sequence[int], view: View) -> np.ndarray:
-    outputs = list(network.layers(view.pixels, whole_last=network.weights.shape.depth in layers))
+def _pooled(network: Network, parts: Sequence[Part], view: View) -> np.ndarray:
+    last_patches = any(part.tokens == "patches" and part.layer == network.weights.shape.depth for part in parts)
+    outputs = list(network.layers(view.pixels, whole_last=last_patches))
     shares = view.coverage / view.coverage.sum()
-    means = [np.einsum("i,ij->j", shares, _standardised(outputs[layer - 1][1:])) for layer in layers]
-    return np.concatenate([_standardised(outputs[-1][:1])[0], *means])
+    pooled = []
+    for part in parts:
+        tokens = outputs[part.layer - 1]
+        if part.tokens == "class":
+            pooled.append(_standardised(tokens[:1])[0])
+        else:
+            pooled.append(np.einsum("i,ij->j", shares, _standardised(tokens[1:])))
+    return np.concatenate(pooled)
 
 
 def _standardised(tokens: np.ndarray) -> np.ndarray:

@@ -46,7 +46,8 @@ def tune(training: Training, targets: np.ndarray, losses: Losses) -> Tuned:
     holdout = hold_out(training)
     strata = strata_of(training)
     plain = Spaces.fit(training.X, training.columns, strata)
-    priors = np.array([block.prior for block in plain.blocks])
+    # The columns' priors speak of telling materials apart, so for a number every block starts equal.
+    priors = np.array([block.prior if training.n_classes else 1.0 for block in plain.blocks])
 
     @cache
     def spaces(damped: bool) -> Spaces:
