@@ -103,7 +103,7 @@ def test_a_frames_row_numbers_are_not_features(caplog):
         ({"cv": [([0, 1], [500])]}, "indices below 120"),
         ({"cv": KFold(500)}, "cannot split"),
         ({"false_alarms": 0.1}, "goes with defects"),
-        ({"target": True, "pca": 2}, "pca has no effect with target"),
+        ({"target": True, "pca": 2}, "pca does not go with target"),
     ],
 )
 def test_bad_input_is_named(options, message):

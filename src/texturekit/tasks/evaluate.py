@@ -133,29 +133,21 @@ def evaluate(
     >>> result.accuracy.mean > 0.9
     True
     """
+    of_classes = {"classifier": None if classifier == "kernel" else classifier, "pca": pca}
     if defects:
         from texturekit.tasks.defects.evaluate import evaluate_defects
 
-        unfit = {"regions": regions, "columns": columns, "pca": pca, "splits": splits, "train": train, "folds": folds}
-        unfit |= {"cv": cv, "target": target, "leave_one_out": leave_one_out or None}
-        unfit["classifier"] = None if classifier == "kernel" else classifier
-        for name in [name for name, value in unfit.items() if value is not None]:
-            raise InputError(f"{name} does not go with defects; leave it out")
+        of_splits = {"splits": splits, "train": train, "folds": folds, "leave_one_out": leave_one_out or None, "cv": cv}
+        _refuse("defects", **of_classes, **of_splits, target=target, regions=regions, columns=columns)
         sides = {"masks": masks, "test": test, "groups": groups, "group_by": group_by}
         with using_jobs(jobs):
             return evaluate_defects(X, y, features, false_alarms, seed, on_failure, **sides, **options)
     if false_alarms is not None:
         raise InputError("false_alarms goes with defects, and has no effect without it")
+    if target:
+        _refuse("target", **of_classes)
     learner = Learner(classifier, pca)
     splitting = Splitting(splits, train, folds, leave_one_out, cv, test is not None, options.get("tile") is not None)
-    of_classes = {"classifier": None if classifier == "kernel" else classifier, "pca": pca}
-    if defects:
-        of_splits = {"splits": splits, "train": train, "folds": folds, "leave-one-out": leave_one_out or None, "cv": cv}
-        _refuse("defects", **of_classes, **of_splits, target=target, regions=regions, columns=columns)
-    elif false_alarms is not None:
-        raise InputError("false-alarms goes with defects")
-    elif target:
-        _refuse("target", **of_classes)
     seed = check_whole("seed", seed, 0, 2**32 - 1)
     failed: list[dict[str, str]] = []
     runner = Runner(executor, cache, noting_failures(failed, on_failure))
@@ -198,7 +190,7 @@ def evaluate(
 def _refuse(task: str, **options: Any) -> None:
     given = [name for name, value in options.items() if value is not None]
     if given:
-        raise InputError(f"{given[0]} has no effect with {task}; leave it out")
+        raise InputError(f"{given[0]} does not go with {task}; leave it out")
 
 
 def _advice(samples: Samples, scores: Scores) -> str:
