@@ -33,4 +33,4 @@ SETS: dict[str, tuple[str, ...]] = {
 }
 
 DEFAULT_SET = "multiscale"
-VOLUME_SET = "radiomics" if "radiomics" in SETS else "glcm"
+VOLUME_SET = "radiomics"
