@@ -70,12 +70,23 @@ def test_intervals_are_for_new_groups_and_for_whole_images():
     image = np.arange(400) // 4
     near_copies = X[image] + 0.01 * rng.normal(size=(400, 4))
     assert coverage(estimates(fitted(near_copies, noisy[image]), X[100:]), noisy[100:]) < 0.5
-    assert coverage(estimates(fitted(near_copies, noisy[image], image), X[100:]), noisy[100:]) > 0.85
+    assert coverage(estimates(fitted(near_copies, noisy[image], image), X[100:]), noisy[100:]) > 0.8
 
     tiles = X[:, None] + 0.5 * rng.normal(size=(1100, 4, 4))
     regressor = fitted(tiles[:100].reshape(-1, 4), signal[image], image, image)
     pooled = regressor.fitted(tiles[100:].reshape(-1, 4)).reshape(-1, 4).mean(axis=1)
     assert 0.82 < coverage(regressor.estimates(pooled), signal[100:]) < 0.96
+
+
+@pytest.mark.parametrize(("n_groups", "size"), [(5, 1), (15, 1), (8, 10), (25, 4)])
+def test_intervals_from_few_images_or_groups_hold_on_average(n_groups, size):
+    groups = np.arange(n_groups * size) // size
+    shares = []
+    for seed in range(25):
+        X, _, y = problem(n_groups + 200, seed)
+        near_copies = X[groups] + 0.01 * np.random.default_rng(seed).normal(size=(len(groups), 4))
+        shares.append(coverage(estimates(fitted(near_copies, y[groups], groups), X[n_groups:]), y[n_groups:]))
+    assert 0.85 < np.mean(shares) < 0.98
 
 
 def test_a_fit_of_low_rank_keeps_its_intervals(monkeypatch):

@@ -180,7 +180,8 @@ def test_each_region_gets_an_answer_and_a_speck_gets_none():
 def test_volumes_need_no_set_to_be_named(tmp_path):
     rng = np.random.default_rng(0)
     labels = np.arange(16) % 2
-    blocks = [rng.normal(size=(6, 8, 8)).cumsum(axis=0) if label else rng.normal(size=(6, 8, 8)) for label in labels]
+    noise = rng.normal(size=(16, 8, 12, 12))
+    blocks = [block[::4].repeat(4, axis=0) if label else block for block, label in zip(noise, labels, strict=True)]
     paths = [tmp_path / f"{number}.tif" for number in range(16)]
     for path, block in zip(paths, blocks, strict=True):
         tifffile.imwrite(path, block, photometric="minisblack")

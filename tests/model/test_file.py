@@ -86,6 +86,17 @@ def test_models_of_format_one_read_files_as_they_did_before_images_had_channels(
         assert_allclose(probabilities[0], expected["probabilities"], atol=1e-4)
 
 
+@pytest.mark.parametrize("name", ["kernel", "tiles", "channels", "numbers", "volumes"])
+def test_models_of_format_two_predict_as_when_they_were_saved(name):
+    """Never regenerate these files either."""
+    folder = SAVED.with_name("saved_2")
+    expected = json.loads((folder / "predictions.json").read_text())[name]
+    images = [SAVED.parent / image for image in expected["images"]]
+    model = tk.load_model(folder / f"{name}.tkm")
+    assert_allclose(answers(model, images), expected["answers"], rtol=1e-3, atol=1e-3)
+    assert model.unfamiliar(images).tolist() == expected["unfamiliar"]
+
+
 def test_features_are_those_that_saved_models_learnt_from():
     expected = np.load(SAVED / "features.npz")
     table = tk.extract(sorted(SAVED.glob("*.png")), "multiscale,lbp,spectral,gaussian,correlative,glcm")

@@ -42,7 +42,7 @@ def is_array_table(X: Any) -> bool:
 
 def unmasked(X: Any) -> Any:
     """scikit-learn's checks would uncover a masked array's hidden values."""
-    return X.astype(np.float64).filled(np.nan) if np.ma.isMaskedArray(X) else X
+    return np.ma.filled(X.astype(np.float64), np.nan) if np.ma.isMaskedArray(X) else X
 
 
 def unless_routed(masks: Any, table: Any) -> Any:

@@ -7,7 +7,7 @@ from texturekit._core.errors import InputError
 from texturekit.data.loading import load_samples, request_for
 from texturekit.data.samples import Samples
 from texturekit.learn.pipeline import Learner
-from texturekit.maps.painted import painted_samples
+from texturekit.maps.painted import PaintedSamples, painted_samples
 
 
 def training_samples(data: Any, y: Any = None, learner: Learner | None = None, **loading: Any) -> Samples:
@@ -29,7 +29,7 @@ def painted_training_samples(
     columns: Sequence[str] | None = None,
     masks: Any = None,
     **options: Any,
-) -> Samples:
+) -> PaintedSamples:
     """Windows about the painted places of one image."""
     names = [] if columns is None else list(map(str, columns))
     request = request_for(features, names or None, options)

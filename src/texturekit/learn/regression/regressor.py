@@ -16,6 +16,8 @@ from texturekit.learn.regression.scale import TargetScale, candidate_scales
 
 COVERAGE = 0.9
 _LEAST_RESIDUALS = 9  # the largest of nine residuals exceeds a tenth one nine times in ten
+# Tuning chose the settings that gave these very residuals, so n of them are too small by about this many parts in n.
+_OPTIMISM = 2.0
 _LARGEST_TARGET = 1e100  # squared errors must stay finite
 _REACH = 0.5  # how far a prediction may pass the training targets, as a share of their span on the fitted scale
 
@@ -125,6 +127,7 @@ def _margin(residuals: np.ndarray, groups: np.ndarray) -> float:
     """
     count = _independent_count(residuals, groups)
     sizes = np.abs(residuals)
+    sizes *= 1 + _OPTIMISM / count
     if count <= _LEAST_RESIDUALS:
         return float(sizes.max()) * _LEAST_RESIDUALS / count
     return float(np.quantile(sizes, COVERAGE * (count + 1) / count, method="inverted_cdf"))
