@@ -1,7 +1,7 @@
 """Splits that the user brings, mended so that no group lies on both sides."""
 
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -84,7 +84,7 @@ def cross_validation(data: Training, cv: Any, seen: np.ndarray) -> tuple[Protoco
     return Protocol("given", given=tuple(splits), name=name), note
 
 
-def _index_pairs(data: Training, cv: Any, seen: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+def _index_pairs(data: Training, cv: Any, seen: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
     if isinstance(cv, str) or not (hasattr(cv, "split") or isinstance(cv, Iterable)):
         raise InputError(f"cv is a number of folds, a scikit-learn splitter or a list of index pairs, not {cv!r}")
     targets = data.y if data.classes is None else data.classes[data.y]
@@ -92,8 +92,6 @@ def _index_pairs(data: Training, cv: Any, seen: np.ndarray) -> Iterator[tuple[np
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "The groups parameter is ignored")
             pairs = cv.split(data.X[seen], targets[seen], data.groups[seen]) if hasattr(cv, "split") else cv
-        for train, test in pairs:
-            if len(train) and len(test):
-                yield np.asarray(train), np.asarray(test)
+            return [(np.asarray(train), np.asarray(test)) for train, test in pairs if len(train) and len(test)]
     except (TypeError, ValueError) as error:
         raise InputError(f"cv cannot split these rows: {error}") from error

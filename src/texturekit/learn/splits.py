@@ -66,7 +66,9 @@ class Protocol:
             return len(self.given)
         n_groups = data.n_groups
         if n_groups < 2:
-            raise InputError("every row is in one group, so none can be held out; use finer groups")
+            raise InputError(
+                "all rows are in one group, or copies of one image, so none can be held out; use finer groups"
+            )
         if self.kind == "folds" and self.count and self.count > n_groups:
             what = "rows" if n_groups == len(data.y) else "groups"
             raise InputError(f"{self.count} folds need {self.count} {what}, and there are {n_groups}; use fewer folds")
@@ -84,7 +86,7 @@ class Protocol:
         manner = "stratified " * self.stratified + "grouped " * grouped
         if self.kind == "folds":
             return f"{count} {manner}folds"
-        return f"{count:,} {manner}random splits, {self.train:.0%} for training"
+        return f"{count:,} {manner}random split{'s' * (count > 1)}, {self.train:.0%} for training"
 
     def pairs(self, data: Training) -> Iterator[Split]:
         if self.kind == "given":

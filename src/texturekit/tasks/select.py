@@ -242,7 +242,7 @@ def select(
 
         def result(ranking: Ranking, interrupted: bool) -> Selection:
             facts = baseline(data, protocol), rows.n_groups, rows.n_copies, rows.kept_together
-            return Selection(*ranking, *facts, interrupted, seed, failed=failed)
+            return Selection(*ranking, *facts, interrupted, data.seed, failed=failed)
 
         try:
             with progress("Searching") as advance:
