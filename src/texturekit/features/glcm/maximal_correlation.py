@@ -12,9 +12,14 @@ import numpy as np
 from texturekit._core.jit import kernel, summing_kernel, unsigned
 from texturekit.features.glcm.cells import COLUMN_BITS, COLUMN_MASK, Cells
 
-_SETTLED = 1e-13  # the iteration stops when its estimate grows by less
-_STEPS_A_CHECK = 3  # an estimate costs about as much as a step
+_SETTLED = 1e-14  # the squared residual at which to stop; the error is about this over the gap to the next eigenvalue
+_STEPS_A_CHECK = 4  # an estimate costs about as much as a step
 _FULL_ENOUGH = 8  # a product with the whole matrix is about this many times quicker, cell for cell, than with a list
+_TINY = 2.0**-256  # minors shrink with every step, and are scaled up before they underflow
+_BLOCK = 16  # the whole matrix is padded to a multiple of this, so that its vector loops have no odd end
+
+# The rows of the scratch array. A small matrix takes a few microseconds, so it cannot afford arrays of its own.
+_LEFT, _RIGHT, _ROW_SCALES, _COLUMN_SCALES, _PREVIOUS, _VECTOR, _HALFWAY, _PRODUCT, _ALPHAS, _SQUARED_BETAS = range(10)
 
 
 class _Matrix(NamedTuple):
@@ -31,181 +36,211 @@ class _Matrix(NamedTuple):
 def maximal_correlations(cells: Cells, levels: int, symmetric: bool) -> np.ndarray:
     """For each matrix; 1 if either pixel of the pairs is constant, and NaN if there are no pairs."""
     out = np.empty(len(cells.starts) - 1)
+    scratch = np.empty((_SQUARED_BETAS + 1, 2 * _padded(levels)))
+    totals = np.empty((2, levels), np.int64)
+    places = np.empty((2, levels), np.uint32)
     for m in range(out.size):
         keys = cells.keys[cells.starts[m] : cells.starts[m + 1]]
         counts = cells.counts[cells.starts[m] : cells.starts[m + 1]]
-        out[m] = _maximal_correlation(keys, counts, levels, symmetric) if keys.size else np.nan
+        _total_both_ways(keys, counts, symmetric, totals)
+        height = _find_occupied(totals[0], places[0], scratch[_LEFT], scratch[_ROW_SCALES])
+        width = _find_occupied(totals[1], places[1], scratch[_RIGHT], scratch[_COLUMN_SCALES])
+        if height < 2 or width < 2:
+            out[m] = 1.0 if height else np.nan
+        else:
+            size = max(height, width)
+            matrix = _scaled(keys, counts, places, size, symmetric, scratch)
+            out[m] = math.sqrt(_greatest_square(matrix, width, _padded(size), scratch))
     return out
 
 
 @kernel
-def _maximal_correlation(keys: np.ndarray, counts: np.ndarray, levels: int, symmetric: bool) -> float:
-    row_totals = np.zeros(levels, np.int64)
-    column_totals = row_totals if symmetric else np.zeros(levels, np.int64)
-    for k in range(keys.size):
-        row_totals[unsigned(keys[k] >> COLUMN_BITS)] += counts[k]
-        column_totals[unsigned(keys[k] & COLUMN_MASK)] += counts[k]
-    row_of, left, row_scales = _occupied(row_totals)
-    column_of, right, column_scales = (row_of, left, row_scales) if symmetric else _occupied(column_totals)
-    if left.size < 2 or right.size < 2:
-        return 1.0
-    is_full = keys.size * (1 + symmetric) * _FULL_ENOUGH >= left.size * right.size
-    whole = np.zeros((left.size if is_full else 0, right.size))
-    rows = np.empty(keys.size, np.uint32)
-    columns = np.empty(keys.size, np.uint32)
-    entries = np.empty(keys.size)
-    for k in range(keys.size):
-        i = row_of[unsigned(keys[k] >> COLUMN_BITS)]
-        j = column_of[unsigned(keys[k] & COLUMN_MASK)]
-        entry = counts[k] * row_scales[i] * column_scales[j]
-        rows[k] = i
-        columns[k] = j
-        entries[k] = entry
-        if is_full:
-            whole[i, j] += entry
-            if symmetric:
-                whole[j, i] += entry
-    return math.sqrt(_greatest_square(_Matrix(rows, columns, entries, whole, symmetric), left, right))
+def _padded(size: int) -> int:
+    return (size + _BLOCK - 1) // _BLOCK * _BLOCK
 
 
 @kernel
-def _occupied(totals: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Each level's place among those that occur; and for those, √(total / Σ totals) and 1 / √total."""
-    place_of = np.empty(totals.size, np.uint32)
-    roots = np.empty(totals.size + 1)
+def _total_both_ways(keys: np.ndarray, counts: np.ndarray, symmetric: bool, totals: np.ndarray) -> None:
+    """The totals of the rows, and those of the columns."""
+    for level in range(totals.shape[1]):
+        totals[0, level] = 0
+        totals[1, level] = 0
+    for k in range(keys.size):
+        totals[0, unsigned(keys[k] >> COLUMN_BITS)] += counts[k]
+        totals[1, unsigned(keys[k] & COLUMN_MASK)] += counts[k]
+    if symmetric:
+        for level in range(totals.shape[1]):
+            totals[0, level] += totals[1, level]
+            totals[1, level] = totals[0, level]
+
+
+@kernel
+def _find_occupied(totals: np.ndarray, places: np.ndarray, roots: np.ndarray, scales: np.ndarray) -> int:
+    """Fill in each level's place among those that occur; and for those, √(total / Σ totals) and 1 / √total."""
     found = 0
     everything = 0
     for level in range(totals.size):
-        place_of[level] = found
+        places[level] = found
         roots[unsigned(found)] = totals[level]
         found += totals[level] > 0
         everything += totals[level]
-    scales = np.empty(found)
     per_root = 1 / math.sqrt(everything)
     for k in range(found):
         root = math.sqrt(roots[k])
         roots[k] = root * per_root
         scales[k] = 1 / root
-    return place_of, roots[:found], scales
+    for k in range(unsigned(found), unsigned(_padded(totals.size))):
+        roots[k] = 0.0
+    return found
+
+
+@kernel
+def _scaled(
+    keys: np.ndarray, counts: np.ndarray, places: np.ndarray, size: int, symmetric: bool, scratch: np.ndarray
+) -> _Matrix:
+    is_full = keys.size * (1 + symmetric) * _FULL_ENOUGH >= size * size
+    whole = np.zeros(((size + 3) // 4 * 4 if is_full else 0, _padded(size)))
+    rows = np.empty(keys.size, np.uint32)
+    columns = np.empty(keys.size, np.uint32)
+    entries = np.empty(keys.size)
+    for k in range(keys.size):
+        i = places[0, unsigned(keys[k] >> COLUMN_BITS)]
+        j = places[1, unsigned(keys[k] & COLUMN_MASK)]
+        entry = counts[k] * scratch[_ROW_SCALES, i] * scratch[_COLUMN_SCALES, j]
+        rows[k] = i
+        columns[k] = j
+        entries[k] = entry
+        if is_full:
+            whole[i, j] = entry
+            if symmetric:
+                whole[j, i] = entry * (1 + (i == j))
+    return _Matrix(rows, columns, entries, whole, symmetric)
 
 
 @summing_kernel
-def _greatest_square(matrix: _Matrix, left: np.ndarray, right: np.ndarray) -> float:
+def _greatest_square(matrix: _Matrix, width: int, size: int, scratch: np.ndarray) -> float:
     """The greatest eigenvalue of BᵀB, where B = A - left·rightᵀ. It is at most 1.
 
     Lanczos's vectors follow βₖ·vₖ₊₁ = BᵀB·vₖ - αₖ·vₖ - βₖ₋₁·vₖ₋₁. The greatest eigenvalue of the tridiagonal matrix
     of the α and β rises to the answer. Rounding spoils the vectors' orthogonality only once it has got there.
     """
-    width = right.size
-    most_steps = 2 * width + _STEPS_A_CHECK
-    alphas = np.empty(most_steps)
-    squared_betas = np.empty(most_steps)
-    previous = np.zeros(width)
-    vector = np.empty(width)
-    product = np.empty(width)
-    halfway = np.empty(left.size)
-    for j in range(width):  # a ramp is near the answer, and a ripple by the golden ratio keeps any other in play
+    rows, columns, entries, whole, symmetric = matrix
+    previous = scratch[_PREVIOUS, :size]
+    vector = scratch[_VECTOR, :size]
+    halfway = scratch[_HALFWAY, :size]
+    product = scratch[_PRODUCT, :size]
+    left = scratch[_LEFT]
+    alphas = scratch[_ALPHAS]
+    squared_betas = scratch[_SQUARED_BETAS]
+    for j in range(size):  # a ramp is near the answer, and a ripple by the golden ratio keeps any other in play
         ripple = j * j * 0.6180339887
-        vector[j] = 2 * j / width - 1 + 0.3 * (ripple - math.floor(ripple))
-    _subtract(vector, _dot(vector, right), right)
-    length = math.sqrt(_dot(vector, vector))
-    for j in range(width):
-        vector[j] /= length
-    beta = 0.0
+        ramp = 2 * j / width - 1 + 0.3 * (ripple - math.floor(ripple))
+        product[j] = ramp * math.sqrt(scratch[_RIGHT, j])
+        vector[j] = 0.0
+    square = _take_out(scratch[_RIGHT], product)
     estimate = 0.0
-    for step in range(most_steps):
-        _multiply(matrix, False, vector, halfway)
-        _subtract(halfway, _dot(halfway, left), left)
-        _multiply(matrix, True, halfway, product)
-        alpha = _dot(halfway, halfway)
+    for step in range(2 * size):
+        beta = math.sqrt(square)
+        per_beta = 1 / beta
+        for j in range(size):
+            previous[j] = vector[j]
+            vector[j] = product[j] * per_beta
+            product[j] = 0.0
+            halfway[j] = 0.0
+        if not len(whole):
+            _add_listed_product(rows, columns, entries, symmetric, vector, halfway)
+        else:
+            _add_product(whole, not symmetric, vector, halfway)
+        alpha = _take_out(left, halfway)
+        if not len(whole):
+            _add_listed_product(columns, rows, entries, symmetric, halfway, product)
+        else:
+            _add_product(whole, np.bool_(False), halfway, product)
         square = 0.0
-        for j in range(width):
+        for j in range(size):
             product[j] -= alpha * vector[j] + beta * previous[j]
             square += product[j] * product[j]
         alphas[step] = alpha
         squared_betas[step] = square
         exhausted = square <= 1e-20 * alpha * alpha + 1e-60  # nothing but rounding is left
         if exhausted or (step + 1) % _STEPS_A_CHECK == 0:
-            before = estimate
-            estimate = _greatest_root(alphas[: step + 1], squared_betas)
-            if exhausted or estimate - before < _SETTLED:
+            estimate, weight = _greatest_root(alphas, squared_betas, step + 1)
+            if exhausted or square * weight < _SETTLED:
                 break
-        beta = math.sqrt(square)
-        per_beta = 1 / beta
-        for j in range(width):
-            previous[j] = vector[j]
-            vector[j] = product[j] * per_beta
     return min(max(estimate, 0.0), 1.0)
 
 
 @summing_kernel
-def _multiply(matrix: _Matrix, transposed: bool, vector: np.ndarray, out: np.ndarray) -> None:
-    """out = A·vector, or Aᵀ·vector."""
-    whole = matrix.whole
-    for j in range(out.size):
-        out[j] = 0.0
-    if not len(whole):
-        targets = matrix.columns if transposed else matrix.rows
-        sources = matrix.rows if transposed else matrix.columns
-        entries = matrix.entries
+def _take_out(direction: np.ndarray, vector: np.ndarray) -> float:
+    """Take out the vector's part along a direction of length 1, and return the squared length that is left."""
+    along = 0.0
+    for j in range(vector.size):
+        along += direction[j] * vector[j]
+    square = 0.0
+    for j in range(vector.size):
+        vector[j] -= along * direction[j]
+        square += vector[j] * vector[j]
+    return square
+
+
+@kernel
+def _add_listed_product(
+    targets: np.ndarray, sources: np.ndarray, entries: np.ndarray, symmetric: bool, vector: np.ndarray, out: np.ndarray
+) -> None:
+    for k in range(entries.size):
+        out[targets[k]] += entries[k] * vector[sources[k]]
+    if symmetric:
         for k in range(entries.size):
-            out[targets[k]] += entries[k] * vector[sources[k]]
-            if matrix.symmetric:
-                out[sources[k]] += entries[k] * vector[targets[k]]
-    elif transposed or matrix.symmetric:
-        for i in range(len(whole)):
-            weight = vector[i]
-            for j in range(out.size):
-                out[j] += weight * whole[i, j]
-    else:
+            out[sources[k]] += entries[k] * vector[targets[k]]
+
+
+@summing_kernel
+def _add_product(whole: np.ndarray, by_rows: bool, vector: np.ndarray, out: np.ndarray) -> None:
+    """Add whole·vector if `by_rows`, or else wholeᵀ·vector, which is quicker and takes four rows at a time."""
+    if by_rows:
         for i in range(len(whole)):
             total = 0.0
             for j in range(vector.size):
                 total += whole[i, j] * vector[j]
-            out[i] = total
-
-
-@summing_kernel
-def _dot(first: np.ndarray, second: np.ndarray) -> float:
-    total = 0.0
-    for j in range(first.size):
-        total += first[j] * second[j]
-    return total
-
-
-@summing_kernel
-def _subtract(vector: np.ndarray, factor: float, other: np.ndarray) -> None:
-    for j in range(vector.size):
-        vector[j] -= factor * other[j]
+            out[i] += total
+        return
+    for block in range(len(whole) // 4):
+        i = 4 * block
+        a, b, c, d = vector[i], vector[i + 1], vector[i + 2], vector[i + 3]
+        for j in range(out.size):
+            out[j] += a * whole[i, j] + b * whole[i + 1, j] + c * whole[i + 2, j] + d * whole[i + 3, j]
 
 
 @kernel
-def _greatest_root(diagonal: np.ndarray, squared_links: np.ndarray) -> float:
-    """Of a tridiagonal matrix's characteristic polynomial P. Laguerre's method closes in on it from above:
+def _greatest_root(diagonal: np.ndarray, squared_links: np.ndarray, degree: int) -> tuple[float, float]:
+    """Of a tridiagonal matrix's characteristic polynomial P; and the square of its eigenvector's last entry.
 
-    x -= n / (G + √((n - 1)·(n·H - G²))), where G = P'/P and H = G² - P''/P.
+    Laguerre's method closes in from above: x -= n / (G + √((n - 1)·(n·H - G²))), where G = P'/P and H = G² - P''/P.
+    The leading minors follow Pₖ = (x - αₖ)·Pₖ₋₁ - βₖ₋₁²·Pₖ₋₂, and the last entry's square is Pₙ₋₁ / Pₙ' at the root.
     """
-    degree = diagonal.size
     x = 1.000001
+    weight = 1.0
     for _ in range(60):
-        # P is the product of the pivots of x - T. Of the latest, these are 1 / it, and its derivatives over it.
-        inverse = 0.0
-        slope = 0.0
-        bend = 0.0
-        g = 0.0
-        h = 0.0
+        # The latest two minors, each with its first and second derivative.
+        p, slope, bend = 1.0, 0.0, 0.0
+        old_p, old_slope, old_bend = 0.0, 0.0, 0.0
+        link = 0.0
         for k in range(degree):
-            link = squared_links[k - 1] * inverse if k else 0.0
-            pivot = x - diagonal[k] - link
-            if pivot <= 0:
-                return x
-            inverse = 1 / pivot
-            bend = link * (bend - 2 * slope * slope) * inverse
-            slope = (1 + link * slope) * inverse
-            g += slope
-            h += slope * slope - bend
+            gap = x - diagonal[k]
+            bend, old_bend = gap * bend + 2 * slope - link * old_bend, bend
+            slope, old_slope = gap * slope + p - link * old_slope, slope
+            p, old_p = gap * p - link * old_p, p
+            link = squared_links[k]
+            if slope < _TINY:
+                p, slope, bend = p / _TINY, slope / _TINY, bend / _TINY
+                old_p, old_slope, old_bend = old_p / _TINY, old_slope / _TINY, old_bend / _TINY
+        weight = abs(old_p / slope)
+        if p <= 0:
+            break
+        g = slope / p
+        h = g * g - bend / p
         move = degree / (g + math.sqrt(abs((degree - 1) * (degree * h - g * g))))
         x -= move * 0.999999  # rounding in the square root must not carry it past the root
         if move < 1e-16:
             break
-    return x
+    return x, weight

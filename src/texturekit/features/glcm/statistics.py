@@ -209,7 +209,8 @@ def _sum_cells(
             i = keys[k] >> COLUMN_BITS
             j = keys[k] & COLUMN_MASK
             pairs = counts[k]
-            of_i[unsigned(i)] += pairs
+            # A row's cells come together, so they take turns on two bins, or each would wait for the last.
+            of_i[unsigned(i + most_levels * np.int64(k & unsigned(1)))] += pairs
             of_j[unsigned(j)] += pairs
             of_s[unsigned(i + j)] += pairs << symmetric
             of_d[unsigned(abs(i - j))] += pairs << symmetric
@@ -224,6 +225,9 @@ def _sum_cells(
         sums[CELL_SQUARE, m] = squares
         sums[CELL_POWER, m] = powers
         sums[CELL_MAX, m] = largest
+        for level in range(levels):
+            of_i[level] += of_i[unsigned(most_levels + level)]
+            of_i[unsigned(most_levels + level)] = 0
         if symmetric:
             for level in range(levels):
                 of_i[level] += of_j[level]

@@ -11,10 +11,11 @@ import numpy as np
 
 from texturekit._core.jit import kernel, unsigned
 
-_CHUNK = 2048  # codes that stay in the first-level cache
-_STREAMS = 8  # distant parts of a chunk take turns, since an increment must wait for the last of the same cell
-_SMALL_TABLE = 2048  # cells; so few are hit so often that the streams need separate copies
-_COPIES = 4
+CHUNK = 1024  # codes that stay in the first-level cache beside their table
+_SMALL_TABLE = 2048  # cells; the copies of a larger table would overflow that cache
+COPIES = 4
+_INCREMENTS_A_CELL = 8  # to repay adding up the copies
+_SAMPLES = 16  # of a chunk's codes, to see whether it is nearly constant
 _MOST_TRIPLES = 2**19  # cells; a larger table misses the second-level cache too often
 _PIXELS_A_TRIPLE = 2  # below this, clearing and adding up the table costs more than it saves
 _DIRECTIONS = 13  # a triangle's steps are of one distance, so they are at most this far apart in the list
@@ -72,11 +73,11 @@ def _tally_codes(
 ) -> None:
     """Count pairs, or triples, in a flat table. Their codes come from a vector loop, a chunk at a time."""
     width = np.uint32(side)
-    apart = table.size if table.size <= _SMALL_TABLE else 0
-    copies = np.zeros(_COPIES * apart, np.uint32) if apart else table
-    codes = np.empty(_CHUNK, np.uint32)
-    for first in range(start, stop, _CHUNK):
-        length = min(_CHUNK, stop - first)
+    apart = copies_apart(table.size, stop - start)
+    copies = np.zeros(COPIES * table.size, np.uint32) if apart else table
+    codes = np.empty(CHUNK, np.uint32)
+    for first in range(start, stop, CHUNK):
+        length = min(CHUNK, stop - first)
         own = framed[first:]
         nears = framed[first + near :]
         fars = framed[first + far :]
@@ -86,24 +87,29 @@ def _tally_codes(
         else:
             for i in range(length):
                 codes[i] = own[i] * width + nears[i]
-        _increment(codes, length, copies, apart)
-    for copy in range(_COPIES):
-        counts = copies[copy * apart :]
-        for cell in range(apart):
-            table[cell] += counts[cell]
+        if length == CHUNK and not apart and _is_nearly_constant(codes):
+            _increment_by_runs(codes, table)
+        else:
+            increment(codes, length, copies, apart)
+    fold_copies(copies, apart)
+    for cell in range(apart):
+        table[cell] += copies[cell]
 
 
 @kernel
-def _increment(codes: np.ndarray, length: int, table: np.ndarray, apart: int) -> None:
-    """table[code] += 1, in one of the copies of the table that lie `apart`."""
-    each = length // _STREAMS
+def increment(codes: np.ndarray, length: int, table: np.ndarray, apart: int) -> None:
+    """table[code] += 1, for the first `length` codes, in copies of the table that lie `apart`; 0 for one copy.
+
+    An increment must wait some six cycles for the last one of its cell. Copies share out that wait, and reading the
+    codes ahead lets the processor see which increments need not wait at all.
+    """
     second = table[apart:]
     third = table[2 * apart :]
     fourth = table[3 * apart :]
-    stream = unsigned(each)
-    for i in range(stream):
-        a, b, c, d = _four_codes(codes, i, stream)
-        e, f, g, h = _four_codes(codes, i + unsigned(4) * stream, stream)
+    for turn in range(length // 8):
+        k = 8 * turn
+        a, b, c, d = codes[k], codes[k + 1], codes[k + 2], codes[k + 3]
+        e, f, g, h = codes[k + 4], codes[k + 5], codes[k + 6], codes[k + 7]
         table[a] += 1
         second[b] += 1
         third[c] += 1
@@ -112,14 +118,45 @@ def _increment(codes: np.ndarray, length: int, table: np.ndarray, apart: int) ->
         second[f] += 1
         third[g] += 1
         fourth[h] += 1
-    for i in range(unsigned(_STREAMS * each), unsigned(length)):
-        table[codes[i]] += 1
+    for k in range(unsigned(length // 8 * 8), unsigned(length)):
+        table[codes[k]] += 1
 
 
 @kernel
-def _four_codes(codes: np.ndarray, first: int, stream: int) -> tuple[int, int, int, int]:
-    third = first + stream + stream
-    return codes[first], codes[first + stream], codes[third], codes[third + stream]
+def copies_apart(cells: int, increments: int) -> int:
+    """How far apart to lay copies of a table of so many cells; 0 where they would cost more than they save."""
+    return cells if cells <= _SMALL_TABLE and increments >= _INCREMENTS_A_CELL * cells else 0
+
+
+@kernel
+def fold_copies(table: np.ndarray, apart: int) -> None:
+    """Add the copies into the first, and clear them."""
+    for copy in range(1, COPIES):
+        counts = table[copy * apart :]
+        for cell in range(apart):
+            table[cell] += counts[cell]
+            counts[cell] = 0
+
+
+@kernel
+def _is_nearly_constant(codes: np.ndarray) -> bool:
+    changes = 0
+    for k in range(0, CHUNK, CHUNK // _SAMPLES):
+        changes += codes[k] != codes[k + 1]
+    return changes <= _SAMPLES // 4
+
+
+@kernel
+def _increment_by_runs(codes: np.ndarray, table: np.ndarray) -> None:
+    """For backgrounds and saturated areas, where increments of one cell would each wait for the last."""
+    latest = codes[0]
+    since = 0
+    for k in range(codes.size):
+        if codes[k] != latest:
+            table[latest] += k - since
+            latest = codes[k]
+            since = k
+    table[latest] += codes.size - since
 
 
 @kernel

@@ -14,9 +14,10 @@ import numpy as np
 from texturekit._core.jit import kernel, summing_kernel, unsigned
 from texturekit.features.glcm.cells import COLUMN_BITS, COLUMN_MASK, Cells, move_row
 from texturekit.features.glcm.statistics import TABULATED, count_log, count_terms, entropy_of
+from texturekit.features.glcm.tally import increment
 
 N_FEATURES = 17
-SIZES_A_ROUND = 64  # nearly all things are smaller, so a second round is short
+SIZES_A_ROUND = 62  # nearly all things are smaller; and one number has a bit for each, and one for the larger
 
 
 def emphases(cells: Cells, levels: np.ndarray, voxels: np.ndarray) -> np.ndarray:
@@ -34,27 +35,31 @@ def tabulate(levels: np.ndarray, sizes: np.ndarray, side: int, table: np.ndarray
     """Append the matrix of things that have these levels and sizes. Returns the new number of cells.
 
     A size can be many millions, so each round counts a window of sizes, and leaves the larger ones in `levels` and
-    `sizes` for the next. `table` has a row for each size of a window, and is left clear.
+    `sizes` for the next. `table` has room for a row for each size of a window and one more, and is left clear.
     """
-    used = np.zeros(SIZES_A_ROUND, np.bool_)
+    codes = np.empty(levels.size, np.uint32)
     waiting = levels.size
     least = 1
     while waiting:
+        used = 0
+        for k in range(waiting):
+            row = min(sizes[k] - least, SIZES_A_ROUND)
+            codes[k] = row * side + levels[k]
+            used |= 1 << row
+        increment(codes, waiting, table, np.int64(0))
+        for row in range(SIZES_A_ROUND):
+            if used >> row & 1:
+                found = move_row(table[row * side : (row + 1) * side], least + row, cells, found)
+        if not used >> SIZES_A_ROUND:
+            break
+        for level in range(side):
+            table[SIZES_A_ROUND * side + level] = 0
         kept = 0
         for k in range(waiting):
-            level = levels[k]
-            size = sizes[k]
-            if size - least < SIZES_A_ROUND:
-                table[unsigned(size - least), level] += 1
-                used[unsigned(size - least)] = True
-            else:
-                levels[kept] = level
-                sizes[kept] = size
+            if sizes[k] - least >= SIZES_A_ROUND:
+                levels[kept] = levels[k]
+                sizes[kept] = sizes[k]
                 kept += 1
-        for row in range(SIZES_A_ROUND):
-            if used[row]:
-                found = move_row(table[row, :side], least + row, cells, found)
-                used[row] = False
         waiting = kept
         least = np.int64(sizes[0])
         for k in range(waiting):

@@ -29,7 +29,7 @@ _VOXEL_COUNTING = frozenset({"glrlm", "ngldm", *_ZONE_FAMILIES})  # their percen
 _LEAST_SLAB = 4 * BATCH_SIZE
 _MOST_SLAB = 2**22  # places; a thread's scratch arrays take about 25 bytes for each
 _PLACES_A_CELL = 32  # a slab must dwarf its co-occurrence matrix, which costs time to list and add
-_PLACES_A_SEAM = 8  # and its seam, whose zones are linked on one thread
+_PLACES_A_SEAM = 16  # and its seam, whose zones are linked on one thread
 _MOST_WAITING_CELLS = 2**22
 
 Counts = dict[str, Cells]
@@ -62,15 +62,14 @@ def _joined(pieces: list[Values], axis: int) -> Values:
 def _measure_frame(regions: Sequence[Region], recipe: Recipe) -> Values:
     frame = Frame.of(regions, recipe.aggregate.in_plane, recipe.distance)
     zones = None if recipe.families.isdisjoint(_ZONE_FAMILIES) else Zones.of(frame, "gldzm" in recipe.families)
-    longest = max(max(layout.shape) for layout in frame.layouts)
     by_slice = recipe.families - {"histogram"} if recipe.aggregate.by_slice else frozenset()
     whole = recipe.families - by_slice
     values = {}
     if whole:
-        counter = _Counter(frame.grey, zones if whole - {"histogram"} else None, longest, whole, recipe)
+        counter = _Counter(frame, zones if whole - {"histogram"} else None, whole, recipe)
         values |= _means(counter.measure(frame.whole), np.ones(len(regions), np.int64))
     if by_slice:
-        counter = _Counter(frame.grey, zones, longest, by_slice, recipe)
+        counter = _Counter(frame, zones, by_slice, recipe)
         parts, depths = frame.slices()
         batches = [parts.take(rows) for rows in batch_spans((parts.stops - parts.starts).tolist())]
         values |= _means(_joined(list(map_threads(counter.measure, batches)), axis=1), depths)
@@ -81,9 +80,8 @@ def _measure_frame(regions: Sequence[Region], recipe: Recipe) -> Values:
 class _Counter:
     """Counts some families in the parts of one frame."""
 
-    grey: np.ndarray
+    frame: Frame
     zones: Zones | None
-    longest: int  # axis of any region
     families: Collection[str]
     recipe: Recipe
 
@@ -91,26 +89,33 @@ class _Counter:
         """For each family, a row for each feature and a column for each matrix."""
         slabs = _slabs(parts)
         if len(slabs) == 1:
-            batch = Batch(self.grey, parts)
+            batch = self._batch(parts)
             counts = self._count_and_link(batch, seam=0) | self._count_zones(batch)
         else:
             counts = self._count_slabs(slabs)
         return {family: self._features(family, counts, parts) for family in self.families}
 
+    def _batch(self, parts: Parts) -> Batch:
+        return Batch(self.frame.grey, parts, self.frame.masked)
+
     def _count_slabs(self, slabs: list[Parts]) -> Counts:
         seam = int(slabs[0].steps.max())
-        counts = _total(ordered_map(lambda slab: self._count_and_link(Batch(self.grey, slab), seam), slabs))
+
+        def count(slab: Parts) -> Counts:
+            return self._count_and_link(self._batch(slab), 0 if slab is slabs[0] else seam)
+
+        counts = _total(ordered_map(count, slabs))
         if self.zones is None:
             return counts
-        for slab in slabs:
-            self.zones.link_seam(Batch(self.grey, slab._replace(stops=np.minimum(slab.starts + seam, slab.stops))))
-        return counts | _total(ordered_map(lambda slab: self._count_zones(Batch(self.grey, slab)), slabs))
+        for slab in slabs[1:]:
+            self.zones.link_seam(self._batch(slab._replace(stops=np.minimum(slab.starts + seam, slab.stops))))
+        return counts | _total(ordered_map(lambda slab: self._count_zones(self._batch(slab)), slabs))
 
     def _count_and_link(self, batch: Batch, seam: int) -> Counts:
         merged = self.recipe.aggregate.merged
         counters = {
             "glcm": partial(count_cooccurrences, merged=merged),
-            "glrlm": partial(count_runs, merged=merged, longest=self.longest),
+            "glrlm": partial(count_runs, merged=merged, longest=self.frame.longest),
             "ngtdm": count_tone_differences,
             "ngldm": count_dependence,
         }
@@ -122,10 +127,7 @@ class _Counter:
         return counts
 
     def _count_zones(self, batch: Batch) -> Counts:
-        if self.zones is None:
-            return {}
-        wanted = [family for family in _ZONE_FAMILIES if family in self.families]
-        return {family: self.zones.count(batch, by_distance=family == "gldzm") for family in wanted}
+        return {} if self.zones is None else dict(zip(_ZONE_FAMILIES, self.zones.count(batch), strict=True))
 
     def _features(self, family: str, counts: Counts, parts: Parts) -> np.ndarray:
         cells = counts[family]

@@ -4,8 +4,9 @@ import numpy as np
 
 from texturekit._core.jit import kernel, summing_kernel, unsigned
 from texturekit.features.glcm.cells import COLUMN_BITS, COLUMN_MASK, Cells, empty_cells, move_row
+from texturekit.features.glcm.tally import increment
 from texturekit.features.radiomics.frames import BACKWARD, Parts
-from texturekit.features.radiomics.voxels import BIT_COUNTS, CHUNK, Batch, Likeness, Voxels, chunk_length
+from texturekit.features.radiomics.voxels import BIT_COUNTS, CHUNK, Batch, Likeness, Voxels, chunk_length, count_before
 
 N_TONE_FEATURES = 5
 _MOST_COARSENESS = 1e6  # IBSI's value for a region with no differences
@@ -60,10 +61,18 @@ def _list_table(table: np.ndarray, side: int, cells: Cells, found: int) -> int:
 
 @kernel
 def _count_dependence(parts: Parts, voxels: Voxels, likeness: Likeness, table: np.ndarray, cells: Cells) -> None:
+    codes = np.empty(CHUNK, np.uint32)
+    width = table.shape[1]
     for part in range(parts.starts.size):
-        for k in range(unsigned(voxels.bounds[part]), unsigned(voxels.bounds[part + 1])):
-            dependence = 1 + BIT_COUNTS[likeness.behind[k]] + BIT_COUNTS[likeness.ahead[k]]
-            table[unsigned(dependence), voxels.levels[k]] += 1
+        end = voxels.bounds[part + 1]
+        for first in range(voxels.bounds[part], end, CHUNK):
+            behind = likeness.behind[first:]
+            ahead = likeness.ahead[first:]
+            levels = voxels.levels[first:]
+            length = min(CHUNK, end - first)
+            for k in range(length):
+                codes[k] = (1 + BIT_COUNTS[behind[k]] + BIT_COUNTS[ahead[k]]) * width + levels[k]
+            increment(codes, length, table.reshape(-1), np.int64(0))
         cells.starts[part + 1] = _list_table(table, parts.levels[part] + 1, cells, cells.starts[part])
 
 
@@ -72,8 +81,12 @@ def _count_tone_differences(grey: np.ndarray, parts: Parts, voxels: Voxels, tabl
     """A voxel's box of 3×3×3 is the sum of three neighbouring columns of 3×3, which vector loops add up."""
     places = voxels.places
     columns = np.empty(CHUNK, np.uint32)
+    boxes = np.empty(CHUNK, np.uint32)
+    cells_of = np.empty(CHUNK, np.uint32)
+    width = np.int32(table.shape[1])
+    flat = table.reshape(-1)
     for part in range(parts.starts.size):
-        for level in range(table.shape[1]):
+        for level in range(width):
             table[0, level] = voxels.histograms[part, level]
         k = voxels.bounds[part]
         end = voxels.bounds[part + 1]
@@ -81,15 +94,20 @@ def _count_tone_differences(grey: np.ndarray, parts: Parts, voxels: Voxels, tabl
             first = np.int64(places[k]) - 1
             length = chunk_length(first, parts.stops[part] + 1)
             _sum_columns(grey, first, length, parts.steps[part], columns)
-            while k < end and places[unsigned(k)] + 1 < first + length:
-                offset = places[unsigned(k)] - first
-                box = columns[unsigned(offset - 1)] + columns[unsigned(offset)] + columns[unsigned(offset + 1)]
-                in_box = np.int64(box) >> _COUNT_BITS
-                box_sum = np.int64(box) & (2**_COUNT_BITS - 1)
-                own = np.int64(voxels.levels[unsigned(k)])
-                # The voxel is in its own box, and cancels there. One with no neighbour leaves row 0.
-                table[unsigned(in_box - 1), unsigned(own)] += abs(in_box * own - box_sum) - (in_box == 1)
-                k += 1
+            n = count_before(places[k:end], first + length - 1)
+            own_places = places[k:]
+            own_levels = voxels.levels[k:]
+            for i in range(n):
+                left = unsigned(own_places[i] - first - 1)
+                boxes[i] = columns[left] + columns[left + unsigned(1)] + columns[left + unsigned(2)]
+            for i in range(n):
+                in_box = np.int32(boxes[i] >> _COUNT_BITS)
+                box_sum = np.int32(boxes[i] & (2**_COUNT_BITS - 1))
+                cells_of[i] = (in_box - 1) * width + own_levels[i]
+                boxes[i] = abs(np.int32(in_box * own_levels[i] - box_sum))  # the voxel itself cancels
+            for i in range(n):  # a voxel with no neighbour falls in row 0, and leaves its count
+                flat[cells_of[i]] += np.int64(boxes[i]) - (cells_of[i] < width)
+            k += n
         cells.starts[part + 1] = _list_table(table, parts.levels[part] + 1, cells, cells.starts[part])
 
 

@@ -7,10 +7,13 @@ import numpy as np
 
 from texturekit._core.jit import kernel, unsigned
 from texturekit.features.glcm.cells import Cells, empty_cells, move_row
+from texturekit.features.glcm.tally import COPIES, copies_apart, fold_copies, increment
 from texturekit.features.radiomics.frames import BACKWARD, SLACK, Parts
 
 CHUNK = 2048  # places whose scratch arrays stay in the first-level cache
-BIT_COUNTS = np.bitwise_count(np.arange(2 ** len(BACKWARD)))
+_SETS = np.arange(2 ** len(BACKWARD))  # of directions, as bits
+BIT_COUNTS = np.bitwise_count(_SETS)
+LOWEST_BITS = np.where(_SETS, np.bitwise_count((_SETS & -_SETS) - 1), len(BACKWARD)).astype(np.uint8)
 
 
 class Voxels(NamedTuple):
@@ -35,6 +38,7 @@ class Batch:
 
     grey: np.ndarray
     parts: Parts
+    masked: bool  # whether any region has holes, or is not a box
     _voxels: Voxels | None = field(default=None, init=False)
     _likeness: Likeness | None = field(default=None, init=False)
 
@@ -76,6 +80,8 @@ def _list_histograms(histograms: np.ndarray, cells: Cells) -> None:
 @kernel
 def _find_voxels(grey: np.ndarray, parts: Parts, voxels: Voxels) -> None:
     places, levels, bounds, histograms = voxels
+    side = histograms.shape[1]
+    histogram = np.zeros(COPIES * side, np.int64)
     found = 0
     for part in range(parts.starts.size):
         for place in range(unsigned(parts.starts[part]), unsigned(parts.stops[part])):
@@ -84,14 +90,32 @@ def _find_voxels(grey: np.ndarray, parts: Parts, voxels: Voxels) -> None:
             levels[unsigned(found)] = level
             found += level != 0
         bounds[part + 1] = found
-        for k in range(unsigned(bounds[part]), unsigned(found)):
-            histograms[part, levels[k]] += 1
+        apart = copies_apart(side, found - bounds[part])
+        increment(levels[bounds[part] :], found - bounds[part], histogram, apart)
+        fold_copies(histogram, apart)
+        for level in range(side):
+            histograms[part, level] = histogram[level]
+            histogram[level] = 0
 
 
 @kernel
 def chunk_length(first: int, stop: int) -> int:
     """Rounded up into the frame's slack, since the odd end of a vector loop costs more than a whole turn."""
     return min(CHUNK, (stop - first + SLACK - 1) // SLACK * SLACK)
+
+
+@kernel
+def count_before(places: np.ndarray, limit: int) -> int:
+    """How many of these rising places are below the limit, by bisection."""
+    low = 0
+    high = min(places.size, CHUNK)
+    while low < high:
+        middle = (low + high) // 2
+        if places[middle] < limit:
+            low = middle + 1
+        else:
+            high = middle
+    return low
 
 
 @kernel
@@ -119,8 +143,9 @@ def _compare_neighbours(grey: np.ndarray, parts: Parts, voxels: Voxels, likeness
                     level = own[i]
                     behind[i] |= bit if earlier[i] == level else none
                     ahead[i] |= bit if later[i] == level else none
-            while k < end and places[unsigned(k)] < first + length:
-                offset = unsigned(places[unsigned(k)] - first)
-                likeness.behind[unsigned(k)] = behind[offset]
-                likeness.ahead[unsigned(k)] = ahead[offset]
-                k += 1
+            n = count_before(places[k:end], first + length)
+            for voxel in range(unsigned(k), unsigned(k + n)):
+                offset = unsigned(places[voxel] - first)
+                likeness.behind[voxel] = behind[offset]
+                likeness.ahead[voxel] = ahead[offset]
+            k += n

@@ -13,15 +13,15 @@ from texturekit._core.parallel import spans
 from texturekit.features.glcm.cells import Cells, empty_cells
 from texturekit.features.radiomics.emphasis import SIZES_A_ROUND, tabulate
 from texturekit.features.radiomics.frames import BACKWARD, Frame, Parts, map_threads
-from texturekit.features.radiomics.voxels import Batch, Voxels
+from texturekit.features.radiomics.voxels import LOWEST_BITS, Batch, Voxels
 
 _FAR = 2**16 - 2  # a distance that is not yet known; one more still fits 16 bits
 _SPREAD_SIZE = 2**21  # places whose distances a thread finds at a time
 _NO_LINK = len(BACKWARD)
 
 
-def _link_tables() -> tuple[np.ndarray, np.ndarray]:
-    """For each set of like neighbours behind a voxel: the first to link it with, and the set of any others.
+def _other_links() -> np.ndarray:
+    """For each set of like neighbours behind a voxel, those to link it with besides the lowest.
 
     Neighbours that touch are linked to each other anyway, so one of each touching group is enough.
     """
@@ -34,16 +34,15 @@ def _link_tables() -> tuple[np.ndarray, np.ndarray]:
     group = lowest
     for _ in range(_NO_LINK):
         group = touching[group] & sets
-    first = np.where(sets, np.bitwise_count(lowest - 1), _NO_LINK)
     rest = sets & ~group
     others = np.zeros_like(sets)
     while rest.any():
         others |= lowest[rest]
         rest &= ~group[rest]
-    return first.astype(np.uint8), others.astype(np.uint16)
+    return others.astype(np.uint16)
 
 
-_FIRST_LINK, _OTHER_LINKS = _link_tables()
+_OTHER_LINKS = _other_links()
 
 
 @dataclass(frozen=True)
@@ -70,13 +69,14 @@ class Zones:
         """Link the voxels that `link` left, once the slabs on both sides are done."""
         _link_seam(batch.parts.steps[0], batch.voxels.places, batch.likeness.behind, self.parents, self.distances)
 
-    def count(self, batch: Batch, by_distance: bool) -> Cells:
-        """For each part, the zones whose roots it holds, by size or distance (row) and level (column)."""
+    def count(self, batch: Batch) -> tuple[Cells, Cells]:
+        """For each part, the zones whose roots it holds by size (row) and level (column), and the same by distance."""
         voxels = batch.voxels
-        cells = empty_cells(len(voxels.histograms), voxels.places.size)
-        table = np.zeros((SIZES_A_ROUND, voxels.histograms.shape[1]), np.int64)
-        _count(batch.parts, voxels, self.parents, self.distances, by_distance, table, cells)
-        return cells
+        by_size = empty_cells(len(voxels.histograms), voxels.places.size)
+        by_distance = empty_cells(len(voxels.histograms), voxels.places.size)
+        table = np.zeros((SIZES_A_ROUND + 1) * voxels.histograms.shape[1], np.int64)
+        _count(batch.grey, batch.parts, voxels, self.parents, self.distances, table, by_size, by_distance)
+        return by_size, by_distance
 
 
 @kernel
@@ -96,7 +96,7 @@ def _link(
         n_joining = 0
         for k in range(unsigned(first), unsigned(voxels.bounds[part + 1])):
             place = np.int64(places[k])
-            neighbour = place - steps[_FIRST_LINK[behind[k]]]
+            neighbour = place - steps[LOWEST_BITS[behind[k]]]
             parent = np.int64(parents[unsigned(neighbour)])
             root = unsigned(neighbour if parent < 0 else parent)
             # A voxel with no link is its own neighbour, and comes out of this unchanged.
@@ -118,7 +118,7 @@ def _link_seam(
 ) -> None:
     for k in range(places.size):
         if behind[k]:
-            links = np.int64(_OTHER_LINKS[behind[k]]) | 1 << np.int64(_FIRST_LINK[behind[k]])
+            links = np.int64(_OTHER_LINKS[behind[k]]) | 1 << np.int64(LOWEST_BITS[behind[k]])
             _join_all(np.int64(places[k]), links, steps, parents, distances)
 
 
@@ -127,7 +127,7 @@ def _join_all(place: int, links: int, steps: np.ndarray, parents: np.ndarray, di
     """Join a voxel's zone with those of the neighbours whose bits are set. The larger zone keeps its root."""
     root = _root(place, parents)
     while links:
-        other = _root(place - steps[_FIRST_LINK[unsigned(links)]], parents)
+        other = _root(place - steps[LOWEST_BITS[unsigned(links)]], parents)
         links &= links - 1
         if other != root:
             if parents[other] < parents[root]:
@@ -154,26 +154,33 @@ def _root(place: int, parents: np.ndarray) -> np.uintp:
 
 @kernel
 def _count(
+    grey: np.ndarray,
     parts: Parts,
     voxels: Voxels,
     parents: np.ndarray,
     distances: np.ndarray,
-    by_distance: bool,
     table: np.ndarray,
-    cells: Cells,
+    by_size: Cells,
+    by_distance: Cells,
 ) -> None:
-    levels = np.empty(voxels.places.size + 1, np.uint16)
-    sizes = np.empty(voxels.places.size + 1, np.int32)
+    roots = np.empty(voxels.places.size + 1, np.uint32)
     for part in range(parts.starts.size):
         found = 0
-        for k in range(unsigned(voxels.bounds[part]), unsigned(voxels.bounds[part + 1])):
-            place = voxels.places[k]
-            parent = parents[place]
-            levels[unsigned(found)] = voxels.levels[k]
-            sizes[unsigned(found)] = np.int32(distances[place]) if by_distance else -parent
-            found += parent < 0
+        for place in voxels.places[voxels.bounds[part] : voxels.bounds[part + 1]]:
+            roots[unsigned(found)] = place
+            found += parents[place] < 0
         side = parts.levels[part] + 1
-        cells.starts[part + 1] = tabulate(levels[:found], sizes, side, table, cells, cells.starts[part])
+        levels = np.empty(found, np.uint16)
+        sizes = np.empty(found, np.int32)
+        for k in range(found):
+            levels[k] = grey[roots[k]]
+            sizes[k] = -parents[roots[k]]
+        by_size.starts[part + 1] = tabulate(levels, sizes, side, table, by_size, by_size.starts[part])
+        if distances.size:
+            for k in range(found):
+                levels[k] = grey[roots[k]]
+                sizes[k] = distances[roots[k]]
+            by_distance.starts[part + 1] = tabulate(levels, sizes, side, table, by_distance, by_distance.starts[part])
 
 
 def _edge_distances(frame: Frame) -> np.ndarray:
@@ -228,11 +235,12 @@ def _relax(line: np.ndarray, beside: np.ndarray) -> None:
 
 @kernel
 def _spread_along_rows(distances: np.ndarray) -> None:
-    latest = 0
+    """The two sweeps share a loop, since each step of one must wait for its last."""
+    forward = 0
+    back = 0
     for place in range(distances.size):
-        latest = min(latest + 1, np.int64(distances[place]))
-        distances[place] = latest
-    latest = 0
-    for place in range(distances.size - 1, -1, -1):
-        latest = min(latest + 1, np.int64(distances[unsigned(place)]))
-        distances[unsigned(place)] = latest
+        forward = min(forward + 1, np.int64(distances[place]))
+        distances[place] = forward
+        mirrored = unsigned(distances.size - 1 - place)
+        back = min(back + 1, np.int64(distances[mirrored]))
+        distances[mirrored] = back
