@@ -77,3 +77,11 @@ def kernel(function: Function) -> Function:
 def summing_kernel(function: Function) -> Function:
     """Compile with leave to reorder float sums, which lets them vectorise. NaN checks still work."""
     return _compile(function, fastmath={"reassoc", "contract", "nsz"})
+
+
+def inner_kernel(function: Function) -> Function:
+    """A kernel that makes and returns no array, and so is spared counting references to those that it is given.
+
+    Each count is an atomic instruction, which can cost more than the rest of a small helper.
+    """
+    return _compile(function, _nrt=False)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from texturekit._core.jit import kernel, unsigned
+from texturekit._core.jit import inner_kernel, kernel, unsigned
 
 COLUMN_BITS = 13  # a column is a grey level, of which there are at most 4096
 COLUMN_MASK = 2**COLUMN_BITS - 1
@@ -57,7 +57,7 @@ def _list_matrices(matrices: np.ndarray, symmetric: bool, cells: Cells) -> None:
         cells.starts[m + 1] = list_pairs(matrices[m], 0, symmetric, cells, cells.starts[m])
 
 
-@kernel
+@inner_kernel
 def list_pairs(table: np.ndarray, first: int, symmetric: bool, cells: Cells, found: int) -> int:
     """Append a square table's cells from row and column `first` on, which become 0. Returns the new number of cells."""
     keys = cells.keys
@@ -75,7 +75,7 @@ def list_pairs(table: np.ndarray, first: int, symmetric: bool, cells: Cells, fou
     return found
 
 
-@kernel
+@inner_kernel
 def move_row(row: np.ndarray, number: int, cells: Cells, found: int) -> int:
     """Append the cells of the row that has this number, and clear it. Returns the new number of cells."""
     keys = cells.keys

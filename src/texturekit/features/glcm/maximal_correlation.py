@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from texturekit._core.jit import kernel, summing_kernel, unsigned
+from texturekit._core.jit import inner_kernel, kernel, summing_kernel, unsigned
 from texturekit.features.glcm.cells import COLUMN_BITS, COLUMN_MASK, Cells
 
 _SETTLED = 1e-14  # the squared residual at which to stop; the error is about this over the gap to the next eigenvalue
@@ -59,7 +59,7 @@ def _padded(size: int) -> int:
     return (size + _BLOCK - 1) // _BLOCK * _BLOCK
 
 
-@kernel
+@inner_kernel
 def _total_both_ways(keys: np.ndarray, counts: np.ndarray, symmetric: bool, totals: np.ndarray) -> None:
     """The totals of the rows, and those of the columns."""
     for level in range(totals.shape[1]):
@@ -74,7 +74,7 @@ def _total_both_ways(keys: np.ndarray, counts: np.ndarray, symmetric: bool, tota
             totals[1, level] = totals[0, level]
 
 
-@kernel
+@inner_kernel
 def _find_occupied(totals: np.ndarray, places: np.ndarray, roots: np.ndarray, scales: np.ndarray) -> int:
     """Fill in each level's place among those that occur; and for those, √(total / Σ totals) and 1 / √total."""
     found = 0
@@ -183,7 +183,7 @@ def _take_out(direction: np.ndarray, vector: np.ndarray) -> float:
     return square
 
 
-@kernel
+@inner_kernel
 def _add_listed_product(
     targets: np.ndarray, sources: np.ndarray, entries: np.ndarray, symmetric: bool, vector: np.ndarray, out: np.ndarray
 ) -> None:
@@ -211,7 +211,7 @@ def _add_product(whole: np.ndarray, by_rows: bool, vector: np.ndarray, out: np.n
             out[j] += a * whole[i, j] + b * whole[i + 1, j] + c * whole[i + 2, j] + d * whole[i + 3, j]
 
 
-@kernel
+@inner_kernel
 def _greatest_root(diagonal: np.ndarray, squared_links: np.ndarray, degree: int) -> tuple[float, float]:
     """Of a tridiagonal matrix's characteristic polynomial P; and the square of its eigenvector's last entry.
 

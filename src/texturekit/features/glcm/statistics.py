@@ -12,7 +12,7 @@ from functools import lru_cache
 import numpy as np
 
 from texturekit._core.errors import InputError, check_choice
-from texturekit._core.jit import kernel, summing_kernel, unsigned
+from texturekit._core.jit import inner_kernel, kernel, summing_kernel, unsigned
 from texturekit.features.glcm.cells import COLUMN_BITS, COLUMN_MASK, Cells, pair_cells
 from texturekit.features.glcm.maximal_correlation import maximal_correlations
 
@@ -274,7 +274,7 @@ def _sum_histograms(
         sums[I_LOG + h, m] = logs
 
 
-@kernel
+@inner_kernel
 def count_log(count: int, terms: np.ndarray) -> float:
     """count·log2(count), where `terms` is `count_terms(TABULATED, q)`."""
     return terms[unsigned(count), 0] if count < TABULATED else count * math.log2(count)

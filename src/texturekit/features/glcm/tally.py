@@ -9,7 +9,7 @@ pixel with two neighbours. That gives two directions, and three where the neighb
 
 import numpy as np
 
-from texturekit._core.jit import kernel, unsigned
+from texturekit._core.jit import inner_kernel, kernel, unsigned
 
 CHUNK = 1024  # codes that stay in the first-level cache beside their table
 _SMALL_TABLE = 2048  # cells; the copies of a larger table would overflow that cache
@@ -44,7 +44,7 @@ def tally(framed: np.ndarray, start: int, stop: int, steps: np.ndarray, tables: 
             _add_pairs(framed, stop, steps[near], steps[between], -1, tables[between])
 
 
-@kernel
+@inner_kernel
 def _partners(steps: np.ndarray, waiting: np.ndarray, a: int) -> tuple[int, int, int]:
     """Directions to count with `a`, where step near + step between = step far; -1 for any that is lacking.
 
@@ -87,7 +87,7 @@ def _tally_codes(
         else:
             for i in range(length):
                 codes[i] = own[i] * width + nears[i]
-        if length == CHUNK and not apart and _is_nearly_constant(codes):
+        if length == CHUNK and _is_nearly_constant(codes):
             _increment_by_runs(codes, table)
         else:
             increment(codes, length, copies, apart)
@@ -96,7 +96,7 @@ def _tally_codes(
         table[cell] += copies[cell]
 
 
-@kernel
+@inner_kernel
 def increment(codes: np.ndarray, length: int, table: np.ndarray, apart: int) -> None:
     """table[code] += 1, for the first `length` codes, in copies of the table that lie `apart`; 0 for one copy.
 
@@ -128,7 +128,7 @@ def copies_apart(cells: int, increments: int) -> int:
     return cells if cells <= _SMALL_TABLE and increments >= _INCREMENTS_A_CELL * cells else 0
 
 
-@kernel
+@inner_kernel
 def fold_copies(table: np.ndarray, apart: int) -> None:
     """Add the copies into the first, and clear them."""
     for copy in range(1, COPIES):
@@ -138,15 +138,15 @@ def fold_copies(table: np.ndarray, apart: int) -> None:
             counts[cell] = 0
 
 
-@kernel
+@inner_kernel
 def _is_nearly_constant(codes: np.ndarray) -> bool:
     changes = 0
     for k in range(0, CHUNK, CHUNK // _SAMPLES):
         changes += codes[k] != codes[k + 1]
-    return changes <= _SAMPLES // 4
+    return changes <= _SAMPLES // 8
 
 
-@kernel
+@inner_kernel
 def _increment_by_runs(codes: np.ndarray, table: np.ndarray) -> None:
     """For backgrounds and saturated areas, where increments of one cell would each wait for the last."""
     latest = codes[0]
@@ -159,7 +159,7 @@ def _increment_by_runs(codes: np.ndarray, table: np.ndarray) -> None:
     table[latest] += codes.size - since
 
 
-@kernel
+@inner_kernel
 def _add_margins(triples: np.ndarray, to_near: np.ndarray, to_far: np.ndarray, between: np.ndarray) -> None:
     """Sum triples[own, near, far] over each axis in turn."""
     side = len(triples)
@@ -174,7 +174,7 @@ def _add_margins(triples: np.ndarray, to_near: np.ndarray, to_far: np.ndarray, b
             to_near[own, near] += total
 
 
-@kernel
+@inner_kernel
 def _add_pairs(framed: np.ndarray, first: int, length: int, step: int, amount: int, table: np.ndarray) -> None:
     """Add `amount` for the pairs that start in the `length` places from `first`. A negative length takes them off."""
     change = np.uint32(amount if length > 0 else -amount)

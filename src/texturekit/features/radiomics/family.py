@@ -105,7 +105,6 @@ class _Binned(_Radiomics):
             raise InputError("levels and bin_width are two ways to choose the grey levels; give only one")
 
 
-@dataclass(frozen=True)
 class _Texture(_Binned):
     """A family that looks at a voxel's neighbours."""
 
@@ -128,7 +127,6 @@ class _Texture(_Binned):
         return "voxels are far from cubes, so texture is measured at unequal steps; resample them with --spacing"
 
 
-@dataclass(frozen=True)
 class Statistics(_Radiomics):
     name = "statistics"
     sets = ("statistics", "radiomics")
@@ -136,7 +134,6 @@ class Statistics(_Radiomics):
     ibsi_prefix = "stat"
 
 
-@dataclass(frozen=True)
 class Histogram(_Binned):
     name = "histogram"
     sets = ("histogram", "radiomics")
@@ -170,7 +167,6 @@ class Cooccurrence(_Texture):
         ]
 
 
-@dataclass(frozen=True)
 class RunLength(_Texture):
     name = "glrlm"
     sets = ("glrlm", "radiomics")
@@ -179,7 +175,6 @@ class RunLength(_Texture):
     has_directions = True
 
 
-@dataclass(frozen=True)
 class SizeZone(_Texture):
     name = "glszm"
     sets = ("glszm", "radiomics")
@@ -187,7 +182,6 @@ class SizeZone(_Texture):
     ibsi_prefix = "szm"
 
 
-@dataclass(frozen=True)
 class DistanceZone(_Texture):
     name = "gldzm"
     sets = ("gldzm", "radiomics")
@@ -195,7 +189,6 @@ class DistanceZone(_Texture):
     ibsi_prefix = "dzm"
 
 
-@dataclass(frozen=True)
 class ToneDifference(_Texture):
     name = "ngtdm"
     sets = ("ngtdm", "radiomics")
@@ -203,7 +196,6 @@ class ToneDifference(_Texture):
     ibsi_prefix = "ngt"
 
 
-@dataclass(frozen=True)
 class Dependence(_Texture):
     name = "ngldm"
     sets = ("ngldm", "radiomics")

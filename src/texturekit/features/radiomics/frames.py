@@ -93,7 +93,7 @@ class Frame:
         layouts = [_layout(region.grey.pixels.shape, in_plane, distance) for region in regions]
         margin = max(layout.margin for layout in layouts)
         sizes = np.array([layout.size for layout in layouts])
-        stops = np.cumsum(sizes + margin)
+        stops = margin + np.cumsum(sizes + margin)  # a run is traced back up to two steps before the first
         length = int(stops[-1]) + margin + SLACK
         if length > _MOST_PLACES:
             raise InputError(f"with its frame it has {length:,} voxels, and the limit is {_MOST_PLACES:,}; use tiles")

@@ -6,7 +6,6 @@ size alone, and counts are whole numbers, so the number of threads changes no re
 
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 
@@ -19,8 +18,7 @@ from texturekit.features.radiomics.emphasis import emphases
 from texturekit.features.radiomics.frames import BATCH_SIZE, Frame, Parts, Region, batch_spans, map_threads
 from texturekit.features.radiomics.intensities import histogram_features
 from texturekit.features.radiomics.neighbours import count_dependence, count_tone_differences, tone_features
-from texturekit.features.radiomics.pairs import count_cooccurrences
-from texturekit.features.radiomics.runs import count_runs
+from texturekit.features.radiomics.pairs import count_pairs_and_runs
 from texturekit.features.radiomics.voxels import Batch, count_levels
 from texturekit.features.radiomics.zones import Zones
 
@@ -28,6 +26,7 @@ _ZONE_FAMILIES = ("glszm", "gldzm")
 _VOXEL_COUNTING = frozenset({"glrlm", "ngldm", *_ZONE_FAMILIES})  # their percentages are of the voxels
 _LEAST_SLAB = 4 * BATCH_SIZE
 _MOST_SLAB = 2**22  # places; a thread's scratch arrays take about 25 bytes for each
+_MOST_SLABS = 64  # each traces its runs back through the earlier ones
 _PLACES_A_CELL = 32  # a slab must dwarf its co-occurrence matrix, which costs time to list and add
 _PLACES_A_SEAM = 16  # and its seam, whose zones are linked on one thread
 _MOST_WAITING_CELLS = 2**22
@@ -112,14 +111,14 @@ class _Counter:
         return counts | _total(ordered_map(lambda slab: self._count_zones(self._batch(slab)), slabs))
 
     def _count_and_link(self, batch: Batch, seam: int) -> Counts:
-        merged = self.recipe.aggregate.merged
-        counters = {
-            "glcm": partial(count_cooccurrences, merged=merged),
-            "glrlm": partial(count_runs, merged=merged, longest=self.frame.longest),
-            "ngtdm": count_tone_differences,
-            "ngldm": count_dependence,
-        }
-        counts = {family: count(batch) for family, count in counters.items() if family in self.families}
+        counts = {}
+        if "glcm" in self.families or "glrlm" in self.families:
+            longest = self.frame.longest if "glrlm" in self.families else 0
+            counts["glcm"], counts["glrlm"] = count_pairs_and_runs(batch, self.recipe.aggregate.merged, longest)
+        if "ngtdm" in self.families:
+            counts["ngtdm"] = count_tone_differences(batch)
+        if "ngldm" in self.families:
+            counts["ngldm"] = count_dependence(batch)
         if "histogram" in self.families or not _VOXEL_COUNTING.isdisjoint(self.families):
             counts["histogram"] = count_levels(batch)
         if self.zones is not None:
@@ -152,7 +151,7 @@ def _slabs(parts: Parts) -> list[Parts]:
         return [parts]
     size = min(_PLACES_A_CELL * int(parts.levels[0]) ** 2, _MOST_SLAB)
     size = max(size, _LEAST_SLAB, _PLACES_A_SEAM * int(parts.steps.max()))
-    n_slabs = -(-length // size)
+    n_slabs = min(-(-length // size), _MOST_SLABS)
     cuts = spans(length, -(-length // n_slabs))
     return [parts._replace(starts=parts.starts + cut.start, stops=parts.starts + cut.stop) for cut in cuts]
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from texturekit._core.jit import kernel, summing_kernel, unsigned
+from texturekit._core.jit import inner_kernel, kernel, summing_kernel, unsigned
 from texturekit.features.glcm.cells import COLUMN_BITS, COLUMN_MASK, Cells, empty_cells, move_row
 from texturekit.features.glcm.tally import increment
 from texturekit.features.radiomics.frames import BACKWARD, Parts
@@ -48,7 +48,7 @@ def _table_and_cells(batch: Batch) -> tuple[np.ndarray, Cells]:
     return table, empty_cells(n_parts, min(2 * batch.voxels.places.size, n_parts * table.size))
 
 
-@kernel
+@inner_kernel
 def _list_table(table: np.ndarray, side: int, cells: Cells, found: int) -> int:
     for row in range(len(table)):
         occupied = 0
@@ -111,7 +111,7 @@ def _count_tone_differences(grey: np.ndarray, parts: Parts, voxels: Voxels, tabl
         cells.starts[part + 1] = _list_table(table, parts.levels[part] + 1, cells, cells.starts[part])
 
 
-@kernel
+@inner_kernel
 def _sum_columns(grey: np.ndarray, first: int, length: int, steps: np.ndarray, columns: np.ndarray) -> None:
     own = grey[first:]
     for i in range(length):

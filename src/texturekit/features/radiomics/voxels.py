@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from texturekit._core.jit import kernel, unsigned
+from texturekit._core.jit import inner_kernel, kernel, unsigned
 from texturekit.features.glcm.cells import Cells, empty_cells, move_row
 from texturekit.features.glcm.tally import COPIES, copies_apart, fold_copies, increment
 from texturekit.features.radiomics.frames import BACKWARD, SLACK, Parts
@@ -104,7 +104,7 @@ def chunk_length(first: int, stop: int) -> int:
     return min(CHUNK, (stop - first + SLACK - 1) // SLACK * SLACK)
 
 
-@kernel
+@inner_kernel
 def count_before(places: np.ndarray, limit: int) -> int:
     """How many of these rising places are below the limit, by bisection."""
     low = 0

@@ -8,14 +8,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from texturekit._core.jit import kernel, unsigned
+from texturekit._core.jit import inner_kernel, kernel, unsigned
 from texturekit._core.parallel import spans
 from texturekit.features.glcm.cells import Cells, empty_cells
 from texturekit.features.radiomics.emphasis import SIZES_A_ROUND, tabulate
 from texturekit.features.radiomics.frames import BACKWARD, Frame, Parts, map_threads
-from texturekit.features.radiomics.voxels import LOWEST_BITS, Batch, Voxels
+from texturekit.features.radiomics.voxels import CHUNK, LOWEST_BITS, Batch, Voxels
 
-_FAR = 2**16 - 2  # a distance that is not yet known; one more still fits 16 bits
+_FAR = 2**15 - 1  # a distance that is not yet known; twice as far still fits 16 bits
 _SPREAD_SIZE = 2**21  # places whose distances a thread finds at a time
 _NO_LINK = len(BACKWARD)
 
@@ -112,7 +112,7 @@ def _link(
             _join_all(np.int64(places[k]), np.int64(_OTHER_LINKS[behind[k]]), steps, parents, distances)
 
 
-@kernel
+@inner_kernel
 def _link_seam(
     steps: np.ndarray, places: np.ndarray, behind: np.ndarray, parents: np.ndarray, distances: np.ndarray
 ) -> None:
@@ -122,7 +122,7 @@ def _link_seam(
             _join_all(np.int64(places[k]), links, steps, parents, distances)
 
 
-@kernel
+@inner_kernel
 def _join_all(place: int, links: int, steps: np.ndarray, parents: np.ndarray, distances: np.ndarray) -> None:
     """Join a voxel's zone with those of the neighbours whose bits are set. The larger zone keeps its root."""
     root = _root(place, parents)
@@ -138,7 +138,7 @@ def _join_all(place: int, links: int, steps: np.ndarray, parents: np.ndarray, di
                 distances[root] = min(distances[root], distances[other])
 
 
-@kernel
+@inner_kernel
 def _root(place: int, parents: np.ndarray) -> np.uintp:
     """The voxel then points straight at it, which shortens the next search."""
     parent = np.int64(parents[unsigned(place)])
@@ -193,15 +193,16 @@ def _edge_distances(frame: Frame) -> np.ndarray:
             inside = True if region.outline is None else region.outline.reshape(layout.shape)
             np.copyto(block[:, :height, :width], _FAR, where=inside)
     whole = frame.whole
+    rows = whole.strides[:, -2].copy()
     if len(frame.regions) == 1:  # it may be large, so threads share the axes that lie within a slab
         outer = int(whole.strides[0, 0])
         start = whole.starts[:1]
         inner = whole.strides[:, 1:].copy()
         slabs = spans(int(whole.stops[0] - start[0]), outer * max(_SPREAD_SIZE // outer, 1))
-        list(map_threads(lambda slab: _spread(distances, start + slab.start, start + slab.stop, inner), slabs))
-        _spread(distances, whole.starts, whole.stops, whole.strides[:, :1].copy())
+        list(map_threads(lambda slab: _spread(distances, start + slab.start, start + slab.stop, inner, rows), slabs))
+        _spread(distances, whole.starts, whole.stops, whole.strides[:, :1].copy(), rows)
     else:
-        _spread(distances, whole.starts, whole.stops, whole.strides)
+        _spread(distances, whole.starts, whole.stops, whole.strides, rows)
     return distances
 
 
@@ -212,35 +213,44 @@ def _mark_inside(grey: np.ndarray, distances: np.ndarray) -> None:
 
 
 @kernel
-def _spread(distances: np.ndarray, starts: np.ndarray, stops: np.ndarray, strides: np.ndarray) -> None:
-    """d[p] = min(d[p], d[p ± stride] + 1), in a sweep forward and a sweep back, for each of a part's strides."""
+def _spread(distances: np.ndarray, starts: np.ndarray, stops: np.ndarray, strides: np.ndarray, rows: np.ndarray) -> None:
+    """d[p] = min(d[p], d[p ± stride] + 1), in a sweep forward and a sweep back, for each of a part's strides.
+
+    `rows` has the length of each part's rows, with their frame.
+    """
     for part in range(starts.size):
         start = starts[part]
         stop = stops[part]
         for stride in strides[part]:
             if stride == 1:
-                _spread_along_rows(distances[start:stop])
+                size = -(-CHUNK // rows[part]) * rows[part]
+                for first in range(start, stop, size):
+                    _spread_along_rows(distances[first - 1 : min(first + size, stop)])
                 continue
             for first in range(start, stop, stride):
-                _relax(distances[first : first + stride], distances[first - stride :])
+                _relax(distances[first : first + stride], distances[first - stride :], np.int64(1))
             for first in range(stop - stride, start - 1, -stride):
-                _relax(distances[first : first + stride], distances[first + stride :])
+                _relax(distances[first : first + stride], distances[first + stride :], np.int64(1))
 
 
-@kernel
-def _relax(line: np.ndarray, beside: np.ndarray) -> None:
+@inner_kernel
+def _relax(line: np.ndarray, beside: np.ndarray, gap: int) -> None:
     for i in range(line.size):
-        line[i] = min(line[i], np.uint16(beside[i] + 1))
+        line[i] = min(line[i], np.uint16(beside[i] + gap))
 
 
 @kernel
 def _spread_along_rows(distances: np.ndarray) -> None:
-    """The two sweeps share a loop, since each step of one must wait for its last."""
-    forward = 0
-    back = 0
-    for place in range(distances.size):
-        forward = min(forward + 1, np.int64(distances[place]))
-        distances[place] = forward
-        mirrored = unsigned(distances.size - 1 - place)
-        back = min(back + 1, np.int64(distances[mirrored]))
-        distances[mirrored] = back
+    """Here a sweep could not use vectors. Looking 1, 2, 4, ... places to each side covers every gap as well."""
+    before = np.empty_like(distances)
+    gap = 1
+    while gap < distances.size:
+        greatest = np.uint16(0)
+        for i in range(distances.size):
+            before[i] = distances[i]
+            greatest = max(greatest, distances[i])
+        if gap >= greatest:
+            break
+        _relax(distances[gap:], before, gap)
+        _relax(distances[:-gap], before[gap:], gap)
+        gap *= 2
