@@ -44,17 +44,14 @@ def add_cells(terms: Sequence[Cells]) -> Cells:
     return Cells(np.searchsorted(keys, matrices), keys & (2**_KEY_BITS - 1), totals[totals != 0])
 
 
+@kernel
 def pair_cells(matrices: np.ndarray, symmetric: bool) -> Cells:
     """The cells of co-occurrence matrices. With `symmetric`, each pair is held once, above the diagonal."""
-    cells = empty_cells(len(matrices), matrices.size)
-    _list_matrices(matrices, symmetric, cells)
-    return cells
-
-
-@kernel
-def _list_matrices(matrices: np.ndarray, symmetric: bool, cells: Cells) -> None:
+    starts = np.zeros(len(matrices) + 1, np.int64)
+    cells = Cells(starts, np.empty(matrices.size + 1, np.int64), np.empty(matrices.size + 1, np.int64))
     for m in range(len(matrices)):
-        cells.starts[m + 1] = list_pairs(matrices[m], 0, symmetric, cells, cells.starts[m])
+        starts[m + 1] = list_pairs(matrices[m], np.int64(0), symmetric, cells, starts[m])
+    return cells
 
 
 @inner_kernel

@@ -12,8 +12,8 @@ import numpy as np
 from texturekit._core.jit import inner_kernel, kernel, summing_kernel, unsigned
 from texturekit.features.glcm.cells import COLUMN_BITS, COLUMN_MASK, Cells
 
-_SETTLED = 1e-14  # the squared residual at which to stop; the error is about this over the gap to the next eigenvalue
-_STEPS_A_CHECK = 4  # an estimate costs about as much as a step
+_SETTLED = 1e-13  # the squared residual at which to stop; the error is about this over the gap to the next eigenvalue
+_STEPS_A_CHECK = 3  # an estimate costs about as much as a step
 _FULL_ENOUGH = 8  # a product with the whole matrix is about this many times quicker, cell for cell, than with a list
 _TINY = 2.0**-256  # minors shrink with every step, and are scaled up before they underflow
 _BLOCK = 16  # the whole matrix is padded to a multiple of this, so that its vector loops have no odd end

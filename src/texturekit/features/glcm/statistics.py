@@ -139,31 +139,26 @@ def count_terms(length: int, q: float) -> np.ndarray:
 
 def matrix_statistics(counts: np.ndarray, names: tuple[str, ...], q: float, symmetric: bool = False) -> np.ndarray:
     """A row for each name and a column for each matrix. `symmetric` first adds each matrix to its transpose."""
-    symmetric = bool(symmetric)
-    return cell_statistics(pair_cells(counts, symmetric), _each_of(*counts.shape[:2]), names, q, symmetric)
+    if _WHOLE_MATRIX not in names:
+        return from_sums(matrix_sums(counts, q, symmetric), names, q)
+    levels = np.full(len(counts), counts.shape[1])
+    return cell_statistics(pair_cells(counts, bool(symmetric)), levels, names, q, bool(symmetric))
 
 
 def cell_statistics(cells: Cells, levels: np.ndarray, names: tuple[str, ...], q: float, symmetric: bool) -> np.ndarray:
     """The same, of matrices as `pair_cells` lists them, which have these numbers of levels. No pairs gives NaN."""
-    values = from_sums(_sums_of(cells, levels, q, symmetric), names, q)
+    sums = np.empty((N_SUMS, len(levels)))
+    _sum_cells(cells, levels, symmetric, count_terms(TABULATED, q), q, sums)
+    values = from_sums(sums, names, q)
     if _WHOLE_MATRIX in names:
         values[names.index(_WHOLE_MATRIX)] = maximal_correlations(cells, int(levels.max()), symmetric)
     return values
 
 
-def matrix_sums(counts: np.ndarray, q: float) -> np.ndarray:
+def matrix_sums(counts: np.ndarray, q: float, symmetric: bool = False) -> np.ndarray:
     """A row for each sum, and a column for each matrix."""
-    return _sums_of(pair_cells(counts, False), _each_of(*counts.shape[:2]), q, False)
-
-
-@lru_cache(maxsize=64)
-def _each_of(matrices: int, levels: int) -> np.ndarray:
-    return np.full(matrices, levels)
-
-
-def _sums_of(cells: Cells, levels: np.ndarray, q: float, symmetric: bool) -> np.ndarray:
-    sums = np.empty((N_SUMS, len(levels)))
-    _sum_cells(cells, levels, symmetric, count_terms(TABULATED, q), q, sums)
+    sums = np.empty((N_SUMS, len(counts)))
+    _sum_matrices(counts, bool(symmetric), count_terms(TABULATED, q), q, sums)
     return sums
 
 
@@ -184,6 +179,14 @@ def _fill_weights(levels: int, weights: np.ndarray) -> None:
         weights[D_MOMENT - D1, d] = 1 / (1 + d * d)
         weights[D_MOMENT_SCALED - D1, d] = 1 / (1 + (d / levels) ** 2)
         weights[D_VARIANCE - D1, d] = 1 / (d * d) if d else 0.0
+
+
+@kernel
+def _sum_matrices(counts: np.ndarray, symmetric: bool, terms: np.ndarray, q: float, sums: np.ndarray) -> None:
+    levels = np.empty(len(counts), np.int64)
+    for m in range(levels.size):
+        levels[m] = counts.shape[1]
+    _sum_cells(pair_cells(counts, symmetric), levels, symmetric, terms, q, sums)
 
 
 @kernel

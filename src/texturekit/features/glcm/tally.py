@@ -12,10 +12,10 @@ import numpy as np
 from texturekit._core.jit import inner_kernel, kernel, unsigned
 
 CHUNK = 1024  # codes that stay in the first-level cache beside their table
+COPIES = 4  # of a table, where its increments would often wait for each other
 _SMALL_TABLE = 2048  # cells; the copies of a larger table would overflow that cache
-COPIES = 4
-_INCREMENTS_A_CELL = 8  # to repay adding up the copies
-_SAMPLES = 16  # of a chunk's codes, to see whether it is nearly constant
+_INCREMENTS_A_CELL = 2  # to repay adding up the copies
+_SAMPLES = 61  # places that show whether much of an image is flat; a prime keeps to no column
 _MOST_TRIPLES = 2**19  # cells; a larger table misses the second-level cache too often
 _PIXELS_A_TRIPLE = 2  # below this, clearing and adding up the table costs more than it saves
 _DIRECTIONS = 13  # a triangle's steps are of one distance, so they are at most this far apart in the list
@@ -26,17 +26,23 @@ def tally(framed: np.ndarray, start: int, stop: int, steps: np.ndarray, tables: 
     """tables[k, framed[p], framed[p + steps[k]]] += 1, for each p from `start` to `stop`."""
     side = tables.shape[1]
     by_triples = side**3 <= _MOST_TRIPLES and side**3 * _PIXELS_A_TRIPLE <= stop - start
+    flat = _is_often_flat(framed, start, stop)
+    codes = np.empty(CHUNK, np.uint32)
+    short_codes = np.empty(CHUNK, np.uint16)  # a little quicker, where they suffice
     waiting = np.ones(steps.size, np.bool_)
     for a in range(steps.size):
         if not waiting[a]:
             continue
         waiting[a] = False
         near, far, between = _partners(steps, waiting, a) if by_triples else (a, -1, -1)
+        if far < 0 and side * side <= 2**16:
+            _tally_codes(framed, start, stop, steps[a], None, side, flat, short_codes, tables[a].reshape(-1))
+            continue
         if far < 0:
-            _tally_codes(framed, start, stop, steps[a], 0, side, False, tables[a].reshape(-1))
+            _tally_codes(framed, start, stop, steps[a], None, side, flat, codes, tables[a].reshape(-1))
             continue
         triples = np.zeros((side, side, side), np.uint32)
-        _tally_codes(framed, start, stop, steps[near], steps[far], side, True, triples.reshape(-1))
+        _tally_codes(framed, start, stop, steps[near], steps[far], side, flat, codes, triples.reshape(-1))
         unwanted = np.zeros((side, side), np.uint32)
         _add_margins(triples, tables[near], tables[far], tables[between] if between >= 0 else unwanted)
         if between >= 0:  # these pairs began one near step on, so the two ends need putting right
@@ -67,30 +73,44 @@ def _partners(steps: np.ndarray, waiting: np.ndarray, a: int) -> tuple[int, int,
     return a, -1, -1
 
 
+@inner_kernel
+def _is_often_flat(framed: np.ndarray, start: int, stop: int) -> bool:
+    """Whether a quarter of the image is background, saturated or otherwise without texture."""
+    flat = 0
+    for sample in range(_SAMPLES):
+        place = start - 1 + (stop - start - 1) * sample // _SAMPLES
+        flat += framed[place] == framed[place + 1] == framed[place + 2]
+    return 4 * flat > _SAMPLES
+
+
 @kernel
 def _tally_codes(
-    framed: np.ndarray, start: int, stop: int, near: int, far: int, side: int, triples: bool, table: np.ndarray
+    framed: np.ndarray,
+    start: int,
+    stop: int,
+    near: int,
+    far: int | None,
+    side: int,
+    flat: bool,
+    codes: np.ndarray,
+    table: np.ndarray,
 ) -> None:
-    """Count pairs, or triples, in a flat table. Their codes come from a vector loop, a chunk at a time."""
-    width = np.uint32(side)
-    apart = copies_apart(table.size, stop - start)
-    copies = np.zeros(COPIES * table.size, np.uint32) if apart else table
-    codes = np.empty(CHUNK, np.uint32)
+    """Count pairs, or with a `far` step triples. Their cells' numbers come from a vector loop, a chunk at a time."""
+    width = codes.dtype.type(side)
+    apart = copies_apart(table.size, stop - start, flat)
+    copies = np.zeros(COPIES * apart, np.uint32) if apart else table
     for first in range(start, stop, CHUNK):
         length = min(CHUNK, stop - first)
         own = framed[first:]
         nears = framed[first + near :]
-        fars = framed[first + far :]
-        if triples:
-            for i in range(length):
-                codes[i] = (own[i] * width + nears[i]) * width + fars[i]
-        else:
+        if far is None:
             for i in range(length):
                 codes[i] = own[i] * width + nears[i]
-        if length == CHUNK and _is_nearly_constant(codes):
-            _increment_by_runs(codes, table)
         else:
-            increment(codes, length, copies, apart)
+            fars = framed[first + far :]
+            for i in range(length):
+                codes[i] = (own[i] * width + nears[i]) * width + fars[i]
+        increment(codes, length, copies, apart)
     fold_copies(copies, apart)
     for cell in range(apart):
         table[cell] += copies[cell]
@@ -123,9 +143,9 @@ def increment(codes: np.ndarray, length: int, table: np.ndarray, apart: int) -> 
 
 
 @kernel
-def copies_apart(cells: int, increments: int) -> int:
+def copies_apart(cells: int, increments: int, flat: bool) -> int:
     """How far apart to lay copies of a table of so many cells; 0 where they would cost more than they save."""
-    return cells if cells <= _SMALL_TABLE and increments >= _INCREMENTS_A_CELL * cells else 0
+    return cells if (flat or cells <= _SMALL_TABLE) and increments >= _INCREMENTS_A_CELL * cells else 0
 
 
 @inner_kernel
@@ -136,27 +156,6 @@ def fold_copies(table: np.ndarray, apart: int) -> None:
         for cell in range(apart):
             table[cell] += counts[cell]
             counts[cell] = 0
-
-
-@inner_kernel
-def _is_nearly_constant(codes: np.ndarray) -> bool:
-    changes = 0
-    for k in range(0, CHUNK, CHUNK // _SAMPLES):
-        changes += codes[k] != codes[k + 1]
-    return changes <= _SAMPLES // 8
-
-
-@inner_kernel
-def _increment_by_runs(codes: np.ndarray, table: np.ndarray) -> None:
-    """For backgrounds and saturated areas, where increments of one cell would each wait for the last."""
-    latest = codes[0]
-    since = 0
-    for k in range(codes.size):
-        if codes[k] != latest:
-            table[latest] += k - since
-            latest = codes[k]
-            since = k
-    table[latest] += codes.size - since
 
 
 @inner_kernel

@@ -6,7 +6,7 @@ from texturekit._core.jit import inner_kernel, kernel, unsigned
 from texturekit.features.glcm.cells import COLUMN_BITS, Cells, empty_cells, list_pairs
 from texturekit.features.glcm.tally import tally
 from texturekit.features.radiomics.frames import Parts
-from texturekit.features.radiomics.runs import find_followers, list_runs
+from texturekit.features.radiomics.runs import find_followers, find_followers_in_rows, list_runs
 from texturekit.features.radiomics.voxels import Batch, Voxels
 
 
@@ -84,11 +84,15 @@ def _count_voxels(
             steps = parts.steps[part, first : first + together]
             greatest = 0
             for step in steps:
-                if followers.size:
-                    greatest = max(greatest, find_followers(grey, start, parts.stops[part], step, side, followers))
-                    _tally_voxels(followers[step:], places, levels, side, table)
-                else:
+                if not followers.size:
                     _tally_voxels(grey[start + step :], places, levels, side, table)
+                    continue
+                if step == 1:
+                    last_row = find_followers_in_rows(grey, start, places, side, followers)
+                else:
+                    last_row = find_followers(grey, start, parts.stops[part], step, side, followers)
+                greatest = max(greatest, last_row)
+                _tally_voxels(followers[step:], places, levels, side, table)
             if followers.size:
                 histogram = voxels.histograms[part]
                 runs.starts[m + 1] = list_runs(by_row, greatest, histogram, together, row, runs, runs.starts[m])

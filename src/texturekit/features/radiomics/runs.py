@@ -24,21 +24,34 @@ def find_followers(grey: np.ndarray, start: int, stop: int, step: int, side: int
     out = followers[step:]
     number = followers.dtype.type
     first_pair = number(side)
-    if step == 1:  # the vector loop below would wait for each of its own stores
-        latest = np.int64(followers[0])
-        for i in range(own.size):
-            same = (ahead[i] == own[i]) & (own[i] != 0)
-            latest = max(latest + 1, side) if same else np.int64(ahead[i])
-            out[i] = latest
-    else:
-        for i in range(own.size):
-            same = (ahead[i] == own[i]) & (own[i] != 0)
-            continued = max(number(followers[i] + 1), first_pair)
-            out[i] = continued if same else number(ahead[i])
     greatest = number(0)
     for i in range(own.size):
-        greatest = max(greatest, out[i])
+        level = own[i]
+        following = ahead[i]
+        continued = max(number(followers[i] + 1), first_pair)
+        follower = continued if (following == level) & (level != 0) else number(following)
+        out[i] = follower
+        greatest = max(greatest, follower)
     return np.int64(greatest)
+
+
+@inner_kernel
+def find_followers_in_rows(grey: np.ndarray, start: int, places: np.ndarray, side: int, followers: np.ndarray) -> int:
+    """The same for a step of 1, which allows no vector loop. So it visits only these places, counted from `start`."""
+    _carry_in(grey, start - 1, side, followers[:1])
+    own = grey[start:]
+    ahead = grey[start + 1 :]
+    out = followers[1:]
+    pairs = np.int64(followers[0]) - (side - 1)
+    greatest = 0
+    for place in places:
+        following = np.int64(ahead[place])
+        same = -np.int64(following == own[place])  # all bits or none, since a branch would often be mispredicted
+        pairs = (pairs + 1) & same
+        follower = following + ((side - 1 + pairs - following) & same)
+        out[place] = follower
+        greatest = max(greatest, follower)
+    return greatest
 
 
 @inner_kernel

@@ -7,7 +7,7 @@ import numpy as np
 
 from texturekit._core.jit import inner_kernel, kernel, unsigned
 from texturekit.features.glcm.cells import Cells, empty_cells, move_row
-from texturekit.features.glcm.tally import COPIES, copies_apart, fold_copies, increment
+from texturekit.features.glcm.tally import COPIES, fold_copies, increment
 from texturekit.features.radiomics.frames import BACKWARD, SLACK, Parts
 
 CHUNK = 2048  # places whose scratch arrays stay in the first-level cache
@@ -90,9 +90,8 @@ def _find_voxels(grey: np.ndarray, parts: Parts, voxels: Voxels) -> None:
             levels[unsigned(found)] = level
             found += level != 0
         bounds[part + 1] = found
-        apart = copies_apart(side, found - bounds[part])
-        increment(levels[bounds[part] :], found - bounds[part], histogram, apart)
-        fold_copies(histogram, apart)
+        increment(levels[bounds[part] :], found - bounds[part], histogram, side)
+        fold_copies(histogram, side)
         for level in range(side):
             histograms[part, level] = histogram[level]
             histogram[level] = 0
