@@ -3,7 +3,8 @@
 A distance counts every feature alike, so a small flaw drowns in the noise of the others. These learn which matter.
 """
 
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -15,7 +16,7 @@ from texturekit.learn.defects.patches import Patches, standardisation
 _HIDDEN = 32
 _BATCH = 256
 _EPOCHS = 8
-_STEPS = (300, 1500)  # the fewest and the most
+_STEPS = (300, 3000)  # the fewest and the most
 _RATE = 0.01
 _DECAY = 0.01
 _MOMENTUM = 0.9  # Adam's two rates of forgetting
@@ -32,57 +33,66 @@ class Layers(NamedTuple):
     votes: np.ndarray
     offset: np.ndarray
 
+    def log_odds(self, X: np.ndarray) -> np.ndarray:
+        hidden = X @ self.weights
+        hidden += self.biases
+        return np.maximum(hidden, 0, out=hidden) @ self.votes + self.offset
+
 
 @dataclass(frozen=True, eq=False)
 class Spotter(Arrays):
-    """A network for each fold, which has never seen that fold. A new patch gets the mean of all their answers."""
+    """score = max(the mean of the networks' log odds − floor, 0) / range."""
 
-    weights: np.ndarray = array("features", "folds", "hidden", dtype=np.float32)
-    biases: np.ndarray = array("folds", "hidden", dtype=np.float32)
-    votes: np.ndarray = array("folds", "hidden", dtype=np.float32)
-    offsets: np.ndarray = array("folds", dtype=np.float32)
+    weights: np.ndarray = array("features", "networks", "hidden", dtype=np.float32)
+    biases: np.ndarray = array("networks", "hidden", dtype=np.float32)
+    votes: np.ndarray = array("networks", "hidden", dtype=np.float32)
+    offsets: np.ndarray = array("networks", dtype=np.float32)
     floor: np.ndarray = array(dtype=np.float32)
     range: np.ndarray = array(dtype=np.float32, low=_LEAST_RANGE)
 
     @classmethod
-    def fit(cls, good: Patches, flawed: Patches, beside: Patches, n_folds: int, seed: int) -> Self:
-        """`beside` are the sound patches of the flawed copies, which show that a flaw elsewhere is none here."""
-        mean, spread = standardisation(good.values)
-        everything = Patches.joined([flawed, good, beside])
-        standard = everything.values
-        standard -= mean
-        standard /= spread
-        is_flawed = (np.arange(len(standard)) < len(flawed.values)).astype(np.float32)
-
-        def train(fold: int) -> Layers:
-            rows = np.flatnonzero(everything.folds != fold)
-            layers = _train(standard, is_flawed, rows, np.random.default_rng([seed, fold]))
-            weights = layers.weights / spread[:, None]  # so that it takes the features as they come
-            return layers._replace(weights=weights, biases=layers.biases - mean @ weights)
-
-        weights, biases, votes, offsets = zip(*ordered_map(train, range(n_folds)), strict=True)
-        unscaled = cls(
-            np.stack(weights, axis=1), np.stack(biases), np.stack(votes), np.hstack(offsets), np.zeros(()), np.ones(())
-        )
-        held_out = [unscaled.without(fold).log_odds(good.values[good.folds == fold]) for fold in range(n_folds)]
-        floor, rare = np.percentile(np.concatenate(held_out), _PERCENTILES)
-        return replace(unscaled, floor=np.float32(floor), range=np.float32(max(rare - floor, _LEAST_RANGE)))
-
-    def without(self, fold: int) -> Self:
-        """Only the network that has not seen this fold."""
-        one = slice(fold, fold + 1)
-        weights = self.weights[:, one].copy()
-        return replace(self, weights=weights, biases=self.biases[one], votes=self.votes[one], offsets=self.offsets[one])
-
-    def log_odds(self, values: np.ndarray) -> np.ndarray:
-        hidden = values @ self.weights.reshape(len(self.weights), -1)
-        hidden += self.biases.reshape(-1)
-        np.maximum(hidden, 0, out=hidden)
-        return (hidden @ self.votes.reshape(-1) + self.offsets.sum()) / len(self.offsets)
+    def of(cls, networks: Sequence[Layers], percentiles: np.ndarray) -> Self:
+        """`percentiles` are the log odds that are to score 0 and 1."""
+        weights, biases, votes, offsets = zip(*networks, strict=True)
+        floor, rare = percentiles.astype(np.float32)
+        spread = np.float32(max(rare - floor, _LEAST_RANGE))
+        return cls(np.stack(weights, axis=1), np.stack(biases), np.stack(votes), np.hstack(offsets), floor, spread)
 
     def scores(self, values: np.ndarray) -> np.ndarray:
-        """0 for nearly every good patch, and 1 for a very rare one."""
-        return np.maximum(self.log_odds(values) - self.floor, 0) / self.range
+        """0 for nearly every good patch, and 1 for a very rare one. The networks share one matrix product."""
+        side_by_side = Layers(
+            self.weights.reshape(len(self.weights), -1), self.biases.ravel(), self.votes.ravel(), self.offsets.sum()
+        )
+        return np.maximum(side_by_side.log_odds(values) / len(self.offsets) - self.floor, 0) / self.range
+
+
+def fit_spotter(good: Patches, flawed: Patches, beside: Patches, seed: int) -> tuple[Spotter, list[Spotter]]:
+    """A spotter with a network for each fold; and each of those alone, which has learnt nothing from its fold.
+
+    `beside` are sound patches of the flawed copies, which show that a flaw elsewhere is none here.
+    """
+    mean, spread = standardisation(good.values)
+    everything = Patches.joined([flawed, good, beside])
+    standard = everything.values
+    standard -= mean
+    standard /= spread
+    is_flawed = (np.arange(len(standard)) < len(flawed.values)).astype(np.float32)
+
+    def train(fold: int) -> Layers:
+        rows = np.flatnonzero(everything.folds != fold)
+        layers = _train(standard, is_flawed, rows, np.random.default_rng([seed, fold]))
+        weights = layers.weights / spread[:, None]  # so that it takes the features as they come
+        return layers._replace(weights=weights, biases=layers.biases - mean @ weights)
+
+    networks = list(ordered_map(train, range(good.folds.max() + 1)))
+    log_odds = np.stack([network.log_odds(good.values) for network in networks], axis=1)
+    has_learnt = good.folds[:, None] != np.arange(len(networks))
+    held_out = np.percentile(log_odds[~has_learnt], _PERCENTILES)
+    # A mean of networks has lower peaks than one network, and would raise fewer false alarms than were asked for.
+    # No patch is new to all of them, so the difference is measured on the networks that have learnt a patch.
+    learnt = log_odds[has_learnt].reshape(len(log_odds), -1)
+    calming = np.percentile(learnt, _PERCENTILES) - np.percentile(learnt.mean(axis=1), _PERCENTILES)
+    return Spotter.of(networks, held_out - calming), [Spotter.of([network], held_out) for network in networks]
 
 
 def gradients(layers: Layers, X: np.ndarray, y: np.ndarray) -> Layers:

@@ -27,10 +27,10 @@ Item = TypeVar("Item")
 
 _MOST_TILES = 400
 _PATCHES = {"detail": 64_000, "grain": 16_000, "pattern": 16_000, "tokens": 32_000}  # of the good images, by view
-_CUTTINGS = 48
-_CUTTING_SHARE = 0.2 / _CUTTINGS  # of those numbers, from each
+_CUTTINGS = 40
+_CUTTING_SHARE = 0.1 / _CUTTINGS  # of those numbers, from each
 _SMALLEST_CUTTING = 2 * LEAST_SIDE
-_FLAWED_COPIES = 128
+_FLAWED_COPIES = (96, 384)  # two of each tile, within these bounds
 _PATCHES_A_COPY = 80  # on its flaws, and as many beside them
 _LEAST_COVER = 0.12  # of a cell by a flaw. A line one pixel wide that crosses it covers 0.125
 _FLAW_REACH = 7  # cells. A patch is drawn less often the more flaw lies this near, or large flaws would rule
@@ -99,7 +99,7 @@ def _draw(tile: Tile, piece: Piece, quota: _Quota, describer: Describer, rng: np
         cutting, cells = _cutting(tile.image, allowed, rng)
         if cells.any():
             yield from good_patches(describer.surface(cutting), cells, _CUTTING_SHARE)
-    for _ in range(quota.part_of(_FLAWED_COPIES)):
+    for _ in range(quota.part_of(int(np.clip(2 * quota.n_tiles, *_FLAWED_COPIES)))):
         copy, marks = with_flaws(surface, rng)
         view = describer.views(copy)["detail"]
         flawed, beside = _on_and_beside(cell_means(marks), allowed, rng)

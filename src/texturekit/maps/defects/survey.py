@@ -68,10 +68,6 @@ class Survey:
     n_groups: int
 
     @property
-    def n_folds(self) -> int:
-        return 1 + max(piece.fold for piece in self.pieces)
-
-    @property
     def channels(self) -> Channels:
         assert self.opener.reading.like is not None
         return self.opener.reading.like

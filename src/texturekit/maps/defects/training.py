@@ -9,7 +9,7 @@ from texturekit._core.parallel import serial_libraries
 from texturekit.features.defects.cells import N_ZONES
 from texturekit.features.defects.describer import Describer
 from texturekit.learn.defects.memory import fit_memory
-from texturekit.learn.defects.spotter import Spotter
+from texturekit.learn.defects.spotter import fit_spotter
 from texturekit.learn.defects.threshold import Threshold, units_needed
 from texturekit.maps.defects.drawing import draw_patches
 from texturekit.maps.defects.heat import Heat, Scanner
@@ -29,15 +29,15 @@ def fit_scanners(survey: Survey, describer: Describer, seed: int) -> tuple[Scann
     """The scanner; and for each fold, one that has learnt nothing from that fold."""
     patches = draw_patches(survey, describer, seed)
     with serial_libraries:
-        spotter = Spotter.fit(patches.pop("detail"), patches.pop("flawed"), patches.pop("beside"), survey.n_folds, seed)
+        spotter, spotters = fit_spotter(patches.pop("detail"), patches.pop("flawed"), patches.pop("beside"), seed)
         fitted = {name: fit_memory(good, N_ZONES, *_BANKS[name]) for name, good in patches.items()}
     heights, widths = zip(*(piece.look.shape for piece in survey.pieces), strict=True)
     memories = {name: memory for name, (memory, _) in fitted.items()}
     scanner = Scanner(describer, memories, spotter, (max(heights), max(widths)))
     held_out = []
-    for fold in range(survey.n_folds):
+    for fold in range(len(spotters)):
         memories = {name: by_fold[fold] for name, (_, by_fold) in fitted.items()}
-        held_out.append(replace(scanner, memories=memories, spotter=spotter.without(fold)))
+        held_out.append(replace(scanner, memories=memories, spotter=spotters[fold]))
     return scanner, held_out
 
 
