@@ -8,7 +8,7 @@ import pandas as pd
 from sklearn.compose import TransformedTargetRegressor
 from sklearn.kernel_approximation import Nystroem
 from sklearn.kernel_ridge import KernelRidge
-from sklearn.linear_model import RidgeCV
+from sklearn.linear_model import Ridge
 from sklearn.model_selection import GridSearchCV, KFold, cross_val_predict
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -83,7 +83,7 @@ def grains():
         row(f"`{features}`", f"{first.mae:.1f}", span, f"{first.coverage:.1%}", f"{first.r2:.2f}", f"{theirs:.1f}")
 
 
-def speed(sizes=(100, 1000, 20_000)):
+def speed(sizes=(100, 1000, 10_000)):
     """Tuning and fitting on a table, then predicting its first 1,000 rows. The peer gives no interval."""
     heading("Fitting a number", *VERSUS)
     for count in sizes:
@@ -91,9 +91,9 @@ def speed(sizes=(100, 1000, 20_000)):
         y = np.exp(X[:, :3].sum(axis=1))
         name = PEER
         peer = tuned_kernel_ridge(X.shape[1])
-        if count > 3000:  # an exact kernel would need gigabytes; this has our rank, and tunes only its penalty
-            name = "Nystroem and RidgeCV, rank 3,000"
-            peer = standardised(make_pipeline(Nystroem(n_components=3000, random_state=0), RidgeCV()))
+        if count > 3000:  # an exact kernel would need gigabytes, so this has our rank
+            name = "Nystroem and Ridge, rank 3,000, untuned"
+            peer = standardised(make_pipeline(Nystroem(n_components=3000, random_state=0), Ridge()))
         ours, theirs = race(
             lambda X=X, y=y: tk.TextureRegressor(jobs=1).fit(X, y).predict(X[:1000]),
             lambda X=X, y=y, peer=peer: peer.fit(X, y).predict(X[:1000]),

@@ -141,6 +141,13 @@ def test_a_table_leaves_its_columns_on_the_estimator(table, kind, tmp_path):
     assert not hasattr(kind().fit(X, y).fit(X.to_numpy(), y), "feature_names_in_")
 
 
+def test_named_sets_pick_their_columns_from_a_table_that_has_them(table):
+    images, labels = examples(("pores", "weave"), 3)
+    model = tk.TextureClassifier("correlative", "bayes").fit(tk.extract(images, "lbp,correlative"), labels)
+    assert model.model_.inputs.names == tuple(tk.extract(images, "correlative").columns)
+    assert tk.TextureClassifier("multiscale", "bayes").fit(*table).model_.inputs.names == tuple("abcdef")
+
+
 def test_hidden_values_of_a_masked_table_are_missing(table):
     X, y = table
     hidden = np.ma.masked_array(np.column_stack([X, y]), np.arange(7) == np.full((60, 1), 6))

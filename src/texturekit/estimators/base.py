@@ -29,10 +29,12 @@ from texturekit.estimators.tables import (
     unmasked,
 )
 from texturekit.estimators.training import training_samples
+from texturekit.features.names import describe_columns
 from texturekit.features.request import Request, checked_options
 from texturekit.features.settings import Settings
 from texturekit.features.signatures import options_of
 from texturekit.io.atomic import PathLike
+from texturekit.io.sources import Source
 from texturekit.learn.pipeline import Learner
 from texturekit.learn.rows import as_values
 
@@ -52,7 +54,7 @@ class TextureEstimator(BaseEstimator):
     seed: int
     jobs: int | None
     model_: Any
-    _needs_mask_notice = False
+    _learnt_with_masks = False
 
     def unfamiliar(
         self, X: Any, masks: Any = None, executor: Executor | None = None, *, regions: Any = None
@@ -135,7 +137,7 @@ class TextureEstimator(BaseEstimator):
         return self
 
     def _forget_training(self) -> None:
-        for name in [name for name in vars(self) if name.endswith("_") or name == "_needs_mask_notice"]:
+        for name in [name for name in vars(self) if name.endswith("_") or name == "_learnt_with_masks"]:
             delattr(self, name)
 
     def _samples(self, X: Any, y: Any, groups: Any, masks: Any, regions: Any, learner: Learner | None) -> Samples:
@@ -148,6 +150,8 @@ class TextureEstimator(BaseEstimator):
         if is_array or is_named:
             masks = unless_routed(masks, X)
         loading = {"features": self.features, "columns": self.columns, **options_of(self)}
+        if is_named and self.features and "path" not in X.columns and not self._measures_any_of(X):
+            loading = {"columns": self.columns}  # the sets say what to measure in images, and here there are none
         samples = training_samples(X, y, learner, groups=groups, masks=masks, regions=regions, **loading)
         if is_array:
             return self._with_known_columns(samples)
@@ -155,17 +159,25 @@ class TextureEstimator(BaseEstimator):
             self.n_features_in_ = X.shape[1]
             self.feature_names_in_ = np.array(list(map(str, X.columns)), object)
         elif masks is not None:
-            self._needs_mask_notice = True
+            self._learnt_with_masks = True
         return samples
+
+    def _measures_any_of(self, frame: Any) -> bool:
+        families = {family.name for settings in self._own_settings() for family in settings.families}
+        return any(column.family in families for column in describe_columns(list(map(str, frame.columns))))
+
+    def _own_settings(self) -> list[Settings]:
+        """For flat images and for volumes."""
+        request = Request.of(self.features, **options_of(self))
+        return [settings for settings in (request.flat, request.volumes) if isinstance(settings, Settings)]
 
     def _with_known_columns(self, samples: Samples) -> Samples:
         """An array as wide as this estimator's own features, as from `TextureFeatures`, is weighed as they are.
 
         Its columns keep their plain names, as it may have been rescaled: the model will not take images.
         """
-        request = Request.of(self.features, **options_of(self))
-        for settings in (request.flat, request.volumes):
-            if isinstance(settings, Settings) and len(settings.columns) == len(samples.columns):
+        for settings in self._own_settings():
+            if len(settings.columns) == len(samples.columns):
                 pairs = zip(settings.columns, samples.names, strict=True)
                 columns = tuple(column._replace(name=name, colour=False) for column, name in pairs)
                 return replace(samples, columns=columns)
@@ -182,15 +194,15 @@ class TextureEstimator(BaseEstimator):
             return self._image_scores(score, X, masks, regions, executor)
 
     def _image_scores(self, score: Score, X: Any, masks: Any, regions: Any, executor: Executor | None) -> np.ndarray:
-        if masks is None and regions is None and self._needs_mask_notice:
-            log.warning(
-                "the model learnt from masked images, and these have no masks; in cross-validation, "
-                "pass masks on with sklearn.set_config(enable_metadata_routing=True)"
-            )
         inputs = self.model_.inputs
         # The tile's size belongs to the training. The other options may be set anew, to suit other files.
         options = checked_options({name: getattr(self, name) for name in READING_OPTIONS if name != "tile"})
         sources = as_sources(X, inputs.request(**options), masks, regions)
+        if self._learnt_with_masks and not any(map(_is_masked, sources)):
+            log.warning(
+                "the model learnt from masked images, and these have no masks; in cross-validation, "
+                "pass masks on with sklearn.set_config(enable_metadata_routing=True)"
+            )
         rows = [scored.scores for scored in score_images(inputs, score, sources, Runner(executor), **options)]
         measured = next((row for row in rows if row is not None), None)
         if measured is None:
@@ -240,6 +252,10 @@ class TextureEstimator(BaseEstimator):
 def masked_where_unmeasured(answers: np.ndarray, scores: np.ndarray) -> np.ndarray:
     unmeasured = np.isnan(scores[:, 0])
     return np.ma.masked_array(answers, unmeasured) if unmeasured.any() else answers
+
+
+def _is_masked(source: Source) -> bool:
+    return source.mask is not None or source.regions is not None or np.ma.isMaskedArray(source.image)
 
 
 def _parameters_for(settings: Settings, names: tuple[str, ...]) -> dict[str, Any]:
