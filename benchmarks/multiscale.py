@@ -24,13 +24,14 @@ def speed():
 
 
 def bands():
-    heading("`eurosat_13band`, 20 splits with 40 % for training", "Columns", "Count", "Percent right")
-    for name, band in (("13 bands", None), ("Bands 2, 3, 4 and 8", (2, 3, 4, 8))):
-        table = tk.extract(data("eurosat_13band"), band=band)
-        for part, pattern in (("all", "@band"), ("each band's own", "@band="), ("relations", "@bands=")):
-            columns = table.filter(like=pattern)
-            accuracy = tk.evaluate(columns, table["label"], splits=20, train=0.4).accuracy.mean
-            row(f"{name}: {part}", f"{columns.shape[1]:,}", f"{100 * accuracy:.1f}")
+    heading("Percent right over 20 splits with 40 % for training", "Bands", "Each band's own", "Relations", "Both")
+    for name, band in (("eurosat_13band", None), ("eurosat_13band", (2, 3, 4, 8)), ("kather_800", (1, 2, 3))):
+        paths = sorted(data(name).glob("*/*.tif"))
+        labels = [path.parent.name for path in paths]
+        table = tk.extract(paths, band=band)
+        parts = [table.filter(like=tag) for tag in ("@band=", "@bands=", "@band")]
+        scores = [tk.evaluate(part, labels, splits=20, train=0.4).accuracy.mean for part in parts]
+        row(f"`{name}`, {', '.join(map(str, band or ['all']))}", *(f"{100 * score:.1f}" for score in scores))
 
 
 def black_level():

@@ -1,8 +1,10 @@
 """The figures of docs/large-images.md: how right and how quick segmentation is.
 
-It uses the public API alone, so that another version of the package can run it for comparison.
+It uses the public API alone, so that another version of the package can run it for comparison. Name a folder, and the
+first run saves its models there for later runs to use.
 """
 
+import sys
 import tempfile
 from functools import partial
 from pathlib import Path
@@ -82,9 +84,20 @@ def scenes(rng):
         yield "One synthetic texture", window, model, synthetic(1, (side, side))[0], 0
 
 
-def accuracy_and_speed():
+def kept(model, folder, name):
+    """The model that an earlier run saved in the folder, if there is one."""
+    if folder is None:
+        return model
+    path = Path(folder, f"{name}.tkm")
+    if not path.exists():
+        model.save(path)
+    return tk.load_model(path).set_params(jobs=1)
+
+
+def accuracy_and_speed(folder=None):
     heading("Segmentation on one core", "Scene", "Size", "Window", "Pixels right", "Marked unfamiliar", "Time")
-    for name, window, model, image, truth in scenes(np.random.default_rng(1)):
+    for number, (name, window, model, image, truth) in enumerate(scenes(np.random.default_rng(1))):
+        model = kept(model, folder, number)
         result = model.segment(image, window)
         right = np.mean(model.classes_[result[0]] == truth)
         seconds = best(partial(model.segment, image, window))
@@ -93,11 +106,11 @@ def accuracy_and_speed():
         row(name, size, window, f"{100 * right:.1f}", f"{100 * unfamiliar:.1f}", duration(seconds))
 
 
-def small_patches():
+def small_patches(folder=None):
     heading("Squares of one `kylberg_6` class on another, at window 32", "Side", "Pixels right")
     rng = np.random.default_rng(1)
     train, test = halves("kylberg_6", 576, rng)
-    model = trained(train, rng, 32)
+    model = kept(trained(train, rng, 32), folder, "patches")
     image, truth, sides = patched(test, rng)
     right = model.classes_[model.segment(image)[0]] == truth
     for side in (*PATCH_SIDES, 0):
@@ -105,5 +118,5 @@ def small_patches():
 
 
 if __name__ == "__main__":
-    accuracy_and_speed()
-    small_patches()
+    accuracy_and_speed(*sys.argv[1:])
+    small_patches(*sys.argv[1:])

@@ -170,6 +170,13 @@ def test_dabs_too_small_to_hold_out_give_no_score(scene):
     assert score.accuracy is None and score.unscored == [1, 2] and str(score).startswith("No score")
 
 
+def test_a_learner_that_needs_more_windows_than_a_fold_has_still_trains(scene):
+    image, truth, painted = scene
+    model = tk.TextureClassifier(pca=40).fit_painted(image, painted)
+    assert model.painted_score_.accuracy is None
+    assert np.mean(model.segment(image)[0] == truth) > 0.8
+
+
 def test_windows_keep_inside_broad_areas_and_every_stroke_has_its_turn(monkeypatch):
     monkeypatch.setattr(strokes, "_STRIP_VALUES", 1)
     painted = np.full((300, 200), 2, np.uint8)
@@ -186,7 +193,12 @@ def test_windows_keep_inside_broad_areas_and_every_stroke_has_its_turn(monkeypat
 
 
 @pytest.mark.parametrize(
-    ("labels", "message"), [(np.zeros((40, 40), int), "nothing is painted"), (np.arange(1600).reshape(40, 40), "hard")]
+    ("labels", "message"),
+    [
+        (np.zeros((40, 40), int), "nothing is painted"),
+        (np.eye(40, dtype=int), "at least two"),
+        (np.arange(1600).reshape(40, 40), "hard"),
+    ],
 )
 def test_useless_labels_are_named(labels, message):
     with pytest.raises(tk.InputError, match=message):

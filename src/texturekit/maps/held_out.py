@@ -50,7 +50,12 @@ class PaintedScore:
     unscored: list[Any]
 
     def to_json(self) -> dict[str, Any]:
-        return {**vars(self), "recall": {str(name): share for name, share in self.recall.items()}}
+        """With the classes as text."""
+        return vars(self) | {
+            "recall": {str(name): share for name, share in self.recall.items()},
+            "optimistic": list(map(str, self.optimistic)),
+            "unscored": list(map(str, self.unscored)),
+        }
 
     def __str__(self) -> str:
         kind = self.held_out
@@ -98,12 +103,15 @@ def score_strokes(samples: PaintedSamples, learner: Learner, seed: int = 0) -> P
         ]
         train = np.concatenate([split.train[:_TRAINING_WINDOWS] for split in each])
         test = np.concatenate([split.test for split in each])
-        return test, learner.fit(training.take(train)).predict(training.X[test])
+        try:
+            pipeline = learner.fit(training.take(train))
+        except ValueError:  # the fold has too few windows for this learner. Any other fault shows in the full fit
+            return test[:0], test[:0]
+        return test, pipeline.predict(training.X[test])
 
     n_tested = np.zeros(len(names))
     n_right = np.zeros(len(names))
-    n_folds = max(map(len, splits)) if len(names) > 1 else 0
-    for test, predicted in ordered_map(run_fold, range(n_folds)):
+    for test, predicted in ordered_map(run_fold, range(max(map(len, splits)))):
         n_tested += np.bincount(training.y[test], minlength=len(names))
         n_right += np.bincount(training.y[test], predicted == training.y[test], minlength=len(names))
     recall = {names[code]: float(n_right[code] / n_tested[code]) for code in np.flatnonzero(n_tested)}

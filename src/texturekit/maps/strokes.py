@@ -57,6 +57,8 @@ def choose_places(raster: Raster, labels: Labels, window: int, rng: np.random.Ge
         raise InputError("nothing is painted: the label image is 0 everywhere over the image")
     usable = {class_of[number] for number in np.unique(offers.ids).tolist() if number in class_of}
     check_classes_remain(set(class_of.values()).union(labels.elsewhere) - usable)
+    if len(usable) < 2:
+        raise InputError(f"only the class {usable.pop()} is painted; paint at least two, each in a value of its own")
 
     middles, classes, strokes = [], [], []
     for name in sorted(usable):

@@ -4,7 +4,7 @@ import logging
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import lru_cache, partial
 from itertools import product
 from math import ceil
 from typing import NamedTuple, TypeVar
@@ -30,6 +30,8 @@ _STRIP_VALUES = 2**23  # 32 MB of maps for each strip in flight
 _WORKING_PLANES = 3  # what a strip's pixels and levels take, counted in maps
 _LEAST_STRIP_PIXELS = 2**16  # fewer would not repay a thread
 _BLOCK = (64, 512)  # rows and columns of windows whose sums stay in the cache
+
+_reused_windows = lru_cache(maxsize=8)(Windows)  # they keep tables that take a fifth of a small map's time
 
 
 class _Strip(NamedTuple):
@@ -138,7 +140,7 @@ def checked_windows(
         raise InputError(f"no pair fits in a window of {window}; use a larger window or a shorter distance")
     stride = check_whole("stride", stride, 1, MAX_WINDOW)
     levels = check_whole("levels", levels, 2, MAX_LEVELS)
-    return Windows(window, stride, checked_names(features), levels, steps, bool(symmetric), checked_q(q))
+    return _reused_windows(window, stride, checked_names(features), levels, steps, bool(symmetric), checked_q(q))
 
 
 def _survey(step: int, strip: _Strip) -> list[value_spans.Survey]:

@@ -23,7 +23,7 @@ REACH = 0.875  # of a vote, in windows from the middle: up to the middle of the 
 _LEAST_DOUBT = 1e-3  # so that no window is infinitely sure
 _LEAST_SPREAD = 0.05  # of a window's roughness; cells that differ by less are alike, however even the window is
 _FLAT = 1e-12  # of the greatest value, so that a flat window still has a spread
-_LEAST_FAMILIAR = 0.1  # mixtures and chance make many windows unfamiliar, but seldom nine in ten of a place's
+_LEAST_FAMILIAR = 0.2  # of a place's votes. Mixtures and chance make some windows unfamiliar, but seldom so many
 
 
 class Verdicts(NamedTuple):
@@ -44,11 +44,11 @@ def elect(image: Image, window: Window, verdicts: Verdicts, rows: slice) -> tupl
     cell = cell_shape(window)
     looks = _cell_looks(image, cell)
     n_classes = verdicts.probabilities.shape[1]
-    # After the classes come two more planes: all votes regardless of certainty, and those of unfamiliar windows.
+    # After the classes come two more planes: all the votes, and those that unfamiliar windows cast.
     votes = np.zeros((*looks.shape[:2], n_classes + 2))
     _cast_votes(looks, *cell, *window, *verdicts, votes)
-    for planes, totals in ((votes[..., :-2], votes[..., :-2].sum(axis=2)), (votes[..., -2:], votes[..., -2].copy())):
-        planes /= np.where(totals > 0, totals, 1)[..., None]
+    totals = votes[..., n_classes, None]
+    votes /= np.where(totals > 0, totals, 1)
     shares = np.ascontiguousarray(votes.transpose(0, 2, 1), np.float32)
 
     down = _in_cells(np.arange(rows.start, rows.stop), cell[0], looks.shape[0])
@@ -184,12 +184,12 @@ def _cast_votes(
                 near_across = 1 - abs((x + 0.5) * cell_width - left - width / 2) / (REACH * width)
                 if near_down <= 0 or near_across <= 0 or np.isnan(looks[y, x, 0]):
                     continue
-                weight = near_down * near_across
+                weight = certainty * near_down * near_across
                 for j in range(2):
                     z = (looks[y, x, j] - means[j]) / spreads[j]
                     weight /= (1 + z * z / 4) ** 4 * spreads[j]
                 for c in range(n_classes):
-                    votes[y, x, c] += certainty * weight * probabilities[k, c]
+                    votes[y, x, c] += weight * probabilities[k, c]
                 votes[y, x, n_classes] += weight
                 votes[y, x, n_classes + 1] += weight * unfamiliar[k]
 

@@ -19,7 +19,7 @@ _SIDE = 1200  # pixels to keep of the scene
 _INCHES = 7
 _LEGEND_ROWS = 30
 _GREY_TINT = 0.35  # the class colour's share of a pixel
-_COLOUR_TINT = 0.15  # less where the scene has colours of its own; the outlines then say more
+_COLOUR_TINT = 0.1  # less where the scene has colours of its own; the outlines then say more
 _OUTLINES_ACROSS = 250  # an outline is this fraction of the scene wide
 _HATCHES_ACROSS = 60
 

@@ -16,6 +16,8 @@ from texturekit.report.figures import class_colours
 from texturekit.report.overlay import Overlay
 from texturekit.report.tables import TextTable, percent
 
+_WORTH_A_WORD = 0.001  # a smaller share prints as about 0
+
 
 class Outputs(NamedTuple):
     output: str
@@ -96,6 +98,6 @@ def area_table(areas: Sequence[ClassArea], window: Window, pixel_area: tuple[flo
             row.append(f"{area.pixels * size:,.{decimals}f}")
     share = unfamiliar_share(areas)
     note = f"Unfamiliar: {percent(share, 1)} % of the area resembles nothing in training."
-    if share:
-        note += " Its classes are guesses, and the overlay hatches it."
+    if share >= _WORTH_A_WORD:
+        note += " Classes there are guesses."
     return TextTable(f"Share of the area, by windows of {window[0]}×{window[1]}", header, rows, note)

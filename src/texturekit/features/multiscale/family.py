@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from texturekit._core.columns import Column
@@ -15,7 +14,6 @@ if TYPE_CHECKING:
     from texturekit.image.image import Image
 
 
-@dataclass(frozen=True)
 class Multiscale(Family):
     name = "multiscale"
     sets = ("multiscale",)
@@ -46,7 +44,6 @@ class Multiscale(Family):
         return measure(images)
 
 
-@dataclass(frozen=True)
 class BinaryPatterns(Family):
     name = "lbp"
     sets = ("lbp",)
