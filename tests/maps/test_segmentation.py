@@ -201,3 +201,11 @@ def test_a_mosaic_of_unseen_kth_tips_images(data):
     assert right[far_from_seams(square, 128)].mean() >= 0.95
     assert right.mean() >= 0.88
     assert result.unfamiliar.mean() < 0.1
+
+
+def test_a_model_of_foil_and_sandpaper_does_not_know_corduroy(data):
+    paths = [path for name in ("aluminium_foil", "sandpaper") for path in sorted((data / "kth_tips" / name).glob("*"))]
+    model = tk.TextureClassifier().fit(paths[::2], [path.parent.name for path in paths[::2]])
+    fabric = sorted((data / "kth_tips" / "corduroy").glob("*"))
+    assert np.mean([model.segment(path).unfamiliar.mean() for path in fabric[::8]]) > 0.8
+    assert np.mean([model.segment(path).unfamiliar.mean() for path in paths[1::16]]) < 0.15
