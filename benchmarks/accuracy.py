@@ -88,6 +88,8 @@ def deep():
 def joining():
     header("", *PROTOCOLS)
     row("`deep`", *scores(features="deep"))
+    class_token = [column.name for column in Settings.of("deep").columns if column.part == "class12"]
+    row("DINOv2's last class token alone", *scores(partial(table_of, features="deep"), columns=class_token))
     row("`multiscale` from a table, so without zoomed copies", *scores(table_of))
 
 

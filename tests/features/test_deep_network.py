@@ -149,12 +149,14 @@ def test_a_missing_extra_is_named(monkeypatch):
 def test_a_download_states_its_size_and_cached_weights_need_none(tensors, monkeypatch, caplog):
     revisions = []
     monkeypatch.setattr(huggingface_hub, "hf_hub_download", lambda *_, revision: revisions.append(revision) or "file")
+    monkeypatch.setattr(huggingface_hub, "get_hf_file_metadata", revisions.append)
     weights = find_weights(DEFAULT_WEIGHTS)
     size = weights.file().stat().st_size
     assert not revisions
     monkeypatch.setattr(huggingface_hub, "try_to_load_from_cache", lambda *_, revision: None)
     weights.file()
-    assert set(revisions) == {weights.revision}
+    assert revisions
+    assert all(weights.revision in asked for asked in revisions)
     assert f"({size / 1e6:.0f} MB)" in caplog.text
 
 

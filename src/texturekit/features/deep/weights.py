@@ -57,9 +57,10 @@ class Weights:
             return Path(cached)
         try:
             with _silenced("huggingface_hub"):
-                # The small file comes first, so that a machine with no network gets the error and no notice.
-                hub.hf_hub_download(self.source, _CONFIG_FILE, revision=self.revision)
+                # Unlike a download, this does not retry for half a minute on a machine with no network.
+                hub.get_hf_file_metadata(hub.hf_hub_url(self.source, WEIGHTS_FILE, revision=self.revision))
                 log.warning("downloading %s (%d MB) from the Hugging Face Hub, once", self.source, self.megabytes)
+                hub.hf_hub_download(self.source, _CONFIG_FILE, revision=self.revision)  # so that the folder is whole
                 return Path(hub.hf_hub_download(self.source, WEIGHTS_FILE, revision=self.revision))
         except Exception as error:  # the Hub's client, its HTTP library and the disk each fail in their own ways
             cause = getattr(error, "strerror", None) or type(error).__name__

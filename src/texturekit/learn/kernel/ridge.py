@@ -41,7 +41,8 @@ def _units_by_size(units: np.ndarray) -> list[np.ndarray]:
 def _invert_cholesky(matrix: np.ndarray) -> np.ndarray:
     """Overwrite with the inverse of the lower Cholesky factor, by halves.
 
-    NumPy has no triangular inverse, and SciPy's holds the GIL, so that splits could not run side by side.
+    NumPy has no triangular inverse. SciPy's takes 60 % of the time on one thread, but holds the GIL: splits that
+    run on two threads are a tenth slower with it, and gain nothing from more. Its import also costs 0.1 s.
     """
     if len(matrix) <= _BLOCK_SIDE:
         matrix[:] = np.linalg.inv(np.linalg.cholesky(matrix))
@@ -57,7 +58,7 @@ def _invert_cholesky(matrix: np.ndarray) -> np.ndarray:
 
 
 def _solve_positive(matrix: np.ndarray, targets: np.ndarray) -> np.ndarray:
-    """By Cholesky's factor, in half the time of `np.linalg.solve`."""
+    """By Cholesky's factor, in half the time of `np.linalg.solve`. SciPy's solver holds the GIL too."""
     lower = np.linalg.cholesky(matrix.T)
     solution = np.zeros_like(targets)
     runs = spans(len(matrix), _BLOCK_SIDE)
