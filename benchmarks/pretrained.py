@@ -45,7 +45,12 @@ def against_transformers(folder):
     cases += [(name, 256) for name in ("eurosat_1500", "kather_800", "fmd_small", "kylberg_6")]
     for name, patches in cases:
         seconds = best(partial(tk.extract, sample(name), "deep", patches=patches, jobs=1)) / COUNT
-        row(f"{name}, {'×'.join(map(str, tk.read_image(sample(name)[0]).shape[:2]))}", patches, duration(seconds), ratio(peer, seconds))
+        row(
+            f"{name}, {'×'.join(map(str, tk.read_image(sample(name)[0]).shape[:2]))}",
+            patches,
+            duration(seconds),
+            ratio(peer, seconds),
+        )
 
 
 def commands(folder):
@@ -56,7 +61,14 @@ def commands(folder):
     header("Command", "Time", "Peak memory")
     for title, arguments in {
         "`predict`, one image of 200×200": ("predict", folder / "model.tkm", paths[0]),
-        "`extract`, one colour image of 31 megapixels": ("extract", large, "--features", "deep", "-o", folder / "t.csv"),
+        "`extract`, one colour image of 31 megapixels": (
+            "extract",
+            large,
+            "--features",
+            "deep",
+            "-o",
+            folder / "t.csv",
+        ),
     }.items():
         seconds, megabytes = min(time_and_memory(*TEXTUREKIT, *arguments, "--no-cache") for _ in range(2))
         row(title, duration(seconds), f"{megabytes:,.0f} MB")
