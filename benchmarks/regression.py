@@ -73,8 +73,9 @@ def grains():
     manifest = data("grain_size") / "labels.csv"
     sizes = pd.read_csv(manifest)["median_px"]
     heading("`grain_size`", "Features", "Mean error, seed 0", "Seeds 0 to 4", "Coverage", "R²", PEER)
+    both = tk.extract(manifest, "deep,multiscale", cache=True)
     for features in ("multiscale", "deep", "deep,multiscale"):
-        table = tk.extract(manifest, features, cache=True)
+        table = both[tk.TextureFeatures(features).get_feature_names_out()]
         results = [tk.evaluate(table, sizes, target=True, seed=seed) for seed in range(5)]
         means = [result.mae for result in results]
         theirs = np.abs(cross_val_predict(tuned_kernel_ridge(table.shape[1]), table, sizes, cv=FOLDS) - sizes).mean()

@@ -146,6 +146,8 @@ def test_named_sets_pick_their_columns_from_a_table_that_has_them(table):
     model = tk.TextureClassifier("correlative", "bayes").fit(tk.extract(images, "lbp,correlative"), labels)
     assert model.model_.inputs.names == tuple(tk.extract(images, "correlative").columns)
     assert tk.TextureClassifier("multiscale", "bayes").fit(*table).model_.inputs.names == tuple("abcdef")
+    steps = tk.TextureFeatures("correlative"), tk.SubsetSelector(2), tk.TextureClassifier("correlative")
+    assert make_pipeline(*steps).set_output(transform="pandas").fit(images, labels)[-1].n_features_in_ == 2
 
 
 def test_hidden_values_of_a_masked_table_are_missing(table):

@@ -13,6 +13,8 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from texturekit._core.columns import find_columns
 from texturekit._core.errors import InputError
 from texturekit._core.parallel import using_jobs
+from texturekit.data.feature_tables import _asked_names
+from texturekit.data.loading import request_for
 from texturekit.data.samples import Samples
 from texturekit.data.sources import as_sources
 from texturekit.data.stream import Runner
@@ -29,7 +31,6 @@ from texturekit.estimators.tables import (
     unmasked,
 )
 from texturekit.estimators.training import training_samples
-from texturekit.features.names import describe_columns
 from texturekit.features.request import Request, checked_options
 from texturekit.features.settings import Settings
 from texturekit.features.signatures import options_of
@@ -150,37 +151,17 @@ class TextureEstimator(BaseEstimator):
         if is_array or is_named:
             masks = unless_routed(masks, X)
         loading = {"features": self.features, "columns": self.columns, **options_of(self)}
-        if is_named and self.features and "path" not in X.columns and not self._measures_any_of(X):
-            loading = {"columns": self.columns}  # the sets say what to measure in images, and here there are none
+        request = request_for(self.features, None if self.columns is None else list(self.columns), options_of(self))
+        if is_named and "path" not in X.columns and not _asked_names(list(map(str, X.columns)), request):
+            loading = {"columns": self.columns}  # there are no images to measure, so the table is taken as it is
         samples = training_samples(X, y, learner, groups=groups, masks=masks, regions=regions, **loading)
         if is_array:
-            return self._with_known_columns(samples)
+            return _with_known_columns(samples, request)
         if masks is None and regions is None and is_named:
             self.n_features_in_ = X.shape[1]
             self.feature_names_in_ = np.array(list(map(str, X.columns)), object)
         elif masks is not None:
             self._learnt_with_masks = True
-        return samples
-
-    def _measures_any_of(self, frame: Any) -> bool:
-        families = {family.name for settings in self._own_settings() for family in settings.families}
-        return any(column.family in families for column in describe_columns(list(map(str, frame.columns))))
-
-    def _own_settings(self) -> list[Settings]:
-        """For flat images and for volumes."""
-        request = Request.of(self.features, **options_of(self))
-        return [settings for settings in (request.flat, request.volumes) if isinstance(settings, Settings)]
-
-    def _with_known_columns(self, samples: Samples) -> Samples:
-        """An array as wide as this estimator's own features, as from `TextureFeatures`, is weighed as they are.
-
-        Its columns keep their plain names, as it may have been rescaled: the model will not take images.
-        """
-        for settings in self._own_settings():
-            if len(settings.columns) == len(samples.columns):
-                pairs = zip(settings.columns, samples.names, strict=True)
-                columns = tuple(column._replace(name=name, colour=False) for column, name in pairs)
-                return replace(samples, columns=columns)
         return samples
 
     def _scores(self, score: Score, X: Any, masks: Any, regions: Any, executor: Executor | None) -> np.ndarray:
@@ -252,6 +233,19 @@ class TextureEstimator(BaseEstimator):
 def masked_where_unmeasured(answers: np.ndarray, scores: np.ndarray) -> np.ndarray:
     unmeasured = np.isnan(scores[:, 0])
     return np.ma.masked_array(answers, unmeasured) if unmeasured.any() else answers
+
+
+def _with_known_columns(samples: Samples, request: Request) -> Samples:
+    """An array as wide as the estimator's own features, as from `TextureFeatures`, is weighed as they are.
+
+    Its columns keep their plain names, as it may have been rescaled: the model will not take images.
+    """
+    for settings in (request.flat, request.volumes):
+        if isinstance(settings, Settings) and len(settings.columns) == len(samples.columns):
+            pairs = zip(settings.columns, samples.names, strict=True)
+            columns = tuple(column._replace(name=name, colour=False) for column, name in pairs)
+            return replace(samples, columns=columns)
+    return samples
 
 
 def _is_masked(source: Source) -> bool:

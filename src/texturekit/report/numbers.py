@@ -1,5 +1,7 @@
 """The charts and the gallery for a predicted number."""
 
+from dataclasses import replace
+
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -23,10 +25,11 @@ def draw_estimates(figure: Figure, answers: HeldOut, target: str) -> None:
     figure.set_size_inches(*_INCHES)
     against_truth, residuals = figure.subplots(1, 2)
     name = short(target)
-    values = np.concatenate([answers.truth, answers.prediction])
-    is_logarithmic = values.min() > 0 and values.max() > _LOGARITHMIC_SPAN * values.min()
+    ends = [answers.truth.min(), answers.truth.max()]
+    is_logarithmic = ends[0] > 0 and ends[1] > _LOGARITHMIC_SPAN * ends[0]
+    if is_logarithmic:  # such an axis has no 0, so a prediction of 0 is drawn below every true value
+        answers = replace(answers, prediction=np.maximum(answers.prediction, ends[0] / 10))
 
-    ends = [values.min(), values.max()]
     against_truth.plot(ends, ends, color="black", linewidth=0.8)
     _scatter(against_truth, answers.truth, answers.prediction, answers.covered)
     against_truth.set(title="Predicted against true", xlabel=f"True {name}", ylabel=f"Predicted {name}")

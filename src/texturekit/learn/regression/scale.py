@@ -35,7 +35,7 @@ class TargetScale(Arrays):
     limits: np.ndarray = array("ends")
 
     @classmethod
-    def fit(cls, targets: np.ndarray, curve: int, origin: float, linear_share: float = 0.1) -> Self:
+    def fit(cls, targets: np.ndarray, curve: int, origin: float, linear_share: float = 0.0) -> Self:
         """The logarithmic curve is about linear among the `linear_share` of the targets that lie nearest `origin`."""
         offsets = np.abs(targets[targets != origin] - origin)
         unit = max(np.quantile(offsets, linear_share), _LEAST_UNIT * offsets.max()) if len(offsets) else 1.0
@@ -63,13 +63,19 @@ class TargetScale(Arrays):
 
 
 def candidate_scales(targets: np.ndarray) -> list[TargetScale]:
-    """The linear scale first; then curves that shorten one long tail, and one that shortens two."""
+    """The linear scale first; then curves that shorten a long tail."""
     median = float(np.median(targets))
     lowest = float(targets.min())
     highest = float(targets.max())
-    origins = [lowest if targets.mean() >= median else highest]
+    short_end = lowest if targets.mean() >= median else highest
+    scales = [
+        TargetScale.fit(targets, _LINEAR, median),
+        TargetScale.fit(targets, _ROOT, short_end),
+        TargetScale.fit(targets, _LOGARITHMIC, short_end, linear_share=0.1),
+    ]
     if lowest > 0 or highest < 0:  # the errors of a size grow with the size itself
-        origins.append(0.0)
-    scales = [TargetScale.fit(targets, _LINEAR, median)]
-    scales += [TargetScale.fit(targets, curve, origin) for origin in origins for curve in (_ROOT, _LOGARITHMIC)]
-    return [*scales, TargetScale.fit(targets, _LOGARITHMIC, median, linear_share=0.5)]
+        scales.append(TargetScale.fit(targets, _ROOT, 0.0))
+        scales.append(TargetScale.fit(targets, _LOGARITHMIC, 0.0))
+    else:  # a difference can have a long tail on both sides
+        scales.append(TargetScale.fit(targets, _LOGARITHMIC, median, linear_share=0.5))
+    return scales
