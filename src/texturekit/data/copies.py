@@ -32,7 +32,7 @@ def find_copies(thumbnails: np.ndarray, values: np.ndarray | None = None) -> np.
     """
     blocks = np.ascontiguousarray(thumbnails, np.int8).reshape(-1, *SHAPE)
     first = np.arange(len(blocks))
-    has_detail = blocks.any(axis=(1, 2, 3))
+    has_detail = np.asarray(blocks.any(axis=(1, 2, 3)))
     members = np.flatnonzero(has_detail)
     first[members] = members[_matching_sets(blocks[members], _LEAST_CORRELATION)]
     for most, least_correlation in _CROWDS:

@@ -1,7 +1,7 @@
 """Small images with captions, for the pages."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
@@ -29,15 +29,16 @@ class Card(NamedTuple):
 
 def card(samples: Samples, row: int, heading: str = "", lines: Sequence[str] = ()) -> Card:
     """It shows the row's item: a whole image, a region, or one tile of a block."""
-    is_whole_image = not samples.region and (samples.item[samples.source == samples.source[row]] == samples.item[row])
-    image = samples.image(row, whole=bool(np.all(is_whole_image)))
-    return Card(image and image_url(image), samples.name(row), heading, lines)
+    items_of_image = samples.item[samples.source == samples.source[row]]
+    is_whole_image = not samples.region and bool((items_of_image == samples.item[row]).all())
+    image = samples.image(row, whole=is_whole_image)
+    return Card(None if image is None else image_url(image), samples.name(row), heading, lines)
 
 
 def image_url(image: Image, side: int = _SIDE) -> str:
     """A JPEG of the image, or of a volume's middle slice, that fits in a square."""
     step = max(max(image.shape[-2:]) // (_OVERSAMPLING * side), 1)
-    box = (*[image.shape[0] // 2] * (len(image.shape) - 2), slice(None, None, step), slice(None, None, step))
+    box: Any = np.s_[::step, ::step] if len(image.shape) == 2 else np.s_[image.shape[0] // 2, ::step, ::step]
     valid = None if image.valid is None else image.valid[box]
     return rgb_url(displayable(Image(image.pixels[box], valid, image.channels)), side)
 

@@ -5,11 +5,10 @@ from __future__ import annotations
 from dataclasses import asdict, dataclass
 from typing import TYPE_CHECKING, Any
 
-from texturekit.data.samples import Samples
 from texturekit.learn.evaluation.scores import Scores
 from texturekit.report import score_tables
 from texturekit.report.tables import TextTable
-from texturekit.tasks.results import Result, measuring_settings, prediction_columns
+from texturekit.tasks.results import HeldOutResult, prediction_columns
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -19,7 +18,7 @@ _PRINTED_GROUPS = 10
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Evaluation(Result, Scores):
+class Evaluation(HeldOutResult, Scores):
     """How well the classes separate, on images held out of training.
 
     `evaluate` makes it. Each field of the command's JSON is an attribute, and can also be read by key.
@@ -52,24 +51,9 @@ class Evaluation(Result, Scores):
     (1.0, 0.6)
     """
 
-    samples: Samples
     classifier: str
     pca: int | str | None
-    seed: int
-    source: str  # the data's path, if it has one
     advice: str
-
-    @property
-    def n_groups(self) -> int:
-        return self.samples.n_groups
-
-    @property
-    def n_copies(self) -> int:
-        return self.samples.n_copies
-
-    @property
-    def kept_together(self) -> str:
-        return self.samples.kept_together
 
     @property
     def groups(self) -> list[dict[str, Any]]:
@@ -149,13 +133,9 @@ class Evaluation(Result, Scores):
         from texturekit.report.classes import page_parts
         from texturekit.report.page import render
 
-        settings = {"Data": self.source} if self.source else {}
-        settings |= measuring_settings(self.samples)
-        settings |= {"Classifier": self.classifier, "PCA": self.pca or "none", "Protocol": self.protocol}
-        groups = self.samples.grouped_by if self.samples.group else "none"
         title = f"Texture classes in {self.source}" if self.source else "Texture classes"
-        parts = page_parts(self.samples, self, self.advice)
-        return render("classes.html", title, {**settings, "Groups": groups, "Seed": self.seed}, **parts)
+        settings = self._settings(Classifier=self.classifier, PCA=self.pca or "none", Protocol=self.protocol)
+        return render("classes.html", title, settings, **page_parts(self.samples, self, self.advice))
 
     def __repr__(self) -> str:
         return (

@@ -160,6 +160,33 @@ class Result:
         return render("notebook.html", tables=self.tables())
 
 
+@dataclass(frozen=True, repr=False, eq=False, kw_only=True)
+class HeldOutResult(Result):
+    """A score on held-out samples, with what was kept together in their splits."""
+
+    samples: Samples
+    seed: int
+    source: str  # the data's path, if it has one
+
+    @property
+    def n_groups(self) -> int:
+        return self.samples.n_groups
+
+    @property
+    def n_copies(self) -> int:
+        return self.samples.n_copies
+
+    @property
+    def kept_together(self) -> str:
+        return self.samples.kept_together
+
+    def _settings(self, **own: Any) -> dict[str, Any]:
+        """For the foot of the page."""
+        data = {"Data": self.source} if self.source else {}
+        groups = self.samples.grouped_by if self.samples.group else "none"
+        return {**data, **measuring_settings(self.samples), **own, "Groups": groups, "Seed": self.seed}
+
+
 def noting_failures(failed: list[dict[str, str]], on_failure: OnFailure | None) -> OnFailure | None:
     """A callback that also adds each failure to `failed`. None stays None, so that a failure still raises."""
 

@@ -241,8 +241,16 @@ def select(
         check_classes(data, classes, protocol)
 
         def result(ranking: Ranking, interrupted: bool) -> Selection:
-            facts = baseline(data, protocol), rows.n_groups, rows.n_copies, rows.kept_together
-            return Selection(*ranking, *facts, interrupted, data.seed, failed=failed)
+            return Selection(
+                **ranking._asdict(),
+                baseline=baseline(data, protocol),
+                n_groups=rows.n_groups,
+                n_copies=rows.n_copies,
+                kept_together=rows.kept_together,
+                interrupted=interrupted,
+                seed=data.seed,
+                failed=failed,
+            )
 
         try:
             with progress("Searching") as advance:
