@@ -24,11 +24,12 @@ SETTING_C = ("--features", "radiomics", "--spacing", 2, "--keep-range", "-1000,4
 
 
 class Case(NamedTuple):
-    """`labels` marks one region, or numbers many."""
+    """`labels` marks one region, or numbers many. One call measures so many `copies`, and the time is for one."""
 
     name: str
     values: np.ndarray
     labels: np.ndarray
+    copies: int = 1
 
 
 def tissue(shape, seed=5):
@@ -46,7 +47,11 @@ def tumour():
 
 def lesion():
     ball = np.linalg.norm(np.indices((10, 10, 10)) - 4.5, axis=0) < 4.9
-    return Case(f"A lesion of {ball.sum()} voxels", tissue(ball.shape), ball)
+    return Case(f"A lesion of {ball.sum()} voxels, 100 to a call", tissue(ball.shape), ball, copies=100)
+
+
+def lone_lesion():
+    return lesion()._replace(name="The same, one to a call", copies=1)
 
 
 def block():
@@ -82,14 +87,23 @@ def save_regions(case, path, most):
     return len(chosen) / len(boxes)
 
 
-def compare(peer, case, all_levels):
-    share = save_regions(case, "case.npz", most=100 if peer == "pictologics" else 20)
-    theirs = [seconds / share for seconds in peer_times(peer, "arrays", "case.npz", *all_levels)]
-    marks = {"masks" if case.labels.dtype == bool else "regions": [case.labels]}
-    measure = partial(tk.extract, [case.values], FAMILIES[peer], volume=case.values.ndim == 3, jobs=1, **marks)
-    measure()
-    ours = [best(partial(measure, levels=levels), 0.3) for levels in all_levels]
+def our_times(peer, case, **options):
+    marks = {"masks" if case.labels.dtype == bool else "regions": [case.labels] * case.copies}
+    images = [case.values] * case.copies
+    measure = partial(tk.extract, images, FAMILIES[peer], volume=case.values.ndim == 3, jobs=1, **marks, **options)
+    measure(levels=LEVELS[0])
+    return [best(partial(measure, levels=levels), 0.2) / case.copies for levels in LEVELS]
+
+
+def compare(peer, case):
+    """pictologics lacks the two features that IBSI does, so for it both sides compute IBSI's 95."""
+    share = save_regions(case, "case.npz", most=100 if peer == "pictologics" else 10)
+    theirs = [seconds / share for seconds in peer_times(peer, "arrays", "case.npz", *LEVELS)]
+    ours = our_times(peer, case, names="ibsi" if peer == "pictologics" else "readable")
     cells = [f"{duration(us)}, {ratio(them, us)}" for us, them in zip(ours, theirs, strict=True)]
+    if peer == "pictologics":
+        every_column = our_times(peer, case)
+        cells = [f"{cell} ({ratio(them, us)})" for cell, us, them in zip(cells, every_column, theirs, strict=True)]
     row(case.name, *cells)
 
 
@@ -97,8 +111,8 @@ def arrays():
     for peer in installed_peers():
         title = f"`tk.extract` of {FAMILIES[peer].replace(',', ', ')}, and its ratio to {peer}"
         heading(title, "Input", *(f"{levels} levels" for levels in LEVELS))
-        for case in (tumour, lesion, block, cells):
-            compare(peer, case(), LEVELS)
+        for case in (tumour, lesion, lone_lesion, block, cells):
+            compare(peer, case())
 
 
 def write_cases(path, count):

@@ -66,12 +66,12 @@ class _Radiomics(Family):
         return {name: value for name, value in super().tags().items() if name != "aggregate"}
 
     @property
-    def chosen(self) -> list[int]:
-        """The places, among `features`, of those that get a column."""
-        return [place for place, feature in enumerate(self.features) if feature.tag or self.names != "ibsi"]
+    def chosen(self) -> Sequence[Feature]:
+        """The features that get a column."""
+        return [feature for feature in self.features if feature.tag] if self.names == "ibsi" else self.features
 
     def columns(self) -> list[Column]:
-        chosen = [self.features[place] for place in self.chosen]
+        chosen = self.chosen
         if self.names == "ibsi":
             return [Column(f"{self.ibsi_prefix}_{each.tag}{self.ibsi_suffix}", meaning=each.meaning) for each in chosen]
         return [Column(f"{self.name}_{each.name}", meaning=each.meaning) for each in chosen]

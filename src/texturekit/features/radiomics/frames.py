@@ -24,6 +24,10 @@ SLACK = 64  # places after the last frame, so that vector loops may run past a r
 _MOST_PLACES = 2**31 - 1  # zones number them in 32 bits
 _FILL_SIZE = 2**21  # places that a thread quantises at a time
 
+# glibc hands freed memory back to the system, unless it has once freed a larger block. Taking the scratch arrays'
+# pages again for every frame then costs a fifth of the time. So it is shown a block near its limit, never touched.
+np.empty(31 * 2**20, np.uint8)
+
 
 class Region(NamedTuple):
     """`grey` has the voxels whose values count. `outline` is the whole mask, from before any were taken out."""

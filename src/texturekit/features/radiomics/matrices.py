@@ -92,7 +92,8 @@ class _Counter:
             counts = self._count_and_link(batch, seam=0) | self._count_zones(batch)
         else:
             counts = self._count_slabs(slabs)
-        return {family: self._features(family, counts, parts) for family in self.families}
+        voxels = _matrix_totals(counts["histogram"]) if "histogram" in counts else np.zeros(0, np.int64)
+        return {family: self._features(family, counts[family], parts, voxels) for family in self.families}
 
     def _batch(self, parts: Parts) -> Batch:
         return Batch(self.frame.grey, parts, self.frame.masked)
@@ -128,8 +129,7 @@ class _Counter:
     def _count_zones(self, batch: Batch) -> Counts:
         return {} if self.zones is None else dict(zip(_ZONE_FAMILIES, self.zones.count(batch), strict=True))
 
-    def _features(self, family: str, counts: Counts, parts: Parts) -> np.ndarray:
-        cells = counts[family]
+    def _features(self, family: str, cells: Cells, parts: Parts, voxels: np.ndarray) -> np.ndarray:
         matrices_a_part = (len(cells.starts) - 1) // len(parts.starts)
         levels = parts.levels.repeat(matrices_a_part)
         if family == "histogram":
@@ -138,7 +138,7 @@ class _Counter:
             return cell_statistics(cells, levels, self.recipe.statistics, self.recipe.q, symmetric=True)
         if family == "ngtdm":
             return tone_features(cells, levels)
-        voxels = _matrix_totals(counts["histogram"]).repeat(matrices_a_part)
+        voxels = voxels.repeat(matrices_a_part)
         if family == "glrlm" and self.recipe.aggregate.merged:  # the matrix covers each voxel once a direction
             voxels *= parts.steps.shape[1]
         return emphases(cells, levels, voxels)

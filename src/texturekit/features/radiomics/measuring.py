@@ -47,7 +47,7 @@ def _levels(grey: Image, options: Any) -> Levels:
 
 def _with_cooccurrence(regions: list[Region], recipe: Recipe, glcm: Any) -> Values:
     """Distance 1 shares the other families' frame. Each further distance needs a wider one."""
-    recipe = replace(recipe, statistics=tuple(glcm.features[place].name for place in glcm.chosen), q=glcm.q)
+    recipe = replace(recipe, statistics=tuple(feature.name for feature in glcm.chosen), q=glcm.q)
     shared = recipe.families if 1 in glcm.distances else recipe.families - {"glcm"}
     values = measure_matrices(regions, replace(recipe, families=shared)) if shared else {}
     alone = replace(recipe, families=frozenset({"glcm"}))

@@ -9,6 +9,8 @@ from texturekit.features.radiomics.frames import Parts
 from texturekit.features.radiomics.runs import find_followers, find_followers_in_rows, list_runs
 from texturekit.features.radiomics.voxels import Batch, Voxels
 
+_LEVEL_SHIFT = np.uint64(32)  # one number, which is one load, holds a voxel's level above its place in its part
+
 
 def count_pairs_and_runs(batch: Batch, merged: bool, longest: int) -> tuple[Cells, Cells]:
     """Symmetric co-occurrence matrices, and run length ones: for each part, one a direction, or one if `merged`.
@@ -74,9 +76,10 @@ def _count_voxels(
         start = parts.starts[part]
         side = parts.levels[part] + 1
         levels = voxels.levels[voxels.bounds[part] : voxels.bounds[part + 1]]
-        places = voxels.places[voxels.bounds[part] : voxels.bounds[part + 1]].copy()
+        places = voxels.places[voxels.bounds[part] : voxels.bounds[part + 1]]
+        packed = np.empty(places.size, np.uint64)
         for k in range(places.size):
-            places[k] -= start
+            packed[k] = np.uint64(levels[k]) << _LEVEL_SHIFT | np.uint64(places[k] - start)
         by_row = table[: table.size // side * side].reshape(-1, side)
         scratch = np.empty((2, places.size if sparse[part] else 0), np.uint32)
         for first in range(0, directions, together):
@@ -85,21 +88,21 @@ def _count_voxels(
             greatest = 0
             for step in steps:
                 if not followers.size:
-                    _tally_voxels(grey[start + step :], places, levels, side, table)
+                    _tally_voxels(grey[start + step :], packed, side, table)
                     continue
                 if step == 1:
                     last_row = find_followers_in_rows(grey, start, places, side, followers)
                 else:
                     last_row = find_followers(grey, start, parts.stops[part], step, side, followers)
                 greatest = max(greatest, last_row)
-                _tally_voxels(followers[step:], places, levels, side, table)
+                _tally_voxels(followers[step:], packed, side, table)
             if followers.size:
                 histogram = voxels.histograms[part]
                 runs.starts[m + 1] = list_runs(by_row, greatest, histogram, together, row, runs, runs.starts[m])
             found = pairs.starts[m]
             if sparse[part]:
                 for step in steps:
-                    found = _list_occupied(grey[start + step :], places, levels, by_row, scratch, pairs, found)
+                    found = _list_occupied(grey[start + step :], packed, by_row, scratch, pairs, found)
             else:
                 found = list_pairs(by_row[:side], np.int64(1), np.bool_(True), pairs, found)
             for cell in range(side if sparse[part] else side * side):
@@ -108,50 +111,45 @@ def _count_voxels(
 
 
 @inner_kernel
-def _tally_voxels(neighbours: np.ndarray, places: np.ndarray, levels: np.ndarray, side: int, table: np.ndarray) -> None:
+def _tally_voxels(neighbours: np.ndarray, voxels: np.ndarray, side: int, table: np.ndarray) -> None:
     """table[neighbour, level] += 1. As in `increment`, the cells are worked out ahead."""
-    width = unsigned(side)
-    for turn in range(places.size // 4):
+    for turn in range(voxels.size // 4):
         k = 4 * turn
-        a = neighbours[places[k]] * width + levels[k]
-        b = neighbours[places[k + 1]] * width + levels[k + 1]
-        c = neighbours[places[k + 2]] * width + levels[k + 2]
-        d = neighbours[places[k + 3]] * width + levels[k + 3]
+        a = _cell(neighbours, voxels[k], side)
+        b = _cell(neighbours, voxels[k + 1], side)
+        c = _cell(neighbours, voxels[k + 2], side)
+        d = _cell(neighbours, voxels[k + 3], side)
         table[a] += 1
         table[b] += 1
         table[c] += 1
         table[d] += 1
-    for k in range(places.size // 4 * 4, places.size):
-        table[neighbours[places[k]] * width + levels[k]] += 1
+    for k in range(voxels.size // 4 * 4, voxels.size):
+        table[_cell(neighbours, voxels[k], side)] += 1
+
+
+@inner_kernel
+def _cell(neighbours: np.ndarray, voxel: np.uint64, side: int) -> np.uint64:
+    return neighbours[np.uint32(voxel)] * np.uint64(side) + (voxel >> _LEVEL_SHIFT)
 
 
 @inner_kernel
 def _list_occupied(
-    neighbours: np.ndarray,
-    places: np.ndarray,
-    levels: np.ndarray,
-    table: np.ndarray,
-    scratch: np.ndarray,
-    cells: Cells,
-    found: int,
+    neighbours: np.ndarray, voxels: np.ndarray, table: np.ndarray, scratch: np.ndarray, cells: Cells, found: int
 ) -> int:
     """`list_pairs`, which finds the cells by meeting their pairs again, and clears them."""
     keys = scratch[0]
     counts = scratch[1]
-    for k in range(places.size):  # the first pair of each cell takes its count
-        neighbour = neighbours[places[k]]
-        level = levels[k]
+    for k in range(voxels.size):  # the first pair of each cell takes its count
+        neighbour = neighbours[np.uint32(voxels[k])]
+        level = np.uint16(voxels[k] >> _LEVEL_SHIFT)
         count = table[neighbour, level]
         table[neighbour, level] = 0
         count += table[level, neighbour]
         table[level, neighbour] = 0
-        keys[k] = neighbour
-        counts[k] = count
-    for k in range(places.size):
-        neighbour = keys[k]
-        lower = np.int64(min(neighbour, levels[k])) - 1
-        upper = np.int64(max(neighbour, levels[k])) - 1
-        cells.keys[unsigned(found)] = lower << COLUMN_BITS | upper
+        keys[k] = min(neighbour, level) << COLUMN_BITS | max(neighbour, level)
+        counts[k] = count if neighbour else 0
+    for k in range(voxels.size):
+        cells.keys[unsigned(found)] = keys[k] - (1 << COLUMN_BITS | 1)  # cells count their levels from 0
         cells.counts[unsigned(found)] = counts[k]
-        found += (counts[k] != 0) & (lower >= 0)
+        found += counts[k] != 0
     return found

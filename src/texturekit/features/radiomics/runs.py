@@ -11,7 +11,7 @@ Row side + k of the table then counts the runs of at least k + 2 voxels, and tho
 
 import numpy as np
 
-from texturekit._core.jit import inner_kernel
+from texturekit._core.jit import inner_kernel, unsigned
 from texturekit.features.glcm.cells import Cells, move_row
 
 
@@ -37,19 +37,17 @@ def find_followers(grey: np.ndarray, start: int, stop: int, step: int, side: int
 
 @inner_kernel
 def find_followers_in_rows(grey: np.ndarray, start: int, places: np.ndarray, side: int, followers: np.ndarray) -> int:
-    """The same for a step of 1, which allows no vector loop. So it visits only these places, counted from `start`."""
+    """The same for a step of 1, which allows no vector loop. So it visits only the voxels' places."""
     _carry_in(grey, start - 1, side, followers[:1])
-    own = grey[start:]
-    ahead = grey[start + 1 :]
-    out = followers[1:]
+    ahead = grey[1:]
     pairs = np.int64(followers[0]) - (side - 1)
     greatest = 0
     for place in places:
         following = np.int64(ahead[place])
-        same = -np.int64(following == own[place])  # all bits or none, since a branch would often be mispredicted
+        same = -np.int64(following == grey[place])  # all bits or none, since a branch would often be mispredicted
         pairs = (pairs + 1) & same
         follower = following + ((side - 1 + pairs - following) & same)
-        out[place] = follower
+        followers[unsigned(place - start + 1)] = follower
         greatest = max(greatest, follower)
     return greatest
 

@@ -82,15 +82,16 @@ def _find_voxels(grey: np.ndarray, parts: Parts, voxels: Voxels) -> None:
     places, levels, bounds, histograms = voxels
     side = histograms.shape[1]
     histogram = np.zeros(COPIES * side, np.int64)
-    found = 0
     for part in range(parts.starts.size):
+        first = bounds[part]
+        found = unsigned(first)
         for place in range(unsigned(parts.starts[part]), unsigned(parts.stops[part])):
-            level = grey[place]
-            places[unsigned(found)] = place
-            levels[unsigned(found)] = level
-            found += level != 0
+            places[found] = place  # and overwritten if it is outside, which spares a branch
+            found += unsigned(grey[place] != 0)
         bounds[part + 1] = found
-        increment(levels[bounds[part] :], found - bounds[part], histogram, side)
+        for k in range(unsigned(first), found):
+            levels[k] = grey[places[k]]
+        increment(levels[first:], bounds[part + 1] - first, histogram, side)
         fold_copies(histogram, side)
         for level in range(side):
             histograms[part, level] = histogram[level]

@@ -216,7 +216,7 @@ def _mark_inside(grey: np.ndarray, distances: np.ndarray) -> None:
 def _spread(
     distances: np.ndarray, starts: np.ndarray, stops: np.ndarray, strides: np.ndarray, rows: np.ndarray
 ) -> None:
-    """d[p] = min(d[p], d[p ± stride] + 1), in a sweep forward and a sweep back, for each of a part's strides.
+    """d[p] = min(d[p], d[p ± stride] + 1), in a sweep forward and one back, for each of a part's strides.
 
     `rows` has the length of each part's rows, with their frame.
     """
