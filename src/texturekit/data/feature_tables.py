@@ -5,15 +5,16 @@ import os
 import re
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
 from texturekit._core.columns import Column, find_columns, listed
 from texturekit._core.errors import InputError
+from texturekit.data.numbering import numbered
 from texturekit.data.provenance import recall
 from texturekit.data.samples import Samples
-from texturekit.data.units import numbered
 from texturekit.features.names import describe_columns, settings_for_columns
 from texturekit.features.request import Request
 from texturekit.features.settings import Settings
@@ -64,7 +65,7 @@ def _is_image(cell: Any) -> bool:
 def _numbers_are_features(names: list[str], paths: list[str], table_path: str, asked: Request | None) -> bool:
     ours = [column.name for column in _described(names) if column.family]
     if asked:
-        return _asked_names(ours, asked) is not None
+        return asked_names(ours, asked) is not None
     if ours or len(names) > _MOST_NOTES:
         return True
     if not any(names) or any_found(paths, table_path):
@@ -73,7 +74,7 @@ def _numbers_are_features(names: list[str], paths: list[str], table_path: str, a
     return True
 
 
-def _asked_names(names: Sequence[str], asked: Request) -> tuple[str, ...] | None:
+def asked_names(names: Sequence[str], asked: Request) -> tuple[str, ...] | None:
     """The columns that a request would give, if the table has them all."""
     bands = tuple(dict.fromkeys(column.band for column in _described(names) if column.band))
     for settings in (asked.flat, asked.volumes):
@@ -152,7 +153,12 @@ def frame_samples(frame: Any, columns: Sequence[str] | None, asked: Request | No
 
 def array_samples(array: Any) -> Samples:
     values = as_values(array)
-    return Samples.of(values, tuple(Column(f"x{position}") for position in range(values.shape[1])))
+    return Samples.of(values, _unnamed_columns(values.shape[1]))
+
+
+@lru_cache(maxsize=8)
+def _unnamed_columns(count: int) -> tuple[Column, ...]:
+    return tuple(Column(f"x{position}") for position in range(count))
 
 
 def _with_origins(
@@ -184,7 +190,7 @@ def _feature_positions(
     if asked:
         lacking = asked.flat if isinstance(asked.flat, Settings) else asked.volumes
         assert isinstance(lacking, Settings)
-        return find_columns(_asked_names(names, asked) or lacking.names, names)
+        return find_columns(asked_names(names, asked) or lacking.names, names)
     candidates = [position for position, name in enumerate(names) if name.lower() != (target or "\n").lower()]
     first_of_ours = next((position for position in candidates if described[position].family), 0) * notes_first
     if notes := [repr(names[position]) for position in candidates if position < first_of_ours and names[position]]:

@@ -14,10 +14,11 @@ from texturekit._core.errors import InputError
 from texturekit.data.feature_tables import array_samples, frame_samples, is_feature_table, table_samples
 from texturekit.data.image_samples import measure_samples, with_zoomed_copies
 from texturekit.data.labels import as_classes, as_numbers, one_for_each
+from texturekit.data.numbering import numbered
 from texturekit.data.samples import Samples
 from texturekit.data.sources import as_sources, find_sources
 from texturekit.data.stream import Runner
-from texturekit.data.units import keep_together, numbered
+from texturekit.data.units import keep_together
 from texturekit.features.names import settings_for_columns
 from texturekit.features.request import Request, checked_options
 from texturekit.features.settings import Settings

@@ -9,6 +9,7 @@ import numpy as np
 from texturekit._core.columns import Column, find_columns
 from texturekit._core.errors import InputError, check_whole
 from texturekit.data.measuring import open_source
+from texturekit.data.numbering import count_distinct, without_gaps
 from texturekit.data.pieces import tile_corner
 from texturekit.features.request import Request
 from texturekit.features.settings import Settings
@@ -82,17 +83,17 @@ class Samples:
     @property
     def n_items(self) -> int:
         """The images or regions as given, without their tiles and zoomed copies."""
-        return len(np.unique(self.item))
+        return count_distinct(self.item)
 
     @property
     def n_groups(self) -> int:
         """The units: how many things can be held out one by one."""
-        return len(np.unique(self.units))
+        return count_distinct(self.units)
 
     @property
     def n_copies(self) -> int:
         """The images that repeat an earlier one."""
-        return len(np.unique(self.source[self.copy_of != self.source]))
+        return count_distinct(self.source[self.copy_of != self.source])
 
     def take(self, rows: np.ndarray) -> Self:
         """`rows` are positions, or a flag for each row."""
@@ -159,11 +160,11 @@ class Samples:
         """The rows as the learners take them, and the classes that their codes stand for; none for numbers."""
         assert self.target is not None
         classes, y = (np.empty(0), self.target) if self.numeric else np.unique(self.target, return_inverse=True)
-        items = np.unique(self.item, return_inverse=True)[1]
+        items = without_gaps(self.item)
         training = Training(
             self.values,
             y,
-            np.unique(self.units, return_inverse=True)[1],
+            without_gaps(self.units),
             len(classes),
             self.columns,
             check_whole("seed", seed, 0, 2**32 - 1),

@@ -1,25 +1,19 @@
 """Which rows must stay on one side of every split: those of one image, of its copies, and of its group."""
 
 import logging
-from collections.abc import Hashable, Iterable
 from dataclasses import replace
 
 import numpy as np
 
 from texturekit._core.columns import listed
 from texturekit.data.copies import find_copies, find_equal_rows
+from texturekit.data.numbering import count_distinct, numbered, without_gaps
 from texturekit.data.pieces import tile_corner
 from texturekit.data.samples import Samples
 
 log = logging.getLogger("texturekit")
 
 _BLOCKS_A_SIDE = 3  # up to nine blocks an image: enough for five folds, with few borders between them
-
-
-def numbered(keys: Iterable[Hashable]) -> np.ndarray:
-    """Equal keys get one number. They count from 0, in order of first appearance."""
-    numbers: dict[Hashable, int] = {}
-    return np.array([numbers.setdefault(key, len(numbers)) for key in keys], np.int64)
 
 
 def keep_together(samples: Samples, copies: bool = True) -> Samples:
@@ -39,6 +33,8 @@ def keep_together(samples: Samples, copies: bool = True) -> Samples:
 
 def merged(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     """Rows that share a number in either array, or are linked through others that do, get the least of `first`."""
+    if count_distinct(second) == len(second):
+        return first
     parent = list(range(int(first.max()) + 1))
 
     def root(number: int) -> int:
@@ -60,10 +56,10 @@ def merged(first: np.ndarray, second: np.ndarray) -> np.ndarray:
 
 def _copies(samples: Samples) -> np.ndarray:
     """An image's rows are summed up by their mean, which no mirroring or turning of its tiles changes."""
-    sources, codes = np.unique(samples.source, return_inverse=True)
+    sources = np.flatnonzero(np.bincount(samples.source))
     values = samples.means(samples.source)
     first = find_equal_rows(values) if samples.thumbnails is None else find_copies(samples.thumbnails[sources], values)
-    return sources[first][codes]
+    return sources[first][without_gaps(samples.source)]
 
 
 def _name_disagreeing_copies(samples: Samples) -> None:
@@ -84,7 +80,7 @@ def _name_disagreeing_copies(samples: Samples) -> None:
 def _lone_images(samples: Samples) -> np.ndarray:
     """Mark the rows of each image that has to be parted, because it holds all there is of some class."""
     parted = np.zeros(len(samples), bool)
-    if samples.target is None or samples.in_test.any() or len(np.unique(samples.source)) == len(samples):
+    if samples.target is None or samples.in_test.any() or count_distinct(samples.source) == len(samples):
         return parted
     codes = np.zeros(len(samples), int) if samples.numeric else np.unique(samples.target, return_inverse=True)[1]
     for code in range(codes.max() + 1):
@@ -124,7 +120,7 @@ def _describe(samples: Samples, parted: np.ndarray) -> str:
         found = "rows that repeat another" if samples.thumbnails is None else "copies of other images"
         one = "1 row that repeats another" if samples.thumbnails is None else "1 copy of another image"
         kept.append(one if samples.n_copies == 1 else f"{samples.n_copies:,} {found}")
-    if len(np.unique(samples.source[~parted])) < np.count_nonzero(~parted):
+    if count_distinct(samples.source[~parted]) < np.count_nonzero(~parted):
         kept.append(f"each image's {_parts(samples)}")
     words = (
         f"Kept together: {'; '.join(kept)}." if kept else "Kept together: nothing, as no groups or copies were found."

@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from texturekit._core.columns import find_columns
 from texturekit._core.errors import InputError
 from texturekit._core.parallel import using_jobs
-from texturekit.data.feature_tables import _asked_names
+from texturekit.data.feature_tables import asked_names
 from texturekit.data.loading import request_for
 from texturekit.data.samples import Samples
 from texturekit.data.sources import as_sources
@@ -152,7 +152,7 @@ class TextureEstimator(BaseEstimator):
             masks = unless_routed(masks, X)
         loading = {"features": self.features, "columns": self.columns, **options_of(self)}
         request = request_for(self.features, None if self.columns is None else list(self.columns), options_of(self))
-        if is_named and "path" not in X.columns and not _asked_names(list(map(str, X.columns)), request):
+        if is_named and "path" not in X.columns and not asked_names(list(map(str, X.columns)), request):
             loading = {"columns": self.columns}  # there are no images to measure, so the table is taken as it is
         samples = training_samples(X, y, learner, groups=groups, masks=masks, regions=regions, **loading)
         if is_array:

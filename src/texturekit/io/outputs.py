@@ -7,7 +7,6 @@ from pathlib import Path
 
 from texturekit._core.errors import InputError
 from texturekit.io.atomic import SOFTWARE, PathLike, check_writable, hidden_beside, remove_drafts
-from texturekit.io.sources.reads import files_behind
 
 Inputs = Iterable[PathLike | None]
 """Every path that the user gave a command: files, folders, manifests, a model. None is skipped."""
@@ -71,6 +70,8 @@ def _refuse_inputs(outputs: Sequence[PathLike], inputs: Inputs) -> None:
     existing = {_identity(path): path for path in outputs if os.path.exists(path)}
     if not existing:
         return
+    from texturekit.io.sources.reads import files_behind  # slow to load, and a new output needs none of it
+
     # Looking at every image takes time, which a rerun over its own earlier table need not spend.
     look_inside = not all(map(_is_our_document, existing.values()))
     for given in [os.fspath(item) for item in inputs if item]:

@@ -10,8 +10,8 @@ import numpy as np
 from texturekit._core.errors import InputError, check_whole
 from texturekit._core.parallel import ordered_map
 from texturekit._core.progress import progress
+from texturekit.data.numbering import numbered
 from texturekit.data.samples import Samples
-from texturekit.data.units import numbered
 from texturekit.features.request import Request
 from texturekit.features.settings import Settings
 from texturekit.image.image import Form

@@ -13,8 +13,9 @@ from texturekit._core.errors import InputError
 from texturekit._core.parallel import spans
 from texturekit.data.copies import find_copies, thumbnail
 from texturekit.data.measuring import failure
+from texturekit.data.numbering import numbered
 from texturekit.data.stream import Runner
-from texturekit.data.units import merged, numbered
+from texturekit.data.units import merged
 from texturekit.features.defects.energies import CELL
 from texturekit.features.defects.surface import contrast
 from texturekit.image.channels import Channels
