@@ -172,7 +172,7 @@ def test_dabs_too_small_to_hold_out_give_no_score(scene):
 
 def test_a_learner_that_needs_more_windows_than_a_fold_has_still_trains(scene):
     image, truth, painted = scene
-    model = tk.TextureClassifier(pca=40).fit_painted(image, painted)
+    model = tk.TextureClassifier(pca=28).fit_painted(image, painted)
     assert model.painted_score_.accuracy is None
     assert np.mean(model.segment(image)[0] == truth) > 0.8
 
