@@ -11,6 +11,7 @@ PARTS = {
     "headline": ("haralick", "features", "threads", "learning", "maps"),
     "doors": ("features", "classifiers", "searches", "scenes"),
     "copies": ("found", "leaks", "speed"),
+    "defects": ("tiles", "pasted", "speed"),
     "readers": ("files", "labels"),
     "regression": ("grains", "errors", "speed"),
     "scale": ("startup", "memory", "dask"),

@@ -34,7 +34,7 @@ _OUTLINE = (0.2, 1.0, 0.4)
 _GAP = 4
 
 
-class Tested(NamedTuple):
+class Judged(NamedTuple):
     """A test image. `kind` is `GOOD` or its kind of defect, and `truth` the mask of the defect, if there is one."""
 
     name: str
@@ -54,17 +54,17 @@ class Tested(NamedTuple):
         return -above if self.kind == GOOD else above
 
 
-def share_flagged(tested: Sequence[Tested]) -> float:
+def share_flagged(tested: Sequence[Judged]) -> float:
     return sum(each.flagged for each in tested) / len(tested) if tested else math.nan
 
 
-def counts_of(tested: Sequence[Tested]) -> tuple[np.ndarray, np.ndarray]:
+def counts_of(tested: Sequence[Judged]) -> tuple[np.ndarray, np.ndarray]:
     scores = np.array([each.score for each in tested])
     is_good = np.array([each.kind == GOOD for each in tested])
     return counts_by_rank(scores[is_good], scores[~is_good])
 
 
-def draw_roc(figure: Figure, tested: Sequence[Tested], pixel_counts: np.ndarray) -> None:
+def draw_roc(figure: Figure, tested: Sequence[Judged], pixel_counts: np.ndarray) -> None:
     axes = figure.subplots()
     axes.plot([0, 100], [0, 100], color="0.8", linewidth=1)
     for name, counts in (("images", counts_of(tested)), ("pixels", tuple(pixel_counts))):
@@ -79,7 +79,7 @@ def draw_roc(figure: Figure, tested: Sequence[Tested], pixel_counts: np.ndarray)
     axes.legend(loc="lower right", frameon=False)
 
 
-def draw_scores(figure: Figure, tested: Sequence[Tested]) -> None:
+def draw_scores(figure: Figure, tested: Sequence[Judged]) -> None:
     """A row of dots for each kind."""
     from texturekit.report.figures import short
 
@@ -103,7 +103,7 @@ class Gallery(NamedTuple):
     model: DefectModel
     opener: Opener
 
-    def card(self, tested: Tested) -> Card:
+    def card(self, tested: Judged) -> Card:
         from texturekit.report.gallery import Card, rgb_url
 
         try:
@@ -112,7 +112,7 @@ class Gallery(NamedTuple):
             url = None
         return Card(url, tested.name, f"{tested.kind}, score {tested.score:.2f}")
 
-    def _beside_its_heat(self, tested: Tested) -> np.ndarray:
+    def _beside_its_heat(self, tested: Judged) -> np.ndarray:
         from matplotlib import colormaps
 
         from texturekit.report.figures import displayable
@@ -152,7 +152,7 @@ def page(
     title: str,
     settings: Mapping[str, Any],
     tables: Sequence[TextTable],
-    tested: Sequence[Tested],
+    tested: Sequence[Judged],
     pixel_counts: np.ndarray,
     gallery: Gallery,
 ) -> str:

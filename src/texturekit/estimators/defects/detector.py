@@ -229,7 +229,7 @@ class DefectDetector(OutlierMixin, BaseEstimator):
         >>> detector = DefectDetector().fit([surface])
         >>> surface[40:48, 16:24] = 30
         >>> heat = detector.heatmap(surface)
-        >>> heat.shape, bool(heat[44, 20] > 1 > heat[8, 56])
+        >>> heat.shape, bool(heat[40:48, 16:24].max() == heat.max() > 1)
         ((64, 64), True)
         """
         request, [source] = self._sources([image], None if mask is None else [mask])

@@ -58,7 +58,7 @@ def _interpolation(length: int, new_length: int, step: float) -> np.ndarray:
 
 @kernel
 def edge_depths(valid: np.ndarray) -> np.ndarray:
-    """An edge is the grid's border, or a cell that is not valid."""
+    """An edge is the grid's border, or a cell that is not valid. The depths of such a cell mean nothing."""
     height, width = valid.shape
     depths = np.zeros((height, width, 2), np.int32)
     for y in range(height):

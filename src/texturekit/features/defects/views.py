@@ -49,14 +49,14 @@ def _detail(levels: list[Sums], valid: np.ndarray) -> Cells:
     depths = edge_depths(valid)
     nearness = np.exp(depths.astype(np.float32) / -_EDGE_REACH)
     values = np.concatenate([*grids, nearness], axis=-1)
-    image_means = _mean_along(values.reshape(1, valid.size, -1), valid.reshape(1, -1), axis=1)
-    image_means[..., -depths.shape[-1] :] = 0
+    image_means = (valid.ravel() / np.float32(np.count_nonzero(valid))) @ values.reshape(valid.size, -1)
+    image_means[-depths.shape[-1] :] = 0
     values -= image_means
     return Cells(values, valid, depths, (CELL, CELL))
 
 
 def _broad(levels: list[Sums], fine_valid: np.ndarray) -> Cells:
-    """The energies as they are, and again as differences from the means of their own column and their own row.
+    """The energies as they are, and again as differences from the medians of their own column and their own row.
 
     Rolled, ground and woven surfaces differ from part to part, but each is much the same along its length.
     """
@@ -69,7 +69,7 @@ def _broad(levels: list[Sums], fine_valid: np.ndarray) -> Cells:
         parts += [_log_amplitudes(means[..., energies.EDGES]), _log_amplitudes(lines)]
     parts += [means[..., energies.BRIGHTNESS, None], means[..., energies.COLOURS :]]
     own = np.concatenate(parts, axis=-1)
-    differences = [own - _mean_along(own, valid, axis) for axis in (0, 1)]
+    differences = [own - _median_along(own, valid, axis) for axis in (0, 1)]
     return Cells(np.concatenate([own, *differences], axis=-1), valid, edge_depths(valid), (side, side))
 
 
@@ -77,9 +77,8 @@ def _log_amplitudes(energy: np.ndarray) -> np.ndarray:
     return np.float32(0.5) * np.log(energy + np.float32(_NOISE))
 
 
-def _mean_along(values: np.ndarray, valid: np.ndarray, axis: int) -> np.ndarray:
-    """The mean of the valid cells, shaped so that it can be subtracted."""
-    shares = (valid / np.maximum(valid.sum(axis, keepdims=True), 1)).astype(np.float32)
-    if axis == 1:
-        return shares[:, None, :] @ values
-    return np.einsum("yx,yxf->xf", shares, values)
+def _median_along(values: np.ndarray, valid: np.ndarray, axis: int) -> np.ndarray:
+    """Of the valid cells. A mean would let one flaw make its whole row and column look wrong."""
+    ordered = np.sort(np.where(valid[..., None], values, values.max()), axis)  # the others go last
+    counts = np.maximum(valid.sum(axis, keepdims=True), 1)[..., None]
+    return (np.take_along_axis(ordered, (counts - 1) // 2, axis) + np.take_along_axis(ordered, counts // 2, axis)) / 2

@@ -52,9 +52,13 @@ def units_needed(false_alarms: float) -> int:
 
 
 def tail_exponent(block_peaks: np.ndarray) -> float:
-    """Hill's estimate: the mean of log(x / u) over the values x above a high one, u."""
+    """Hill's estimate: the mean of log(x / u) over the values x above a high one, u.
+
+    One standard error is added, since too low an estimate costs more false alarms than too high a one saves.
+    """
     ordered = np.sort(np.maximum(block_peaks, _LEAST_PEAK))[::-1]
     count = max(int(_TAIL_SHARE * len(ordered)), _LEAST_TAIL_BLOCKS)
     if count >= len(ordered):
         return sum(_TAIL) / 2
-    return float(np.clip(np.log(ordered[:count] / ordered[count]).mean(), *_TAIL))
+    estimate = np.log(ordered[:count] / ordered[count]).mean()
+    return float(np.clip(estimate * (1 + 1 / math.sqrt(count)), *_TAIL))

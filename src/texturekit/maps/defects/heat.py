@@ -18,6 +18,7 @@ from texturekit.learn.defects.spotter import Spotter
 from texturekit.maps.defects.tiles import Tile, tiles
 
 NOTHING_COUNTS = "too few of its pixels count: nearly all are masked, transparent, nodata or NaN"
+_MOST_LIFT = 0.75  # of the range of good patches' scores
 _STRIP_CELLS = 128
 
 
@@ -95,14 +96,20 @@ class Scanner:
         total = sum(SHARES[name].weight for name in self.memories)
         for name, memory in self.memories.items():
             view = views[name]
-            scores = _smoothed(memory.scores(view.rows, view.zones), view, SHARES[name].smoothing)
+            scores = _smoothed(_tempered(memory.scores(view.rows, view.zones)), view, SHARES[name].smoothing)
             heat += SHARES[name].weight / total * regridded(scores, view.size, valid.shape, CELL)
         core = (tile.rows.own_cells, tile.columns.own_cells)
         return Heat(np.maximum(heat[core], 0), valid[core], tile.area)
 
 
+def _tempered(scores: np.ndarray) -> np.ndarray:
+    """2√s − 1 above 1, which joins on smoothly. A memory's cells are wide, and the spotter places a flaw better."""
+    return np.minimum(scores, 2 * np.sqrt(np.maximum(scores, 1)) - 1)
+
+
 def _smoothed(scores: np.ndarray, view: Cells, sigma: float) -> np.ndarray:
-    """The Gaussian mean of the valid cells around each."""
+    """The Gaussian mean of the valid cells around each. It lifts none by much, or a strong flaw would have a halo."""
     weights = view.valid.astype(np.float32)
-    sums = cv2.GaussianBlur(scores.reshape(weights.shape) * weights, (0, 0), sigma)
-    return sums / np.maximum(cv2.GaussianBlur(weights, (0, 0), sigma), 1e-6)
+    own = scores.reshape(weights.shape)
+    means = cv2.GaussianBlur(own * weights, (0, 0), sigma) / np.maximum(cv2.GaussianBlur(weights, (0, 0), sigma), 1e-6)
+    return np.where(view.valid, np.minimum(means, own + _MOST_LIFT), means)

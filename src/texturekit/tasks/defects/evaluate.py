@@ -29,7 +29,7 @@ from texturekit.learn.defects.scores import N_LEVELS, counts_by_level
 from texturekit.maps.defects.heat import Heat
 from texturekit.maps.defects.survey import Survey
 from texturekit.maps.defects.tiles import each_source
-from texturekit.report.defects import Tested
+from texturekit.report.defects import Judged
 from texturekit.tasks.defects.evaluation import DefectEvaluation
 from texturekit.tasks.results import noting_failures
 
@@ -74,7 +74,7 @@ def evaluate_defects(
     for position, (peak, counts) in each_source("Scoring", score, tests, runner):
         source = tests[position]
         kind = GOOD if is_good(source) else source.label
-        tested.append(Tested(source_name(source, position), kind, peak, source, truths[position]))
+        tested.append(Judged(source_name(source, position), kind, peak, source, truths[position]))
         if counts is not None:
             pixel_counts += counts
     unmarked = [each.name for each in tested if each.kind != GOOD and each.truth is None]

@@ -15,7 +15,7 @@ from texturekit.io.tables.writing import write_table
 from texturekit.learn.defects.scores import area_under_roc
 from texturekit.maps.defects.survey import Survey
 from texturekit.report import defects as report
-from texturekit.report.defects import Tested
+from texturekit.report.defects import Judged
 from texturekit.report.tables import TextTable, percent
 from texturekit.tasks.results import Result
 
@@ -53,7 +53,7 @@ class DefectEvaluation(Result):
     (1.0, 1)
     """
 
-    _tested: list[Tested]
+    _tested: list[Judged]
     _pixel_counts: np.ndarray
     _model: DefectModel
     _good: Survey

@@ -1,0 +1,80 @@
+"""Finding defects: real ones, synthetic ones, and the time beside PatchCore's method.
+
+`speed` needs torch and transformers, here or in the Python that TEXTUREKIT_PEER_PYTHON names.
+"""
+
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+import texturekit as tk
+from harness import VERSUS, data, heading, row, versus
+from texturekit.studies.defects import FLAWS, paste_flaw
+
+FEATURES = {"default": None, "`deep`": "deep"}
+SCORES = ("Image AUROC", "Pixel AUROC", "Found, %", "False alarms, %")
+SURFACES = {"kylberg_6": "*.png", "kth_tips": "*scale_[3-7]_*.png"}
+
+
+def percentages(results):
+    names = ("image_auroc", "pixel_auroc", "detection_rate", "false_alarm_rate")
+    return [f"{100 * np.mean([result[name] for result in results]):.1f}" for name in names]
+
+
+def tiles():
+    heading("Defects of magnetic_tile", "Features", *SCORES)
+    for title, features in FEATURES.items():
+        row(title, *percentages([tk.evaluate(data("magnetic_tile"), defects=True, features=features)]))
+
+
+def write_flawed(paths, folder, rng):
+    """24 good images train. The next 16 are tested as they are, and again with 24 pasted flaws."""
+
+    def write(name, image):
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        cv2.imwrite(str(folder / name), image)
+
+    images = [tk.read_image(path) for path in rng.permutation(paths)[:40]]
+    for number, image in enumerate(images):
+        write(f"{'train' if number < 24 else 'test'}/good/{number}.png", image)
+    for number in range(24):
+        kind = FLAWS[number % len(FLAWS)]
+        image, mask = paste_flaw(images[24 + number % 16], kind, rng)
+        write(f"test/{kind}/{number}.png", image)
+        write(f"ground_truth/{kind}/{number}_mask.png", mask * np.uint8(255))
+
+
+def pasted():
+    heading("Synthetic flaws, by default: the mean over a detector for each class", "Surfaces", *SCORES)
+    for name, pattern in SURFACES.items():
+        results = []
+        for number, folder in enumerate(sorted(path for path in data(name).iterdir() if path.is_dir())):
+            write_flawed(sorted(folder.glob(pattern)), Path(name, folder.name), np.random.default_rng(number))
+            results.append(tk.evaluate(Path(name, folder.name), defects=True))
+        row(f"`{name}`", *percentages(results))
+
+
+def seconds_an_image(detector, paths):
+    """From its file to its heat map."""
+    detector.set_params(jobs=1).heatmap(paths[0])
+    start = time.perf_counter()
+    for path in paths:
+        detector.heatmap(path)
+    return (time.perf_counter() - start) / len(paths)
+
+
+def speed(detectors=None):
+    heading("One image of magnetic_tile, on one core", *VERSUS)
+    folder = data("magnetic_tile")
+    paths = sorted(folder.glob("test/*/*"))[::6]
+    detectors = detectors or {title: tk.DefectDetector(features).fit(folder) for title, features in FEATURES.items()}
+    python = os.environ.get("TEXTUREKIT_PEER_PYTHON", sys.executable)
+    n_good = len(list(folder.glob("train/good/*")))
+    peer = float(subprocess.check_output([python, Path(__file__).with_name("patchcore.py"), str(n_good), *paths[:7]]))
+    for title, detector in detectors.items():
+        versus(f"Heat map, {title}", "PatchCore's method on ResNet-50", seconds_an_image(detector, paths), peer)
