@@ -94,13 +94,16 @@ def score_strokes(samples: PaintedSamples, learner: Learner, seed: int = 0) -> P
         own = _splits(samples, rows, _stroke_folds(samples.strokes[rows], rng))
         if not own:
             own = _splits(samples, rows, _parts_along(samples.corners[rows]))
-            optimistic += [name] if own else []
+            if own:
+                optimistic.append(name)
         splits.append(own)
 
     def run_fold(fold: int) -> tuple[np.ndarray, np.ndarray]:
-        each = [
-            own[fold] if fold < len(own) else _Split(rows, rows[:0]) for own, rows in zip(splits, members, strict=True)
-        ]
+        """The rows that it tests, and their predicted classes."""
+        each = [_Split(train=rows, test=rows[:0]) for rows in members]  # for a class with nothing left to test
+        for code, own in enumerate(splits):
+            if fold < len(own):
+                each[code] = own[fold]
         train = np.concatenate([split.train[:_TRAINING_WINDOWS] for split in each])
         test = np.concatenate([split.test for split in each])
         try:

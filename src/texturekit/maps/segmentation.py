@@ -91,7 +91,9 @@ def choose_window(model: Model, raster: Raster, window: int | None = None) -> Wi
     """The training size by default, within the image. Also refuses an image that the model cannot take."""
     inputs = model.inputs
     settings = inputs.image_settings()
-    if reason := inputs.unfit(raster.rows(slice(0, 1))().form):
+    first_row = raster.rows(slice(0, 1))()
+    reason = inputs.unfit(first_row.form)
+    if reason:
         raise InputError(f"cannot segment the image: {reason}")
     if inputs.needs_colour and raster.channels.kind == "grey":
         raise InputError(f"cannot segment the image: {_GREY}")
