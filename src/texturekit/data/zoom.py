@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 
 from texturekit.features.settings import Settings
-from texturekit.image.image import Image
+from texturekit.image.image import Image, in_any_band
 
 _ZOOMS = (0.5, 2.0)  # nearer factors teach less
 _MOST_IMAGES = 1000  # more than this gain little, and the classifier would have room for few of their copies
@@ -35,11 +35,11 @@ def zoomed(image: Image, factor: float) -> Image | None:
     height, width = (round(length * factor) for length in middle.shape)
     if min(height, width) < _LEAST_SIDE:
         return None
-    pixels = middle.numbers.astype(np.float64 if middle.pixels.dtype == np.float64 else np.float32)
+    pixels: np.ndarray = middle.numbers.astype(np.float64 if middle.pixels.dtype == np.float64 else np.float32)
     if middle.valid is not None:
         pixels[~middle.valid] = np.nan  # it spreads to each new pixel that an invalid one touches
     pixels = cv2.resize(pixels, (width, height), interpolation=cv2.INTER_CUBIC if factor > 1 else cv2.INTER_AREA)
-    valid = None if middle.valid is None else np.isfinite(pixels).reshape(height, width, -1).all(axis=2)
+    valid = None if middle.valid is None else ~in_any_band(np.isnan(np.atleast_3d(pixels)))
     copy = Image(pixels, valid, middle.channels, middle.precision, middle.grid)
     return copy.part((slice(None), slice(None)))
 

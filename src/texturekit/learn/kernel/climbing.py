@@ -47,4 +47,4 @@ def mean_and_error(values: np.ndarray, cells: np.ndarray) -> tuple[float, float]
     mean = values.mean()
     totals = np.bincount(cells, values - mean)
     variance = totals @ totals * len(totals) / max(len(totals) - 1, 1)
-    return mean, np.sqrt(variance) / len(values)
+    return float(mean), float(np.sqrt(variance)) / len(values)

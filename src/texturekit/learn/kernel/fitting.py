@@ -61,7 +61,7 @@ def _fit_with_copies(training: Training, targets: np.ndarray, losses: Losses, tu
     if training.zoomed is None or not training.zoomed.any():
         return None
     kept = ~training.zoomed
-    room = TUNING_ROWS - np.count_nonzero(kept)  # more images than that show enough scales of their own
+    room = TUNING_ROWS - int(kept.sum())  # more images than that show enough scales of their own
     if room <= 0:
         return None
     copies = np.flatnonzero(training.zoomed)
