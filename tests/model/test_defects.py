@@ -9,7 +9,9 @@ from sklearn.base import clone, is_outlier_detector
 from sklearn.exceptions import NotFittedError
 
 import texturekit as tk
+from texturekit.data.copies import find_copies, thumbnail
 from texturekit.estimators.archive import read_archive, write_archive
+from texturekit.image.image import as_image
 from texturekit.maps.defects.tiles import spans_along
 from texturekit.studies.defects import good_part, paste_flaw
 
@@ -79,6 +81,20 @@ def test_copies_and_groups_count_once_towards_the_threshold(caplog):
     images = parts(8, (64, 64))
     tk.DefectDetector().fit([*images, *map(np.flipud, images), *map(np.fliplr, images)], groups=np.arange(24) % 8 // 2)
     assert "there are 4;" in caplog.text
+
+
+def test_parts_in_one_fixture_are_not_taken_for_copies(caplog):
+    y, x = np.indices((128, 128)) / 2
+    washer = np.where(abs(np.hypot(y - 30, x - 35) - 18) < 8, 160, 60) + 30 * ((x < 20) & (y > 45))
+    *good, scratched = washer + np.random.default_rng(0).normal(0, 3, (25, 128, 128))
+    assert not find_copies(np.stack([thumbnail(as_image(image)) for image in good])).any()
+    detector = tk.DefectDetector().fit(good[4:])
+    assert not caplog.text
+    scratched[20:28, 60:80] -= 30
+    assert flagged(detector, good[:4]) <= 0.25
+    assert flagged(detector, [scratched]) == 1
+    tk.DefectDetector().fit([good[0], good[0].copy(), good[0][::-1]])
+    assert "there is 1;" in caplog.text
 
 
 def test_a_large_image_is_scanned_in_tiles_that_leave_no_seam(detector):

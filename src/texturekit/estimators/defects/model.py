@@ -52,9 +52,8 @@ class DefectModel:
         looks = [piece.look for piece in good.pieces]
         stretch = stretch_for(float(np.median([look.contrast for look in looks])))
         token_side = token_side_for(float(np.mean([look.tile_area for look in looks])))
-        scanner, held_out = fit_scanners(
-            good, Describer(good.channels, stretch, options.weights, token_side), options.seed
-        )
+        describer = Describer(good.channels, stretch, options.weights, token_side)
+        scanner, held_out = fit_scanners(good, describer, options.seed)
         threshold = fit_threshold(good, held_out, options.false_alarms)
         reading = checked_options({name: getattr(options.request, name) for name in _READING_OPTIONS})
         return cls(scanner, threshold, options.false_alarms, options.seed, reading)
@@ -120,7 +119,7 @@ class DefectModel:
             Threshold.from_arrays(archive.arrays["threshold"]),
             checked_false_alarms(document["false_alarms"]),
             check_whole("seed", document["seed"], 0),
-            checked_options(document["reading"]),
+            checked_options({name: document["reading"].get(name) for name in _READING_OPTIONS}),
         )
 
 

@@ -40,7 +40,7 @@ class Sums(NamedTuple):
 
     def means(self, spread: float = 1.0) -> np.ndarray:
         """`spread` is the share taken from the 3×3 cells around, which have the weights (1, 2, 1) along each axis."""
-        cells = cv2.GaussianBlur(self.cells, (3, 3), 0, borderType=cv2.BORDER_CONSTANT)
+        cells: np.ndarray = cv2.GaussianBlur(self.cells, (3, 3), 0, borderType=cv2.BORDER_CONSTANT)
         if spread < 1:
             cells = cv2.addWeighted(cells, spread, self.cells, 1 - spread, 0)
         cells /= cells[..., WEIGHT, None] + np.float32(_TINY)
@@ -51,7 +51,7 @@ def pyramid_sums(surface: Surface) -> list[Sums]:
     """The sums of each level, in cells of `CELL` pixels, or of 2×2 of the level's own where those are larger."""
     tones = _tones(surface.planes)
     brightness = tones[0] if len(tones) == 1 else tones.mean(axis=0)
-    weights = None if surface.valid is None else surface.valid.astype(np.float32)
+    weights: np.ndarray | None = None if surface.valid is None else surface.valid.astype(np.float32)
     if weights is not None:
         brightness = brightness * weights
     colours = _colour_sums(tones, surface, weights)

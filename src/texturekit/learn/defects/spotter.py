@@ -55,7 +55,7 @@ class Spotter(Arrays):
         """`percentiles` are the log odds that are to score 0 and 1."""
         weights, biases, votes, offsets = zip(*networks, strict=True)
         floor, rare = percentiles.astype(np.float32)
-        spread = np.float32(max(rare - floor, _LEAST_RANGE))
+        spread = np.maximum(rare - floor, _LEAST_RANGE)
         return cls(np.stack(weights, axis=1), np.stack(biases), np.stack(votes), np.hstack(offsets), floor, spread)
 
     def scores(self, values: np.ndarray) -> np.ndarray:

@@ -33,14 +33,14 @@ class Threshold(Arrays):
         cls, peaks: np.ndarray, areas: np.ndarray, n_units: int, block_peaks: np.ndarray, false_alarms: float
     ) -> Self:
         """From held-out good images, of which `n_units` are independent, and the peaks of equal blocks of them."""
-        growth = cls(np.ones(()), np.float64(areas.min()), np.float64(tail_exponent(block_peaks)))
+        growth = cls(np.ones(()), np.array(areas.min(), float), np.array(tail_exponent(block_peaks)))
         peaks = peaks / np.array([growth.for_area(area) for area in areas])
         # A new good image passes the k-th highest of n others with the probability k / (n + 1).
         if n_units >= units_needed(false_alarms):
             peak = np.quantile(peaks, 1 - false_alarms, method="weibull")
         else:
             peak = peaks.max() * (false_alarms * (n_units + 1)) ** -growth.tail
-        return replace(growth, peak=np.float64(max(peak, _LEAST_PEAK) * _ROOM))
+        return replace(growth, peak=np.array(max(peak, _LEAST_PEAK) * _ROOM))
 
     def for_area(self, area: float) -> float:
         return float(self.peak * max(area / self.area, 1) ** self.tail)

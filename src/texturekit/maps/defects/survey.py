@@ -34,6 +34,7 @@ from texturekit.maps.defects.tiles import (
 
 log = logging.getLogger("texturekit")
 
+_MOST_COPIES = 16  # of one image: its eight turns and mirrorings, twice over
 _FOLDS = 4  # each costs a network to train and to run
 
 
@@ -122,9 +123,23 @@ def _read_alike(sources: Sequence[Source], opener: Opener, runner: Runner) -> tu
 
 def _relations(pieces: list[Piece]) -> tuple[np.ndarray, np.ndarray]:
     """For each image, the first of its copies; and the first of its unit, which joins copies and groups."""
-    copy_of = find_copies(np.stack([piece.look.thumbnail for piece in pieces]))
+    copy_of = _copies(np.stack([piece.look.thumbnail for piece in pieces]))
     groups = numbered(piece.source.group or (index,) for index, piece in enumerate(pieces))
     return copy_of, merged(copy_of, groups)
+
+
+def _copies(thumbnails: np.ndarray) -> np.ndarray:
+    """Parts that are photographed in one fixture all look like copies, and joining them would leave one to learn from.
+
+    So in a set too large to be one image's copies, only equal images are joined, whichever way they are turned.
+    """
+    copy_of = find_copies(thumbnails)
+    sizes = np.bincount(copy_of)[copy_of]
+    firsts: dict[bytes, int] = {}
+    for index in np.flatnonzero((sizes > _MOST_COPIES) | (2 * sizes > len(sizes))).tolist():
+        unturned = np.sort(np.abs(thumbnails[index])).tobytes()  # a turn only moves the numbers and changes signs
+        copy_of[index] = firsts.setdefault(unturned, index)
+    return copy_of
 
 
 def _unrelated(pieces: list[Piece], tests: Sequence[Source], opener: Opener) -> list[Piece]:

@@ -10,8 +10,6 @@ import numpy as np
 
 from texturekit.data.defects import GOOD
 from texturekit.estimators.defects.model import DefectModel
-from texturekit.io.atomic import PathLike
-from texturekit.io.tables.writing import write_table
 from texturekit.learn.defects.scores import area_under_roc
 from texturekit.maps.defects.survey import Survey
 from texturekit.report import defects as report
@@ -22,8 +20,6 @@ from texturekit.tasks.results import Result
 if TYPE_CHECKING:
     import pandas as pd
     from matplotlib.figure import Figure
-
-_COLUMNS = ("path", "label", "score", "defective")
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -152,29 +148,16 @@ class DefectEvaluation(Result):
         """
         import pandas as pd
 
-        return pd.DataFrame(self._rows(), columns=_COLUMNS)
+        return pd.DataFrame(self._prediction_columns())
 
-    def write_predictions(self, path: PathLike) -> None:
-        """Write the table of `to_frame` as ``--predictions`` does, so that a spreadsheet runs none of its text.
-
-        Parameters
-        ----------
-        path : path
-            A ``.csv`` or ``.parquet`` file.
-
-        Examples
-        --------
-        >>> import tempfile
-        >>> import texturekit as tk
-        >>> images = list(np.random.default_rng(0).normal(100, 5, (3, 48, 48)))
-        >>> with tempfile.TemporaryDirectory() as folder:
-        ...     tk.evaluate(images, [1, 1, -1], defects=True).write_predictions(f"{folder}/scores.csv")
-        """
-        write_table(path, _COLUMNS, [], ((row, np.empty(0)) for row in self._rows()))
-
-    def _rows(self) -> list[list[Any]]:
+    def _prediction_columns(self) -> dict[str, list[Any]]:
         ordered = sorted(self._tested, key=lambda each: each.margin)
-        return [[each.name, each.kind, round(each.score, 6), each.flagged] for each in ordered]
+        return {
+            "path": [each.name for each in ordered],
+            "label": [each.kind for each in ordered],
+            "score": [round(each.score, 6) for each in ordered],
+            "defective": [each.flagged for each in ordered],
+        }
 
     def _draw(self, figure: Figure) -> None:
         report.draw_roc(figure, self._tested, self._pixel_counts)
