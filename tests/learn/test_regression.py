@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose
 import texturekit as tk
 from texturekit.learn.base import Training
 from texturekit.learn.kernel import fitting
+from texturekit.learn.regression.calibration import Calibration
 from texturekit.learn.regression.regressor import Regressor
 from texturekit.learn.regression.scale import CURVES, candidate_scales
 
@@ -87,6 +88,18 @@ def test_intervals_from_few_images_or_groups_hold_on_average(n_groups, size):
         near_copies = X[groups] + 0.01 * np.random.default_rng(seed).normal(size=(len(groups), 4))
         shares.append(coverage(estimates(fitted(near_copies, y[groups], groups), X[n_groups:]), y[n_groups:]))
     assert 0.85 < np.mean(shares) < 0.98
+
+
+def test_calibration_undoes_a_bend_and_never_reverses_an_order():
+    rng = np.random.default_rng(0)
+    predictions = rng.uniform(-2, 2, 400)
+    noise = 0.2 * rng.normal(size=400)
+    grid = np.linspace(-1.8, 1.8, 50)
+    calibration, residuals = Calibration.fit(predictions, predictions**3 / 3 + noise, np.arange(400))
+    assert_allclose(calibration.apply(grid), grid**3 / 3, atol=0.15)
+    assert residuals.std() == pytest.approx(0.2, abs=0.03)
+    assert_allclose(Calibration.fit(predictions, predictions + noise, np.arange(400))[0].apply(grid), grid, atol=0.05)
+    assert np.diff(Calibration.fit(predictions, noise - predictions, np.arange(400))[0].apply(grid)).min() > -1e-12
 
 
 def test_a_fit_of_low_rank_keeps_its_intervals(monkeypatch):

@@ -11,6 +11,7 @@ from texturekit.estimators.inputs import ModelInputs
 from texturekit.estimators.model import Model, familiar_rows
 from texturekit.learn.kernel.novelty import Novelty
 from texturekit.learn.pipeline import Imputer
+from texturekit.learn.regression.calibration import Calibration
 from texturekit.learn.regression.regressor import Estimates, NumberRidge, Regressor
 from texturekit.learn.regression.scale import CURVES, TargetScale
 
@@ -44,7 +45,13 @@ class NumberModel(Model):
 
     def to_archive(self) -> Archive:
         regressor = self.regressor
-        steps = {"imputer": self.imputer, "ridge": regressor.ridge, "scale": regressor.scale, "novelty": self.novelty}
+        steps = {
+            "imputer": self.imputer,
+            "ridge": regressor.ridge,
+            "calibration": regressor.calibration,
+            "scale": regressor.scale,
+            "novelty": self.novelty,
+        }
         return Archive.of(self.inputs.to_document(), steps)
 
     @classmethod
@@ -54,6 +61,7 @@ class NumberModel(Model):
         regressor = Regressor(
             Imputer.from_arrays(archive.arrays["imputer"], features=width),
             NumberRidge.from_arrays(archive.arrays["ridge"], features=width, ends=2),
+            Calibration.from_arrays(archive.arrays["calibration"]),
             TargetScale.from_arrays(archive.arrays["scale"], curves=len(CURVES), ends=2),
         )
         return cls(inputs, Novelty.from_arrays(archive.arrays["novelty"], features=width), regressor)

@@ -13,7 +13,7 @@ from texturekit.learn.regression.scoring import HeldOut, held_out_estimates
 from texturekit.learn.splits import Protocol
 from texturekit.report.number_text import significant
 from texturekit.report.tables import TextTable, percent
-from texturekit.tasks.results import Result, measuring_settings, prediction_columns
+from texturekit.tasks.results import HeldOutResult, prediction_columns
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -29,7 +29,7 @@ _JSON_KEYS = (
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class NumberEvaluation(Result):
+class NumberEvaluation(HeldOutResult):
     """How well a number is predicted, on images held out of training.
 
     `evaluate` makes it, given a `target`. Each field of the command's JSON is an attribute, and can also be read by
@@ -71,9 +71,6 @@ class NumberEvaluation(Result):
     protocol: str
     groups: list[dict[str, Any]]
     target: str
-    seed: int
-    source: str  # the data's path, if it has one
-    samples: Samples
     answers: HeldOut  # one for each image
 
     @property
@@ -83,18 +80,6 @@ class NumberEvaluation(Result):
     @property
     def n_features(self) -> int:
         return len(self.samples.columns)
-
-    @property
-    def n_groups(self) -> int:
-        return self.samples.n_groups
-
-    @property
-    def n_copies(self) -> int:
-        return self.samples.n_copies
-
-    @property
-    def kept_together(self) -> str:
-        return self.samples.kept_together
 
     def to_dict(self) -> dict[str, Any]:
         return {key: self[key] for key in _JSON_KEYS}
@@ -162,11 +147,8 @@ class NumberEvaluation(Result):
             self._draw(figure)
             chart = svg_url(figure)
         cards = error_cards(self.samples, self.answers, self._most_suspect_first()[:_SHOWN_ERRORS])
-        settings = {"Data": self.source} if self.source else {}
-        settings |= measuring_settings(self.samples)
-        groups = self.samples.grouped_by if self.samples.group else "none"
         title = f"Predicting {self.target} in {self.source}" if self.source else f"Predicting {self.target}"
-        facts = {**settings, "Protocol": self.protocol, "Groups": groups, "Seed": self.seed}
+        facts = self._settings(Protocol=self.protocol)
         return render("numbers.html", title, facts, tables=self.tables(), chart=chart, cards=cards)
 
     def __repr__(self) -> str:

@@ -12,6 +12,7 @@ from texturekit.learn.kernel.embedding import Embedding
 from texturekit.learn.kernel.fitting import fit_ridge, predict_ridge
 from texturekit.learn.kernel.holdout import hold_out
 from texturekit.learn.pipeline import Imputer
+from texturekit.learn.regression.calibration import Calibration
 from texturekit.learn.regression.scale import TargetScale, candidate_scales
 
 COVERAGE = 0.9
@@ -44,6 +45,7 @@ class NumberRidge(Embedding):
 class Regressor:
     imputer: Imputer
     ridge: NumberRidge
+    calibration: Calibration
     scale: TargetScale
 
     @classmethod
@@ -71,20 +73,17 @@ class Regressor:
         rows, held_out = pool_tiles(training, np.flatnonzero(fit.scored), held_out)
         truth = training.y[rows]
         groups = hold_out(training).units[rows]
-        margins = []
-        losses = []
-        for scale, column in zip(scales, held_out.T, strict=True):
-            margins.append(_margin(scale.forward(truth) - column, groups))
-            losses.append(_pinball_loss(_estimates(scale, column, margins[-1]), truth))
+        losses = [_pinball_loss(scale, column, truth, groups) for scale, column in zip(scales, held_out.T, strict=True)]
         best = int(np.argmin(losses))
+        calibration, residuals = Calibration.fit(held_out[:, best], scales[best].forward(truth), groups)
         ridge = NumberRidge(
             **fit.embedding.arrays(),
             centres=fit.centres,
             coefficients=fit.coefficients[:, best].copy(),
             fitted_range=ranges[best],
-            margin=np.array(margins[best]),
+            margin=np.array(_margin(residuals, groups)),
         )
-        return cls(imputer, ridge, scales[best])
+        return cls(imputer, ridge, calibration, scales[best])
 
     def fitted(self, X: np.ndarray) -> np.ndarray:
         """Each row's prediction on the target's scale, where those of an image's tiles can be averaged."""
@@ -94,7 +93,7 @@ class Regressor:
         return predictions[:, 0].clip(*ridge.fitted_range)
 
     def estimates(self, fitted: np.ndarray) -> Estimates:
-        return _estimates(self.scale, fitted, float(self.ridge.margin))
+        return _estimates(self.scale, self.calibration.apply(fitted), float(self.ridge.margin))
 
 
 def pool_tiles(training: Training, rows: np.ndarray, fitted: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -146,12 +145,13 @@ def _estimates(scale: TargetScale, fitted: np.ndarray, margin: float) -> Estimat
     return Estimates(scale.inverse(fitted), scale.inverse(fitted - margin), scale.inverse(fitted + margin))
 
 
-def _pinball_loss(estimates: Estimates, truth: np.ndarray) -> float:
+def _pinball_loss(scale: TargetScale, fitted: np.ndarray, truth: np.ndarray, groups: np.ndarray) -> float:
     """Judges the prediction and its interval together, as the quantiles q = 0.5, 0.05 and 0.95 of the truth.
 
     Each costs max(q e, (q − 1) e), where e = truth − estimate.
     """
     tail = (1 - COVERAGE) / 2
     quantiles = np.array([[0.5], [tail], [1 - tail]])
-    errors = truth - np.array(estimates)
+    margin = _margin(scale.forward(truth) - fitted, groups)
+    errors = truth - np.array(_estimates(scale, fitted, margin))
     return float(np.maximum(quantiles * errors, (quantiles - 1) * errors).sum())
