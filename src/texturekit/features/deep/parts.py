@@ -10,13 +10,13 @@ class Part(NamedTuple):
 
 
 # What the network has learnt holds on new specimens, where hand-made features often fail. So beside `multiscale`, the
-# last class token and the patches start with over 40 % of the trust each.
+# network starts with nearly 90 % of the trust, and its patches with most of that.
 _OF_TWELVE_LAYERS = (
-    Part("class", 12, prior=9.0),
+    Part("class", 12, prior=6.0),
     Part("class", 10, prior=1.0),  # it still knows the size of things, which the last layer has learnt to ignore
-    Part("patches", 6, prior=3.0),
-    Part("patches", 9, prior=3.0),
-    Part("patches", 11, prior=3.0),  # the last layer's do no better, and so need not be computed
+    Part("patches", 6, prior=4.0),
+    Part("patches", 9, prior=4.0),
+    Part("patches", 11, prior=4.0),  # the last layer's do no better, and so need not be computed
 )
 
 

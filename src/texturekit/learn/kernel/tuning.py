@@ -102,7 +102,7 @@ def _trust_steps(trusts: np.ndarray, priors: np.ndarray) -> Iterator[tuple[np.nd
     """
     for own in np.eye(len(trusts), dtype=bool):
         minor = trusts[own] @ priors[own] <= _MINOR_SHARE * (trusts @ priors)
-        yield np.where(own, trusts * _TRUST_FACTOR, trusts), 1
+        yield np.where(own, trusts * _TRUST_FACTOR, trusts), 0.5
         yield np.where(own, trusts / _TRUST_FACTOR, trusts), 0 if minor else 1
         yield np.where(own, 0, trusts), 0 if minor else 2
         yield np.where(own, 1.0, 0), 2
