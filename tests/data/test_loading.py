@@ -169,3 +169,12 @@ def test_the_cells_of_a_single_image_can_be_held_out_one_by_one(load):
     frame = table(["live", "dead"] * 10, path="missing.png", **{f"f{i}": RNG.random(20) for i in range(8)})
     assert load(frame).n_groups == 20 and "optimistic" in load(frame).kept_together
     assert load(frame.assign(path=[f"{row // 4}.png" for row in range(20)])).n_groups == 5
+
+
+@pytest.mark.parametrize(("shared", "n_groups"), [(0, 3), (1, 3), (5, 2)])
+def test_a_stray_copy_follows_its_original_and_many_join_two_groups(shared, n_groups):
+    values = RNG.random((30, 6))
+    values[10 : 10 + shared] = values[:shared]
+    samples = load_samples(values, np.arange(30) % 2, groups=np.arange(30) // 10)
+    assert samples.n_groups == n_groups
+    assert_array_equal(samples.units[10 : 10 + shared], samples.units[:shared])

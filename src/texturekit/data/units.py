@@ -13,6 +13,7 @@ from texturekit.data.samples import Samples
 
 log = logging.getLogger("texturekit")
 
+_SHARED_COPIES = 0.25  # of the smaller group
 _BLOCKS_A_SIDE = 3  # up to nine blocks an image: enough for five folds, with few borders between them
 
 
@@ -21,14 +22,27 @@ def keep_together(samples: Samples, copies: bool = True) -> Samples:
     if copies:
         samples = replace(samples, copy_of=merged(_copies(samples), samples.copy_of))
         _name_disagreeing_copies(samples)
-    units = samples.copy_of
-    if samples.group:  # a row with no group is joined to nothing
-        own = zip(samples.group, samples.source.tolist(), strict=True)
-        units = merged(units, numbered((source,) if group == "" else group for group, source in own))
-    samples = replace(samples, units=units)
+    samples = replace(samples, units=_grouped_units(samples) if samples.group else samples.copy_of)
     parted = _lone_images(samples)
     words = _describe(samples, parted)
     return replace(_in_blocks(samples, parted) if parted.any() else samples, kept_together=words)
+
+
+def _grouped_units(samples: Samples) -> np.ndarray:
+    """Two groups that share many copies are one thing under two names. A stray copy only joins its original's group.
+
+    Were every stray to join two groups, a few could chain all of them into one.
+    """
+    own = zip(samples.group, samples.source.tolist(), strict=True)
+    groups = numbered((source,) if group == "" else group for group, source in own)  # no group: joined to nothing
+    homes = groups[samples.original_rows()]
+    sizes = np.bincount(groups)
+    away = groups != homes
+    pairs, counts = np.unique(np.sort([groups[away], homes[away]], axis=0), axis=1, return_counts=True)
+    joined = pairs[:, counts >= _SHARED_COPIES * sizes[pairs].min(axis=0, initial=len(samples))]
+    # Each group has an entry under its own number, and one more under that of each group that it is joined to.
+    every = np.arange(len(sizes))
+    return merged(np.append(every, joined[0]), np.append(every, joined[1]))[homes]
 
 
 def merged(first: np.ndarray, second: np.ndarray) -> np.ndarray:
