@@ -69,7 +69,7 @@ def test_a_higher_rate_gives_more_false_alarms(detector):
     assert 0.15 < flagged(tk.DefectDetector(false_alarms="40%").fit(parts(40)), parts(100, seed=1)) < 0.6
 
 
-@pytest.mark.parametrize(("count", "side"), [(1, 128), (3, 96), (20, 32)])
+@pytest.mark.parametrize(("count", "side"), [(1, 96), (3, 96), (20, 32)])
 def test_few_or_tiny_good_images_are_enough(count, side, caplog):
     detector = tk.DefectDetector().fit(parts(count, (side, side)))
     assert ("extrapolated" in caplog.text) == (count < 19)

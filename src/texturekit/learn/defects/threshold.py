@@ -15,9 +15,11 @@ from texturekit.learn.base import Arrays, array
 
 _TAIL_SHARE = 0.1  # the tail is fitted to this share of the blocks, the hottest
 _LEAST_TAIL_BLOCKS = 5
-_TAIL = (0.1, 0.5)  # bounds on an estimate that few blocks would leave to chance
+_USUAL_TAIL = 0.18  # for fewer than that. Estimates on real surfaces lie from 0.13 to 0.24
+_TAIL = (0.1, 0.5)  # bounds on an estimate
 _ROOM = 1.001  # so that an image equal to the good ones is not rejected by rounding
 _LEAST_PEAK = 1.0  # the heat of an ordinary patch
+_RARE_PEAK = 2.0  # and of a rare good one
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,6 +37,8 @@ class Threshold(Arrays):
         """From held-out good images, of which `n_units` are independent, and the peaks of equal blocks of them."""
         growth = cls(np.ones(()), np.array(areas.min(), float), np.array(tail_exponent(block_peaks)))
         peaks = peaks / np.array([growth.for_area(area) for area in areas])
+        if n_units == 1:  # the parts of one image overlap in their coarse features, and so look too much alike
+            peaks = np.maximum(peaks, _RARE_PEAK)
         # A new good image passes the k-th highest of n others with the probability k / (n + 1).
         if n_units >= units_needed(false_alarms):
             peak = np.quantile(peaks, 1 - false_alarms, method="weibull")
@@ -57,8 +61,8 @@ def tail_exponent(block_peaks: np.ndarray) -> float:
     One standard error is added, since too low an estimate costs more false alarms than too high a one saves.
     """
     ordered = np.sort(np.maximum(block_peaks, _LEAST_PEAK))[::-1]
-    count = max(int(_TAIL_SHARE * len(ordered)), _LEAST_TAIL_BLOCKS)
-    if count >= len(ordered):
-        return sum(_TAIL) / 2
+    count = int(_TAIL_SHARE * len(ordered))
+    if count < _LEAST_TAIL_BLOCKS:
+        return _USUAL_TAIL
     estimate = np.log(ordered[:count] / ordered[count]).mean()
     return float(np.clip(estimate * (1 + 1 / math.sqrt(count)), *_TAIL))
