@@ -190,3 +190,12 @@ def test_volumes_need_no_set_to_be_named(tmp_path):
     assert model.features == "radiomics"
     assert model.score(paths[12:], labels[12:]) == model.score(blocks[12:], labels[12:]) == 1
     assert np.abs(tk.TextureRegressor().fit(paths[:12], labels[:12]).predict(paths[12:]) - labels[12:]).max() < 0.4
+
+
+def test_statistics_do_not_mix_eight_bits_with_other_depths():
+    images, labels = examples(("pores", "weave"), 3)
+    wide = [image.astype(np.uint16) * 257 for image in images]
+    model = tk.TextureClassifier("statistics", "nearest").fit(wide, labels)
+    assert model.predict([wide[0].astype(np.float32)]).tolist() == ["pores"]
+    with pytest.raises(tk.InputError, match=r"8-bit.*units of 16-bit"):
+        model.predict(images[:1])

@@ -147,6 +147,10 @@ class ModelInputs:
         if self.depths and form.depth not in self.depths and self._option_in_pixel_units:
             option = self._option_in_pixel_units.replace("_", " ")
             return f"it is {form.depth}, and the model's {option} is in the units of {self.depths[0]} images"
+        # Other depths can share their units, as a CT in 16 bits and in floats does. 8 bits seldom share theirs.
+        other_units = self.depths and form.depth not in self.depths and "8-bit" in (form.depth, *self.depths)
+        if other_units and self.settings and any(family.in_pixel_units for family in self.settings.families):
+            return f"it is {form.depth}, and the model's statistics are in the units of {self.depths[0]} images"
         return None
 
     def colourless(self, values: np.ndarray) -> np.ndarray:

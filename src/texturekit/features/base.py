@@ -36,6 +36,8 @@ class Family:
     """Whether it measures what it can of a region narrower than `least_side`, and leaves NaN for the rest."""
     sees_colour: ClassVar[bool] = False
     """Whether colour changes all its values, and not only the columns marked as colour."""
+    in_pixel_units: ClassVar[bool] = False
+    """Whether its values are in the units of the pixels, so that a gain changes them."""
     any_size: ClassVar[bool] = False
     """Whether a crop of a texture gives about the same values as the whole."""
 

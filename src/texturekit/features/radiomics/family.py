@@ -132,6 +132,7 @@ class Statistics(_Radiomics):
     sets = ("statistics", "radiomics")
     features = catalogue.STATISTICS
     ibsi_prefix = "stat"
+    in_pixel_units = True
 
 
 class Histogram(_Binned):
