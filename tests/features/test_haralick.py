@@ -4,9 +4,11 @@ import json
 import mahotas
 import numpy as np
 import pytest
+import tifffile
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
+from PIL import Image
 from scipy import ndimage
 
 import texturekit as tk
@@ -103,6 +105,26 @@ def test_large_images_in_bands(levels, jobs):
     assert_allclose(entropy, [glcm.statistics(matrix)["entropy"] for matrix in expected])
 
 
+@given(seeds, st.sampled_from([2, 4, 7]), st.booleans())
+def test_few_levels_are_counted_three_directions_at_a_time(seed, levels, volume):
+    rng = np.random.default_rng(seed)
+    image = rng.integers(0, 256, rng.integers(10, 16, 3) if volume else rng.integers(35, 60, 2), np.uint8)
+    image[: rng.integers(len(image))] = 0
+    offsets = rng.permutation(list(np.ndindex((3,) * image.ndim))) - 1
+    offsets = offsets[: rng.integers(1, 14)] * rng.integers(1, 4)
+    expected = [glcm.count(glcm.quantise(image, levels), levels, offset, False) for offset in offsets]
+    assert_array_equal(tk.cooccurrence(image, levels=levels, offsets=offsets, symmetric=False, volume=volume), expected)
+
+
+def test_a_palette_image_counts_by_its_colours_and_bands_are_refused(tmp_path):
+    colours = np.random.default_rng(0).integers(0, 256, (12, 12, 3), np.uint8)
+    palette = Image.fromarray(colours).quantize(16)
+    assert_array_equal(tk.cooccurrence(palette), tk.cooccurrence(np.asarray(palette.convert("RGB"))))
+    tifffile.imwrite(tmp_path / "cells.ome.tif", colours.T, photometric="minisblack", metadata={"axes": "CYX"})
+    with pytest.raises(tk.InputError, match="pass one of them, or use extract"):
+        tk.haralick(tmp_path / "cells.ome.tif")
+
+
 def test_statistics_match_mahotas():
     image = np.random.default_rng(1).integers(0, 32, (60, 70), np.uint8)
     theirs = mahotas.features.haralick(image, use_x_minus_y_variance=True)[[0, 3, 2, 1]]
@@ -111,7 +133,7 @@ def test_statistics_match_mahotas():
 
 
 @given(seeds, st.integers(2, 256), st.booleans())
-def test_one_picture_gives_the_same_levels_in_every_number_type(seed, levels, colour):
+def test_one_image_gives_the_same_levels_in_every_number_type(seed, levels, colour):
     rng = np.random.default_rng(seed)
     image = rng.integers(rng.integers(100), rng.integers(101, 257), (20, 20, 3)[: 2 + colour]).astype(np.uint8)
     expected, wide = tk.cooccurrence(image, levels=levels), image.astype(np.uint16)

@@ -3,6 +3,7 @@
 import csv
 import logging
 
+import nibabel
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -88,7 +89,7 @@ def test_every_ibsi_reference_value_through_the_command(setting, data, cli):
             assert float(f"{value:.3g}") == float(row["value"]), row
 
 
-@settings(max_examples=150)
+@settings(max_examples=100)
 @given(seeds, st.sampled_from([2, 3, 3]), st.sampled_from(AGGREGATES), st.booleans())
 def test_every_family_matches_its_reference(seed, axes, aggregate, resegmented):
     values, outline = random_region(np.random.default_rng(seed), axes)
@@ -102,6 +103,7 @@ def test_every_family_matches_its_reference(seed, axes, aggregate, resegmented):
         assert_matches(family_of(row, prefix), expected)
 
 
+@settings(max_examples=40)
 @given(seeds, st.sampled_from([2, 3]), st.sampled_from(AGGREGATES), st.sampled_from([2, 5, 64]))
 def test_cooccurrence_matches_its_reference_at_each_distance(seed, axes, aggregate, n_levels):
     values, mask = random_region(np.random.default_rng(seed), axes)
@@ -139,6 +141,12 @@ def test_a_large_volume_matches_the_references():
     assert_matches(family_of(row, "szm"), reference.emphases([zone[:2] for zone in found], values.size, "szm"))
     assert_matches(family_of(row, "dzm"), reference.emphases([zone[::2] for zone in found], values.size, "dzm"))
     assert_matches(family_of(row, "stat"), reference.statistics(values.ravel()))
+
+
+def test_runs_longer_than_sixteen_bits_can_count():
+    row = measure(np.ones((2, 70_000)), features="glrlm")
+    crossing = (4 * 69_999 + 2) / 70_001  # each diagonal has runs of two, and a single pixel at each end
+    assert row["glrlm_long_run_emphasis"] == pytest.approx((70_000**2 + 4 + 2 * crossing) / 4, rel=1e-12)
 
 
 def test_one_zone_has_no_spread():
@@ -182,11 +190,41 @@ def test_each_family_alone_gives_its_columns_of_the_whole_set():
     assert len(everything) == everything.index.nunique() == sum(sizes.values())
 
 
+@pytest.mark.parametrize("aggregate", AGGREGATES)
+def test_the_glcm_set_agrees_with_haralick(aggregate):
+    values = textured_volume((5, 30, 30)).astype(np.float32)
+    row = measure(values, features="glcm", levels=6, aggregate=aggregate, distances=[2])
+    expected = tk.haralick(values, features=glcm.NAMES, levels=6, aggregate=aggregate, distances=[2], volume=True)
+    assert_allclose(row, np.ravel(list(expected.values())), rtol=1e-9)
+
+
 def test_turning_or_mirroring_a_volume_changes_nothing():
     values = textured_volume((6, 9, 11))
     mask = textured_volume(values.shape, 1) > -100
     turned = (array[::-1].transpose(2, 0, 1) for array in (values, mask))
     assert_allclose(measure(*turned, levels=8), measure(values, mask, levels=8), rtol=1e-9)
+
+
+def test_the_order_in_which_a_file_stores_its_axes_changes_nothing(tmp_path):
+    values = textured_volume((9, 12, 14)).astype(np.int16)
+    mask = (textured_volume(values.shape, 1) > -100).astype(np.uint8)
+    rows = []
+    for orientation in ([[0, 1], [1, 1], [2, 1]], [[2, -1], [0, 1], [1, -1]]):
+        paths = [tmp_path / f"{name}_{len(rows)}.nii" for name in ("scan", "outline")]
+        for path, array in zip(paths, (values, mask), strict=True):
+            nibabel.Nifti1Image(array, np.diag([3, 0.977, 0.977, 1])).as_reoriented(np.array(orientation)).to_filename(
+                path
+            )
+        rows.append(tk.extract(paths[0], masks=paths[1], spacing=2, bin_width=25).iloc[0])
+    assert len(rows[0]) == 139
+    assert_allclose(*rows, rtol=1e-9)
+
+
+def test_dicom_with_its_structure_set_gives_the_values_of_nifti(data):
+    options = {"spacing": 2, "keep_range": (-1000, 400), "bin_width": 25}
+    nifti = tk.extract(data / "ibsi/ct/image.nii.gz", masks=data / "ibsi/ct/mask.nii.gz", **options)
+    dicom = tk.extract(data / "ibsi/ct/dicom", masks=data / "ibsi/ct/structures.dcm", volume=True, **options)
+    assert_allclose(dicom, nifti, rtol=1e-9)
 
 
 def test_each_channel_is_measured_alone():

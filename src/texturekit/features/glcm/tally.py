@@ -29,46 +29,49 @@ def tally(framed: np.ndarray, start: int, stop: int, steps: np.ndarray, tables: 
     flat = _is_often_flat(framed, start, stop)
     codes = np.empty(CHUNK, np.uint32)
     short_codes = np.empty(CHUNK, np.uint16)  # a little quicker, where they suffice
-    waiting = np.ones(steps.size, np.bool_)
+    both = np.empty(2, np.int64)
+    done = np.zeros(steps.size, np.uint32)
     for a in range(steps.size):
-        if not waiting[a]:
+        if done[a]:
             continue
-        waiting[a] = False
-        near, far, between = _partners(steps, waiting, a) if by_triples else (a, -1, -1)
+        done[a] = True
+        near, far, between = _partners(steps, done, a) if by_triples else (a, -1, -1)
         if far < 0 and side * side <= 2**16:
-            _tally_codes(framed, start, stop, steps[a], None, side, flat, short_codes, tables[a].reshape(-1))
+            _tally_codes(framed, start, stop, steps[a : a + 1], side, flat, short_codes, tables[a].reshape(-1))
             continue
         if far < 0:
-            _tally_codes(framed, start, stop, steps[a], None, side, flat, codes, tables[a].reshape(-1))
+            _tally_codes(framed, start, stop, steps[a : a + 1], side, flat, codes, tables[a].reshape(-1))
             continue
+        both[0] = steps[near]
+        both[1] = steps[far]
         triples = np.zeros((side, side, side), np.uint32)
-        _tally_codes(framed, start, stop, steps[near], steps[far], side, flat, codes, triples.reshape(-1))
+        _tally_codes(framed, start, stop, both, side, flat, codes, triples.reshape(-1))
         unwanted = np.zeros((side, side), np.uint32)
         _add_margins(triples, tables[near], tables[far], tables[between] if between >= 0 else unwanted)
         if between >= 0:  # these pairs began one near step on, so the two ends need putting right
-            _add_pairs(framed, start, steps[near], steps[between], 1, tables[between])
-            _add_pairs(framed, stop, steps[near], steps[between], -1, tables[between])
+            _add_pairs(framed, start, steps[near], steps[between], np.int64(1), tables[between])
+            _add_pairs(framed, stop, steps[near], steps[between], np.int64(-1), tables[between])
 
 
 @inner_kernel
-def _partners(steps: np.ndarray, waiting: np.ndarray, a: int) -> tuple[int, int, int]:
+def _partners(steps: np.ndarray, done: np.ndarray, a: int) -> tuple[int, int, int]:
     """Directions to count with `a`, where step near + step between = step far; -1 for any that is lacking.
 
-    They no longer wait.
+    They are marked as done.
     """
     end = min(a + _DIRECTIONS, steps.size)
     for b in range(a + 1, end):
         for c in range(a + 1, end):
-            if b == c or not (waiting[b] and waiting[c]):
+            if b == c or done[b] or done[c]:
                 continue
             if steps[a] + steps[b] == steps[c] or steps[b] + steps[c] == steps[a]:
-                waiting[b] = False
-                waiting[c] = False
+                done[b] = True
+                done[c] = True
                 near, far, between = (a, c, b) if steps[a] + steps[b] == steps[c] else (c, a, b)
                 return (near, far, between) if abs(steps[near]) <= abs(steps[between]) else (between, far, near)
     for b in range(a + 1, end):
-        if waiting[b]:
-            waiting[b] = False
+        if not done[b]:
+            done[b] = True
             return a, b, -1
     return a, -1, -1
 
@@ -88,26 +91,25 @@ def _tally_codes(
     framed: np.ndarray,
     start: int,
     stop: int,
-    near: int,
-    far: int | None,
+    steps: np.ndarray,
     side: int,
     flat: bool,
     codes: np.ndarray,
     table: np.ndarray,
 ) -> None:
-    """Count pairs, or with a `far` step triples. Their cells' numbers come from a vector loop, a chunk at a time."""
+    """Count pairs, or with two steps triples. Their cells' numbers come from a vector loop, a chunk at a time."""
     width = codes.dtype.type(side)
     apart = copies_apart(table.size, stop - start, flat)
     copies = np.zeros(COPIES * apart, np.uint32) if apart else table
     for first in range(start, stop, CHUNK):
         length = min(CHUNK, stop - first)
         own = framed[first:]
-        nears = framed[first + near :]
-        if far is None:
+        nears = framed[first + steps[0] :]
+        if steps.size == 1:
             for i in range(length):
                 codes[i] = own[i] * width + nears[i]
         else:
-            fars = framed[first + far :]
+            fars = framed[first + steps[1] :]
             for i in range(length):
                 codes[i] = (own[i] * width + nears[i]) * width + fars[i]
         increment(codes, length, copies, apart)

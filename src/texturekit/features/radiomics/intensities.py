@@ -63,7 +63,7 @@ def _histogram_features(cells: Cells, levels: np.ndarray, rows: np.ndarray) -> N
         if not counts.size:
             continue
         histogram = np.zeros(levels[m])
-        n = 0
+        n = np.int64(0)
         for k in range(counts.size):
             histogram[occupied[k] - 1] = counts[k]
             n += counts[k]

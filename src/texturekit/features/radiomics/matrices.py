@@ -25,10 +25,10 @@ from texturekit.features.radiomics.zones import Zones
 _ZONE_FAMILIES = ("glszm", "gldzm")
 _VOXEL_COUNTING = frozenset({"glrlm", "ngldm", *_ZONE_FAMILIES})  # their percentages are of the voxels
 _LEAST_SLAB = 4 * BATCH_SIZE
-_MOST_SLAB = 2**22  # places; a thread's scratch arrays take about 25 bytes for each
+_MOST_SLAB = 2**22  # places; a thread's scratch arrays take about 20 bytes for each
 _MOST_SLABS = 64  # each traces its runs back through the earlier ones
 _PLACES_A_CELL = 32  # a slab must dwarf its co-occurrence matrix, which costs time to list and add
-_PLACES_A_SEAM = 16  # and its seam, whose zones are linked on one thread
+_PLACES_A_SEAM = 10  # and its seam, whose zones are linked on one thread
 _MOST_WAITING_CELLS = 2**22
 
 Counts = dict[str, Cells]

@@ -85,7 +85,7 @@ def _count_voxels(
         for first in range(0, directions, together):
             m = (part * directions + first) // together
             steps = parts.steps[part, first : first + together]
-            greatest = 0
+            greatest = np.int64(0)
             for step in steps:
                 if not followers.size:
                     _tally_voxels(grey[start + step :], packed, side, table)

@@ -245,7 +245,7 @@ def _relax(line: np.ndarray, beside: np.ndarray, gap: int) -> None:
 def _spread_along_rows(distances: np.ndarray) -> None:
     """Here a sweep could not use vectors. Looking 1, 2, 4, ... places to each side covers every gap as well."""
     before = np.empty_like(distances)
-    gap = 1
+    gap = np.int64(1)
     while gap < distances.size:
         greatest = np.uint16(0)
         for i in range(distances.size):
