@@ -16,6 +16,8 @@ from numba.core.runtime import rtsys
 from numba.extending import is_jitted
 
 unsigned = np.uintp  # an unsigned index needs no check for wrapping round, so its loop vectorises
+# Also for a constant that one kernel passes to another, which would else be compiled once more for that value.
+signed = cast(Callable[[Any], int], np.int64)
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 

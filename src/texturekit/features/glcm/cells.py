@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from texturekit._core.jit import inner_kernel, kernel, unsigned
+from texturekit._core.jit import inner_kernel, kernel, signed, unsigned
 
 COLUMN_BITS = 13  # a column is a grey level, of which there are at most 4096
 COLUMN_MASK = 2**COLUMN_BITS - 1
@@ -50,7 +50,7 @@ def pair_cells(matrices: np.ndarray, symmetric: bool) -> Cells:
     starts = np.zeros(len(matrices) + 1, np.int64)
     cells = Cells(starts, np.empty(matrices.size + 1, np.int64), np.empty(matrices.size + 1, np.int64))
     for m in range(len(matrices)):
-        starts[m + 1] = list_pairs(matrices[m], np.int64(0), symmetric, cells, starts[m])
+        starts[m + 1] = list_pairs(matrices[m], signed(0), symmetric, cells, starts[m])
     return cells
 
 
@@ -60,13 +60,13 @@ def list_pairs(table: np.ndarray, first: int, symmetric: bool, cells: Cells, fou
     keys = cells.keys
     counts = cells.counts
     for i in range(unsigned(first), unsigned(len(table))):
-        row_key = (np.int64(i) - first << COLUMN_BITS) - first
+        row_key = (signed(i) - first << COLUMN_BITS) - first
         for j in range(i if symmetric else unsigned(first), unsigned(len(table))):
-            count = np.int64(table[i, j])
+            count = signed(table[i, j])
             if symmetric and i != j:
                 count += table[j, i]
             # Every cell is written, and an empty one is overwritten: a branch here would often be mispredicted.
-            keys[unsigned(found)] = row_key + np.int64(j)
+            keys[unsigned(found)] = row_key + signed(j)
             counts[unsigned(found)] = count
             found += count != 0
     return found

@@ -12,7 +12,7 @@ import numpy as np
 from texturekit._core.jit import inner_kernel, kernel, summing_kernel, unsigned
 from texturekit.features.glcm.cells import COLUMN_BITS, COLUMN_MASK, Cells
 
-_SETTLED = 1e-13  # the squared residual at which to stop; the error is about this over the gap to the next eigenvalue
+_SETTLED = 1e-13  # it stops when the squared residual, which the error follows, is this share of the estimate
 _STEPS_A_CHECK = 3  # an estimate costs about as much as a step
 _FULL_ENOUGH = 8  # a product with the whole matrix is about this many times quicker, cell for cell, than with a list
 _TINY = 2.0**-256  # minors shrink with every step, and are scaled up before they underflow
@@ -149,13 +149,15 @@ def _greatest_square(matrix: _Matrix, width: int, size: int, scratch: np.ndarray
             halfway[j] = 0.0
         if not len(whole):
             _add_listed_product(rows, columns, entries, symmetric, vector, halfway)
+        elif symmetric:
+            _add_transposed_product(whole, vector, halfway)
         else:
-            _add_product(whole, not symmetric, vector, halfway)
+            _add_product(whole, vector, halfway)
         alpha = _take_out(left, halfway)
         if not len(whole):
             _add_listed_product(columns, rows, entries, symmetric, halfway, product)
         else:
-            _add_product(whole, np.bool_(False), halfway, product)
+            _add_transposed_product(whole, halfway, product)
         square = 0.0
         for j in range(size):
             product[j] -= alpha * vector[j] + beta * previous[j]
@@ -165,7 +167,7 @@ def _greatest_square(matrix: _Matrix, width: int, size: int, scratch: np.ndarray
         exhausted = square <= 1e-20 * alpha * alpha + 1e-60  # nothing but rounding is left
         if exhausted or (step + 1) % _STEPS_A_CHECK == 0:
             estimate, weight = _greatest_root(alphas, squared_betas, step + 1)
-            if exhausted or square * weight < _SETTLED:
+            if exhausted or square * weight < _SETTLED * estimate:
                 break
     return min(max(estimate, 0.0), 1.0)
 
@@ -195,15 +197,17 @@ def _add_listed_product(
 
 
 @summing_kernel
-def _add_product(whole: np.ndarray, by_rows: bool, vector: np.ndarray, out: np.ndarray) -> None:
-    """Add whole·vector if `by_rows`, or else wholeᵀ·vector, which is quicker and takes four rows at a time."""
-    if by_rows:
-        for i in range(len(whole)):
-            total = 0.0
-            for j in range(vector.size):
-                total += whole[i, j] * vector[j]
-            out[i] += total
-        return
+def _add_product(whole: np.ndarray, vector: np.ndarray, out: np.ndarray) -> None:
+    for i in range(len(whole)):
+        total = 0.0
+        for j in range(vector.size):
+            total += whole[i, j] * vector[j]
+        out[i] += total
+
+
+@summing_kernel
+def _add_transposed_product(whole: np.ndarray, vector: np.ndarray, out: np.ndarray) -> None:
+    """out += wholeᵀ·vector, which is the quicker product, since four rows share each load and store."""
     for block in range(len(whole) // 4):
         i = 4 * block
         a, b, c, d = vector[i], vector[i + 1], vector[i + 2], vector[i + 3]

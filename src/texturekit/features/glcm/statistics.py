@@ -12,7 +12,7 @@ from functools import lru_cache
 import numpy as np
 
 from texturekit._core.errors import InputError, check_choice
-from texturekit._core.jit import inner_kernel, kernel, summing_kernel, unsigned
+from texturekit._core.jit import inner_kernel, kernel, signed, summing_kernel, unsigned
 from texturekit.features.glcm.cells import COLUMN_BITS, COLUMN_MASK, Cells, pair_cells
 from texturekit.features.glcm.maximal_correlation import maximal_correlations
 
@@ -213,7 +213,7 @@ def _sum_cells(
             j = keys[k] & COLUMN_MASK
             pairs = counts[k]
             # A row's cells come together, so they take turns on two bins, or each would wait for the last.
-            of_i[unsigned(i + most_levels * np.int64(k & unsigned(1)))] += pairs
+            of_i[unsigned(i + most_levels * signed(k & unsigned(1)))] += pairs
             of_j[unsigned(j)] += pairs
             of_s[unsigned(i + j)] += pairs << symmetric
             of_d[unsigned(abs(i - j))] += pairs << symmetric

@@ -9,7 +9,7 @@ pixel with two neighbours. That gives two directions, and three where the neighb
 
 import numpy as np
 
-from texturekit._core.jit import inner_kernel, kernel, unsigned
+from texturekit._core.jit import inner_kernel, kernel, signed, unsigned
 
 CHUNK = 1024  # codes that stay in the first-level cache beside their table
 COPIES = 4  # of a table, where its increments would often wait for each other
@@ -49,8 +49,8 @@ def tally(framed: np.ndarray, start: int, stop: int, steps: np.ndarray, tables: 
         unwanted = np.zeros((side, side), np.uint32)
         _add_margins(triples, tables[near], tables[far], tables[between] if between >= 0 else unwanted)
         if between >= 0:  # these pairs began one near step on, so the two ends need putting right
-            _add_pairs(framed, start, steps[near], steps[between], np.int64(1), tables[between])
-            _add_pairs(framed, stop, steps[near], steps[between], np.int64(-1), tables[between])
+            _add_pairs(framed, start, steps[near], steps[between], signed(1), tables[between])
+            _add_pairs(framed, stop, steps[near], steps[between], signed(-1), tables[between])
 
 
 @inner_kernel

@@ -11,7 +11,7 @@ import math
 
 import numpy as np
 
-from texturekit._core.jit import kernel, summing_kernel, unsigned
+from texturekit._core.jit import kernel, signed, summing_kernel, unsigned
 from texturekit.features.glcm.cells import COLUMN_BITS, COLUMN_MASK, Cells, move_row
 from texturekit.features.glcm.statistics import TABULATED, count_log, count_terms, entropy_of
 from texturekit.features.glcm.tally import increment
@@ -46,7 +46,7 @@ def tabulate(levels: np.ndarray, sizes: np.ndarray, side: int, table: np.ndarray
             row = min(sizes[k] - least, SIZES_A_ROUND)
             codes[k] = row * side + levels[k]
             used |= 1 << row
-        increment(codes, waiting, table, np.int64(0))
+        increment(codes, waiting, table, signed(0))
         for row in range(SIZES_A_ROUND):
             if used >> row & 1:
                 found = move_row(table[row * side : (row + 1) * side], least + row, cells, found)
@@ -61,7 +61,7 @@ def tabulate(levels: np.ndarray, sizes: np.ndarray, side: int, table: np.ndarray
                 sizes[kept] = sizes[k]
                 kept += 1
         waiting = kept
-        least = np.int64(sizes[0])
+        least = signed(sizes[0])
         for k in range(waiting):
             least = min(least, sizes[k])
     return found

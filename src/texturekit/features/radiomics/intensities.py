@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from texturekit._core.jit import kernel, summing_kernel
+from texturekit._core.jit import kernel, signed, summing_kernel
 from texturekit._core.parallel import job_count, ordered_map
 from texturekit.features.glcm.cells import Cells
 from texturekit.image.image import THREAD_PIXELS, Image
@@ -63,7 +63,7 @@ def _histogram_features(cells: Cells, levels: np.ndarray, rows: np.ndarray) -> N
         if not counts.size:
             continue
         histogram = np.zeros(levels[m])
-        n = np.int64(0)
+        n = signed(0)
         for k in range(counts.size):
             histogram[occupied[k] - 1] = counts[k]
             n += counts[k]
@@ -110,11 +110,11 @@ def _describe(values: np.ndarray, counts: np.ndarray | None, n: int, out: np.nda
     """
     least = np.float64(values[0])
     greatest = np.float64(values[-1])
-    p10 = _percentile(values, counts, n, np.int64(10))
-    p25 = _percentile(values, counts, n, np.int64(25))
-    median = _percentile(values, counts, n, np.int64(50))
-    p75 = _percentile(values, counts, n, np.int64(75))
-    p90 = _percentile(values, counts, n, np.int64(90))
+    p10 = _percentile(values, counts, n, signed(10))
+    p25 = _percentile(values, counts, n, signed(25))
+    median = _percentile(values, counts, n, signed(50))
+    p75 = _percentile(values, counts, n, signed(75))
+    p90 = _percentile(values, counts, n, signed(90))
     # Sums are taken about the median, so that a constant region has no spread at all.
     total = central_total = central_n = 0.0
     for k in range(values.size):
@@ -140,10 +140,10 @@ def _describe(values: np.ndarray, counts: np.ndarray | None, n: int, out: np.nda
         from_median += count * abs(value - median)
         from_central_mean += central * abs(value - central_mean)
     variance = second / n
-    deviation = math.sqrt(variance)
+    standard_deviation = math.sqrt(variance)
     out[0] = mean
     out[1] = variance
-    out[2] = third / n / (variance * deviation) if variance else 0.0
+    out[2] = third / n / (variance * standard_deviation) if variance else 0.0
     out[3] = fourth / n / (variance * variance) - 3 if variance else 0.0
     out[4] = median
     out[5] = least
@@ -155,7 +155,7 @@ def _describe(values: np.ndarray, counts: np.ndarray | None, n: int, out: np.nda
     out[11] = from_mean / n
     out[12] = from_central_mean / max(central_n, 1.0)
     out[13] = from_median / n
-    out[14] = _ratio(deviation, mean)
+    out[14] = _ratio(standard_deviation, mean)
     out[15] = _ratio(p75 - p25, p75 + p25)
 
 

@@ -63,7 +63,7 @@ def _measure_frame(regions: Sequence[Region], recipe: Recipe) -> Values:
     zones = None if recipe.families.isdisjoint(_ZONE_FAMILIES) else Zones.of(frame, "gldzm" in recipe.families)
     by_slice = recipe.families - {"histogram"} if recipe.aggregate.by_slice else frozenset()
     whole = recipe.families - by_slice
-    values = {}
+    values: Values = {}
     if whole:
         counter = _Counter(frame, zones if whole - {"histogram"} else None, whole, recipe)
         values |= _means(counter.measure(frame.whole), np.ones(len(regions), np.int64))

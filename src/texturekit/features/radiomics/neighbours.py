@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from texturekit._core.jit import inner_kernel, kernel, summing_kernel, unsigned
+from texturekit._core.jit import inner_kernel, kernel, signed, summing_kernel, unsigned
 from texturekit.features.glcm.cells import COLUMN_BITS, COLUMN_MASK, Cells, empty_cells, move_row
 from texturekit.features.glcm.tally import increment
 from texturekit.features.radiomics.frames import BACKWARD, Parts
@@ -72,7 +72,7 @@ def _count_dependence(parts: Parts, voxels: Voxels, likeness: Likeness, table: n
             length = min(CHUNK, end - first)
             for k in range(length):
                 codes[k] = (1 + BIT_COUNTS[behind[k]] + BIT_COUNTS[ahead[k]]) * width + levels[k]
-            increment(codes, length, table.reshape(-1), np.int64(0))
+            increment(codes, length, table.reshape(-1), signed(0))
         cells.starts[part + 1] = _list_table(table, parts.levels[part] + 1, cells, cells.starts[part])
 
 
@@ -91,7 +91,7 @@ def _count_tone_differences(grey: np.ndarray, parts: Parts, voxels: Voxels, tabl
         k = voxels.bounds[part]
         end = voxels.bounds[part + 1]
         while k < end:
-            first = np.int64(places[k]) - 1
+            first = signed(places[k]) - 1
             length = chunk_length(first, parts.stops[part] + 1)
             _sum_columns(grey, first, length, parts.steps[part], columns)
             n = count_before(places[k:end], first + length - 1)
@@ -106,7 +106,7 @@ def _count_tone_differences(grey: np.ndarray, parts: Parts, voxels: Voxels, tabl
                 cells_of[i] = (in_box - 1) * width + own_levels[i]
                 boxes[i] = abs(np.int32(in_box * own_levels[i] - box_sum))  # the voxel itself cancels
             for i in range(n):  # a voxel with no neighbour falls in row 0, and leaves its count
-                flat[cells_of[i]] += np.int64(boxes[i]) - (cells_of[i] < width)
+                flat[cells_of[i]] += signed(boxes[i]) - (cells_of[i] < width)
             k += n
         cells.starts[part + 1] = _list_table(table, parts.levels[part] + 1, cells, cells.starts[part])
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from texturekit._core.jit import inner_kernel, kernel, unsigned
+from texturekit._core.jit import inner_kernel, kernel, signed, unsigned
 from texturekit.features.glcm.cells import COLUMN_BITS, Cells, empty_cells, list_pairs
 from texturekit.features.glcm.tally import tally
 from texturekit.features.radiomics.frames import Parts
@@ -52,7 +52,7 @@ def _count_solid(grey: np.ndarray, parts: Parts, merged: bool, pairs: Cells) -> 
             for cell in range(side * side):
                 flat[0, cell] += flat[direction, cell]
         for direction in range(1 if merged else directions):
-            pairs.starts[m + 1] = list_pairs(tables[direction], np.int64(1), np.bool_(True), pairs, pairs.starts[m])
+            pairs.starts[m + 1] = list_pairs(tables[direction], signed(1), True, pairs, pairs.starts[m])
             m += 1
 
 
@@ -85,7 +85,7 @@ def _count_voxels(
         for first in range(0, directions, together):
             m = (part * directions + first) // together
             steps = parts.steps[part, first : first + together]
-            greatest = np.int64(0)
+            greatest = signed(0)
             for step in steps:
                 if not followers.size:
                     _tally_voxels(grey[start + step :], packed, side, table)
@@ -104,7 +104,7 @@ def _count_voxels(
                 for step in steps:
                     found = _list_occupied(grey[start + step :], packed, by_row, scratch, pairs, found)
             else:
-                found = list_pairs(by_row[:side], np.int64(1), np.bool_(True), pairs, found)
+                found = list_pairs(by_row[:side], signed(1), True, pairs, found)
             for cell in range(side if sparse[part] else side * side):
                 table[cell] = 0
             pairs.starts[m + 1] = found

@@ -11,7 +11,7 @@ Row side + k of the table then counts the runs of at least k + 2 voxels, and tho
 
 import numpy as np
 
-from texturekit._core.jit import inner_kernel, unsigned
+from texturekit._core.jit import inner_kernel, signed, unsigned
 from texturekit.features.glcm.cells import Cells, move_row
 
 
@@ -32,7 +32,7 @@ def find_followers(grey: np.ndarray, start: int, stop: int, step: int, side: int
         follower = continued if (following == level) & (level != 0) else number(following)
         out[i] = follower
         greatest = max(greatest, follower)
-    return np.int64(greatest)
+    return signed(greatest)
 
 
 @inner_kernel
@@ -40,11 +40,11 @@ def find_followers_in_rows(grey: np.ndarray, start: int, places: np.ndarray, sid
     """The same for a step of 1, which allows no vector loop. So it visits only the voxels' places."""
     _carry_in(grey, start - 1, side, followers[:1])
     ahead = grey[1:]
-    pairs = np.int64(followers[0]) - (side - 1)
+    pairs = signed(followers[0]) - (side - 1)
     greatest = 0
     for place in places:
-        following = np.int64(ahead[place])
-        same = -np.int64(following == grey[place])  # all bits or none, since a branch would often be mispredicted
+        following = signed(ahead[place])
+        same = -signed(following == grey[place])  # all bits or none, since a branch would often be mispredicted
         pairs = (pairs + 1) & same
         follower = following + ((side - 1 + pairs - following) & same)
         followers[unsigned(place - start + 1)] = follower

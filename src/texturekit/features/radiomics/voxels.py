@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from texturekit._core.jit import inner_kernel, kernel, unsigned
+from texturekit._core.jit import inner_kernel, kernel, signed, unsigned
 from texturekit.features.glcm.cells import Cells, empty_cells, move_row
 from texturekit.features.glcm.tally import COPIES, fold_copies, increment
 from texturekit.features.radiomics.frames import BACKWARD, SLACK, Parts
@@ -74,7 +74,7 @@ def count_levels(batch: Batch) -> Cells:
 @kernel
 def _list_histograms(histograms: np.ndarray, cells: Cells) -> None:
     for part in range(len(histograms)):
-        cells.starts[part + 1] = move_row(histograms[part], np.int64(0), cells, cells.starts[part])
+        cells.starts[part + 1] = move_row(histograms[part], signed(0), cells, cells.starts[part])
 
 
 @kernel
@@ -129,7 +129,7 @@ def _compare_neighbours(grey: np.ndarray, parts: Parts, voxels: Voxels, likeness
         k = voxels.bounds[part]
         end = voxels.bounds[part + 1]
         while k < end:
-            first = np.int64(places[k])
+            first = signed(places[k])
             length = chunk_length(first, parts.stops[part])
             own = grey[first:]
             for i in range(length):

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from texturekit._core.jit import inner_kernel, kernel, unsigned
+from texturekit._core.jit import inner_kernel, kernel, signed, unsigned
 from texturekit._core.parallel import spans
 from texturekit.features.glcm.cells import Cells, empty_cells
 from texturekit.features.radiomics.emphasis import SIZES_A_ROUND, tabulate
@@ -95,9 +95,9 @@ def _link(
             first += 1
         n_joining = 0
         for k in range(unsigned(first), unsigned(voxels.bounds[part + 1])):
-            place = np.int64(places[k])
+            place = signed(places[k])
             neighbour = place - steps[LOWEST_BITS[behind[k]]]
-            parent = np.int64(parents[unsigned(neighbour)])
+            parent = signed(parents[unsigned(neighbour)])
             root = unsigned(neighbour if parent < 0 else parent)
             # A voxel with no link is its own neighbour, and comes out of this unchanged.
             size = parents[root]
@@ -109,7 +109,7 @@ def _link(
             n_joining += _OTHER_LINKS[behind[k]] != 0
         for n in range(n_joining):
             k = joining[n]
-            _join_all(np.int64(places[k]), np.int64(_OTHER_LINKS[behind[k]]), steps, parents, distances)
+            _join_all(signed(places[k]), signed(_OTHER_LINKS[behind[k]]), steps, parents, distances)
 
 
 @inner_kernel
@@ -118,8 +118,8 @@ def _link_seam(
 ) -> None:
     for k in range(places.size):
         if behind[k]:
-            links = np.int64(_OTHER_LINKS[behind[k]]) | 1 << np.int64(LOWEST_BITS[behind[k]])
-            _join_all(np.int64(places[k]), links, steps, parents, distances)
+            links = signed(_OTHER_LINKS[behind[k]]) | 1 << signed(LOWEST_BITS[behind[k]])
+            _join_all(signed(places[k]), links, steps, parents, distances)
 
 
 @inner_kernel
@@ -141,11 +141,11 @@ def _join_all(place: int, links: int, steps: np.ndarray, parents: np.ndarray, di
 @inner_kernel
 def _root(place: int, parents: np.ndarray) -> np.uintp:
     """The voxel then points straight at it, which shortens the next search."""
-    parent = np.int64(parents[unsigned(place)])
+    parent = signed(parents[unsigned(place)])
     start = place if parent < 0 else parent
     root = start
     while parents[unsigned(root)] >= 0:
-        root = np.int64(parents[unsigned(root)])
+        root = signed(parents[unsigned(root)])
     if root != start:
         parents[unsigned(start)] = root
         parents[unsigned(place)] = root
@@ -230,9 +230,9 @@ def _spread(
                     _spread_along_rows(distances[first - 1 : min(first + size, stop)])
                 continue
             for first in range(start, stop, stride):
-                _relax(distances[first : first + stride], distances[first - stride :], np.int64(1))
+                _relax(distances[first : first + stride], distances[first - stride :], signed(1))
             for first in range(stop - stride, start - 1, -stride):
-                _relax(distances[first : first + stride], distances[first + stride :], np.int64(1))
+                _relax(distances[first : first + stride], distances[first + stride :], signed(1))
 
 
 @inner_kernel
@@ -245,7 +245,7 @@ def _relax(line: np.ndarray, beside: np.ndarray, gap: int) -> None:
 def _spread_along_rows(distances: np.ndarray) -> None:
     """Here a sweep could not use vectors. Looking 1, 2, 4, ... places to each side covers every gap as well."""
     before = np.empty_like(distances)
-    gap = np.int64(1)
+    gap = signed(1)
     while gap < distances.size:
         greatest = np.uint16(0)
         for i in range(distances.size):
