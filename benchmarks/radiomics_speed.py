@@ -138,13 +138,13 @@ def files():
 
 
 def large():
-    heading("`radiomics` of a 512³ volume of int16, from a `.npy` file", "Volume", "Time", "Peak memory")
+    heading("`radiomics` of a 512³ volume of int16, on two threads", "Volume", "Time", "Peak memory")
     volumes = {
         "Tissue": lambda: np.tile(tissue((128, 128, 128)), (4, 4, 4)),
         "One zone": lambda: np.full((512, 512, 512), 7, np.int16),
         "Noise": lambda: np.random.default_rng(5).integers(0, 4000, (512, 512, 512), np.int16),
     }
-    script = "import numpy, texturekit; texturekit.extract([numpy.load('volume.npy')], 'radiomics', volume=True)"
+    script = "import numpy, texturekit; texturekit.extract([numpy.load('volume.npy')], volume=True, jobs=2)"
     for name, make in volumes.items():
         np.save("volume.npy", make())
         seconds, megabytes = time_and_memory(sys.executable, "-c", script)

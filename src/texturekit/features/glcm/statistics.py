@@ -11,10 +11,11 @@ from functools import lru_cache
 
 import numpy as np
 
-from texturekit._core.errors import InputError, check_choice
+from texturekit._core.errors import check_choice
 from texturekit._core.jit import inner_kernel, kernel, signed, summing_kernel, unsigned
 from texturekit.features.glcm.cells import COLUMN_BITS, COLUMN_MASK, Cells, pair_cells
 from texturekit.features.glcm.maximal_correlation import maximal_correlations
+from texturekit.features.options import Q
 
 # fmt: off
 (
@@ -112,9 +113,7 @@ def checked_names(features: str | Sequence[str] | None) -> tuple[str, ...]:
 
 
 def checked_q(q: float) -> float:
-    if not 0 <= q <= 10:
-        raise InputError(f"Tsallis q must be from 0 to 10, not {q!r}")
-    return float(q)
+    return Q.check("q", q)
 
 
 @lru_cache(maxsize=64)

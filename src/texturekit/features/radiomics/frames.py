@@ -89,7 +89,6 @@ class Frame:
     layouts: list[_Layout]
     whole: Parts
     longest: int  # axis of any region
-    masked: bool  # whether any region is less than its box
 
     @classmethod
     def of(cls, regions: Sequence[Region], in_plane: bool, distance: int) -> "Frame":
@@ -109,8 +108,7 @@ class Frame:
             np.array([layout.strides for layout in layouts]),
         )
         longest = max(max(layout.shape) for layout in layouts)
-        masked = any(region.grey.valid is not None for region in regions)
-        frame = cls(np.zeros(length, np.uint16), regions, layouts, whole, longest, masked)
+        frame = cls(np.zeros(length, np.uint16), regions, layouts, whole, longest)
         for region, layout, block in zip(regions, layouts, frame.blocks(frame.grey), strict=True):
             _fill(region, layout, block)
         return frame

@@ -4,13 +4,13 @@ Small regions are counted many to a call. A large one is cut into slabs, which t
 size alone, and counts are whole numbers, so the number of threads changes no result.
 """
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from texturekit._core.jit import kernel
-from texturekit._core.parallel import ordered_map, spans
+from texturekit._core.parallel import job_count, ordered_map, spans, using_jobs
 from texturekit.features.glcm.aggregates import Aggregate
 from texturekit.features.glcm.cells import Cells, add_cells
 from texturekit.features.glcm.statistics import cell_statistics
@@ -24,8 +24,9 @@ from texturekit.features.radiomics.zones import Zones
 
 _ZONE_FAMILIES = ("glszm", "gldzm")
 _VOXEL_COUNTING = frozenset({"glrlm", "ngldm", *_ZONE_FAMILIES})  # their percentages are of the voxels
-_LEAST_SLAB = 4 * BATCH_SIZE
-_MOST_SLAB = 2**22  # places; a thread's scratch arrays take about 20 bytes for each
+_LEAST_SLAB = 4 * BATCH_SIZE  # places
+_MOST_SLAB = 2**22
+_MOST_IN_HAND = 22 * 2**20  # places in all threads' slabs, at up to 30 bytes each: a 512³ volume stays under 3 GB
 _MOST_SLABS = 64  # each traces its runs back through the earlier ones
 _PLACES_A_CELL = 32  # a slab must dwarf its co-occurrence matrix, which costs time to list and add
 _PLACES_A_SEAM = 10  # and its seam, whose zones are linked on one thread
@@ -81,35 +82,37 @@ class _Counter:
 
     frame: Frame
     zones: Zones | None
-    families: Collection[str]
+    families: frozenset[str]
     recipe: Recipe
 
     def measure(self, parts: Parts) -> Values:
         """For each family, a row for each feature and a column for each matrix."""
-        slabs = _slabs(parts)
+        # Pairs alone cost so little that only large slabs repay adding up.
+        slabs = _slabs(parts, _MOST_SLAB if self.families == {"glcm"} else _LEAST_SLAB)
         if len(slabs) == 1:
-            batch = self._batch(parts)
+            batch = Batch(self.frame.grey, parts)
             counts = self._count_and_link(batch, seam=0) | self._count_zones(batch)
         else:
-            counts = self._count_slabs(slabs)
+            affordable = _MOST_IN_HAND // int(slabs[0].stops[0] - slabs[0].starts[0])
+            with using_jobs(min(job_count(), max(affordable, 2))):
+                counts = self._count_slabs(slabs)
         voxels = _matrix_totals(counts["histogram"]) if "histogram" in counts else np.zeros(0, np.int64)
         return {family: self._features(family, counts[family], parts, voxels) for family in self.families}
-
-    def _batch(self, parts: Parts) -> Batch:
-        return Batch(self.frame.grey, parts, self.frame.masked)
 
     def _count_slabs(self, slabs: list[Parts]) -> Counts:
         seam = int(slabs[0].steps.max())
 
         def count(slab: Parts) -> Counts:
-            return self._count_and_link(self._batch(slab), 0 if slab is slabs[0] else seam)
+            return self._count_and_link(Batch(self.frame.grey, slab), 0 if slab is slabs[0] else seam)
 
         counts = _total(ordered_map(count, slabs))
         if self.zones is None:
             return counts
         for slab in slabs[1:]:
-            self.zones.link_seam(self._batch(slab._replace(stops=np.minimum(slab.starts + seam, slab.stops))))
-        return counts | _total(ordered_map(lambda slab: self._count_zones(self._batch(slab)), slabs))
+            self.zones.link_seam(
+                Batch(self.frame.grey, slab._replace(stops=np.minimum(slab.starts + seam, slab.stops)))
+            )
+        return counts | _total(ordered_map(lambda slab: self._count_zones(Batch(self.frame.grey, slab)), slabs))
 
     def _count_and_link(self, batch: Batch, seam: int) -> Counts:
         counts = {}
@@ -144,13 +147,13 @@ class _Counter:
         return emphases(cells, levels, voxels)
 
 
-def _slabs(parts: Parts) -> list[Parts]:
+def _slabs(parts: Parts, least: int) -> list[Parts]:
     """A large part, cut up; or else just the parts."""
     length = int(parts.stops[0] - parts.starts[0])
-    if len(parts.starts) > 1 or length <= _LEAST_SLAB:
+    if len(parts.starts) > 1 or length <= least:
         return [parts]
     size = min(_PLACES_A_CELL * int(parts.levels[0]) ** 2, _MOST_SLAB)
-    size = max(size, _LEAST_SLAB, _PLACES_A_SEAM * int(parts.steps.max()))
+    size = max(size, least, _PLACES_A_SEAM * int(parts.steps.max()))
     n_slabs = min(-(-length // size), _MOST_SLABS)
     cuts = spans(length, -(-length // n_slabs))
     return [parts._replace(starts=parts.starts + cut.start, stops=parts.starts + cut.stop) for cut in cuts]

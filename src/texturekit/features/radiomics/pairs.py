@@ -26,8 +26,8 @@ def count_pairs_and_runs(batch: Batch, merged: bool, longest: int) -> tuple[Cell
     runs = empty_cells(n_matrices, directions * np.minimum(2 * sizes + sides, sides * longest).sum())
     # Reading a whole table costs more than counting does, where it has more cells than the part has places.
     sparse = sides**2 > sizes
-    if not (longest or batch.masked or sparse.any()):
-        _count_solid(batch.grey, parts, merged, pairs)
+    if not (longest or sparse.any()):
+        _count_places(batch.grey, parts, merged, pairs)
         return pairs, runs
     side = int(sides.max())
     n_rows = side + longest + 1
@@ -39,8 +39,8 @@ def count_pairs_and_runs(batch: Batch, merged: bool, longest: int) -> tuple[Cell
 
 
 @kernel
-def _count_solid(grey: np.ndarray, parts: Parts, merged: bool, pairs: Cells) -> None:
-    """Where every place counts, and runs are not wanted, there is no need to find the voxels."""
+def _count_places(grey: np.ndarray, parts: Parts, merged: bool, pairs: Cells) -> None:
+    """Where runs are not wanted, tallying every place is quicker than finding the voxels first."""
     directions = parts.steps.shape[1]
     m = 0
     for part in range(parts.starts.size):

@@ -38,7 +38,6 @@ class Batch:
 
     grey: np.ndarray
     parts: Parts
-    masked: bool  # whether any region has holes, or is not a box
     _voxels: Voxels | None = field(default=None, init=False)
     _likeness: Likeness | None = field(default=None, init=False)
 
