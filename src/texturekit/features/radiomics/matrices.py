@@ -109,9 +109,8 @@ class _Counter:
         if self.zones is None:
             return counts
         for slab in slabs[1:]:
-            self.zones.link_seam(
-                Batch(self.frame.grey, slab._replace(stops=np.minimum(slab.starts + seam, slab.stops)))
-            )
+            start_of_slab = slab._replace(stops=np.minimum(slab.starts + seam, slab.stops))
+            self.zones.link_seam(Batch(self.frame.grey, start_of_slab))
         return counts | _total(ordered_map(lambda slab: self._count_zones(Batch(self.frame.grey, slab)), slabs))
 
     def _count_and_link(self, batch: Batch, seam: int) -> Counts:
