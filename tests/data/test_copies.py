@@ -82,6 +82,14 @@ def test_images_that_share_only_a_layout_are_not_copies(kind):
     assert_array_equal(copies_in([LOOK_ALIKES[kind](rng) for _ in range(50)]), np.arange(50))
 
 
+@pytest.mark.parametrize("count", [12, 60])
+def test_parts_in_one_fixture_are_not_copies_but_a_mirrored_one_is(count):
+    rng = np.random.default_rng(0)
+    images = np.tile(noise(rng, (128, 128), 2.5), (count, 1, 1))
+    images[:, 32:96, 32:96] = [noise(rng, (64, 64), 2.5) for _ in range(count)]
+    assert copies_in([*images, images[3, ::-1]]).tolist() == [*range(count), 3]
+
+
 def test_a_hundred_copies_of_one_image_are_still_copies():
     image = noise(np.random.default_rng(0), (40, 40))
     assert not copies_in([np.rot90(image, turns) for turns in range(100)]).any()

@@ -18,6 +18,9 @@ _LEAST_SIGN_LEAD = 64  # agreeing less differing signs, of 256. About one unrela
 # of a set that is larger than the first number must reach the correlation that is the second.
 _CROWDS = ((16, 0.9), (32, 0.97), (64, 0.995))
 
+# If over half of all the images match, they show one scene, such as a fixture, and only the rest of each can tell.
+_LEAST_SCENE = 8  # images; one picture has as many mirrorings and turns
+
 _COMPARE_ALL = 4000  # up to this many images, every pair is quicker than the sorted rounds
 _ROUNDS = 32
 _WINDOW = 24  # how many of the next images in a round's order each is compared with
@@ -35,6 +38,10 @@ def find_copies(thumbnails: np.ndarray, values: np.ndarray | None = None) -> np.
     has_detail = np.asarray(blocks.any(axis=(1, 2, 3)))
     members = np.flatnonzero(has_detail)
     first[members] = members[_matching_sets(blocks[members], _LEAST_CORRELATION)]
+    sizes = np.bincount(first, minlength=1)
+    if sizes.max() > max(len(first) / 2, _LEAST_SCENE):
+        members = np.flatnonzero(first == sizes.argmax())
+        first[members] = members[_matching_in_one_scene(blocks[members])]
     for most, least_correlation in _CROWDS:
         members = np.flatnonzero(np.bincount(first)[first] > most)
         first[members] = members[_matching_sets(blocks[members], least_correlation)]
@@ -62,6 +69,37 @@ def _matching_sets(blocks: np.ndarray, least_correlation: float) -> np.ndarray:
     return _roots(first)
 
 
+def _matching_in_one_scene(blocks: np.ndarray) -> np.ndarray:
+    """As `_matching_sets`, by what is left of each thumbnail without the scene. Equal ones always match."""
+    own = _without_scene(blocks)
+    first = _matching_sets(own, _LEAST_CORRELATION)
+    _, firsts, codes = np.unique(own.reshape(len(own), -1), axis=0, return_index=True, return_inverse=True)
+    for image, equal in enumerate(firsts[codes].tolist()):
+        _join(first, image, equal)
+    return _roots(first)
+
+
+def _without_scene(blocks: np.ndarray) -> np.ndarray:
+    """Turn each thumbnail to face as the first does, and take away what they then all share."""
+    mirrorings = np.array([[1, across, down, across * down] for across in (1, -1) for down in (1, -1)], np.int8)
+    reference = blocks[0].astype(np.float32)
+    aligned = blocks.copy()
+    best = np.full(len(blocks), -np.inf)
+    for turned in (blocks, _transposed(blocks)):
+        products = np.einsum("nbvu,bvu->nb", turned, reference)
+        for signs in mirrorings:
+            better = products @ signs > best
+            aligned[better] = turned[better] * signs[:, None, None]
+            best = np.maximum(best, products @ signs)
+    own = aligned - aligned.mean(axis=0, dtype=np.float32)
+    return np.rint(own / 2).astype(np.int8)  # a difference can be twice the size of a coefficient
+
+
+def _transposed(blocks: np.ndarray) -> np.ndarray:
+    """The thumbnails of the images with their rows and columns swapped."""
+    return blocks[:, [0, 2, 1, 3]].swapaxes(2, 3)
+
+
 def _roots(first: np.ndarray) -> np.ndarray:
     while not np.array_equal(first[first], first):
         first = first[first]
@@ -71,8 +109,7 @@ def _roots(first: np.ndarray) -> np.ndarray:
 def _sign_words(blocks: np.ndarray) -> np.ndarray:
     """A word of sign bits for each block, and then for each block of the transposed image."""
     positive = blocks > 0
-    transposed = positive[:, [0, 2, 1, 3]].swapaxes(2, 3)
-    words = [np.packbits(bits.reshape(len(blocks), 4 * _CELLS), axis=1) for bits in (positive, transposed)]
+    words = [np.packbits(bits.reshape(len(blocks), 4 * _CELLS), axis=1) for bits in (positive, _transposed(positive))]
     return np.hstack(words).view(np.uint64)
 
 
