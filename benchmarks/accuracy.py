@@ -11,10 +11,7 @@ from functools import cache, partial
 
 import cv2
 import numpy as np
-from sklearn.model_selection import GridSearchCV, StratifiedShuffleSplit
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
-from sklearn.svm import SVC
+from sklearn.model_selection import StratifiedShuffleSplit
 
 import texturekit as tk
 from harness import data, header, row
@@ -85,19 +82,17 @@ def deep():
     row("`deep,multiscale`", *scores(features="deep,multiscale"))
 
 
+def other_splits():
+    header("", *PROTOCOLS)
+    row("`deep,multiscale`, on the splits of seed 5", *scores(features="deep,multiscale", seed=5))
+
+
 def joining():
     header("", *PROTOCOLS)
     row("`deep`", *scores(features="deep"))
     class_token = [column.name for column in Settings.of("deep").columns if column.part == "class12"]
     row("DINOv2's last class token alone", *scores(partial(table_of, features="deep"), columns=class_token))
     row("`multiscale` from a table, so without zoomed copies", *scores(table_of))
-
-
-def baselines():
-    header("", *PROTOCOLS)
-    grid = {"C": [1, 10, 100], "gamma": np.array([0.1, 0.3, 1]) / len(Settings.of().columns)}
-    search = make_pipeline(StandardScaler(), GridSearchCV(SVC(), grid, cv=2))
-    row("That table, with scikit-learn's `SVC` and a grid search", *scores(table_of, classifier=search))
 
 
 def parts():
@@ -219,7 +214,7 @@ def large():
 
 
 if __name__ == "__main__":
-    PARTS = (default, deep, joining, baselines, parts, changes, calibration, flag, large)
+    PARTS = (default, deep, other_splits, joining, parts, changes, calibration, flag, large)
     by_name = {part.__name__: part for part in PARTS}
     for chosen in sys.argv[1:] or by_name:
         by_name[chosen]()
