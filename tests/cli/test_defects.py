@@ -43,7 +43,7 @@ def test_the_commands_and_python_agree(cli, parts, model):
 
     status, out, _ = cli("predict", model, parts / "test", "--heatmaps", "heat")
     rows = rows_of(out)
-    assert (status, list(rows[0])) == (0, ["path", "score", "defective"])
+    assert (status, list(rows[0])) == (0, ["path", "score", "defective", "label"])
     paths = [Path(row["path"]) for row in rows]
     scores = [float(row["score"]) for row in rows]
     np.testing.assert_allclose(scores, -detector.score_samples(paths), atol=1e-6)

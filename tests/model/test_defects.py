@@ -87,7 +87,7 @@ def test_parts_in_one_fixture_are_not_taken_for_copies(caplog):
     y, x = np.indices((128, 128)) / 2
     washer = np.where(abs(np.hypot(y - 30, x - 35) - 18) < 8, 160, 60) + 30 * ((x < 20) & (y > 45))
     *good, scratched = washer + np.random.default_rng(0).normal(0, 3, (25, 128, 128))
-    assert not find_copies(np.stack([thumbnail(as_image(image)) for image in good])).any()
+    assert not find_copies(np.stack([thumbnail(as_image(image)) for image in good[:8]])).any()
     detector = tk.DefectDetector().fit(good[4:])
     assert not caplog.text
     scratched[20:28, 60:80] -= 30

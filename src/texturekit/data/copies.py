@@ -18,8 +18,11 @@ _LEAST_SIGN_LEAD = 64  # agreeing less differing signs, of 256. About one unrela
 # of a set that is larger than the first number must reach the correlation that is the second.
 _CROWDS = ((16, 0.9), (32, 0.97), (64, 0.995))
 
-# If over half of all the images match, they show one scene, such as a fixture, and only the rest of each can tell.
+# Images that show one scene, such as a fixture, all match. Only the rest of each can tell them apart.
+_SCENE_SHARE = 0.3  # of the thumbnails' energy, in their mean. Unrelated images have about 0.02
+_SCENE_SAMPLE = 200
 _LEAST_SCENE = 8  # images; one picture has as many mirrorings and turns
+_LEAST_OWN_CORRELATION = 0.85  # the rest can be small, and then correlates well by chance
 
 _COMPARE_ALL = 4000  # up to this many images, every pair is quicker than the sorted rounds
 _ROUNDS = 32
@@ -37,11 +40,10 @@ def find_copies(thumbnails: np.ndarray, values: np.ndarray | None = None) -> np.
     first = np.arange(len(blocks))
     has_detail = np.asarray(blocks.any(axis=(1, 2, 3)))
     members = np.flatnonzero(has_detail)
-    first[members] = members[_matching_sets(blocks[members], _LEAST_CORRELATION)]
-    sizes = np.bincount(first, minlength=1)
-    if sizes.max() > max(len(first) / 2, _LEAST_SCENE):
-        members = np.flatnonzero(first == sizes.argmax())
+    if _share_one_scene(blocks[members[:: len(members) // _SCENE_SAMPLE + 1]]):
         first[members] = members[_matching_in_one_scene(blocks[members])]
+    else:
+        first[members] = members[_matching_sets(blocks[members], _LEAST_CORRELATION)]
     for most, least_correlation in _CROWDS:
         members = np.flatnonzero(np.bincount(first)[first] > most)
         first[members] = members[_matching_sets(blocks[members], least_correlation)]
@@ -69,18 +71,28 @@ def _matching_sets(blocks: np.ndarray, least_correlation: float) -> np.ndarray:
     return _roots(first)
 
 
+def _share_one_scene(blocks: np.ndarray) -> bool:
+    if len(blocks) <= _LEAST_SCENE:
+        return False
+    aligned = _aligned(blocks).astype(np.float32)
+    share = np.square(aligned.mean(axis=0)).mean() / np.square(aligned).mean()
+    return bool(share - 1 / len(blocks) > _SCENE_SHARE)  # each thumbnail is itself a part of the mean
+
+
 def _matching_in_one_scene(blocks: np.ndarray) -> np.ndarray:
     """As `_matching_sets`, by what is left of each thumbnail without the scene. Equal ones always match."""
-    own = _without_scene(blocks)
-    first = _matching_sets(own, _LEAST_CORRELATION)
+    aligned = _aligned(blocks)
+    # A difference can be twice the size of a coefficient.
+    own = np.rint((aligned - aligned.mean(axis=0, dtype=np.float32)) / 2).astype(np.int8)
+    first = _matching_sets(own, _LEAST_OWN_CORRELATION)
     _, firsts, codes = np.unique(own.reshape(len(own), -1), axis=0, return_index=True, return_inverse=True)
     for image, equal in enumerate(firsts[codes].tolist()):
         _join(first, image, equal)
     return _roots(first)
 
 
-def _without_scene(blocks: np.ndarray) -> np.ndarray:
-    """Turn each thumbnail to face as the first does, and take away what they then all share."""
+def _aligned(blocks: np.ndarray) -> np.ndarray:
+    """Each thumbnail, mirrored and turned to face as the first does."""
     mirrorings = np.array([[1, across, down, across * down] for across in (1, -1) for down in (1, -1)], np.int8)
     reference = blocks[0].astype(np.float32)
     aligned = blocks.copy()
@@ -91,8 +103,7 @@ def _without_scene(blocks: np.ndarray) -> np.ndarray:
             better = products @ signs > best
             aligned[better] = turned[better] * signs[:, None, None]
             best = np.maximum(best, products @ signs)
-    own = aligned - aligned.mean(axis=0, dtype=np.float32)
-    return np.rint(own / 2).astype(np.int8)  # a difference can be twice the size of a coefficient
+    return aligned
 
 
 def _transposed(blocks: np.ndarray) -> np.ndarray:

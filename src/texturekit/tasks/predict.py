@@ -21,7 +21,7 @@ from texturekit.data.stream import OnFailure, Runner
 from texturekit.estimators.applying import MOST_TILES, Scored, refused_rows, score_images
 from texturekit.estimators.model import Model
 from texturekit.features.names import describe_columns
-from texturekit.io.sources import Sources
+from texturekit.io.sources import Source, Sources
 from texturekit.io.tables.reading import Table, is_table, read_table
 from texturekit.io.tables.writing import Cell
 from texturekit.learn.rows import as_values
@@ -108,21 +108,35 @@ def _image_items(scored: Iterator[Scored], sources: Sources, with_regions: bool)
     first = next(scored, None)
     if first is None:
         raise InputError("none of the images could be used")
-    present = {
-        "label": sources.has_labels or bool(first.origin.label),
-        "group": sources.has_groups,
-        "split": sources.has_split,
-    }
     named_regions = bool(first.origin.name)  # a column of a Parquet file cannot mix names and numbers
 
     def items() -> Iterator[_Item]:
         for source, origin, scores in chain([first], scored):
-            known = {"label": origin.label or source.label, "group": source.group, "split": source.split}
             region = origin.name or str(origin.region) if named_regions and origin.region else origin.region
-            yield _Item(source.image, region, scores, known | source.notes)
+            yield _Item(source.image, region, scores, known_cells(source, origin.label))
 
-    known_names = [name for name, there in present.items() if there] + sources.note_names
-    return _Items(items(), with_regions or sources.has_regions, known_names)
+    return _Items(items(), with_regions or sources.has_regions, known_columns(sources, bool(first.origin.label)))
+
+
+def known_columns(sources: Sources, regions_have_labels: bool = False) -> list[str]:
+    """What the folders or a manifest say of the images."""
+    present = {
+        "label": sources.has_labels or regions_have_labels,
+        "group": sources.has_groups,
+        "split": sources.has_split,
+    }
+    return [name for name, there in present.items() if there] + sources.note_names
+
+
+def known_cells(source: Source, region_label: str = "") -> dict[str, str]:
+    return {"label": region_label or source.label, "group": source.group, "split": source.split} | source.notes
+
+
+def with_known_columns(answers: Sequence[str], known: Iterable[str]) -> list[str]:
+    header = list(answers)
+    for name in known:
+        header.append(_unclashing(name, header))
+    return header
 
 
 def _table_items(tables: list[Table], model: Model, runner: Runner) -> _Items:
@@ -166,9 +180,7 @@ def _items_of(table: Table, known_names: list[str], model: Model, runner: Runner
 
 def _table(model: Model, found: _Items) -> Predictions:
     header = ["path", *["region"] * found.has_regions, *model.answer_names, "unfamiliar"]
-    for name in found.known_names:
-        header.append(_unclashing(name, header))
-    return Predictions(header, _rows(model, found))
+    return Predictions(with_known_columns(header, found.known_names), _rows(model, found))
 
 
 def _unclashing(name: str, taken: Iterable[str]) -> str:

@@ -16,7 +16,7 @@ from texturekit.io.sources import Source
 from texturekit.io.tables.writing import Cell
 from texturekit.maps.defects.heatmaps import heatmap_names, write_heatmap
 from texturekit.maps.defects.tiles import each_source
-from texturekit.tasks.predict import Predictions
+from texturekit.tasks.predict import Predictions, known_cells, known_columns, with_known_columns
 
 
 @contextmanager
@@ -32,7 +32,9 @@ def defect_predictions(
 ) -> Iterator[Predictions]:
     """The rows are computed as they are read, inside this block. No heat map replaces a file of `protected`."""
     request = reading_request(**reading)
-    sources = list(find_sources(inputs, request, masks))
+    found = find_sources(inputs, request, masks)
+    sources = list(found)
+    known = known_columns(found)
     opener = model.opener(request, any(source.mask is not None for source in sources))
     names = []
     if heatmaps is not None:
@@ -47,11 +49,12 @@ def defect_predictions(
         heat = model.heat(raster)
         if heatmaps is not None:
             write_heatmap(Path(heatmaps, names[position]), heat, raster)
-        return [source.image, round(heat.peak, 6), heat.peak > THRESHOLD]
+        cells = known_cells(source)
+        return [source.image, round(heat.peak, 6), heat.peak > THRESHOLD, *(cells.get(name, "") for name in known)]
 
     judged = each_source("Scoring", judge, sources, Runner(on_failure=on_failure))
     with claim_folder(heatmaps, names, protected), closing(judged):
-        yield Predictions(["path", "score", "defective"], (row for _, row in judged))
+        yield Predictions(with_known_columns(["path", "score", "defective"], known), (row for _, row in judged))
 
 
 def _without_earlier_heatmaps(sources: list[Source], heatmaps: str) -> list[Source]:
