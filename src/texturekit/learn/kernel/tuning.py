@@ -22,7 +22,7 @@ _TRUST_FACTOR = 4.0  # of one step
 _MINOR_SHARE = 0.15  # of the squared distance
 
 _LEAST_GAIN = 1e-4  # a smaller fall in the loss changes no prediction
-_LEAST_TRUST_GAIN = 1e-3
+_LEAST_TRUST_GAIN = 1e-3  # trust has many more steps to try, so more chances of a gain by luck
 # Held-out rows that are nearly all right, as when they share their specimens with the other rows, say nothing of what
 # fails on a new specimen. So below this loss, about 97 % accuracy, the prior yields only to a large gain.
 _LOW_LOSS = 0.1
