@@ -6,9 +6,9 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 from reference import copies as naive
-from texturekit.data.copies import find_copies
-from texturekit.data.equal_rows import find_equal_rows
-from texturekit.data.thumbnails import thumbnail
+from texturekit.data.copies.equal_rows import find_equal_rows
+from texturekit.data.copies.search import find_copies
+from texturekit.data.copies.thumbnails import thumbnail
 from texturekit.io.images.reading import Reading, load_image
 
 

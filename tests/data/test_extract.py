@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image
 
 import texturekit as tk
-from texturekit.data import measuring
+from texturekit.data.running import measuring
 from texturekit.features.papers import autocorrelation
 from texturekit.studies.synthetic import examples
 

@@ -20,8 +20,8 @@ from PIL import Image
 
 import texturekit as tk
 from texturekit.cli import cluster
-from texturekit.data import measuring
-from texturekit.data.cache import Store
+from texturekit.data.running import measuring
+from texturekit.data.running.cache import Store
 
 COMMAND = [sys.executable, "-m", "texturekit"]
 posix = pytest.mark.skipif(os.name != "posix", reason="uses POSIX signals")

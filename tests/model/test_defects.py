@@ -9,7 +9,8 @@ from sklearn.base import clone, is_outlier_detector
 from sklearn.exceptions import NotFittedError
 
 import texturekit as tk
-from texturekit.data.copies import find_copies, thumbnail
+from texturekit.data.copies.search import find_copies
+from texturekit.data.copies.thumbnails import thumbnail
 from texturekit.estimators.archive import read_archive, write_archive
 from texturekit.image.image import as_image
 from texturekit.maps.defects.tiles import spans_along

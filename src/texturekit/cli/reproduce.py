@@ -40,7 +40,7 @@ def reproduce(
     """
     from texturekit.cli.console import notice, print_tables
     from texturekit.cli.job import started
-    from texturekit.data.stream import Runner
+    from texturekit.data.running.runner import Runner
     from texturekit.io.outputs import claim_output
     from texturekit.tasks.reproduce import reproduce_correlative, reproduce_spectral
     from texturekit.tasks.results import PAGE_ENDINGS

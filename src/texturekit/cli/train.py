@@ -59,7 +59,7 @@ def train(
     DATA: a folder of class folders, a manifest, or a table of features. Of a fixed split, only train/ is used.
     """
     from texturekit.cli.job import started
-    from texturekit.data.stream import Runner
+    from texturekit.data.running.runner import Runner
     from texturekit.estimators.file import save_model
     from texturekit.io.outputs import claim_output
     from texturekit.learn.pipeline import Learner

@@ -1,1 +1,1 @@
-"""Measuring many images: threads or workers, failures, cache and resume."""
+"""From a user's images and tables to samples: rows of features with their targets and origins."""

@@ -110,7 +110,7 @@ def table_samples(
     if words := [repr(name) for name in others if name and name not in table.names and name.lower() != "tile"]:
         log.warning("not used as features, as they hold text: %s", listed(words))
     groups, grouped_by = table_groups(table, group_by)
-    facts = {"group": groups or [], "grouped_by": grouped_by, "table_path": table.path}
+    facts: dict[str, Any] = {"group": groups or [], "grouped_by": grouped_by, "table_path": table.path}
     values = table.values if kept == list(range(len(described))) else table.values.take(kept, axis=1)
     origins = table.text.get("path", []), table.text.get("region", []), tiles
     return _with_origins(as_values(values), [described[position] for position in kept], *origins, **facts)

@@ -11,8 +11,8 @@ import numpy as np
 
 from texturekit._core.errors import InputError
 from texturekit.data.numbering import numbered
+from texturekit.data.running.runner import Rows, Runner, source_name
 from texturekit.data.samples import Samples
-from texturekit.data.stream import Rows, Runner, source_name
 from texturekit.data.zoom import zooms_for
 from texturekit.features.request import Request
 from texturekit.io.images.opening import is_path

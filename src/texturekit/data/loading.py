@@ -15,9 +15,9 @@ from texturekit.data.feature_tables import array_samples, frame_samples, is_feat
 from texturekit.data.image_samples import measure_samples, with_zoomed_copies
 from texturekit.data.labels import as_classes, as_numbers, one_for_each
 from texturekit.data.numbering import numbered
+from texturekit.data.running.runner import Runner
 from texturekit.data.samples import Samples
 from texturekit.data.sources import as_sources, find_sources
-from texturekit.data.stream import Runner
 from texturekit.data.units import keep_together
 from texturekit.features.names import settings_for_columns
 from texturekit.features.request import Request, checked_options
@@ -67,12 +67,12 @@ def load_samples(
         test_data, test_y = test if isinstance(test, tuple) else (test, None)
         samples = _with_test_side(samples, loader.load(test_data, test_y, *_paths(masks, regions)))
     if labelled:
-        assert samples.target is not None
+        given = np.asarray(samples.target)
         if numeric or target:
-            samples = replace(samples, target=as_numbers(samples.target), numeric=True)
+            samples = replace(samples, target=as_numbers(given), numeric=True)
         else:
             in_folders = is_path(data) and os.path.isdir(data)
-            samples = replace(samples, target=as_classes(samples.target, typed=not in_folders))
+            samples = replace(samples, target=as_classes(given, typed=not in_folders))
     samples = keep_together(samples, copies)
     return with_zoomed_copies(samples, loader.runner) if zoom and loader.measured and not samples.numeric else samples
 
@@ -125,12 +125,13 @@ class _Loader:
         if not is_path(data) and is_feature_table(data, asked, self.target) and not (needs_pixels and _has_paths(data)):
             if needs_pixels:
                 raise InputError("masks and regions need images, and this is a table of features")
-            samples, given = self._from_table(data, asked, y is None), None
+            samples = self._from_table(data, asked, y is None)
+            count = len(samples)
+            rows = np.arange(count)
         else:
             samples = self._from_images(data, masks, regions, y is None)
-            given = samples.source
-        count = len(samples) if given is None else len(samples.sources)
-        rows = slice(None) if given is None else given
+            count = len(samples.sources)  # `y` and `groups` have an entry for each image, which its pieces share
+            rows = samples.source
         if y is not None:
             samples = replace(samples, target=one_for_each(y, "labels", count)[rows])
         if groups is not None:

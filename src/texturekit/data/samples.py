@@ -8,9 +8,9 @@ import numpy as np
 
 from texturekit._core.columns import Column, find_columns
 from texturekit._core.errors import InputError, check_whole
-from texturekit.data.measuring import open_source
 from texturekit.data.numbering import count_distinct, without_gaps
-from texturekit.data.pieces import tile_corner
+from texturekit.data.running.measuring import open_source
+from texturekit.data.running.pieces import tile_corner
 from texturekit.features.request import Request
 from texturekit.features.settings import Settings
 from texturekit.image.image import Form, Image

@@ -6,9 +6,10 @@ from dataclasses import replace
 import numpy as np
 
 from texturekit._core.columns import listed
-from texturekit.data.copies import find_copies, find_equal_rows
+from texturekit.data.copies.equal_rows import find_equal_rows
+from texturekit.data.copies.search import find_copies
 from texturekit.data.numbering import count_distinct, numbered, without_gaps
-from texturekit.data.pieces import tile_corner
+from texturekit.data.running.pieces import tile_corner
 from texturekit.data.samples import Samples
 
 log = logging.getLogger("texturekit")

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from texturekit._core.errors import InputError
-from texturekit.data.pieces import Origin
-from texturekit.data.stream import Rows, Runner, SourceList, source_name
+from texturekit.data.running.pieces import Origin
+from texturekit.data.running.runner import Rows, Runner, SourceList, source_name
 from texturekit.estimators.inputs import ModelInputs
 from texturekit.io.sources import Source
 

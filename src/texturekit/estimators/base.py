@@ -15,9 +15,9 @@ from texturekit._core.errors import InputError
 from texturekit._core.parallel import using_jobs
 from texturekit.data.feature_tables import asked_names
 from texturekit.data.loading import request_for
+from texturekit.data.running.runner import Runner
 from texturekit.data.samples import Samples
 from texturekit.data.sources import as_sources
-from texturekit.data.stream import Runner
 from texturekit.estimators.applying import MOST_TILES, Score, refused_rows, score_images
 from texturekit.estimators.file import save_model
 from texturekit.estimators.inputs import READING_OPTIONS

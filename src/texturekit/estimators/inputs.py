@@ -9,7 +9,7 @@ import numpy as np
 
 from texturekit._core.columns import Column, find_columns
 from texturekit._core.errors import InputError, check_choice, check_whole
-from texturekit.data.pieces import tile_corner
+from texturekit.data.running.pieces import tile_corner
 from texturekit.data.samples import Samples
 from texturekit.estimators.archive import UnsupportedModel, distinct_items
 from texturekit.estimators.channels import channels_from_document

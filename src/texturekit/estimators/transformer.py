@@ -10,9 +10,9 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from texturekit._core.errors import InputError
 from texturekit._core.parallel import using_jobs
 from texturekit.data.image_samples import measure_samples
+from texturekit.data.running.runner import Runner
 from texturekit.data.samples import Samples
 from texturekit.data.sources import as_sources
-from texturekit.data.stream import Runner
 from texturekit.estimators.inputs import READING_OPTIONS
 from texturekit.features.request import Request
 from texturekit.features.settings import Settings

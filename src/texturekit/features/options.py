@@ -7,11 +7,10 @@ from numbers import Real
 from typing import Any
 
 from texturekit._core.errors import InputError, check_choice, check_whole
+from texturekit.image.limits import MAX_LEVELS, checked_range
 
 Check = Callable[[str, Any], Any]
 """Takes an option's name and a user's value. Returns the value in its one hashable form, or raises `InputError`."""
-
-MAX_LEVELS = 4096
 
 
 @dataclass(frozen=True)
@@ -81,13 +80,7 @@ def positive(name: str, value: Any) -> float:
 
 
 def interval(name: str, value: Any) -> tuple[float, float]:
-    try:
-        low, high = map(float, value)
-    except (TypeError, ValueError):
-        low = high = math.nan
-    if not -math.inf < low < high < math.inf:
-        raise InputError(f"{name} must be two finite numbers, low then high, not {value!r}")
-    return low, high
+    return checked_range(value, name)
 
 
 def several(check: Check, most: int | None = None, distinct: bool = False) -> Check:
@@ -107,7 +100,7 @@ def several(check: Check, most: int | None = None, distinct: bool = False) -> Ch
 
 
 def _tsallis_order(name: str, value: Any) -> float:
-    if not isinstance(value, Real) or not 0 <= float(value) <= 10:
+    if not isinstance(value, float | Real) or not 0 <= float(value) <= 10:
         raise InputError(f"Tsallis q must be from 0 to 10, not {value!r}")
     return float(value)
 

@@ -9,8 +9,8 @@ import numpy as np
 from texturekit._core.errors import InputError, check_whole
 from texturekit._core.jit import kernel
 from texturekit.image.image import Image
+from texturekit.image.limits import MAX_LEVELS, checked_range
 
-MAX_LEVELS = 4096
 _MOST_GUARD = 1e-3  # of a bin: more than any rounding, and less than the 1/255 that separates two bytes
 Range = tuple[float, float]
 Real = float | np.float32
@@ -36,16 +36,6 @@ def value_span(grey: Image) -> Range:
         low, high, place_of_low, _ = cv2.minMaxLoc(rows, mask)
         grey.known_span = (low, high) if place_of_low[0] >= 0 else (math.inf, -math.inf)
     return grey.known_span
-
-
-def checked_range(value_range: Range) -> Range:
-    try:
-        low, high = map(float, value_range)
-    except (TypeError, ValueError):
-        low = high = math.nan
-    if not -math.inf < low < high < math.inf:
-        raise InputError(f"value_range must be two finite numbers, low then high, not {value_range!r}")
-    return low, high
 
 
 def choose_levels(grey: Image, levels: int, value_range: Range | None = None, span: Range | None = None) -> Levels:

@@ -13,7 +13,7 @@ def as_values(X: Any) -> np.ndarray:
     """C-contiguous float64, with NaN for anything missing, masked or infinite."""
     try:
         if type(X) is not np.ndarray and isinstance(X, np.ma.MaskedArray):  # asking loads np.ma, which is slow
-            X = X.astype(np.float64).filled(np.nan)
+            X = np.ma.filled(X.astype(np.float64), np.nan)
         values = np.require(X, np.float64, ["C", "W", "E"])
     except (TypeError, ValueError) as error:
         raise InputError("X must be a table of numbers; measure images with extract first") from error

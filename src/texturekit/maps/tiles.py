@@ -17,7 +17,8 @@ from texturekit._core.parallel import job_count, ordered_map, spans
 from texturekit.features.glcm.offsets import PLANE, resolve_offsets
 from texturekit.features.glcm.statistics import checked_names, checked_q
 from texturekit.image.image import Image
-from texturekit.image.levels import MAX_LEVELS, Range, checked_range, choose_levels, quantise
+from texturekit.image.levels import Range, choose_levels, quantise
+from texturekit.image.limits import MAX_LEVELS, checked_range
 from texturekit.io.rasters import Raster, RowReader
 from texturekit.maps import value_spans
 from texturekit.maps.windows import Windows

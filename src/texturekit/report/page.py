@@ -1,4 +1,4 @@
-"""Self-contained HTML. A page's template lies beside this file and extends page.html; macros.html has its parts."""
+"""Self-contained HTML. A page's template lies in templates/ and extends page.html; macros.html has its parts."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -11,7 +11,7 @@ from texturekit.report.tables import TextTable, percent
 
 # Escaping keeps users' text as text, and a misspelt name is an error rather than a gap.
 _TEMPLATES = jinja2.Environment(
-    loader=jinja2.PackageLoader("texturekit.report", "."), autoescape=True, undefined=jinja2.StrictUndefined
+    loader=jinja2.PackageLoader("texturekit.report"), autoescape=True, undefined=jinja2.StrictUndefined
 )
 _TEMPLATES.filters["percent"] = percent
 

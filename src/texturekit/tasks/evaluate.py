@@ -10,8 +10,8 @@ from texturekit._core.errors import InputError, check_whole
 from texturekit._core.parallel import using_jobs
 from texturekit._core.progress import progress
 from texturekit.data.loading import load_samples
+from texturekit.data.running.runner import OnFailure, Runner
 from texturekit.data.samples import Samples
-from texturekit.data.stream import OnFailure, Runner
 from texturekit.features.signatures import takes_options
 from texturekit.io.images.opening import is_path
 from texturekit.learn.evaluation.scores import Scores

@@ -14,9 +14,9 @@ from texturekit._core.errors import InputError, check_whole
 from texturekit._core.parallel import using_jobs
 from texturekit.data.image_samples import measure_samples
 from texturekit.data.loading import load_samples
+from texturekit.data.running.runner import OnFailure, Runner
 from texturekit.data.samples import Samples
 from texturekit.data.sources import as_sources
-from texturekit.data.stream import OnFailure, Runner
 from texturekit.features.request import Request
 from texturekit.features.signatures import takes_options
 from texturekit.io.atomic import PathLike
@@ -161,7 +161,7 @@ class Exploration(Result):
         >>> with tempfile.TemporaryDirectory() as folder:
         ...     explore(examples(("pores", "weave"), 10)[0]).write_table(f"{folder}/clusters.csv")
         """
-        rows = ([str(name), cluster, score, str(first)] for name, cluster, score, first in self._rows(missing=""))
+        rows = ((str(name), cluster, score, str(first)) for name, cluster, score, first in self._rows(missing=""))
         write_table(path, _COLUMNS, (), ((cells, np.empty(0)) for cells in rows))
 
     def to_dict(self) -> dict[str, Any]:
@@ -178,9 +178,12 @@ class Exploration(Result):
 
         axes = figure.subplots()
         rows = self._found.landmarks
-        axes.scatter(*self.places[rows].T, c=class_colours(self.n_clusters)[self.clusters[rows]], s=8)
+        axes.scatter(
+            self.places[rows, 0], self.places[rows, 1], c=class_colours(self.n_clusters)[self.clusters[rows]], s=8
+        )
         for cluster in range(self.n_clusters):
-            axes.annotate(str(cluster), np.median(self.places[self.clusters == cluster], axis=0), fontweight="bold")
+            x, y = np.median(self.places[self.clusters == cluster], axis=0)
+            axes.annotate(str(cluster), (x, y), fontweight="bold")
         axes.set(title="Clusters", xticks=[], yticks=[])
 
     def _page(self) -> str:

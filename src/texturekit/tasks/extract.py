@@ -12,8 +12,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from texturekit._core.parallel import using_jobs
 from texturekit.data.image_samples import measure_samples
 from texturekit.data.provenance import attach
+from texturekit.data.running.runner import OnFailure, Rows, Runner
 from texturekit.data.sources import as_sources, find_sources
-from texturekit.data.stream import OnFailure, Rows, Runner
 from texturekit.features.request import Request
 from texturekit.features.settings import Settings
 from texturekit.features.signatures import takes_options

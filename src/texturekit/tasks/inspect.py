@@ -4,7 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 from texturekit._core.errors import InputError
-from texturekit.data.measuring import open_source
+from texturekit.data.running.measuring import open_source
 from texturekit.data.sources import as_sources
 from texturekit.features.request import Request
 from texturekit.io.images.failures import naming

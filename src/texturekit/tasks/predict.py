@@ -16,8 +16,8 @@ from texturekit._core.columns import find_columns
 from texturekit._core.errors import InputError
 from texturekit._core.parallel import batches, using_jobs
 from texturekit.data.numbering import numbered
+from texturekit.data.running.runner import OnFailure, Runner
 from texturekit.data.sources import find_sources
-from texturekit.data.stream import OnFailure, Runner
 from texturekit.estimators.applying import MOST_TILES, Scored, refused_rows, score_images
 from texturekit.estimators.model import Model
 from texturekit.features.names import describe_columns

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 from texturekit._core.errors import InputError, check_whole
 from texturekit._core.progress import progress
 from texturekit.data.loading import load_samples
+from texturekit.data.running.runner import Runner
 from texturekit.data.samples import Samples
-from texturekit.data.stream import Runner
 from texturekit.features.papers.family import CannyView, OriginalView
 from texturekit.features.papers.like_matlab import MatlabMean, MatlabOriginal
 from texturekit.features.settings import Settings

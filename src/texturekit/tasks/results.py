@@ -9,8 +9,8 @@ import numpy as np
 
 from texturekit._core.columns import listed
 from texturekit._core.errors import InputError
+from texturekit.data.running.runner import OnFailure
 from texturekit.data.samples import Samples
-from texturekit.data.stream import OnFailure
 from texturekit.features.request import OPTIONS
 from texturekit.io.atomic import PathLike
 from texturekit.io.tables.writing import write_table

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from texturekit._core.parallel import using_jobs
 from texturekit._core.progress import progress
 from texturekit.data.loading import load_samples
-from texturekit.data.stream import OnFailure, Runner
+from texturekit.data.running.runner import OnFailure, Runner
 from texturekit.features.signatures import takes_options
 from texturekit.learn.evaluation.scoring import baseline, check_classes
 from texturekit.learn.selection.selector import Ranking, SearchInterrupted, Selector, Subset

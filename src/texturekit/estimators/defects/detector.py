@@ -9,8 +9,8 @@ from sklearn.utils.validation import check_is_fitted
 
 from texturekit._core.parallel import using_jobs
 from texturekit.data.defects import good_among, training_side
+from texturekit.data.running.runner import Runner
 from texturekit.data.sources import as_sources
-from texturekit.data.stream import Runner
 from texturekit.estimators.defects.model import THRESHOLD, DefectModel, survey_good
 from texturekit.estimators.defects.options import FALSE_ALARMS, UNHEEDED, DefectOptions, reading_request
 from texturekit.estimators.file import save_model

@@ -8,7 +8,7 @@ import numpy as np
 
 from texturekit._core.errors import check_whole
 from texturekit._core.parallel import serial_libraries
-from texturekit.data.stream import Runner
+from texturekit.data.running.runner import Runner
 from texturekit.estimators.archive import Archive
 from texturekit.estimators.channels import channels_from_document
 from texturekit.estimators.defects.options import DefectOptions, checked_false_alarms

@@ -113,7 +113,7 @@ def checked_names(features: str | Sequence[str] | None) -> tuple[str, ...]:
 
 
 def checked_q(q: float) -> float:
-    return Q.check("q", q)
+    return float(Q.checked("q", q))
 
 
 @lru_cache(maxsize=64)

@@ -11,10 +11,11 @@ import numpy as np
 
 from texturekit._core.errors import InputError
 from texturekit._core.parallel import spans
-from texturekit.data.copies import find_copies, thumbnail
-from texturekit.data.measuring import failure
+from texturekit.data.copies.search import find_copies
+from texturekit.data.copies.thumbnails import thumbnail
 from texturekit.data.numbering import numbered
-from texturekit.data.stream import Runner
+from texturekit.data.running.measuring import failure
+from texturekit.data.running.runner import Runner
 from texturekit.data.units import merged
 from texturekit.features.defects.energies import CELL
 from texturekit.features.defects.surface import contrast

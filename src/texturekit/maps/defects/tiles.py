@@ -10,8 +10,8 @@ import numpy as np
 from texturekit._core.errors import InputError
 from texturekit._core.parallel import ordered_map, spans
 from texturekit._core.progress import progress
-from texturekit.data.measuring import Failure, failure
-from texturekit.data.stream import Runner, source_name
+from texturekit.data.running.measuring import Failure, failure
+from texturekit.data.running.runner import Runner, source_name
 from texturekit.features.defects.describer import LEAST_SIDE
 from texturekit.features.defects.energies import CELL
 from texturekit.features.defects.views import valid_cells

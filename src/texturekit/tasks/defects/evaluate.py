@@ -18,7 +18,7 @@ from texturekit.data.defects import (
     training_side,
     truth_masks,
 )
-from texturekit.data.stream import OnFailure, Runner, source_name
+from texturekit.data.running.runner import OnFailure, Runner, source_name
 from texturekit.estimators.defects.model import DefectModel, survey_good
 from texturekit.estimators.defects.options import DefectOptions
 from texturekit.io.images.opening import is_path

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from texturekit._core.errors import InputError
+from texturekit.data.running.runner import OnFailure, Runner
 from texturekit.data.sources import find_sources
-from texturekit.data.stream import OnFailure, Runner
 from texturekit.estimators.defects.model import THRESHOLD, DefectModel
 from texturekit.estimators.defects.options import reading_request
 from texturekit.io.outputs import Inputs, claim_folder, is_our_image

@@ -3,7 +3,7 @@
 from typing import Any
 
 from texturekit.data.defects import good_among, training_side
-from texturekit.data.stream import Runner
+from texturekit.data.running.runner import Runner
 from texturekit.estimators.defects.model import DefectModel, survey_good
 from texturekit.estimators.defects.options import DefectOptions
 from texturekit.tasks.train import Trained

@@ -5,7 +5,7 @@ import os
 from functools import cache
 from pathlib import Path
 
-from texturekit.data.measuring import Plan
+from texturekit.data.running.measuring import Plan
 from texturekit.io.images.files import files_read
 from texturekit.io.images.opening import is_path
 from texturekit.io.sources import Source
@@ -39,6 +39,6 @@ def _stamp(path: str) -> tuple[str, int, int, int, int]:
 @cache
 def _code_version() -> bytes:
     """Stored values hold only for the code that made them."""
-    package = Path(__file__).parents[1]
+    package = Path(__file__).parents[2]
     files = sorted(file for layer in _MEASURING_LAYERS for file in (package / layer).rglob("*.py"))
     return hashlib.sha256(b"".join(file.read_bytes() for file in files)).digest()

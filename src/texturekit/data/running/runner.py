@@ -17,9 +17,9 @@ import numpy as np
 from texturekit._core.errors import InputError, check_whole
 from texturekit._core.parallel import job_count, ordered_map
 from texturekit._core.progress import progress
-from texturekit.data.cache import DEFAULT_CACHE_MB, Store, cache_path
-from texturekit.data.keys import plan_key, source_key
-from texturekit.data.measuring import (
+from texturekit.data.running.cache import DEFAULT_CACHE_MB, Store, cache_path
+from texturekit.data.running.keys import plan_key, source_key
+from texturekit.data.running.measuring import (
     Failure,
     Measured,
     Outcome,
@@ -29,7 +29,7 @@ from texturekit.data.measuring import (
     measure_sources,
     stream_source,
 )
-from texturekit.data.pieces import Origin
+from texturekit.data.running.pieces import Origin
 from texturekit.features.request import Request
 from texturekit.features.settings import Settings
 from texturekit.image.image import Form

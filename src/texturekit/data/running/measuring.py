@@ -9,7 +9,7 @@ import orjson
 
 from texturekit._core.errors import InputError, describe_bug
 from texturekit._core.parallel import ordered_map
-from texturekit.data.pieces import WHOLE, Cutter, Origin, Piece
+from texturekit.data.running.pieces import WHOLE, Cutter, Origin, Piece
 from texturekit.data.zoom import zoomed
 from texturekit.features.request import JobError, Request
 from texturekit.features.settings import Settings
@@ -38,7 +38,7 @@ class Plan:
         """Its kernels load only for a job that looks for copies, which `predict` does not."""
         if not self.thumbnails:
             return lambda image: None
-        from texturekit.data.thumbnails import thumbnail
+        from texturekit.data.copies.thumbnails import thumbnail
 
         return thumbnail
 

@@ -6,9 +6,8 @@ import numpy as np
 
 from texturekit._core.jit import kernel, summing_kernel
 from texturekit._core.parallel import serial_libraries
-from texturekit.data.equal_rows import find_equal_rows as find_equal_rows
-from texturekit.data.thumbnails import BLOCK, SHAPE
-from texturekit.data.thumbnails import thumbnail as thumbnail
+from texturekit.data.copies.equal_rows import find_equal_rows
+from texturekit.data.copies.thumbnails import BLOCK, SHAPE
 
 _LEAST_CORRELATION = 0.77  # unrelated photographs reach about 0.5, and most copies over 0.9
 _LEAST_EVIDENCE = 6.0  # in standard deviations of the correlation of unrelated thumbnails

@@ -1,0 +1,1 @@
+"""Measuring many images: pieces, threads or workers, failures, the cache and resuming."""

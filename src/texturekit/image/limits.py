@@ -1,0 +1,18 @@
+"""The bounds on grey levels. They stand apart from the kernels, since the options are declared without NumPy."""
+
+import math
+from typing import Any
+
+from texturekit._core.errors import InputError
+
+MAX_LEVELS = 4096
+
+
+def checked_range(value: Any, name: str = "value_range") -> tuple[float, float]:
+    try:
+        low, high = map(float, value)
+    except (TypeError, ValueError):
+        low = high = math.nan
+    if not -math.inf < low < high < math.inf:
+        raise InputError(f"{name} must be two finite numbers, low then high, not {value!r}")
+    return low, high
