@@ -1,8 +1,7 @@
-"""How well `explore` recovers known classes, and how fast: python benchmarks/explore.py [quality|speed|memory]"""
+"""How well `explore` recovers known classes, and how fast."""
 
 import os
 import shutil
-import sys
 from pathlib import Path
 
 import cv2
@@ -65,8 +64,3 @@ def memory():
     seconds, megabytes = time_and_memory(*TEXTUREKIT, "explore", "many", "-o", "page.html", "--no-cache")
     row("100,000", duration(seconds), f"{megabytes:,.0f} MB", f"{os.path.getsize('page.html') / 1e6:.1f} MB")
     shutil.rmtree("many")
-
-
-if __name__ == "__main__":
-    for part in sys.argv[1:] or ("quality", "speed"):
-        globals()[part]()

@@ -12,6 +12,7 @@ PARTS = {
     "doors": ("features", "classifiers", "searches", "scenes"),
     "copies": ("found", "leaks", "speed"),
     "defects": ("tiles", "pasted", "speed"),
+    "explore": ("quality", "speed", "memory"),
     "radiomics_speed": ("arrays", "files", "large", "threads"),
     "readers": ("files", "labels"),
     "regression": ("grains", "errors", "speed"),

@@ -73,6 +73,17 @@ def test_a_cached_kernel_follows_an_edit_to_one_that_it_imports(tmp_path):
         assert subprocess.check_output(command, cwd=tmp_path, text=True).strip() == answer
 
 
+def test_the_run_that_compiles_gives_the_same_digits_as_later_runs(tmp_path, textures):
+    environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / "kernels")}
+    tables = []
+    for compiles in (True, False):
+        command = [sys.executable, "-m", "texturekit", "extract", textures, "-o", "t.csv", "--no-cache"]
+        done = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True, check=True)
+        assert ("compiling" in done.stderr) == compiles
+        tables.append((tmp_path / "t.csv").read_bytes())
+    assert tables[0] == tables[1]
+
+
 def test_help_and_predict_skip_the_slow_imports(cli, textures):
     cli("train", textures, "-o", "m.tkm")
     script = "import sys; from texturekit.cli.main import run; run(sys.argv[1:]); print(*sys.modules)"

@@ -10,6 +10,7 @@ import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -128,7 +129,8 @@ def test_the_cache_keeps_to_its_limit_and_drops_the_oldest(tmp_path):
 def test_a_stopped_extract_resumes_to_the_same_table(cli, many, decoded, stop):
     Path("t.csv").write_text("earlier")
     arguments = ["extract", str(many), "-o", "t.csv", "--no-cache", "--jobs", "1"]
-    with subprocess.Popen(COMMAND + arguments, stderr=subprocess.PIPE) as process:
+    heed_ctrl_c = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # a shell's background jobs ignore it
+    with subprocess.Popen(COMMAND + arguments, stderr=subprocess.PIPE, preexec_fn=heed_ctrl_c) as process:
         wait_until(lambda: is_under_way("t.csv"))
         process.send_signal(getattr(signal, stop))
         assert b"Traceback" not in process.communicate()[1]

@@ -73,12 +73,16 @@ def announcing_compiles(announce: Callable[[], None]) -> AbstractContextManager[
 
 def kernel(function: Function) -> Function:
     """Compile with strict IEEE arithmetic, which gives the same bits on every platform."""
-    return _compile(function)
+    return _compile(function, fastmath=False)  # left unsaid, it would be taken from the first caller
 
 
 def summing_kernel(function: Function) -> Function:
-    """Compile with leave to reorder float sums, which lets them vectorise. NaN checks still work."""
-    return _compile(function, fastmath={"reassoc", "contract", "nsz"})
+    """Compile with leave to reorder float sums, which lets them vectorise. NaN checks still work.
+
+    A kernel that calls this one optimises a copy of it again, and may order its sums differently. Unless that copy
+    is inlined, the run that compiles uses the original and later runs the copy, and their last digits differ.
+    """
+    return _compile(function, fastmath={"reassoc", "contract", "nsz"}, forceinline=True)
 
 
 def inner_kernel(function: Function) -> Function:
