@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 
 _SHOWN = 12  # images in each gallery
 _SIDE = 180  # pixels of each half of a card
-_HOTTEST = 2.0  # the heat at the top of the colour scale, so that the threshold is its middle
+_LEAST_TOP = 2.0  # the colour scale ends here or at the image's score, so that a clear defect still shows its peak
 _COLOUR_SCALE = "inferno"
 _OUTLINE = (0.2, 1.0, 0.4)
 _GAP = 4
@@ -123,7 +123,8 @@ class Gallery(NamedTuple):
         image = cv2.resize(displayable(overview(raster, WHOLE_SIDE)), (width, height), interpolation=cv2.INTER_AREA)
         heat = self.model.heat(raster)
         cells = _resized_keeping_peaks(np.where(heat.valid, heat.cells, 0), (width, height))
-        coloured = colormaps[_COLOUR_SCALE](cells / _HOTTEST)[..., :3].astype(np.float32)
+        shades = np.interp(cells, [0, THRESHOLD, max(tested.score, _LEAST_TOP)], [0, 0.5, 1])
+        coloured = colormaps[_COLOUR_SCALE](shades)[..., :3].astype(np.float32)
         if tested.truth is not None:
             marked = _small_mask(tested.truth, raster, (width, height))
             around = cv2.dilate(marked, np.ones((5, 5), np.uint8))
