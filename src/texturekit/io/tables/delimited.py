@@ -111,7 +111,12 @@ class _Reader:
                 self._add(block or self._parse_untidy(data))
 
     def text_by_row(self, positions: Sequence[int]) -> list[dict[int, str]]:
-        return [dict(zip(self.rows, self.text[position], strict=True)) for position in positions]
+        columns = []
+        for position in positions:
+            cells = self.text[position]
+            meanings = cells if position in self._role_positions else map(unguarded, cells)
+            columns.append(dict(zip(self.rows, meanings, strict=True)))
+        return columns
 
     def _add(self, block: _Block) -> None:
         rows = [self._next_row + row for row in block.rows]
@@ -120,12 +125,13 @@ class _Reader:
             values = np.empty((len(rows), len(self.others)))
             values[:, [self._column_of[position] for position in block.parsed]] = block.values
         for position, cells in block.text.items():
-            if position in self.text:
-                meanings = {cell: unguarded(cell) for cell in set(cells)}  # labels repeat, and can share one string
-                self.text[position] += map(meanings.__getitem__, cells)
             self._check_quotation(position, rows, cells)
             if position in self._role_positions:
+                meanings = {cell: unguarded(cell) for cell in set(cells)}  # labels repeat, and can share one string
+                self.text[position] += map(meanings.__getitem__, cells)
                 continue
+            if position in self.text:
+                self.text[position] += cells  # few of these are ever asked for, so they stay as typed until then
             values[:, self._column_of[position]], word = self.numbers.read(self._names[position], rows, cells)
             if word:
                 self.first_words.setdefault(position, word)
