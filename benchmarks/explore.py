@@ -7,6 +7,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 
+import peers
 import texturekit as tk
 from harness import (
     TEXTUREKIT,
@@ -38,18 +39,10 @@ def quality():
 
 
 def speed():
-    from sklearn.cluster import SpectralClustering
-    from sklearn.manifold import TSNE
-    from sklearn.preprocessing import scale
-
-    def peer(X):
-        SpectralClustering(10, affinity="nearest_neighbors", random_state=0).fit(scale(X))
-        TSNE(random_state=0).fit(scale(X))
-
     heading("Clusters and a map, from a table of 500 features", *VERSUS)
     for rows in (100, 1000, 3000):
         X, _ = feature_table(rows, 10, 500)
-        times = race(lambda X=X: tk.explore(X, clusters=10, jobs=1), lambda X=X: peer(X))
+        times = race(lambda X=X: tk.explore(X, clusters=10, jobs=1), lambda X=X: peers.clusters_and_map(X))
         versus(f"{rows:,} rows", "scikit-learn's spectral clustering and t-SNE", *times)
 
 

@@ -17,6 +17,16 @@ def extract(features, folder, output, mask=None):
     )
 
 
+def bands(features, folder, output):
+    import tifffile
+
+    np.savetxt(output, [peers.by_band(features, tifffile.imread(path)) for path in sorted(Path(folder).iterdir())])
+
+
+def task(name, folder):
+    getattr(peers, name)([peers.read(path) for path in sorted(Path(folder).rglob("*.png"))])
+
+
 def table(path):
     import pandas as pd
 

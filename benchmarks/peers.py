@@ -168,3 +168,57 @@ def window_loop(image, window, model):
     """Segmentation by hand: features for each window of a grid, and then one prediction."""
     windows = np.lib.stride_tricks.sliding_window_view(image, (window, window))[:: window // 4, :: window // 4]
     return model.predict([FEATURES["multiscale"][1](one.copy()) for line in windows for one in line])
+
+
+def by_band(features, image):
+    return np.concatenate([FEATURES[features][1](np.ascontiguousarray(band)) for band in np.moveaxis(image, -1, 0)])
+
+
+def standardised(regressor):
+    from sklearn.compose import TransformedTargetRegressor
+    from sklearn.pipeline import make_pipeline
+    from sklearn.preprocessing import StandardScaler
+
+    return TransformedTargetRegressor(make_pipeline(StandardScaler(), regressor), transformer=StandardScaler())
+
+
+def tuned_kernel_ridge(width):
+    from sklearn.kernel_ridge import KernelRidge
+    from sklearn.model_selection import GridSearchCV, KFold
+
+    grid = {"gamma": [0.03 / width, 0.2 / width, 1 / width], "alpha": [1e-3, 0.03, 1]}
+    folds = KFold(5, shuffle=True, random_state=0)
+    return standardised(GridSearchCV(KernelRidge(kernel="rbf"), grid, scoring="neg_mean_absolute_error", cv=folds))
+
+
+def clusters_and_map(X):
+    from sklearn.cluster import SpectralClustering
+    from sklearn.manifold import TSNE
+    from sklearn.preprocessing import scale
+
+    SpectralClustering(10, affinity="nearest_neighbors", random_state=0).fit(scale(X))
+    TSNE(random_state=0).fit(scale(X))
+
+
+def measured(images):
+    return np.array([FEATURES["multiscale"][1](image) for image in images])
+
+
+def numbers(images):
+    """Learn each image's mean from the first half, and predict the rest."""
+    X, half = measured(images), len(images) // 2
+    return tuned_kernel_ridge(X.shape[1]).fit(X[:half], np.mean(images[:half], axis=(1, 2))).predict(X[half:])
+
+
+def explore(images):
+    clusters_and_map(measured(images))
+
+
+def defects(images):
+    """Learn the windows of the first half, and give each window of the rest its distance from the nearest."""
+    from sklearn.neighbors import NearestNeighbors
+    from sklearn.preprocessing import scale
+
+    grids = [np.lib.stride_tricks.sliding_window_view(image, (32, 32))[::16, ::16] for image in images]
+    good, new = np.array_split(scale(measured(one.copy() for grid in grids for line in grid for one in line)), 2)
+    return NearestNeighbors(n_neighbors=1).fit(good).kneighbors(new)[0]

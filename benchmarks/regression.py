@@ -5,28 +5,17 @@ import re
 import cv2
 import numpy as np
 import pandas as pd
-from sklearn.compose import TransformedTargetRegressor
 from sklearn.kernel_approximation import Nystroem
-from sklearn.kernel_ridge import KernelRidge
 from sklearn.linear_model import Ridge
-from sklearn.model_selection import GridSearchCV, KFold, cross_val_predict
+from sklearn.model_selection import KFold, cross_val_predict
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
 
 import texturekit as tk
 from harness import VERSUS, data, feature_table, heading, race, row, versus
+from peers import standardised, tuned_kernel_ridge
 
 FOLDS = KFold(5, shuffle=True, random_state=0)
 PEER = "scikit-learn's KernelRidge, 3 × 3 grid"
-
-
-def standardised(regressor):
-    return TransformedTargetRegressor(make_pipeline(StandardScaler(), regressor), transformer=StandardScaler())
-
-
-def tuned_kernel_ridge(width):
-    grid = {"gamma": [0.03 / width, 0.2 / width, 1 / width], "alpha": [1e-3, 0.03, 1]}
-    return standardised(GridSearchCV(KernelRidge(kernel="rbf"), grid, scoring="neg_mean_absolute_error", cv=FOLDS))
 
 
 def porous(count=300, side=96):

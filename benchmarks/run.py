@@ -10,6 +10,7 @@ import warnings
 PARTS = {
     "headline": ("haralick", "features", "threads", "learning", "maps"),
     "doors": ("features", "classifiers", "searches", "scenes"),
+    "tasks": ("bands", "numbers", "explore", "defects"),
     "copies": ("found", "leaks", "speed"),
     "defects": ("tiles", "pasted", "speed"),
     "explore": ("quality", "speed", "memory"),

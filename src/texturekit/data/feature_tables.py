@@ -76,7 +76,10 @@ def _numbers_are_features(names: list[str], paths: list[str], table_path: str, a
 
 def asked_names(names: Sequence[str], asked: Request) -> tuple[str, ...] | None:
     """The columns that a request would give, if the table has them all."""
-    bands = tuple(dict.fromkeys(column.band for column in _described(names) if column.band))
+    ours = [column for column in _described(names) if column.family]
+    if not ours:
+        return None
+    bands = tuple(dict.fromkeys(column.band for column in ours if column.band))
     for settings in (asked.flat, asked.volumes):
         for numbers in [asked.band] if asked.band else [(), bands]:
             if isinstance(settings, Settings) and all(isinstance(number, int) for number in numbers):
@@ -122,12 +125,14 @@ def frame_samples(frame: Any, columns: Sequence[str] | None, asked: Request | No
             return list(frame[role].tolist())
         return list(frame.index.get_level_values(role).tolist()) if role in frame.index.names else []
 
-    features = frame.drop(columns=[name for name in (*_ROLES, target) if name in frame.columns])
+    roles = [name for name in (*_ROLES, target) if name in frame.columns]
+    features = frame.drop(columns=roles) if roles else frame
     if columns is not None and len(columns):
         features = features.iloc[:, list(dict.fromkeys(find_columns(columns, list(map(str, features.columns)))))]
     described = _described(list(map(str, features.columns)))
     first_of_ours = next((position for position, column in enumerate(described) if column.family), 0)
-    if notes := [name for name, kind in features.dtypes.iloc[:first_of_ours].items() if kind.kind not in "biuf"]:
+    kinds = features.dtypes.iloc[:first_of_ours].items() if first_of_ours else ()
+    if notes := [name for name, kind in kinds if kind.kind not in "biuf"]:
         return frame_samples(frame.drop(columns=notes), columns, asked, target)
     try:
         values = features.to_numpy(np.float64, na_value=np.nan)
@@ -210,7 +215,8 @@ def _numbers_rows(name: str, column: np.ndarray) -> bool:
     """Where rows are sorted by class, such a column gives the class away. The rows' order has no say here."""
     if _NEVER_A_FEATURE.fullmatch(name):
         return True
-    if (column[:_LEAST_ROWS] % 1 > 0).any() or (column % 1 > 0).any():  # the first few rows usually settle it
+    first_few = column[:_LEAST_ROWS].tolist()  # which usually settle it
+    if any(value % 1 > 0 for value in first_few) or (column % 1 > 0).any():
         return False
     consecutive = len(column) >= _LEAST_ROWS and (np.diff(np.sort(column)) == 1).all()
     return bool(consecutive or _NUMBERING.fullmatch(name))
