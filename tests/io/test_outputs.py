@@ -81,6 +81,22 @@ def test_no_output_replaces_a_file_that_the_job_reads(output, given):
     assert Path(output).read_bytes() == earlier
 
 
+def test_no_output_replaces_another_part_of_an_ome_tiff(cli):
+    planes = "".join(
+        f'<TiffData FirstC="{c}" IFD="0" PlaneCount="1"><UUID FileName="c{c}.ome.tif">urn:uuid:{c}</UUID></TiffData>'
+        for c in (0, 1)
+    )
+    sizes = 'DimensionOrder="XYCZT" Type="uint8" SizeX="32" SizeY="32" SizeC="2" SizeZ="1" SizeT="1"'
+    for c in (0, 1):
+        xml = f'<?xml version="1.0"?><OME UUID="urn:uuid:{c}"><Image><Pixels {sizes}>{planes}</Pixels></Image></OME>'
+        pixels = np.random.default_rng(c).integers(0, 255, (32, 32), np.uint8)
+        tifffile.imwrite(f"c{c}.ome.tif", pixels, description=xml, metadata=None)
+    before = Path("c1.ome.tif").read_bytes()
+    assert cli("map", "c0.ome.tif", "-o", "c1.ome.tif", "--features", "contrast")[0] == 2
+    assert Path("c1.ome.tif").read_bytes() == before
+    assert "contrast@band=2" in cli("map", "c0.ome.tif", "-o", "maps.tif", "--features", "contrast")[1]
+
+
 def test_a_file_in_an_input_folder_that_is_not_read_can_be_replaced():
     Path("d").mkdir()
     tifffile.imwrite("d/x.tif", PIXELS)

@@ -109,7 +109,8 @@ def paired_header(path: str) -> str | None:
 def files_read(path: str | os.PathLike[str]) -> list[str]:
     """Every file whose content decides what is read from `path`, which comes first.
 
-    Those are sidecars, a VRT's sources, a header's data file, a shapefile's parts, and the slices in a folder.
+    Those are sidecars, a VRT's sources, a header's data file, the parts of a shapefile or an OME-TIFF, and the slices
+    in a folder.
     """
     found = [os.fspath(path)]
     seen = set(found)
@@ -124,6 +125,8 @@ def files_read(path: str | os.PathLike[str]) -> list[str]:
 
 def _companions(path: str, is_first: bool) -> list[str]:
     lower = path.lower()
+    if is_first and lower.endswith((".ome.tif", ".ome.tiff", ".ome.btf")):  # each part lists all the others
+        return [*gdal_sidecars(path), *_ome_parts(path)]
     if lower.endswith(BITMAP_ENDINGS + TIFF_ENDINGS):
         return gdal_sidecars(path)
     if is_first and os.path.isdir(path):
@@ -141,6 +144,19 @@ def _companions(path: str, is_first: bool) -> list[str]:
         sources = vrt_sources(path) if is_vrt(file_head(path)) else []
         return [*gdal_sidecars(path), *([header] if header else []), *sources]
     return []
+
+
+def _ome_parts(path: str) -> list[str]:
+    """The files over which an OME-TIFF spreads its planes."""
+    from xml.etree import ElementTree
+
+    import tifffile
+
+    file_head(path, 0)  # refuses a pipe
+    with decoding(), tifffile.TiffFile(path) as tiff:
+        planes = ElementTree.fromstring(tiff.ome_metadata or "<OME/>").iterfind(".//{*}UUID")
+    names = dict.fromkeys(plane.get("FileName", "") for plane in planes)
+    return list(filter(os.path.isfile, (os.path.join(os.path.dirname(path), name) for name in names)))
 
 
 def _detached_data(path: str) -> list[str]:
