@@ -46,6 +46,10 @@ def check_whole(what: str, value: object, low: int, high: int | None = None) -> 
     raise InputError(f"{what} must be a whole number {span}, not {value!r}")
 
 
+def check_seed(seed: object) -> int:
+    return check_whole("seed", seed, 0, 2**32 - 1)  # the most that scikit-learn takes
+
+
 def import_extra(module: str, extra: str) -> ModuleType:
     try:
         return importlib.import_module(module)

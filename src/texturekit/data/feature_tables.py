@@ -193,9 +193,7 @@ def _feature_positions(
     if columns is not None and len(columns):
         return list(dict.fromkeys(find_columns(columns, names)))
     if asked:
-        lacking = asked.flat if isinstance(asked.flat, Settings) else asked.volumes
-        assert isinstance(lacking, Settings)
-        return find_columns(asked_names(names, asked) or lacking.names, names)
+        return find_columns(asked_names(names, asked) or asked.presumed.names, names)
     candidates = [position for position, name in enumerate(names) if name.lower() != (target or "\n").lower()]
     first_of_ours = next((position for position in candidates if described[position].family), 0) * notes_first
     if notes := [repr(names[position]) for position in candidates if position < first_of_ours and names[position]]:

@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from texturekit._core.columns import Column, find_columns
-from texturekit._core.errors import InputError, check_whole
+from texturekit._core.errors import InputError, check_seed
 from texturekit.data.numbering import count_distinct, without_gaps
 from texturekit.data.running.measuring import open_source
 from texturekit.data.running.pieces import tile_corner
@@ -167,7 +167,7 @@ class Samples:
             without_gaps(self.units),
             len(classes),
             self.columns,
-            check_whole("seed", seed, 0, 2**32 - 1),
+            check_seed(seed),
             items=None if items.max() + 1 == len(items) else items,
             zoomed=self.zoomed if self.zoomed.any() else None,
             classes=None if self.numeric else classes,

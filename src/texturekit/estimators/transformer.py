@@ -173,9 +173,7 @@ class TextureFeatures(TransformerMixin, BaseEstimator):
             return request.settings_for(self.form_)
         if not all(isinstance(band, int) for band in request.band or ()):
             raise InputError("the columns of bands that are chosen by name depend on the files; call fit first")
-        settings = request.flat if isinstance(request.flat, Settings) else request.volumes
-        assert isinstance(settings, Settings)
-        return replace(settings, bands=tuple(map(int, request.band or ())))
+        return replace(request.presumed, bands=tuple(map(int, request.band or ())))
 
     def _measure(self, sources: list[Source], request: Request) -> Samples:
         with using_jobs(self.jobs):

@@ -100,6 +100,13 @@ class Request:
         own = _own(checked_options(options))
         return cls(settings, settings, like, photographic, **{"band": settings.bands or None, **own})
 
+    @property
+    def presumed(self) -> Settings:
+        """The settings where no image is at hand: those for flat images, unless the request is for volumes alone."""
+        settings = self.flat if isinstance(self.flat, Settings) else self.volumes
+        assert isinstance(settings, Settings)
+        return settings
+
     def settings_for(self, form: Form) -> Settings:
         key = len(form.shape), form.channels.numbers
         if key not in self._resolved:

@@ -6,7 +6,7 @@ from concurrent.futures import Executor
 from dataclasses import fields
 from typing import Any
 
-from texturekit._core.errors import InputError, check_whole
+from texturekit._core.errors import InputError, check_seed
 from texturekit._core.parallel import using_jobs
 from texturekit._core.progress import progress
 from texturekit.data.loading import load_samples
@@ -148,7 +148,7 @@ def evaluate(
         _refuse("target", **of_classes)
     learner = Learner(classifier, pca)
     splitting = Splitting(splits, train, folds, leave_one_out, cv, test is not None, options.get("tile") is not None)
-    seed = check_whole("seed", seed, 0, 2**32 - 1)
+    seed = check_seed(seed)
     failed: list[dict[str, str]] = []
     runner = Runner(executor, cache, noting_failures(failed, on_failure))
     source = os.fspath(X) if is_path(X) else ""

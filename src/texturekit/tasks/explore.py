@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from texturekit._core.columns import find_columns
-from texturekit._core.errors import InputError, check_whole
+from texturekit._core.errors import InputError, check_seed, check_whole
 from texturekit._core.parallel import using_jobs
 from texturekit.data.image_samples import measure_samples
 from texturekit.data.loading import load_samples
@@ -267,7 +267,7 @@ def explore(
     >>> explore(images, clusters=2).cluster_sizes
     [10, 10]
     """
-    seed = check_whole("seed", seed, 0, 2**32 - 1)
+    seed = check_seed(seed)
     if clusters is not None:
         check_whole("clusters", clusters, 1, MOST_CLUSTERS)
     failed: list[dict[str, str]] = []

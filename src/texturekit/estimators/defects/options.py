@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
-from texturekit._core.errors import InputError, check_whole
+from texturekit._core.errors import InputError, check_seed
 from texturekit.features.registry import DEFAULT_SET
 from texturekit.features.request import OPTIONS, Request, checked_options
 
@@ -34,7 +34,7 @@ class DefectOptions:
             raise InputError(f"defects are found with the default features or with {_DEEP}, not with {features!r}")
         request = reading_request(_DEEP if _DEEP in sets else DEFAULT_SET, **options)
         weights = checked_options(options).get("weights", OPTIONS["weights"].default) if _DEEP in sets else None
-        return cls(request, weights, checked_false_alarms(false_alarms), check_whole("seed", seed, 0, 2**32 - 1))
+        return cls(request, weights, checked_false_alarms(false_alarms), check_seed(seed))
 
 
 def reading_request(features: str = DEFAULT_SET, **options: Any) -> Request:
