@@ -7,8 +7,8 @@ import numpy as np
 
 import texturekit as tk
 from harness import data, duration, heading, row
-from texturekit.data.copies.search import find_copies
-from texturekit.data.copies.thumbnails import thumbnail
+from texturekit.dataset.copies.search import find_copies
+from texturekit.dataset.copies.thumbnails import thumbnail
 from texturekit.image.image import as_image
 
 SETS = {"kth_tips": "*/*", "kather_800": "*/*", "eurosat_1500": "*/*", "magnetic_tile": "t*/*/*"}

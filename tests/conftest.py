@@ -6,7 +6,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from texturekit.cli.main import run
-from texturekit.studies.synthetic import write_set
+from texturekit.studies.synthetic import texture, write_set
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, max_examples=60, database=None, suppress_health_check=list(HealthCheck)
@@ -48,3 +48,16 @@ def cli(capsys, tmp_path, monkeypatch):
         return status, out, [line for line in err.splitlines() if "compiling kernels" not in line]
 
     return call
+
+
+@pytest.fixture(scope="session")
+def scene():
+    """Three textures in four quarters, each pixel's index among them, and a stroke on each."""
+    rng = np.random.default_rng(0)
+    truth = np.kron([[0, 1], [2, 0]], np.ones((100, 120), int))
+    image = np.choose(truth, [texture(name, truth.shape, rng) for name in ("weave", "pores", "fibres")])
+    painted = np.zeros(truth.shape, np.uint8)
+    painted[50, 20:100] = 1
+    painted[20:80, 180] = 5
+    painted[150, 20:100] = 7
+    return image, truth, painted

@@ -9,7 +9,7 @@ import pytest
 from numpydoc.validate import validate
 
 import texturekit as tk
-from texturekit.tasks.results import Result
+from texturekit.models.results import Result
 
 PACKAGE = Path(tk.__file__).parent
 # A summary needs no second paragraph, no "See Also", and no line of its own.

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
 from texturekit import InputError
-from texturekit.data.loading import load_samples
+from texturekit.dataset.loading import load_samples
 from texturekit.io.tables import delimited
 from texturekit.io.tables.reading import read_table
 from texturekit.io.tables.writing import write_table

@@ -45,8 +45,8 @@ def evaluate(
     from texturekit.cli.job import started
     from texturekit.io.outputs import claim_output
     from texturekit.io.tables.writing import OUTPUT_ENDINGS
+    from texturekit.models.results import PAGE_ENDINGS
     from texturekit.tasks import evaluate as task
-    from texturekit.tasks.results import PAGE_ENDINGS
 
     read = (data, options["test"], options["regions"], measuring.get("masks"))
     with (

@@ -32,11 +32,11 @@ def explore(
     """
     from texturekit.cli.console import print_tables
     from texturekit.cli.job import started
+    from texturekit.clustering import task
     from texturekit.io.outputs import claim_output
     from texturekit.io.tables.writing import OUTPUT_ENDINGS
+    from texturekit.models.results import PAGE_ENDINGS
     from texturekit.report.page import write_page
-    from texturekit.tasks import explore as task
-    from texturekit.tasks.results import PAGE_ENDINGS
 
     read = (*inputs, measuring.get("masks"))
     with (

@@ -16,7 +16,7 @@ def inspect(image: str, output: str, measuring: dict[str, Any]) -> int:
     from texturekit.cli.job import started
     from texturekit.io.outputs import claim_output
     from texturekit.report.figures import FIGURE_ENDINGS
-    from texturekit.tasks.inspect import inspect_image
+    from texturekit.studies.inspect import inspect_image
 
     with claim_output(output, FIGURE_ENDINGS, (image, measuring.get("masks"))), started():
         inspect_image(image, output, **measuring)

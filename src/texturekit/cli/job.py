@@ -12,7 +12,7 @@ from texturekit._core.parallel import using_jobs
 from texturekit._core.progress import showing_progress
 from texturekit.cli.cluster import connected
 from texturekit.cli.console import notice, print_json, progress
-from texturekit.data.running.cache import DEFAULT_CACHE_MB, journal_beside
+from texturekit.dataset.running.cache import DEFAULT_CACHE_MB, journal_beside
 
 
 @dataclass

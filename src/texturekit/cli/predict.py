@@ -37,16 +37,16 @@ def predict(
     import numpy as np
 
     from texturekit.cli.job import started
-    from texturekit.estimators.file import read_model
     from texturekit.io.outputs import claim_output
     from texturekit.io.tables.writing import OUTPUT_ENDINGS, write_table
+    from texturekit.models.file import read_model
     from texturekit.tasks.predict import predictions
 
     read = (model, *inputs, measuring.get("masks"), regions)
     with claim_output(output, OUTPUT_ENDINGS, read), started(**running) as job, ExitStack() as stack:
         trained = read_model(model, measuring.pop("weights", None))
         if trained.task == "defects":
-            from texturekit.tasks.defects.predict import defect_predictions
+            from texturekit.anomaly.predict import defect_predictions
 
             if regions or job.executor:
                 raise InputError(f"--{'regions' if regions else 'scheduler'} does not go with a model of defects")

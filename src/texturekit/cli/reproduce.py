@@ -40,10 +40,10 @@ def reproduce(
     """
     from texturekit.cli.console import notice, print_tables
     from texturekit.cli.job import started
-    from texturekit.data.running.runner import Runner
+    from texturekit.dataset.running.runner import Runner
     from texturekit.io.outputs import claim_output
-    from texturekit.tasks.reproduce import reproduce_correlative, reproduce_spectral
-    from texturekit.tasks.results import PAGE_ENDINGS
+    from texturekit.models.results import PAGE_ENDINGS
+    from texturekit.studies.reproduce import reproduce_correlative, reproduce_spectral
 
     check_choice("study", study, ("spectral", "correlative"))
     if study == "correlative" and spectral["like_matlab"]:

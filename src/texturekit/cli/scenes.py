@@ -44,7 +44,7 @@ def texture_map(
     """Map co-occurrence statistics over a sliding window."""
     from texturekit._core.columns import listed
     from texturekit.cli.job import started
-    from texturekit.tasks.map import write_maps
+    from texturekit.maps.task import write_maps
 
     with started(**running) as job:
         written = write_maps(image, output, executor=job.executor, **options, **measuring)
@@ -75,7 +75,7 @@ def segment(
     """Apply a model across a large image, and give each class's share of the area."""
     from texturekit.cli.console import print_tables
     from texturekit.cli.job import started
-    from texturekit.tasks.segment import write_segmentation
+    from texturekit.segment.task import write_segmentation
 
     with started(**running) as job:
         written = write_segmentation(model, image, output, **options, **measuring)

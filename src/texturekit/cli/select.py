@@ -36,8 +36,8 @@ def select(data: str, measuring: dict[str, Any], running: dict[str, Any], json: 
     """
     from texturekit.cli.console import notice, print_tables
     from texturekit.cli.job import started
-    from texturekit.learn.selection.selector import SearchInterrupted
-    from texturekit.tasks import select as task
+    from texturekit.selection import task
+    from texturekit.selection.selector import SearchInterrupted
 
     with started(**running) as job:
         try:

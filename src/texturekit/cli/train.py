@@ -59,10 +59,10 @@ def train(
     DATA: a folder of class folders, a manifest, or a table of features. Of a fixed split, only train/ is used.
     """
     from texturekit.cli.job import started
-    from texturekit.data.running.runner import Runner
-    from texturekit.estimators.file import save_model
+    from texturekit.dataset.running.runner import Runner
     from texturekit.io.outputs import claim_output
     from texturekit.learn.pipeline import Learner
+    from texturekit.models.file import save_model
     from texturekit.tasks.train import train_classes, train_numbers, train_painted
 
     _check_combination(click.get_current_context())
@@ -73,7 +73,7 @@ def train(
         runner = Runner(job.executor, job.cache_mb, job.fail)
         loading = {"columns": columns, "regions": regions, "group_by": group_by, "runner": runner, **measuring}
         if defects:
-            from texturekit.tasks.defects.train import train_defects
+            from texturekit.anomaly.train import train_defects
 
             trained = train_defects(data, false_alarms, seed, runner, group_by=group_by, **measuring)
         elif labels:

@@ -12,6 +12,8 @@ import tifffile
 from texturekit.image.grid import Frame
 from texturekit.io.atomic import SOFTWARE, PathLike, replacing
 
+TIFF_OUTPUT_ENDINGS = (".tif", ".tiff")
+
 _GDAL_METADATA = 42112
 _GDAL_NODATA = 42113
 _STRIP_BYTES = 2**18  # small enough for a viewer to read a part quickly

@@ -1,1 +1,1 @@
-"""Sliding-window maps and segmentation of large images."""
+"""Texture maps: co-occurrence statistics over a sliding window."""

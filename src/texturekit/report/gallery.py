@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import cv2
 import numpy as np
 
-from texturekit.data.samples import Samples
+from texturekit.dataset.samples import Samples
 from texturekit.image.image import Image
 from texturekit.report.figures import data_url, displayable
 

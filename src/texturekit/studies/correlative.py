@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 
 from texturekit._core.columns import Column
 from texturekit._core.progress import Progress, no_progress
-from texturekit.data.samples import Samples
+from texturekit.dataset.samples import Samples
 from texturekit.features.settings import Settings
 from texturekit.learn.base import Training
-from texturekit.learn.selection.selector import Selector
+from texturekit.selection.selector import Selector
 
 N_FEATURES = 30
 CAVEAT = (

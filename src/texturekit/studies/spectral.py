@@ -10,7 +10,7 @@ import numpy as np
 from texturekit._core.errors import InputError
 from texturekit._core.parallel import serial_libraries
 from texturekit._core.progress import Progress, no_progress
-from texturekit.data.samples import Samples
+from texturekit.dataset.samples import Samples
 from texturekit.features.settings import Settings
 from texturekit.learn.base import Training
 from texturekit.learn.evaluation.scores import Scores

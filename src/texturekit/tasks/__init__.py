@@ -1,1 +1,1 @@
-"""The Python API that the commands call, with one module for each job."""
+"""The jobs that serve every task: extract, evaluate, train and predict."""

@@ -9,18 +9,18 @@ from typing import Any
 from texturekit._core.errors import InputError, check_seed
 from texturekit._core.parallel import using_jobs
 from texturekit._core.progress import progress
-from texturekit.data.loading import load_samples
-from texturekit.data.running.runner import OnFailure, Runner
-from texturekit.data.samples import Samples
+from texturekit.classification.evaluation import Evaluation
+from texturekit.dataset.loading import load_samples
+from texturekit.dataset.running.runner import OnFailure, Runner
+from texturekit.dataset.samples import Samples
 from texturekit.features.signatures import takes_options
 from texturekit.io.images.opening import is_path
 from texturekit.learn.evaluation.scores import Scores
 from texturekit.learn.evaluation.scoring import score
 from texturekit.learn.pipeline import Learner
-from texturekit.tasks.evaluation import Evaluation
-from texturekit.tasks.numbers import evaluate_numbers
-from texturekit.tasks.protocols import Splitting
-from texturekit.tasks.results import noting_failures
+from texturekit.models.protocols import Splitting
+from texturekit.models.results import noting_failures
+from texturekit.regression.evaluation import evaluate_numbers
 
 _POOR = 0.8  # a balanced accuracy below which other features are worth their download
 
@@ -135,7 +135,7 @@ def evaluate(
     """
     of_classes = {"classifier": None if classifier == "kernel" else classifier, "pca": pca}
     if defects:
-        from texturekit.tasks.defects.evaluate import evaluate_defects
+        from texturekit.anomaly.evaluate import evaluate_defects
 
         of_splits = {"splits": splits, "train": train, "folds": folds, "leave_one_out": leave_one_out or None, "cv": cv}
         _refuse("defects", **of_classes, **of_splits, target=target, regions=regions, columns=columns)

@@ -10,10 +10,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from texturekit._core.parallel import using_jobs
-from texturekit.data.image_samples import measure_samples
-from texturekit.data.provenance import attach
-from texturekit.data.running.runner import OnFailure, Rows, Runner
-from texturekit.data.sources import as_sources, find_sources
+from texturekit.dataset.image_samples import measure_samples
+from texturekit.dataset.provenance import attach
+from texturekit.dataset.running.runner import OnFailure, Rows, Runner
+from texturekit.dataset.sources import as_sources, find_sources
 from texturekit.features.request import Request
 from texturekit.features.settings import Settings
 from texturekit.features.signatures import takes_options

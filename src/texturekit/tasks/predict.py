@@ -15,16 +15,16 @@ import numpy as np
 from texturekit._core.columns import find_columns
 from texturekit._core.errors import InputError
 from texturekit._core.parallel import batches, using_jobs
-from texturekit.data.numbering import numbered
-from texturekit.data.running.runner import OnFailure, Runner
-from texturekit.data.sources import find_sources
-from texturekit.estimators.applying import MOST_TILES, Scored, refused_rows, score_images
-from texturekit.estimators.model import Model
+from texturekit.dataset.numbering import numbered
+from texturekit.dataset.running.runner import OnFailure, Runner
+from texturekit.dataset.sources import find_sources
 from texturekit.features.names import describe_columns
 from texturekit.io.sources import Source, Sources
 from texturekit.io.tables.reading import Table, is_table, read_table
 from texturekit.io.tables.writing import Cell
 from texturekit.learn.rows import as_values
+from texturekit.models.applying import MOST_TILES, Scored, refused_rows, score_images
+from texturekit.models.model import Model
 
 log = logging.getLogger("texturekit")
 

@@ -2,15 +2,15 @@
 
 from typing import Any, NamedTuple
 
-from texturekit.data.samples import Samples
-from texturekit.estimators.class_model import ClassModel
-from texturekit.estimators.file import Saveable
-from texturekit.estimators.number_model import NumberModel
-from texturekit.estimators.training import painted_training_samples, training_samples
+from texturekit.classification.model import ClassModel
+from texturekit.dataset.samples import Samples
 from texturekit.learn.pipeline import Learner
 from texturekit.learn.regression.scale import CURVES
-from texturekit.maps.held_out import score_strokes
-from texturekit.maps.painted import DEFAULT_WINDOW
+from texturekit.models.file import Saveable
+from texturekit.models.training import training_samples
+from texturekit.regression.model import NumberModel
+from texturekit.segment.held_out import score_strokes
+from texturekit.segment.painted import DEFAULT_WINDOW, painted_training_samples
 
 
 class Trained(NamedTuple):

@@ -1,0 +1,1 @@
+"""Finding defects: anomaly detection that learns from good images."""

@@ -1,0 +1,1 @@
+"""Telling classes apart: the model, its estimator, its scores and its report."""

@@ -1,0 +1,297 @@
+"""A scikit-learn classifier over images."""
+
+from collections.abc import Sequence
+from concurrent.futures import Executor
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import ClassifierMixin
+from sklearn.metrics import accuracy_score
+from sklearn.utils.validation import check_is_fitted
+
+from texturekit._core.parallel import using_jobs
+from texturekit.classification.model import ClassModel
+from texturekit.features.signatures import options_of, takes_options
+from texturekit.learn.pipeline import Learner
+from texturekit.models.estimator import TextureEstimator, masked_where_unmeasured
+from texturekit.segment.held_out import score_strokes
+from texturekit.segment.painted import DEFAULT_WINDOW, painted_training_samples
+from texturekit.segment.segmentation import segment_image
+
+
+@takes_options()
+class TextureClassifier(ClassifierMixin, TextureEstimator):
+    """Measure images and name their classes. It also takes a table of features.
+
+    Parameters
+    ----------
+    features : str or list of str, optional
+        The sets to measure, as in `extract`. The default is ``multiscale``, or ``radiomics`` for volumes.
+    classifier : str or scikit-learn classifier, default "kernel"
+        One of "kernel", "bayes", "nearest" and "mlp". A model with any other classifier can be pickled, not saved.
+    pca : int or "auto", optional
+        Keep this many principal components.
+    columns : list of str, optional
+        Use only these features. Then only the families that they need are measured.
+    seed : int, default 0
+        Seeds everything random.
+    jobs : int, optional
+        The number of threads; by default, one for each core.
+    **options
+        How to read and measure the images.
+
+    Attributes
+    ----------
+    classes_ : numpy.ndarray
+        The labels, in the order of the columns of `predict_proba`.
+    n_features_in_ : int
+        The number of columns, if it was fitted on a table.
+    feature_names_in_ : numpy.ndarray
+        Their names, if they had any.
+    painted_score_ : PaintedScore
+        After `fit_painted`, the accuracy on strokes or polygons that were held out.
+
+    Examples
+    --------
+    >>> from texturekit.studies.synthetic import examples
+    >>> images, labels = examples(("pores", "weave"), 10)
+    >>> model = TextureClassifier().fit(images[1:], labels[1:])
+    >>> model.predict(images[:1]).tolist()
+    ['pores']
+    """
+
+    __metadata_request__predict_proba = {"masks": True}  # noqa: RUF012
+
+    model_: ClassModel
+
+    def __init__(
+        self,
+        features: str | Sequence[str] | None = None,
+        classifier: Any = "kernel",
+        *,
+        pca: int | str | None = None,
+        columns: Sequence[str] | None = None,
+        seed: int = 0,
+        jobs: int | None = None,
+        **options: Any,
+    ) -> None:
+        self.features = features
+        self.classifier = classifier
+        self.pca = pca
+        self.columns = columns
+        self.seed = seed
+        self.jobs = jobs
+
+    def fit(self, X: Any, y: Any = None, groups: Any = None, masks: Any = None, *, regions: Any = None) -> Self:
+        """Learn the classes.
+
+        Parameters
+        ----------
+        X : list of arrays or paths, path, or table
+            Images; a folder of class folders or a manifest; or a DataFrame or array of features.
+        y : array-like, optional
+            A label for each image or row. Folders, manifests and polygons can bring their own.
+        groups : array-like, optional
+            Images with one value stay together when the classifier tunes itself. So do copies, unasked.
+        masks : list of arrays or paths, or path, optional
+            Only pixels inside an image's mask count.
+        regions : list of arrays or paths, or path, optional
+            Label images or polygons. Each region is learnt on its own, with its image's label or its polygon's class.
+
+        Returns
+        -------
+        TextureClassifier
+            This estimator, fitted.
+
+        Examples
+        --------
+        >>> from texturekit.studies.synthetic import examples
+        >>> TextureClassifier().fit(*examples(("pores", "weave"), 10)).classes_.tolist()
+        ['pores', 'weave']
+        """
+        learner = Learner(self.classifier, self.pca)
+        with using_jobs(self.jobs):
+            samples = self._samples(X, y, groups, masks, regions, learner)
+            return self._adopt(ClassModel.fit(samples, learner, self.seed))
+
+    def fit_painted(self, image: Any, painted: Any, window: int = DEFAULT_WINDOW, *, mask: Any = None) -> Self:
+        """Learn from windows of one image, about a few marked places of each class.
+
+        Parameters
+        ----------
+        image : array or path
+            The scene.
+        painted : array or path
+            A label image that is 0 where nothing is marked, or polygons with a column of class names.
+        window : int, default 32
+            The side of the windows, in pixels.
+        mask : array or path, optional
+            Only pixels inside it count.
+
+        Returns
+        -------
+        TextureClassifier
+            This estimator, fitted, and with `painted_score_`.
+
+        Examples
+        --------
+        >>> from texturekit.studies.synthetic import examples
+        >>> scene = np.hstack(examples(("pores", "weave"), 1)[0])
+        >>> strokes = np.zeros(scene.shape, int)
+        >>> strokes[:, 10] = 1
+        >>> strokes[:, -10] = 2
+        >>> TextureClassifier().fit_painted(scene, strokes, window=16).classes_.tolist()
+        [1, 2]
+        """
+        self._forget_training()
+        learner = Learner(self.classifier, self.pca)
+        loading = {"features": self.features, "columns": self.columns, **options_of(self)}
+        with using_jobs(self.jobs):
+            samples = painted_training_samples(image, painted, window, self.seed, masks=mask, **loading)
+            self.painted_score_ = score_strokes(samples, learner, self.seed)
+            return self._adopt(ClassModel.fit(samples, learner, self.seed))
+
+    def predict(
+        self, X: Any, masks: Any = None, executor: Executor | None = None, *, regions: Any = None
+    ) -> np.ndarray:
+        """Name the class of each image.
+
+        Parameters
+        ----------
+        X : list of arrays or paths, path, or table
+            Images, or their features.
+        masks : list of arrays or paths, or path, optional
+            Only pixels inside an image's mask count.
+        executor : concurrent.futures.Executor, optional
+            Measure on its workers.
+        regions : list of arrays or paths, or path, optional
+            Label images or polygons. Each region gets an answer, in the order of the rows of `extract`.
+
+        Returns
+        -------
+        numpy.ndarray
+            One of `classes_` for each. Regions that are too small to measure are masked.
+
+        Examples
+        --------
+        >>> from texturekit.studies.synthetic import examples
+        >>> images, labels = examples(("pores", "weave"), 10)
+        >>> scene = np.hstack([images[-1], images[0]])
+        >>> halves = np.hstack([np.full(images[0].shape, 1), np.full(images[0].shape, 2)])
+        >>> TextureClassifier().fit(images, labels).predict([scene], regions=[halves]).tolist()
+        ['weave', 'pores']
+        """
+        check_is_fitted(self)
+        votes = self._scores(self.model_.votes, X, masks, regions, executor)
+        return masked_where_unmeasured(self.classes_[votes.argmax(axis=1)], votes)
+
+    def predict_proba(
+        self, X: Any, masks: Any = None, executor: Executor | None = None, *, regions: Any = None
+    ) -> np.ndarray:
+        """Give the probability of each class. Those of an image's tiles are averaged.
+
+        Parameters
+        ----------
+        X : list of arrays or paths, path, or table
+            Images, or their features.
+        masks : list of arrays or paths, or path, optional
+            Only pixels inside an image's mask count.
+        executor : concurrent.futures.Executor, optional
+            Measure on its workers.
+        regions : list of arrays or paths, or path, optional
+            Label images or polygons. Each region gets a row, in the order of the rows of `extract`.
+
+        Returns
+        -------
+        numpy.ndarray
+            A row for each, and a column for each of `classes_`. A region that is too small to measure has NaN.
+
+        Examples
+        --------
+        >>> from texturekit.studies.synthetic import examples
+        >>> images, labels = examples(("pores", "weave"), 10)
+        >>> TextureClassifier().fit(images[1:], labels[1:]).predict_proba(images[:1]).round().tolist()
+        [[1.0, 0.0]]
+        """
+        check_is_fitted(self)
+        return self._scores(self.model_.probabilities, X, masks, regions, executor)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None, masks: Any = None) -> float:
+        """Give the share of images whose class is named rightly.
+
+        Parameters
+        ----------
+        X : list of arrays or paths, path, or table
+            Images, or their features.
+        y : array-like
+            Their true labels.
+        sample_weight : array-like, optional
+            How much each counts.
+        masks : list of arrays or paths, or path, optional
+            Only pixels inside an image's mask count.
+
+        Returns
+        -------
+        float
+            The accuracy.
+
+        Examples
+        --------
+        >>> from texturekit.studies.synthetic import examples
+        >>> images, labels = examples(("pores", "weave"), 10)
+        >>> TextureClassifier().fit(images[::2], labels[::2]).score(images[1::2], labels[1::2])
+        1.0
+        """
+        return float(accuracy_score(y, self.predict(X, masks), sample_weight=sample_weight))
+
+    def segment(
+        self,
+        image: Any,
+        window: int | None = None,
+        stride: int | None = None,
+        *,
+        mask: Any = None,
+        mask_value: int | str | None = None,
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Classify each place of a large image.
+
+        Parameters
+        ----------
+        image : array or path
+            The scene.
+        window : int, optional
+            The side of the windows, in pixels. By default, that of the training images.
+        stride : int, optional
+            The step between windows. By default, they are placed where they are needed.
+        mask : array or path, optional
+            Only pixels inside it are classified.
+        mask_value : int or str, optional
+            The one value or named structure of the mask that counts.
+
+        Returns
+        -------
+        codes : numpy.ndarray
+            Each pixel's index into `classes_`, or -1 where it does not count.
+        confidence : numpy.ndarray
+            That class's share of the windows' votes. The pair also has an attribute `unfamiliar`, which marks the
+            pixels that resemble nothing in training.
+
+        Examples
+        --------
+        >>> from texturekit.studies.synthetic import examples
+        >>> images, labels = examples(("pores", "weave"), 10)
+        >>> codes, confidence = TextureClassifier().fit(images, labels).segment(np.hstack([images[0], images[-1]]))
+        >>> codes[0, [0, -1]].tolist()
+        [0, 1]
+        """
+        check_is_fitted(self)
+        with using_jobs(self.jobs):
+            return segment_image(self.model_, image, window, stride, mask, mask_value)
+
+    @classmethod
+    def _from_model(cls, model: ClassModel) -> Self:
+        return super()._from_model(model).set_params(classifier=model.learner.classifier, pca=model.learner.pca)
+
+    def _adopt(self, model: ClassModel) -> Self:
+        self.classes_ = np.array(model.classes)
+        return super()._adopt(model)

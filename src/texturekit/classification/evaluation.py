@@ -1,0 +1,144 @@
+"""The result of scoring a classifier."""
+
+from __future__ import annotations
+
+from dataclasses import asdict, dataclass
+from typing import TYPE_CHECKING, Any
+
+from texturekit.classification import score_tables
+from texturekit.learn.evaluation.scores import Scores
+from texturekit.models.results import HeldOutResult, prediction_columns
+from texturekit.report.tables import TextTable
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from matplotlib.figure import Figure
+
+_PRINTED_GROUPS = 10
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Evaluation(HeldOutResult, Scores):
+    """How well the classes separate, on images held out of training.
+
+    `evaluate` makes it. Each field of the command's JSON is an attribute, and can also be read by key.
+
+    Attributes
+    ----------
+    accuracy, balanced_accuracy : Summary
+        `mean` pools every prediction; `std`, `min` and `max` are over the splits. Balanced accuracy is the mean of
+        the classes' recalls.
+    baseline : float
+        The accuracy of always naming the largest class.
+    classes : list
+        The labels, in the order of `recall`, `precision` and `confusion`.
+    confusion : numpy.ndarray
+        Rows are the true class and columns the predicted one, summed over the splits.
+    n_images, n_features, n_splits : int
+        An image counts once, however many tiles it has.
+    n_groups : int
+        The sets of images that stay on one side of every split. An image with no group and no copy is one.
+    n_copies : int
+        The images that repeat an earlier one.
+    kept_together, protocol : str
+        What stayed on one side and why, and how the rest was split.
+
+    Examples
+    --------
+    >>> import texturekit as tk
+    >>> result = tk.evaluate([[0.1], [0.2], [0.3], [0.8], [0.9]], list("aaabb"), classifier="nearest")
+    >>> result.accuracy.mean, result["baseline"]
+    (1.0, 0.6)
+    """
+
+    classifier: str
+    pca: int | str | None
+    advice: str
+
+    @property
+    def groups(self) -> list[dict[str, Any]]:
+        """The `group`, `n_images` and `accuracy` of each named group, worst first."""
+        return [score._asdict() for score in score_tables.group_scores(self.samples, self)]
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "accuracy": asdict(self.accuracy),
+            "balanced_accuracy": asdict(self.balanced_accuracy),
+            "baseline": self.baseline,
+            "n_images": self.n_images,
+            "n_features": self.n_features,
+            "n_splits": self.n_splits,
+            "n_groups": self.n_groups,
+            "n_copies": self.n_copies,
+            "kept_together": self.kept_together,
+            "protocol": self.protocol,
+            "classes": self.classes,
+            "recall": self.recall.tolist(),
+            "confusion": self.confusion.tolist(),
+            "groups": self.groups,
+            "classifier": self.classifier,
+            "pca": self.pca,
+            "seed": self.seed,
+            "failed": self.failed,
+        }
+
+    def tables(self) -> list[TextTable]:
+        tables = [
+            TextTable(self.kept_together),
+            score_tables.summary_table(self, self.advice),
+            score_tables.class_table(self),
+            score_tables.confused_table(self),
+        ]
+        groups = score_tables.group_scores(self.samples, self)
+        return [*tables, score_tables.group_table(groups, _PRINTED_GROUPS)] if groups else tables
+
+    def to_frame(self) -> pd.DataFrame:
+        """Give each image's held-out answer, with the most suspect label first.
+
+        Returns
+        -------
+        pandas.DataFrame
+            The table of ``--predictions``: `path`, `label`, `prediction`, `probability`, `label_probability` and
+            `group`. The index is the image's place in the data, so ``sort_index()`` restores its order.
+
+        Examples
+        --------
+        >>> import texturekit as tk
+        >>> result = tk.evaluate([[0.1], [0.2], [0.4], [0.8], [0.9]], list("aabbb"), classifier="nearest")
+        >>> result.to_frame()[["label", "prediction"]].head(1)
+          label prediction
+        2     b          a
+        """
+        import pandas as pd
+
+        return pd.DataFrame(self._prediction_columns(), index=self.answers.most_suspect_first())
+
+    def _prediction_columns(self) -> dict[str, list[Any]]:
+        answers = self.answers
+        items = answers.most_suspect_first()
+        columns = {
+            "label": [self.classes[code] for code in answers.label[items].tolist()],
+            "prediction": [self.classes[code] for code in answers.prediction[items].tolist()],
+            "probability": answers.probability[items].tolist(),
+            "label_probability": answers.label_probability[items].tolist(),
+        }
+        return prediction_columns(self.samples, answers.row[items].tolist(), columns)
+
+    def _draw(self, figure: Figure) -> None:
+        from texturekit.classification.figures import draw_confusion
+
+        draw_confusion(figure, self)
+
+    def _page(self) -> str:
+        from texturekit.classification.report import page_parts
+        from texturekit.report.page import render
+
+        title = f"Texture classes in {self.source}" if self.source else "Texture classes"
+        settings = self._settings(Classifier=self.classifier, PCA=self.pca or "none", Protocol=self.protocol)
+        return render("classes.html", title, settings, **page_parts(self.samples, self, self.advice))
+
+    def __repr__(self) -> str:
+        return (
+            f"<Evaluation: accuracy {self.accuracy.mean:.2%}, balanced {self.balanced_accuracy.mean:.2%}, "
+            f"baseline {self.baseline:.2%}; {self.n_images} images, {len(self.classes)} classes, {self.protocol}>"
+        )

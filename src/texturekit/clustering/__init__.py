@@ -1,0 +1,1 @@
+"""Exploring images that have no labels: clusters, outliers and a map."""

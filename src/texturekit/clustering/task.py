@@ -1,0 +1,281 @@
+"""Exploring images that have no labels yet."""
+
+import os
+from collections.abc import Sequence
+from concurrent.futures import Executor
+from dataclasses import dataclass, replace
+from numbers import Integral
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from texturekit._core.columns import find_columns
+from texturekit._core.errors import InputError, check_seed, check_whole
+from texturekit._core.parallel import using_jobs
+from texturekit.clustering.spectral import MOST_CLUSTERS
+from texturekit.clustering.structure import Structure, find_structure
+from texturekit.dataset.image_samples import measure_samples
+from texturekit.dataset.loading import load_samples
+from texturekit.dataset.running.runner import OnFailure, Runner
+from texturekit.dataset.samples import Samples
+from texturekit.dataset.sources import as_sources
+from texturekit.features.request import Request
+from texturekit.features.signatures import takes_options
+from texturekit.io.atomic import PathLike
+from texturekit.io.images.opening import is_path
+from texturekit.io.tables.writing import write_table
+from texturekit.models.results import Result, measuring_settings, noting_failures
+from texturekit.report.tables import TextTable
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from matplotlib.figure import Figure
+
+_COLUMNS = ("path", "cluster", "outlier_score", "copy_of")
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Exploration(Result):
+    """What `explore` found. Its arrays have an entry for each image, in the order given.
+
+    Attributes
+    ----------
+    clusters : ndarray of int
+        Each image's cluster, counted from 0, the largest first.
+    outlier_scores : ndarray of float
+        Each image's mean distance to its nearest neighbours, over the median of that. A typical image scores 1.
+    places : ndarray of shape (n_images, 2)
+        Each image's place on the map.
+    n_images, n_features, n_clusters, n_copies : int
+        The counts. `n_copies` is the number of images that repeat an earlier one.
+
+    Examples
+    --------
+    >>> from texturekit.studies.synthetic import examples
+    >>> images, _ = examples(("pores", "weave"), 10)
+    >>> explore(images, clusters=2).n_clusters
+    2
+    """
+
+    _samples: Samples
+    _originals: np.ndarray
+    _found: Structure
+    _title: str
+    seed: int
+
+    @property
+    def clusters(self) -> np.ndarray:
+        return self._found.clusters
+
+    @property
+    def outlier_scores(self) -> np.ndarray:
+        return self._found.outlier_scores
+
+    @property
+    def places(self) -> np.ndarray:
+        return self._found.places
+
+    @property
+    def n_images(self) -> int:
+        return len(self._samples)
+
+    @property
+    def n_features(self) -> int:
+        return len(self._samples.columns)
+
+    @property
+    def n_clusters(self) -> int:
+        return int(self.clusters.max()) + 1
+
+    @property
+    def cluster_sizes(self) -> list[int]:
+        return list(np.bincount(self.clusters).tolist())
+
+    @property
+    def n_copies(self) -> int:
+        return int(np.count_nonzero(self._originals != np.arange(self.n_images)))
+
+    def similar(self, image: Any, k: int = 5) -> "pd.DataFrame":
+        """Find the images that most resemble one.
+
+        Parameters
+        ----------
+        image : int, path or array
+            The position or the path of an explored image, which is then left out of the answer; or a new image.
+        k : int, default 5
+            How many to find.
+
+        Returns
+        -------
+        pandas.DataFrame
+            The rows of `to_frame` for those images, nearest first, with a column `distance`. That is 0 for the same
+            texture, and about 1 for an unrelated one.
+
+        Examples
+        --------
+        >>> from texturekit.studies.synthetic import examples
+        >>> images, labels = examples(("pores", "weave"), 10)
+        >>> [labels[row] for row in explore(images).similar(0, k=3).index]
+        ['pores', 'pores', 'pores']
+        """
+        check_whole("k", k, 1)
+        own = self._row_of(image)
+        values = self._measured(image) if own is None else self._samples.values[own]
+        gaps = self._found.space.gaps(values, self._samples.values)
+        order = np.argsort(gaps, kind="stable")
+        rows = order[order != own][:k]
+        return self.to_frame().iloc[rows].assign(distance=gaps[rows])
+
+    def to_frame(self) -> "pd.DataFrame":
+        """Give a row for each image.
+
+        Returns
+        -------
+        pandas.DataFrame
+            The columns are `path`, `cluster`, `outlier_score` and `copy_of`, which is missing unless the image repeats
+            an earlier one. Images that have no paths go by their positions.
+
+        Examples
+        --------
+        >>> from texturekit.studies.synthetic import examples
+        >>> images, _ = examples(("pores", "weave"), 10)
+        >>> int(explore([*images, images[3][::-1]]).to_frame()["copy_of"].iloc[-1])
+        3
+        """
+        import pandas as pd
+
+        return pd.DataFrame(self._rows(missing=None), columns=list(_COLUMNS))
+
+    def write_table(self, path: PathLike) -> None:
+        """Save the rows of `to_frame`.
+
+        Parameters
+        ----------
+        path : path
+            A CSV or Parquet file.
+
+        Examples
+        --------
+        >>> import tempfile
+        >>> from texturekit.studies.synthetic import examples
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     explore(examples(("pores", "weave"), 10)[0]).write_table(f"{folder}/clusters.csv")
+        """
+        rows = ((str(name), cluster, score, str(first)) for name, cluster, score, first in self._rows(missing=""))
+        write_table(path, _COLUMNS, (), ((cells, np.empty(0)) for cells in rows))
+
+    def to_dict(self) -> dict[str, Any]:
+        keys = ("n_images", "n_features", "n_clusters", "cluster_sizes", "n_copies", "seed")
+        return {key: getattr(self, key) for key in keys}
+
+    def tables(self) -> list[TextTable]:
+        title = f"{self.n_images:,} images, {self.n_features} features; copies of other images: {self.n_copies:,}"
+        rows = [[str(cluster), f"{size:,}"] for cluster, size in enumerate(self.cluster_sizes)]
+        return [TextTable(title, [">Cluster", ">Images"], rows)]
+
+    def _draw(self, figure: "Figure") -> None:
+        from texturekit.report.figures import class_colours
+
+        axes = figure.subplots()
+        rows = self._found.landmarks
+        axes.scatter(
+            self.places[rows, 0], self.places[rows, 1], c=class_colours(self.n_clusters)[self.clusters[rows]], s=8
+        )
+        for cluster in range(self.n_clusters):
+            x, y = np.median(self.places[self.clusters == cluster], axis=0)
+            axes.annotate(str(cluster), (x, y), fontweight="bold")
+        axes.set(title="Clusters", xticks=[], yticks=[])
+
+    def _page(self) -> str:
+        from texturekit.clustering.report import explore_page
+
+        facts = {**measuring_settings(self._samples), "Seed": self.seed}
+        return explore_page(self._title, self._samples, self._originals, self._found, facts)
+
+    def _rows(self, missing: Any) -> list[tuple[Any, int, float, Any]]:
+        samples = self._samples
+        names: list[Any] = list(map(samples.name, range(len(samples)))) if samples.paths else samples.source.tolist()
+        originals = self._originals.tolist()
+        copy_of = [missing if first == row else names[first] for row, first in enumerate(originals)]
+        return list(zip(names, self.clusters.tolist(), self.outlier_scores.round(6).tolist(), copy_of, strict=True))
+
+    def _row_of(self, image: Any) -> int | None:
+        if isinstance(image, Integral):
+            return check_whole("an image's position", image, 0, self.n_images - 1)
+        if not is_path(image):
+            return None
+        wanted = os.path.abspath(image)
+        return next((row for row, path in enumerate(self._samples.paths) if os.path.abspath(path) == wanted), None)
+
+    def _measured(self, image: Any) -> np.ndarray:
+        samples = self._samples
+        if samples.settings is None:
+            raise InputError("texturekit did not measure this table's columns, so give the position of one of its rows")
+        request = replace(samples.request or Request.for_settings(samples.settings), mask_value=None)
+        measured = measure_samples(as_sources([image], request), request, Runner(), thumbnails=False)
+        return np.asarray(measured.pooled().values[0, find_columns(samples.names, measured.names)])
+
+
+@takes_options()
+def explore(
+    images: Any,
+    features: str | Sequence[str] | None = None,
+    *,
+    clusters: int | None = None,
+    masks: Any = None,
+    seed: int = 0,
+    jobs: int | None = None,
+    executor: Executor | None = None,
+    cache: bool | int = False,
+    on_failure: OnFailure | None = None,
+    **options: Any,
+) -> Exploration:
+    """Find clusters, outliers and copies among images that have no labels.
+
+    Parameters
+    ----------
+    images : list of arrays or paths, path, or DataFrame
+        The images; files, folders or manifests of them; or a table of their features.
+    features : str or list of str, optional
+        The sets to measure, as in `extract`.
+    clusters : int, optional
+        The number of clusters, up to 200. By default, the number that parts the images most cleanly.
+    masks : list of arrays or paths, or path, optional
+        Only pixels inside a mask count, as in `extract`.
+    seed : int, default 0
+        Seeds everything random.
+    jobs : int, optional
+        The number of threads; by default, one for each core.
+    executor : concurrent.futures.Executor, optional
+        Measure on its workers.
+    cache : bool or int, default False
+        Keep the features of files on disk. A number is the cache's limit in megabytes.
+    on_failure : callable, optional
+        Called with the name of each image that cannot be measured, and the reason. The rest go on.
+    **options
+        How to read and measure the images.
+
+    Returns
+    -------
+    Exploration
+        The clusters and the map. Its `report` writes the page.
+
+    Examples
+    --------
+    >>> from texturekit.studies.synthetic import examples
+    >>> images, _ = examples(("pores", "weave"), 10)
+    >>> explore(images, clusters=2).cluster_sizes
+    [10, 10]
+    """
+    seed = check_seed(seed)
+    if clusters is not None:
+        check_whole("clusters", clusters, 1, MOST_CLUSTERS)
+    failed: list[dict[str, str]] = []
+    runner = Runner(executor, cache, noting_failures(failed, on_failure))
+    with using_jobs(jobs):
+        samples = load_samples(images, features=features, masks=masks, labelled=False, runner=runner, **options)
+        samples = samples.pooled()
+        originals = samples.original_rows()
+        found = find_structure(samples.values, samples.columns, originals, clusters, seed)
+    title = f"Textures in {os.fspath(images)}" if is_path(images) else "Textures"
+    return Exploration(samples, originals, found, title, seed, failed=failed)

@@ -1,0 +1,198 @@
+"""From one source to its rows of features."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+import numpy as np
+import orjson
+
+from texturekit._core.errors import InputError, describe_bug
+from texturekit._core.parallel import ordered_map
+from texturekit.dataset.running.pieces import WHOLE, Cutter, Origin, Piece
+from texturekit.dataset.zoom import zoomed
+from texturekit.features.request import JobError, Request
+from texturekit.features.settings import Settings
+from texturekit.image.channels import Channels
+from texturekit.image.image import Form, Image
+from texturekit.io.images.failures import failure_reason
+from texturekit.io.images.reading import load_image
+from texturekit.io.labels.masks import load_mask
+from texturekit.io.labels.regions import load_regions
+from texturekit.io.sources import Source
+
+_WAITING_PIXELS = 2**18  # small images are measured together, up to about this many pixels
+_MOST_VALUES = 2**22  # 32 MB; an image with more is streamed
+
+
+@dataclass(frozen=True)
+class Plan:
+    """With `zooms`, the rows are those of zoomed copies: one for each factor, for each piece in turn."""
+
+    request: Request
+    zooms: tuple[float, ...] = ()
+    thumbnails: bool = False
+
+    @property
+    def thumbnailer(self) -> Callable[[Image], np.ndarray | None]:
+        """Its kernels load only for a job that looks for copies, which `predict` does not."""
+        if not self.thumbnails:
+            return lambda image: None
+        from texturekit.dataset.copies.thumbnails import thumbnail
+
+        return thumbnail
+
+
+class Measured(NamedTuple):
+    """Rows of one image, with an origin for each. `form` is the image's, and `thumbnail` finds its copies."""
+
+    values: np.ndarray
+    origins: Sequence[Origin]
+    form: Form
+    thumbnail: np.ndarray | None = None
+    notice: str = ""
+
+    def pack(self) -> bytes:
+        small = b"" if self.thumbnail is None else self.thumbnail.tobytes()
+        head = orjson.dumps([*self.form, list(map(tuple, self.origins)), self.notice, self.values.nbytes])
+        return head + b"\n" + self.values.tobytes() + small
+
+    @classmethod
+    def unpack(cls, packed: bytes) -> Self:
+        head, _, body = packed.partition(b"\n")
+        shape, depth, channels, origins, notice, length = orjson.loads(head)
+        kind, numbers, names = channels.values()
+        return cls(
+            np.frombuffer(body[:length]).reshape(len(origins), -1),
+            [Origin(*origin) for origin in origins],
+            Form(tuple(shape), depth, Channels(kind, tuple(numbers), tuple(names))),
+            np.frombuffer(body[length:], np.int8) if len(body) > length else None,
+            notice,
+        )
+
+
+class Failure(NamedTuple):
+    """Why a source has no rows. `bug` holds the error where the fault is ours."""
+
+    reason: str
+    bug: Exception | None = None
+
+
+class TooManyRows(NamedTuple):
+    """The source's rows must be streamed, by `stream_source`."""
+
+    form: Form
+
+
+Outcome = Measured | Failure | TooManyRows
+
+
+def measure_sources(plan: Plan, sources: list[Source]) -> list[Outcome]:
+    """An outcome for each source. One that fails leaves the others alone."""
+    outcomes: dict[int, Outcome] = {}
+    waiting: dict[int, _Whole] = {}
+    pixels = 0
+    for position, source in enumerate(sources):
+        try:
+            cutter = open_source(source, plan.request)
+            if cutter.regions is None and cutter.tile is None:
+                waiting[position] = _whole(cutter)
+                pixels += cutter.image.pixels.size
+            else:
+                outcomes[position] = _measure_in_pieces(cutter, plan)
+        except Exception as error:
+            outcomes[position] = failure(error)
+        if waiting and (pixels >= _WAITING_PIXELS or position == len(sources) - 1):
+            outcomes.update(zip(waiting, _measure_whole(list(waiting.values()), plan), strict=True))
+            waiting = {}
+            pixels = 0
+    return [outcomes[position] for position in range(len(sources))]
+
+
+def stream_source(plan: Plan, source: Source) -> Iterator[Measured]:
+    """The rows of an image's regions or tiles, a few at a time."""
+    cutter = open_source(source, plan.request)
+    return _measure_batches(cutter, [cut for _, cut in cutter.batches()], plan)
+
+
+def open_source(source: Source, request: Request) -> Cutter:
+    if source.fault:
+        raise InputError(source.fault)
+    image = load_image(source.item, request.reading)
+    settings = request.settings_for(image.form)
+    settings.check(image)
+    value = request.mask_value if source.mask_value in (None, "") else source.mask_value
+    if source.mask is None and request.mask_value is not None:
+        raise JobError("mask_value picks a value of the mask, and there is no mask; give one with --mask")
+    mask = None if source.mask is None else load_mask(source.mask, image, value)
+    regions = None if source.regions is None else load_regions(source.regions, image)
+    return Cutter(image, settings, mask, regions, request.tile)
+
+
+def failure(error: Exception) -> Failure:
+    if isinstance(error, JobError):
+        raise error
+    if isinstance(error, InputError | OSError | MemoryError):
+        return Failure(failure_reason(error))
+    return Failure(describe_bug(error), error)
+
+
+class _Whole(NamedTuple):
+    image: Image
+    form: Form
+    settings: Settings
+    notice: str
+
+
+def _whole(cutter: Cutter) -> _Whole:
+    image = cutter.whole().trimmed()
+    cutter.settings.check_pixels(image)
+    return _Whole(image, cutter.image.form, cutter.settings, cutter.settings.notice(cutter.image))
+
+
+def _measure_whole(images: list[_Whole], plan: Plan) -> list[Outcome]:
+    """Together if they can be, and singly where they differ in kind or one of them fails."""
+    settings = images[0].settings
+    if all(each.settings is settings for each in images):
+        try:
+            values = _measure([each.image for each in images], settings, plan.zooms)
+            thumbnail = plan.thumbnailer
+            origins = (WHOLE,) * (len(plan.zooms) or 1)
+            return [
+                Measured(rows, origins, each.form, thumbnail(each.image), each.notice)
+                for rows, each in zip(values.reshape(len(images), len(origins), -1), images, strict=True)
+            ]
+        except Exception as error:
+            if len(images) == 1:
+                return [failure(error)]
+    return [outcome for each in images for outcome in _measure_whole([each], plan)]
+
+
+def _measure_in_pieces(cutter: Cutter, plan: Plan) -> Measured | TooManyRows:
+    cutter.settings.check_pixels(cutter.image if cutter.mask is None else cutter.image.within(cutter.mask))
+    counts, cuts = zip(*cutter.batches(), strict=True)
+    if sum(counts) * (len(plan.zooms) or 1) * len(cutter.settings.columns) > _MOST_VALUES:
+        return TooManyRows(cutter.image.form)
+    parts = list(_measure_batches(cutter, cuts, plan))
+    origins = [origin for part in parts for origin in part.origins]
+    return parts[0]._replace(values=np.concatenate([part.values for part in parts]), origins=origins)
+
+
+def _measure_batches(cutter: Cutter, cuts: Sequence[Callable[[], list[Piece]]], plan: Plan) -> Iterator[Measured]:
+    small = plan.thumbnailer(cutter.image)
+    notice = cutter.settings.notice(cutter.image)
+
+    def measure(cut: Callable[[], list[Piece]]) -> Measured:
+        origins, images = zip(*cut(), strict=True)
+        repeated = [origin for origin in origins for _ in plan.zooms] if plan.zooms else origins
+        return Measured(_measure(images, cutter.settings, plan.zooms), repeated, cutter.image.form, small, notice)
+
+    return ordered_map(measure, cuts)
+
+
+def _measure(images: Sequence[Image | None], settings: Settings, zooms: tuple[float, ...]) -> np.ndarray:
+    if not zooms:
+        return settings.measure(images)
+    # A factor at a time, so that copies of one size are measured in stacks.
+    by_factor = [settings.measure([image and zoomed(image, factor) for image in images]) for factor in zooms]
+    return np.stack(by_factor, axis=1).reshape(len(images) * len(zooms), -1)

@@ -1,1 +1,0 @@
-"""Trained models, their file, and the scikit-learn estimators."""

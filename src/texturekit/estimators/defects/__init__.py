@@ -1,1 +1,0 @@
-"""The defect detector: its plain model, and the scikit-learn estimator over it."""

@@ -1,1 +1,0 @@
-"""Dense descriptions of a surface, a cell at a time, from which defects are found."""

@@ -1,1 +1,0 @@
-"""Structure in rows that have no labels: clusters, outliers and a map."""

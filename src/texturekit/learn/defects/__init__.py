@@ -1,1 +1,0 @@
-"""Learning what good patches are like, and how unlike them an image may be."""

@@ -1,1 +1,0 @@
-"""Training a defect detector on whole images, and running it over them a tile at a time."""

@@ -1,0 +1,1 @@
+"""What the tasks share: the model, its file, the estimator, and the result of an evaluation."""

@@ -1,0 +1,234 @@
+"""What a trained model takes: its columns, and how to read and measure an image as in training."""
+
+from dataclasses import asdict, dataclass, replace
+from functools import cached_property
+from math import gcd
+from typing import Any, Self
+
+import numpy as np
+
+from texturekit._core.columns import Column, find_columns
+from texturekit._core.errors import InputError, check_choice, check_whole
+from texturekit.dataset.running.pieces import tile_corner
+from texturekit.dataset.samples import Samples
+from texturekit.features.names import describe_columns
+from texturekit.features.request import Request, checked_options
+from texturekit.features.settings import Settings
+from texturekit.image.channels import RGB, Channels
+from texturekit.image.image import Form
+from texturekit.io.images.reading import Reading
+from texturekit.models.archive import UnsupportedModel, distinct_items
+from texturekit.models.channels import channels_from_document
+
+TRAINED_ON = ("grey", "colour", "both")
+READING_OPTIONS = ("tile", "volume", "channel_axis", "voxel_size", "mask_value")
+_OPTIONS_IN_PIXEL_UNITS = ("value_range", "keep_range", "bin_width")
+_REGION_SIDE = 32  # a scene's size says nothing of its regions', so `segment` gets a window that suits small ones
+
+
+@dataclass(frozen=True)
+class ModelInputs:
+    """What a model remembers of its training data.
+
+    Attributes
+    ----------
+    columns : the features, in the order of the model's arrays.
+    settings : how to measure them; None if they are not texturekit's.
+    channels : those of the training images; None if the model learnt from a table.
+    photographic : whether the model is from before images had channels, and so takes any three bands for RGB.
+    options : those of `READING_OPTIONS` that were set in training.
+    shape : the median size of the training images, or of their tiles; None if the model learnt from a table.
+    depths : the number types of the training images.
+    trained_on : whether those were "grey", "colour" or "both", as far as the features can tell.
+    """
+
+    columns: tuple[Column, ...]
+    settings: Settings | None
+    channels: Channels | None
+    photographic: bool
+    options: dict[str, Any]
+    shape: tuple[int, ...] | None
+    depths: list[str]
+    trained_on: str
+
+    @classmethod
+    def of(cls, samples: Samples) -> Self:
+        forms = list(dict.fromkeys(samples.forms))
+        if len({len(form.shape) for form in forms}) > 1:
+            raise InputError("the training data mixes volumes and flat images; train a model for each")
+        settings = samples.settings
+        channels = None
+        shape = None
+        if settings and forms:
+            channels = next((form.channels for form in forms if form.channels == RGB), forms[0].channels)
+            settings = replace(settings, bands=channels.numbers)
+            shape = _usual_shape(samples)
+        depths = sorted({form.depth for form in forms})
+        options = _reading_options(samples, shape)
+        return cls(samples.columns, settings, channels, False, options, shape, depths, _trained_on(samples))
+
+    def to_document(self) -> dict[str, Any]:
+        return {
+            "columns": self.names,
+            "features": self.settings and self.settings.to_document(),
+            "weights_sha256": self.settings.fingerprint() if self.settings else "",
+            "channels": self.channels and asdict(self.channels),
+            "photographic": self.photographic,
+            "reading": self.options,
+            "shape": self.shape,
+            "depths": self.depths,
+            "trained_on": self.trained_on,
+        }
+
+    @classmethod
+    def from_document(cls, document: dict[str, Any], weights: str | None = None) -> Self:
+        """Check every entry. `weights` says where this machine keeps the network's weights."""
+        names = distinct_items(document["columns"], str)
+        channels = None if document["channels"] is None else channels_from_document(document["channels"])
+        if weights and not document["weights_sha256"]:
+            raise UnsupportedModel("it uses no network, so weights have no effect; leave them out")
+        if document["features"] is None:
+            settings = None
+            columns = describe_columns(names)
+        else:
+            settings = settings_from_document(document, weights)
+            measured = {column.name: column for column in settings.columns}
+            if not measured.keys() >= set(names) or (channels and channels.numbers != settings.bands):
+                raise InputError("its feature settings do not give its columns")
+            columns = tuple(measured[name] for name in names)
+        for name in document["reading"]:
+            check_choice("reading option", name, READING_OPTIONS)
+        shape = None
+        if document["shape"] is not None:
+            shape = tuple(check_whole("a side", side, 1) for side in document["shape"])
+            check_whole("the number of axes", len(shape), 2, 3)
+        check_choice("kind of training images", document["trained_on"], TRAINED_ON)
+        options = checked_options(document["reading"])
+        depths = distinct_items(document["depths"], str)
+        photographic = document["photographic"] is True
+        return cls(columns, settings, channels, photographic, options, shape, depths, document["trained_on"])
+
+    @cached_property
+    def names(self) -> tuple[str, ...]:
+        return tuple(column.name for column in self.columns)
+
+    @property
+    def needs_colour(self) -> bool:
+        return self.trained_on == "colour"
+
+    def image_settings(self) -> Settings:
+        if self.settings is None:
+            raise InputError(
+                f"this model learnt from columns that texturekit does not measure, such as {self.names[0]!r}; "
+                "give it a table with those columns, not images"
+            )
+        return self._image_settings
+
+    def request(self, **options: Any) -> Request:
+        """Read and measure as in training, but for any of `READING_OPTIONS` that are given."""
+        settings = self.image_settings()
+        like = self.channels
+        if like is None and not settings.bands and not self.photographic:
+            like = RGB  # columns that name no band come from grey or RGB images
+        return Request.for_settings(settings, like, self.photographic, **(self.options | options))
+
+    @property
+    def reading(self) -> Reading:
+        return self.request().reading
+
+    def select(self, measured: np.ndarray) -> np.ndarray:
+        """The model's columns, from rows measured with its settings."""
+        return measured.take(self._positions, axis=1)
+
+    def unfit(self, form: Form) -> str | None:
+        """Why the model cannot take an image that could be read, if it cannot."""
+        if self.shape and len(form.shape) != len(self.shape):
+            return f"the model takes only {'volumes' if len(self.shape) == 3 else 'flat images'}"
+        if self.depths and form.depth not in self.depths and self._option_in_pixel_units:
+            option = self._option_in_pixel_units.replace("_", " ")
+            return f"it is {form.depth}, and the model's {option} is in the units of {self.depths[0]} images"
+        # Other depths can share their units, as a CT in 16 bits and in floats does. 8 bits seldom share theirs.
+        other_units = self.depths and form.depth not in self.depths and "8-bit" in (form.depth, *self.depths)
+        if other_units and self.settings and any(family.in_pixel_units for family in self.settings.families):
+            return f"it is {form.depth}, and the model's statistics are in the units of {self.depths[0]} images"
+        return None
+
+    def colourless(self, values: np.ndarray) -> np.ndarray:
+        """Marks the rows whose colour columns are all 0, as a grey image's are."""
+        if not self._colour.any():
+            return np.zeros(len(values), bool)
+        return (values[:, self._colour] == 0).all(axis=1)
+
+    def as_trained(self, values: np.ndarray) -> np.ndarray:
+        """Without its colour columns, a colour image measures exactly as its grey version does."""
+        if self.trained_on == "grey" and self._colour.any():
+            return np.where(self._colour, 0.0, values)
+        return values
+
+    @cached_property
+    def _image_settings(self) -> Settings:
+        assert self.settings is not None
+        return replace(self.settings, grey=self.trained_on == "grey")
+
+    @cached_property
+    def _positions(self) -> list[int]:
+        return find_columns(self.names, self.image_settings().names)
+
+    @cached_property
+    def _colour(self) -> np.ndarray:
+        return np.array([column.colour for column in self.columns])
+
+    @cached_property
+    def _option_in_pixel_units(self) -> str | None:
+        options = self.image_settings().options
+        return next((name for name in _OPTIONS_IN_PIXEL_UNITS if options.get(name)), None)
+
+
+def settings_from_document(document: dict[str, Any], weights: str | None) -> Settings:
+    """Refuse a network with other weights than those of training, whose features would mean something else."""
+    settings = Settings.from_document(document["features"] | ({"weights": weights} if weights else {}))
+    try:
+        found = settings.fingerprint()
+    except InputError as error:  # the file is sound, but its weights are not on this machine
+        raise UnsupportedModel(str(error)) from error
+    if found != document["weights_sha256"]:
+        raise UnsupportedModel(
+            f"it was trained with other weights than those of {settings.options['weights']}; give --weights a folder "
+            f"whose model.safetensors has the SHA-256 {document['weights_sha256']}"
+        )
+    return settings
+
+
+def _usual_shape(samples: Samples) -> tuple[int, ...]:
+    shapes = [form.shape for form, zoomed in zip(samples.forms, samples.zoomed, strict=True) if not zoomed]
+    median = np.median(shapes, axis=0).astype(int)
+    if samples.region and not samples.tile:
+        median = np.minimum(median, _REGION_SIDE)
+    return tuple(median.tolist())
+
+
+def _reading_options(samples: Samples, shape: tuple[int, ...] | None) -> dict[str, Any]:
+    options: dict[str, Any] = {}
+    if samples.request:
+        options = {name: getattr(samples.request, name) for name in READING_OPTIONS}
+    elif samples.tile:  # a table names its tiles by their corners, which are multiples of their side
+        options["tile"] = gcd(*(start for name in set(samples.tile) for start in tile_corner(name))) or None
+    if shape and len(shape) == 3:
+        options["volume"] = True
+    return checked_options(options)
+
+
+def _trained_on(samples: Samples) -> str:
+    colour_columns = [column.colour for column in samples.columns]
+    if any(colour_columns):
+        in_colour = (np.abs(samples.values[:, colour_columns]) > 0).any(axis=1)
+    elif not samples.settings or not any(family.sees_colour for family in samples.settings.families):
+        return "grey"
+    elif samples.forms:
+        in_colour = np.array([form.channels == RGB for form in samples.forms])
+    else:  # a table of a network's features does not tell
+        return "both"
+    if not in_colour.any():
+        return "grey"
+    # A colour image may have a blank tile, so images are counted, not rows.
+    return "colour" if np.isin(samples.source, samples.source[in_colour]).all() else "both"

@@ -1,0 +1,234 @@
+"""What the results of all tasks share."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from texturekit._core.columns import listed
+from texturekit._core.errors import InputError
+from texturekit.dataset.running.runner import OnFailure
+from texturekit.dataset.samples import Samples
+from texturekit.features.request import OPTIONS
+from texturekit.io.atomic import PathLike
+from texturekit.io.tables.writing import write_table
+from texturekit.report.tables import TextTable
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+PAGE_ENDINGS = (".html", ".htm")
+_FIGURE_INCHES = (6.4, 4.2)
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Result:
+    """Each field of the command's JSON is an attribute, and can also be read by key.
+
+    A subclass gives `to_dict`, `tables`, `to_frame`, `_draw` and `_page`.
+    """
+
+    failed: list[dict[str, str]] = field(default_factory=list, kw_only=True)
+
+    def to_dict(self) -> dict[str, Any]:
+        """Give the object that the command prints with ``--json``.
+
+        Returns
+        -------
+        dict
+            Plain numbers, text and lists.
+
+        Examples
+        --------
+        >>> import texturekit as tk
+        >>> tk.evaluate([[0.1], [0.2], [0.8], [0.9]], list("aabb"), classifier="nearest").to_dict()["confusion"]
+        [[2, 0], [0, 2]]
+        """
+        raise NotImplementedError
+
+    def tables(self) -> list[TextTable]:
+        """Give the tables that the command prints.
+
+        Returns
+        -------
+        list of TextTable
+            Each has a `title`, a `header`, `rows` of text and a `note`.
+
+        Examples
+        --------
+        >>> import texturekit as tk
+        >>> tk.evaluate([[0.1], [0.2], [0.8], [0.9]], list("aabb"), classifier="nearest").tables()[2].title
+        'Classes'
+        """
+        raise NotImplementedError
+
+    def plot(self) -> Figure:
+        """Draw the result's main chart.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+            It shows itself in a notebook, and `savefig` writes it to a file.
+
+        Examples
+        --------
+        >>> import texturekit as tk
+        >>> figure = tk.evaluate([[0.1], [0.2], [0.8], [0.9]], list("aabb"), classifier="nearest").plot()
+        >>> figure.axes[0].get_xlabel()
+        'Predicted'
+        """
+        from texturekit.report.figures import drawing
+
+        with drawing(*_FIGURE_INCHES) as figure:
+            self._draw(figure)
+        return figure
+
+    def report(self, path: PathLike) -> None:
+        """Write a self-contained web page.
+
+        Parameters
+        ----------
+        path : path
+            Its name ends in ``.html``.
+
+        Examples
+        --------
+        >>> import tempfile
+        >>> import texturekit as tk
+        >>> result = tk.evaluate([[0.1], [0.2], [0.8], [0.9]], list("aabb"), classifier="nearest")
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     result.report(f"{folder}/report.html")
+        """
+        from texturekit.io.outputs import claim_output
+        from texturekit.report.page import write_page
+
+        with claim_output(path, PAGE_ENDINGS):
+            write_page(path, self.to_html())
+
+    def to_html(self) -> str:
+        """Give the page that `report` writes.
+
+        Returns
+        -------
+        str
+            A whole document, with its images inside.
+
+        Examples
+        --------
+        >>> import texturekit as tk
+        >>> tk.evaluate([[0.1], [0.2], [0.8], [0.9]], list("aabb"), classifier="nearest").to_html()[:15]
+        '<!doctype html>'
+        """
+        return self._page()
+
+    def write_predictions(self, path: PathLike) -> None:
+        """Write the table of `to_frame` as ``--predictions`` does, so that a spreadsheet runs none of its text.
+
+        Parameters
+        ----------
+        path : path
+            A ``.csv`` or ``.parquet`` file.
+
+        Examples
+        --------
+        >>> import tempfile
+        >>> import texturekit as tk
+        >>> result = tk.evaluate([[0.1], [0.2], [0.8], [0.9]], list("aabb"), classifier="nearest")
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     result.write_predictions(f"{folder}/answers.csv")
+        """
+        columns = self._prediction_columns()
+        write_table(path, list(columns), [], ((cells, np.empty(0)) for cells in zip(*columns.values(), strict=True)))
+
+    def _prediction_columns(self) -> dict[str, list[Any]]:
+        raise InputError("this result has no prediction for each image; to_frame gives its table")
+
+    def _draw(self, figure: Figure) -> None:
+        raise NotImplementedError
+
+    def _page(self) -> str:
+        raise NotImplementedError
+
+    def __getitem__(self, key: str) -> Any:
+        return getattr(self, key)
+
+    def _repr_html_(self) -> str:
+        from texturekit.report.page import render
+
+        return render("notebook.html", tables=self.tables())
+
+
+@dataclass(frozen=True, repr=False, eq=False, kw_only=True)
+class HeldOutResult(Result):
+    """A score on held-out samples, with what was kept together in their splits."""
+
+    samples: Samples
+    seed: int
+    source: str  # the data's path, if it has one
+
+    @property
+    def n_groups(self) -> int:
+        return self.samples.n_groups
+
+    @property
+    def n_copies(self) -> int:
+        return self.samples.n_copies
+
+    @property
+    def kept_together(self) -> str:
+        return self.samples.kept_together
+
+    def _settings(self, **own: Any) -> dict[str, Any]:
+        """For the foot of the page."""
+        data = {"Data": self.source} if self.source else {}
+        groups = self.samples.grouped_by if self.samples.group else "none"
+        return {**data, **measuring_settings(self.samples), **own, "Groups": groups, "Seed": self.seed}
+
+
+def noting_failures(failed: list[dict[str, str]], on_failure: OnFailure | None) -> OnFailure | None:
+    """A callback that also adds each failure to `failed`. None stays None, so that a failure still raises."""
+
+    def note(path: str, reason: str) -> None:
+        assert on_failure is not None
+        on_failure(path, reason)
+        failed.append({"path": path, "reason": reason})
+
+    return note if on_failure else None
+
+
+def prediction_columns(samples: Samples, rows: list[int], answers: dict[str, list[Any]]) -> dict[str, list[Any]]:
+    """The table of --predictions for some rows: the path, `answers`, the group, and what else is known of them."""
+    paths = [samples.paths[row] if samples.paths else samples.name(row) for row in rows]
+    columns = {"path": paths, **answers, "group": _group_names(samples, rows)}
+    if samples.region:
+        columns["region"] = [str(samples.region[row]) for row in rows]
+    elif samples.tile and len(set(paths)) < len(paths):  # blocks of one image go by their first tile
+        columns["tile"] = [samples.tile[row] for row in rows]
+    notes = {name: cells for name, cells in samples.notes.items() if name.lower() not in columns}
+    return columns | {name: [cells[row] for row in rows] for name, cells in notes.items()}
+
+
+def _group_names(samples: Samples, rows: list[int]) -> list[Any]:
+    """Where a row has no named group, it goes by the first of the images that it is kept with."""
+    if samples.group and "" not in samples.group:
+        return [samples.group[row] for row in rows]
+    _, first_rows, unit_of_row = np.unique(samples.units, return_index=True, return_inverse=True)
+    names = [samples.name(first) for first in first_rows[unit_of_row[rows]].tolist()]
+    if not samples.group:
+        return names
+    return [str(samples.group[row]) or name for row, name in zip(rows, names, strict=True)]
+
+
+def measuring_settings(samples: Samples) -> dict[str, Any]:
+    """How the rows were made, for the foot of a page."""
+    if samples.settings is None:
+        return {"Features": "the table's columns"}
+    settings = samples.settings
+    is_whole = len(samples.columns) == len(settings.columns)
+    facts: dict[str, Any] = {"Features": ", ".join(settings.sets) if is_whole else listed(samples.names, 12)}
+    facts |= {name: value for name, value in settings.options.items() if value != OPTIONS[name].default}
+    if samples.request and samples.request.tile:
+        facts["tile"] = samples.request.tile
+    return facts

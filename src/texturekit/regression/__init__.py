@@ -1,0 +1,1 @@
+"""Predicting a number: the model, its estimator, its scores and its report."""

@@ -1,0 +1,224 @@
+"""The class at each place in a large image, a strip of rows at a time: classify windows, and let them vote."""
+
+from collections.abc import Iterator
+from functools import partial
+from math import ceil, floor, prod
+from typing import Any, NamedTuple, Protocol, Self
+
+import numpy as np
+
+from texturekit._core.errors import InputError, check_whole
+from texturekit._core.parallel import ordered_map, spans
+from texturekit.features.settings import Settings
+from texturekit.image.image import Form, Image
+from texturekit.io.images.reading import Reading
+from texturekit.io.rasters import Raster, open_raster
+from texturekit.segment.lattice import all_corners, classify_where_needed, window_starts
+from texturekit.segment.patches import Window, measure_windows, resampling_steps, window_batches
+from texturekit.segment.second_look import block_edges, clear_false_alarms
+from texturekit.segment.voting import REACH, Verdicts, cell_shape, elect
+
+AMPLE_WINDOW = 128  # features that suit any size gain little from more, and borders would blur
+_STRIP_VALUES = 2**23  # of pixels, or of votes: some tens of megabytes
+_SMALLER = 0.8  # of the training images' area; below this, windows raise more false alarms
+_GREY = "it is grey, and the model relies on colour; train on grey images to classify grey ones"
+
+
+class Inputs(Protocol):
+    """What a model remembers of its training images."""
+
+    @property
+    def shape(self) -> tuple[int, ...] | None: ...
+    @property
+    def reading(self) -> Reading: ...
+    @property
+    def needs_colour(self) -> bool: ...
+    def image_settings(self) -> Settings: ...
+    def select(self, measured: np.ndarray) -> np.ndarray: ...
+    def unfit(self, form: Form) -> str | None: ...
+
+
+class Model(Protocol):
+    """What segmentation needs of a trained model."""
+
+    @property
+    def classes(self) -> list[Any]: ...
+    @property
+    def inputs(self) -> Inputs: ...
+    def probabilities(self, values: np.ndarray) -> np.ndarray: ...
+    def unfamiliar(self, values: np.ndarray) -> np.ndarray: ...
+
+
+class Strip(NamedTuple):
+    """Some rows of the result, and of the image. `codes` index the model's classes, or are -1 for no data."""
+
+    rows: slice
+    codes: np.ndarray
+    confidence: np.ndarray
+    unfamiliar: np.ndarray
+    image: Image
+
+
+class Segmentation(tuple[np.ndarray, np.ndarray]):
+    """The pair `codes, confidence`, with the attribute `unfamiliar`. All three have the image's shape."""
+
+    unfamiliar: np.ndarray
+
+    @classmethod
+    def of(cls, strips: list[Strip]) -> Self:
+        codes = np.concatenate([strip.codes for strip in strips])
+        confidence = np.concatenate([strip.confidence for strip in strips])
+        result = cls((codes, confidence))
+        result.unfamiliar = np.concatenate([strip.unfamiliar for strip in strips])
+        return result
+
+
+def segment_image(
+    model: Model,
+    image: Any,
+    window: int | None = None,
+    stride: int | None = None,
+    mask: Any = None,
+    mask_value: int | str | None = None,
+) -> Segmentation:
+    """For a path or an array whose results fit in memory."""
+    raster = open_raster(image, model.inputs.reading, mask, mask_value)
+    strips = segment_strips(model, raster, choose_window(model, raster, window), stride)
+    return Segmentation.of(list(strips))
+
+
+def choose_window(model: Model, raster: Raster, window: int | None = None) -> Window:
+    """The training size by default, within the image. Also refuses an image that the model cannot take."""
+    inputs = model.inputs
+    settings = inputs.image_settings()
+    first_row = raster.rows(slice(0, 1))()
+    reason = inputs.unfit(first_row.form)
+    if reason:
+        raise InputError(f"cannot segment the image: {reason}")
+    if inputs.needs_colour and raster.channels.kind == "grey":
+        raise InputError(f"cannot segment the image: {_GREY}")
+    if min(raster.shape) < settings.least_side:
+        raise InputError(f"the image is too small: these features need {settings.least_side} pixels a side")
+    if window is not None:
+        sides = np.full(2, min(check_whole("window", window, settings.least_side), max(raster.shape)))
+    elif inputs.shape is None:
+        raise InputError("the model learnt from a table, so give the size of its images with --window")
+    else:
+        measured = np.minimum(inputs.shape, AMPLE_WINDOW) if settings.any_size else inputs.shape
+        sides = np.ceil(measured * resampling_steps(settings, raster.grid.spacing)).astype(int)
+    height, width = np.minimum(sides, raster.shape).tolist()
+    return height, width
+
+
+def segment_strips(model: Model, raster: Raster, window: Window, stride: int | None = None) -> Iterator[Strip]:
+    """With a `stride`, every window of that grid is classified. The results do not depend on where strips end."""
+    if stride is None:
+        steps = [max(side // 2, 1) for side in window]
+    else:
+        steps = [check_whole("stride", stride, 1, min(window))] * 2
+    tops, lefts = map(window_starts, raster.shape, window, steps)
+    middles = tops + window[0] / 2
+    cell_height = cell_shape(window)[0]
+    # A pixel blends two cells, which hear from windows within reach, whose neighbours decide if they are classified.
+    context = cell_height + REACH * window[0] + steps[0]
+    classifier = _WindowClassifier(model, window)
+    model.inputs.image_settings().prepare()
+    blocks = _second_look_blocks(model, raster, window)
+    saw_colour = False
+    for rows in _strips(raster, _strip_height(model, raster, window, min(*steps, cell_height)), blocks):
+        lattice_rows = slice(*np.searchsorted(middles, (rows.start - context, rows.stop + context)))
+        # Whole cells are read, so that they are the same in every strip.
+        first_row = floor(tops[lattice_rows][0] / cell_height) * cell_height
+        last_row = ceil((tops[lattice_rows][-1] + window[0]) / cell_height) * cell_height
+        image = raster.rows(slice(first_row, last_row))()
+        classifier.start_strip(image, first_row)
+        if stride is None:
+            classify_where_needed(tops, lefts, lattice_rows, classifier.classify)
+        else:
+            classifier.classify(all_corners(tops[lattice_rows], lefts).reshape(-1, 2))
+        own_rows = slice(rows.start - first_row, rows.stop - first_row)
+        saw_colour |= image.colour
+        strip = Strip(rows, *elect(image, window, classifier.verdicts(), own_rows), image.crop((own_rows,)))
+        if blocks:
+            row_edges = [edge - rows.start for edge in blocks[0] if rows.start <= edge <= rows.stop]
+            judge = partial(_is_familiar, model)
+            clear_false_alarms(strip.image, strip.codes, strip.unfamiliar, (row_edges, blocks[1]), judge)
+        yield strip
+    if model.inputs.needs_colour and not saw_colour:  # a blank margin may be grey, so only the end can tell
+        raise InputError(f"cannot segment the image: {_GREY}")
+
+
+def _second_look_blocks(model: Model, raster: Raster, window: Window) -> list[list[int]]:
+    """The edges of blocks of the training size, down and across; none unless the window is clearly smaller."""
+    shape = model.inputs.shape
+    settings = model.inputs.image_settings()
+    if shape is None or not settings.any_size or settings.spacing or prod(window) > _SMALLER * prod(shape):
+        return []
+    return list(map(block_edges, raster.shape, shape))
+
+
+def _is_familiar(model: Model, images: list[Image | None]) -> np.ndarray:
+    values = model.inputs.select(model.inputs.image_settings().measure(images))
+    return ~np.isnan(values).all(axis=1) & ~model.unfamiliar(values)
+
+
+def _strips(raster: Raster, most_rows: int, blocks: list[list[int]]) -> list[slice]:
+    """Strips hold whole blocks, if there are any."""
+    if not blocks:
+        return spans(raster.shape[0], most_rows)
+    edges = blocks[0]
+    return [slice(edges[run.start], edges[run.stop]) for run in spans(len(edges) - 1, most_rows // edges[1])]
+
+
+def _strip_height(model: Model, raster: Raster, window: Window, least_step: int) -> int:
+    """As many rows as memory allows, but a window at least, since each strip is read with its context."""
+    pixel_values = max(len(raster.channels.numbers), 1)
+    vote_values = 4 * (len(model.classes) + 2) / least_step**2  # votes are held in a few copies
+    return max(int(_STRIP_VALUES / (raster.shape[1] * max(pixel_values, vote_values))), window[0])
+
+
+class _WindowClassifier:
+    """Classifies the windows of one strip after another. Those that two strips share are measured once."""
+
+    def __init__(self, model: Model, window: Window) -> None:
+        self._model = model
+        self._window = window
+        self._settings = model.inputs.image_settings()
+        # By corner: a window's probabilities, and then 1 if it is unfamiliar.
+        self._answers: dict[tuple[int, int], np.ndarray] = {}
+        self._earlier_answers: dict[tuple[int, int], np.ndarray] = {}
+
+    def start_strip(self, image: Image, first_row: int) -> None:
+        self._image = image
+        self._first_row = first_row
+        self._earlier_answers = self._answers
+        self._answers = {}
+
+    def classify(self, corners: np.ndarray) -> np.ndarray:
+        """The probabilities of the windows with these top left corners in the whole image."""
+        keys = [(top, left) for top, left in corners.tolist()]
+        self._answers |= {key: self._earlier_answers[key] for key in keys if key in self._earlier_answers}
+        new = [key for key in keys if key not in self._answers]
+        batches = [new[batch] for batch in window_batches(len(new), self._window, self._settings)]
+        for batch, answers in zip(batches, ordered_map(self._answer, batches), strict=True):
+            self._answers.update(zip(batch, answers, strict=True))
+        return self._table(keys)[:, :-1]
+
+    def verdicts(self) -> Verdicts:
+        """Of every window that this strip asked for, with the corners counted from the strip's first row."""
+        keys = list(self._answers)
+        table = self._table(keys)
+        return Verdicts(np.array(keys) - (self._first_row, 0), table[:, :-1].copy(), table[:, -1] > 0)
+
+    def _table(self, keys: list[tuple[int, int]]) -> np.ndarray:
+        return np.array([self._answers[key] for key in keys]).reshape(len(keys), len(self._model.classes) + 1)
+
+    def _answer(self, corners: list[tuple[int, int]]) -> np.ndarray:
+        in_strip = [(top - self._first_row, left) for top, left in corners]
+        values = self._model.inputs.select(measure_windows(self._image, self._window, self._settings, in_strip))
+        answers = np.zeros((len(corners), len(self._model.classes) + 1))
+        measured = ~np.isnan(values).all(axis=1)
+        if measured.any():
+            answers[measured, :-1] = self._model.probabilities(values[measured])
+            answers[measured, -1] = self._model.unfamiliar(values[measured])
+        return answers

@@ -1,0 +1,1 @@
+"""Feature selection: the search for the best few features."""

@@ -1,1 +1,0 @@
-"""Training a defect detector, applying it, and scoring it."""
