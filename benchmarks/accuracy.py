@@ -18,7 +18,7 @@ from harness import data, header, row
 from texturekit._core.parallel import using_jobs
 from texturekit.features.settings import Settings
 from texturekit.learn.base import Training
-from texturekit.learn.kernel.novelty import Novelty
+from texturekit.learn.novelty import Novelty
 from texturekit.learn.pipeline import Learner
 
 SETS = ("kth_tips", "kather_800", "eurosat_1500")

@@ -14,7 +14,7 @@ from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import KFold, LeaveOneGroupOut
 
 import texturekit as tk
-from texturekit.learn.evaluation.contrasts import parting_features
+from texturekit.learn.contrasts import parting_features
 from texturekit.studies.synthetic import texture
 
 QUICK = {"features": "haralick", "classifier": "nearest"}

@@ -8,10 +8,9 @@ from sklearn.preprocessing import scale
 
 from reference import classifiers as naive
 from texturekit._core.columns import Column
+from texturekit.learn import bayes, nearest
 from texturekit.learn.base import Training
-from texturekit.learn.bayes import classifier as bayes
-from texturekit.learn.bayes.held_out import HeldOutBayes
-from texturekit.learn.neighbours import classifier as nearest
+from texturekit.learn.bayes import HeldOutBayes
 from texturekit.learn.pca import Projection
 from texturekit.learn.pipeline import CLASSIFIERS, Learner
 

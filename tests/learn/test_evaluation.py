@@ -17,7 +17,7 @@ from sklearn.svm import LinearSVC
 import texturekit as tk
 from reference import classifiers as naive
 from texturekit.learn.base import Training
-from texturekit.learn.evaluation.scoring import score
+from texturekit.learn.evaluation import score
 from texturekit.learn.pipeline import CLASSIFIERS, Learner
 from texturekit.learn.splits import Protocol
 

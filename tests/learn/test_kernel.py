@@ -7,14 +7,13 @@ from scipy.spatial.distance import cdist, pdist
 from texturekit._core.columns import Column
 from texturekit._core.errors import InputError
 from texturekit._core.parallel import serial_libraries, using_jobs
-from texturekit.learn.base import Training
-from texturekit.learn.geometry import principal_axes, sample_rows
+from texturekit.learn.base import Training, sample_rows
 from texturekit.learn.kernel import fitting
 from texturekit.learn.kernel.classifier import KernelRidge
 from texturekit.learn.kernel.embedding import Spaces, fit_embedding
-from texturekit.learn.kernel.holdout import hold_out
-from texturekit.learn.kernel.matern import similarity
-from texturekit.learn.kernel.ridge import solve_exactly, solve_low_rank
+from texturekit.learn.kernel.ridge import similarity, solve_exactly, solve_low_rank
+from texturekit.learn.pca import principal_axes
+from texturekit.learn.splits import hold_out
 
 seeds = st.integers(0, 2**32 - 1)
 quick = settings(max_examples=15)

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from texturekit.learn.base import Training
-from texturekit.learn.kernel.novelty import MAX_LANDMARKS, Novelty
+from texturekit.learn.novelty import MAX_LANDMARKS, Novelty
 
 
 def clusters(each, columns, seed, spreads=(1, 1, 1)):

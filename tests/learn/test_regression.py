@@ -7,9 +7,7 @@ from numpy.testing import assert_allclose
 import texturekit as tk
 from texturekit.learn.base import Training
 from texturekit.learn.kernel import fitting
-from texturekit.learn.regression.calibration import Calibration
-from texturekit.learn.regression.regressor import Regressor
-from texturekit.learn.regression.scale import CURVES, candidate_scales
+from texturekit.learn.regression import CURVES, Calibration, Regressor, candidate_scales
 
 # From a signal with noise of spread 0.3 to the target.
 TARGETS = {

@@ -7,8 +7,7 @@ from sklearn.model_selection import KFold, ShuffleSplit, StratifiedKFold
 
 from texturekit import InputError
 from texturekit.learn.base import Training
-from texturekit.learn.given_splits import cross_validation, fixed_split
-from texturekit.learn.splits import Protocol
+from texturekit.learn.splits import Protocol, cross_validation, fixed_split
 
 
 def rows(y, groups=None, **origins):

@@ -7,8 +7,8 @@ from texturekit._core.columns import Column
 from texturekit.learn.base import Training
 from texturekit.learn.kernel import fitting
 from texturekit.learn.kernel.classifier import KernelRidge
-from texturekit.learn.kernel.climbing import mean_and_error
-from texturekit.learn.kernel.trust import blocks_of
+from texturekit.learn.kernel.embedding import blocks_of
+from texturekit.learn.kernel.tuning import mean_and_error
 from texturekit.learn.pipeline import Learner
 
 CLASSES = 5

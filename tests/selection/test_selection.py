@@ -10,7 +10,7 @@ import texturekit as tk
 from reference import classifiers as naive
 from texturekit._core.parallel import using_jobs
 from texturekit.dataset.loading import load_samples
-from texturekit.learn.neighbours.boxes import count_correct
+from texturekit.learn.nearest_subsets import count_correct
 from texturekit.selection.selector import SearchInterrupted, Selector
 
 

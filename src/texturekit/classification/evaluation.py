@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass
 from typing import TYPE_CHECKING, Any
 
 from texturekit.classification import score_tables
-from texturekit.learn.evaluation.scores import Scores
+from texturekit.learn.scores import Scores
 from texturekit.models.results import HeldOutResult, prediction_columns
 from texturekit.report.tables import TextTable
 

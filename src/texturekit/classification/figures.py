@@ -6,9 +6,9 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from texturekit.learn.evaluation.scores import Scores
 from texturekit.learn.pca import Projection
 from texturekit.learn.pipeline import Imputer
+from texturekit.learn.scores import Scores
 from texturekit.report.figures import class_colours, drawing, short, svg_url
 
 _MOST_POINTS = 3000

@@ -8,7 +8,7 @@ import numpy as np
 from texturekit._core.errors import InputError
 from texturekit.dataset.samples import Samples
 from texturekit.learn.base import Arrays
-from texturekit.learn.kernel.novelty import Novelty
+from texturekit.learn.novelty import Novelty
 from texturekit.learn.pca import Projection
 from texturekit.learn.pipeline import CLASSIFIERS, Imputer, Learner, Pipeline
 from texturekit.models.archive import Archive, distinct_items

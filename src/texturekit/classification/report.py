@@ -8,8 +8,8 @@ from texturekit._core.parallel import serial_libraries
 from texturekit.classification import figures as class_figures
 from texturekit.classification import score_tables
 from texturekit.dataset.samples import Samples
-from texturekit.learn.evaluation.contrasts import parting_features
-from texturekit.learn.evaluation.scores import Answers, Scores
+from texturekit.learn.contrasts import parting_features
+from texturekit.learn.scores import Answers, Scores
 from texturekit.report.gallery import Card, card
 from texturekit.report.tables import percent
 

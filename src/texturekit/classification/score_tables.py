@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from texturekit.dataset.samples import Samples
-from texturekit.learn.evaluation.scores import Scores, Summary
+from texturekit.learn.scores import Scores, Summary
 from texturekit.report.tables import TextTable, percent
 
 _MOST_ROWS = 100  # of a table. With more classes or groups than this, the worst are shown

@@ -4,7 +4,7 @@ import numpy as np
 from scipy import sparse
 
 from texturekit._core.jit import kernel
-from texturekit.learn.geometry import principal_axes
+from texturekit.learn.pca import principal_axes
 
 _EPOCHS = 200
 _PUSHES = 5  # random rows that a row is pushed from, for each pull

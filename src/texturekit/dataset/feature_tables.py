@@ -20,7 +20,7 @@ from texturekit.features.request import Request
 from texturekit.features.settings import Settings
 from texturekit.io.sources import any_found, table_groups
 from texturekit.io.tables.reading import Table
-from texturekit.learn.rows import as_values
+from texturekit.learn.base import as_values
 
 log = logging.getLogger("texturekit")
 

@@ -9,9 +9,14 @@ import numpy as np
 
 from texturekit._core.columns import Column
 from texturekit._core.errors import InputError
+from texturekit._core.parallel import spans
 
 ABSENT = -1e300  # the score of a class with no training row
 MAX_CLASSES = 3000  # a confusion matrix, and a fit's targets, grow with the square of the classes
+
+_LARGEST = 1e150  # squares must stay finite
+
+_BLOCK_ROWS = 2048  # against 3,000 centres, 50 MB of distances
 
 
 @dataclass(frozen=True)
@@ -135,3 +140,39 @@ def inverse_spread(X: np.ndarray) -> np.ndarray:
     """The factor that standardises each column; 0 for a constant one."""
     spread = (X - X[0]).std(axis=0)  # the shift makes a constant column's spread exactly 0
     return np.divide(1, spread, out=np.zeros_like(spread), where=spread > 0)
+
+
+def as_values(X: Any) -> np.ndarray:
+    """C-contiguous float64, with NaN for anything missing, masked or infinite."""
+    try:
+        if type(X) is not np.ndarray and isinstance(X, np.ma.MaskedArray):  # asking loads np.ma, which is slow
+            X = np.ma.filled(X.astype(np.float64), np.nan)
+        values = np.require(X, np.float64, ["C", "W", "E"])
+    except (TypeError, ValueError) as error:
+        raise InputError("X must be a table of numbers; measure images with extract first") from error
+    if values.ndim != 2 or not values.size:
+        raise InputError(f"X must have a row for each image and a column for each feature, not shape {values.shape}")
+    if max(np.fmax.reduce(values, None), -np.fmin.reduce(values, None)) > _LARGEST:
+        values = np.where(np.isinf(values), np.nan, values)
+        if (np.abs(values) > _LARGEST).any():
+            raise InputError(f"a feature value is beyond ±{_LARGEST:g}; leave missing values empty")
+    return values
+
+
+def blocks(count: int) -> list[slice]:
+    """Runs of rows, so that no temporary grows with the table."""
+    return spans(count, _BLOCK_ROWS)
+
+
+def sample_rows(y: np.ndarray, limit: int, seed: int) -> np.ndarray:
+    """At most `limit` rows, in order. A class's share follows the root of its size, so rare ones stay."""
+    if len(y) <= limit:
+        return np.arange(len(y))
+    shuffled = np.random.default_rng(seed).permutation(len(y))
+    by_class = shuffled[np.argsort(y[shuffled], kind="stable")]
+    counts = np.bincount(y)
+    classes = y[by_class]
+    class_starts = np.cumsum(counts) - counts
+    rank_in_class = np.arange(len(y)) - class_starts[classes]
+    turns = rank_in_class / np.sqrt(counts[classes])
+    return np.sort(by_class[np.argsort(turns, kind="stable")[:limit]])

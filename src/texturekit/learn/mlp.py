@@ -17,7 +17,7 @@ _PENALTY = 0.1  # strong, as there are often more features than images
 
 
 @dataclass(frozen=True, eq=False)
-class Network(Classifier):
+class Perceptron(Classifier):
     centre: np.ndarray = array("features")
     scale: np.ndarray = array("features", low=0)
     hidden_weights: np.ndarray = array("features", "hidden")

@@ -6,9 +6,9 @@ from typing import Self
 import numpy as np
 
 from texturekit.learn.base import Arrays, Classifier, Training, array, inverse_spread
-from texturekit.learn.geometry import principal_axes
 from texturekit.learn.splits import Protocol
 
+_RANK_TOLERANCE = 1e-10  # of the largest mean square. Forming the product leaves rounding far below this
 _TUNING_ROWS = 5000  # enough to tell accuracies apart to about a percent
 _COUNTS_AN_OCTAVE = 3  # each count of components that is tried is about a quarter more than the last
 
@@ -74,3 +74,15 @@ def _correct_by_count(
         predicted = model.probabilities(test_components[:, :count].copy()).argmax(axis=1)
         correct.append(int(np.count_nonzero(predicted == test.y)))
     return correct
+
+
+def principal_axes(rows: np.ndarray, limit: int) -> tuple[np.ndarray, np.ndarray]:
+    """The mean squares along the leading axes of `rows`, and those axes as rows; 0 past the rank."""
+    wide = rows.shape[1] > len(rows)
+    squares, vectors = np.linalg.eigh(rows @ rows.T if wide else rows.T @ rows)
+    squares = squares[::-1][:limit]
+    axes = vectors.T[::-1][:limit]
+    real = squares > _RANK_TOLERANCE * squares[0]
+    if wide:
+        axes = axes @ rows / np.sqrt(np.where(real, squares, 1))[:, None]
+    return squares * real / len(rows), axes * real[:, None]

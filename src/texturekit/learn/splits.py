@@ -1,8 +1,9 @@
 """Train and test splits that keep each group whole and each class in proportion."""
 
-from collections.abc import Iterator
+import warnings
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -10,7 +11,6 @@ from texturekit._core.errors import InputError, check_whole
 from texturekit._core.jit import kernel
 from texturekit._core.parallel import spans
 from texturekit.learn.base import Training
-from texturekit.learn.kernel.holdout import groups_in_each_class
 
 DEFAULT_FOLDS = 5
 DEFAULT_SPLITS = 20
@@ -19,6 +19,10 @@ DEFAULT_TRAIN = 0.4
 _MOST_SPLITS = 10_000_000
 _MOST_RANGES = 10  # numbers are stratified by their deciles, or by fewer ranges where there are few of them
 _TIE_BREAK = 1e-12  # between sides that are equally short of a class, the emptier one wins
+
+_UNUSED, _TRAIN, _TEST = range(3)
+
+_NUMBER_STRATA = 8  # enough to show a trend, and few enough that 40 rows fill them
 
 
 class Split(NamedTuple):
@@ -199,3 +203,150 @@ def _assign_groups(
                 held[emptiest, stratum] += 1
                 total[emptiest] += 1
     return sides
+
+
+def fixed_split(data: Training, in_test: np.ndarray) -> tuple[Protocol, str]:
+    """The protocol, and a sentence on what had to be left out, if anything.
+
+    Training rows give way, so that the test side stays the one that others quote. Only where that would lose a class
+    do the test rows give way instead.
+    """
+    train = ~in_test
+    test = in_test & data.scored
+    if not train.any():
+        raise InputError("all of the data is on the test side, so there is nothing to train on")
+    shared = np.isin(data.groups, np.intersect1d(data.groups[train], data.groups[test]))
+    note = ""
+    if shared.any():
+        if _has_every_target(data, train & ~shared, train):
+            note = f"{_count(data, train & shared)} left out of training, as copies or group mates of test images."
+            train = train & ~shared
+        elif (test & ~shared).any():
+            note = f"{_count(data, test & shared)} left out of the test, as copies or group mates of training images."
+            test = test & ~shared
+        else:
+            raise InputError(
+                "every test image is a copy of a training image or shares its group, so nothing unseen is left to "
+                "score; test on other specimens, or use --group-by none if only the groups' names are alike"
+            )
+    counts = [np.count_nonzero(side[data.item_rows]) for side in (train, test)]
+    name = f"a fixed split, {counts[0]:,} for training and {counts[1]:,} for testing"
+    return Protocol("given", given=(Split(np.flatnonzero(train), np.flatnonzero(test)),), name=name), note
+
+
+def _has_every_target(data: Training, rows: np.ndarray, among: np.ndarray) -> bool:
+    if not data.n_classes:
+        return bool(np.count_nonzero(rows) > 1)
+    return len(np.unique(data.y[rows])) == len(np.unique(data.y[among]))
+
+
+def _count(data: Training, rows: np.ndarray) -> str:
+    count = np.count_nonzero(rows[data.item_rows])
+    return "1 image was" if count == 1 else f"{count:,} images were"
+
+
+def cross_validation(data: Training, cv: Any, seen: np.ndarray) -> tuple[Protocol, str]:
+    """The protocol for a scikit-learn splitter or a list of index pairs, and a sentence on what was moved, if anything.
+
+    The splitter's indices count the rows in `seen`. Each group goes where one of its rows, drawn once, is sent. So
+    folds stay folds: a row that the splitter tests once is still tested once.
+    """
+    group_of_row = np.unique(data.groups, return_inverse=True)[1]
+    shuffled = np.random.default_rng(data.seed).permutation(seen)
+    deciding_rows = shuffled[np.unique(group_of_row[shuffled], return_index=True)[1]]
+    splits = []
+    moved = False
+    for train, test in _index_pairs(data, cv, seen):
+        sides = np.full(len(data.y), _UNUSED)
+        try:
+            sides[seen[train]] = _TRAIN
+            sides[seen[test]] = _TEST
+        except IndexError as error:
+            raise InputError(f"cv must give pairs of train and test indices below {len(seen):,}") from error
+        whole = sides[deciding_rows][group_of_row]
+        moved |= bool((whole[seen] != sides[seen]).any())
+        split = Split(np.flatnonzero(whole == _TRAIN), np.flatnonzero((whole == _TEST) & data.scored))
+        if len(split.train) and len(split.test):
+            splits.append(split)
+    if not splits:
+        raise InputError("cv gives no split with whole groups on both sides; use GroupKFold, or leave cv out")
+    source = type(cv).__name__ if hasattr(cv, "split") else "the list given"
+    name = f"{len(splits):,} split{'s' * (len(splits) > 1)} from {source}"
+    note = "Where cv parted them, they were moved to one side." if moved else ""
+    return Protocol("given", given=tuple(splits), name=name), note
+
+
+def _index_pairs(data: Training, cv: Any, seen: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
+    if isinstance(cv, str) or not (hasattr(cv, "split") or isinstance(cv, Iterable)):
+        raise InputError(f"cv is a number of folds, a scikit-learn splitter or a list of index pairs, not {cv!r}")
+    targets = data.y if data.classes is None else data.classes[data.y]
+    try:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "The groups parameter is ignored")
+            pairs = cv.split(data.X[seen], targets[seen], data.groups[seen]) if hasattr(cv, "split") else cv
+            return [(np.asarray(train), np.asarray(test)) for train, test in pairs if len(train) and len(test)]
+    except (TypeError, ValueError) as error:
+        raise InputError(f"cv cannot split these rows: {error}") from error
+
+
+class Holdout(NamedTuple):
+    units: np.ndarray  # rows with one code leave together
+    scored: np.ndarray  # the rows whose held-out predictions count
+
+    def cells(self, strata: np.ndarray) -> np.ndarray:
+        """A code for each scored row. A unit's rows of one stratum, such as a specimen's, fail together."""
+        pairs = self.units * (strata.max() + 1) + strata
+        return np.unique(pairs[self.scored], return_inverse=True)[1]
+
+    def validation_rows(self, strata: np.ndarray, most: int, seed: int) -> np.ndarray:
+        """Mark whole units: a fifth of the rows, or `most`, from two strata at least. No stratum is marked whole."""
+        order = np.argsort(self.units, kind="stable")
+        starts = np.append(0, np.cumsum(np.bincount(self.units)))
+        unmarked = np.bincount(strata)
+        marked = np.zeros(len(strata), bool)
+        wanted = min(len(strata) // 5, most)
+        for unit in np.random.default_rng(seed).permutation(len(starts) - 1):
+            rows = order[starts[unit] : starts[unit + 1]]
+            remaining = unmarked - np.bincount(strata[rows], minlength=len(unmarked))
+            if not remaining.all():
+                continue
+            unmarked = remaining
+            marked[rows] = True
+            wanted -= len(rows)
+            if wanted <= 0 and (len(unmarked) == 1 or np.ptp(strata[marked])):
+                break
+        return marked
+
+
+def strata_of(training: Training) -> np.ndarray:
+    """Codes from 0, with none missing: the classes, or equally full bins of a numeric target."""
+    values = training.y
+    if not training.n_classes:
+        edges = np.quantile(values, np.arange(1, _NUMBER_STRATA) / _NUMBER_STRATA)
+        values = np.searchsorted(edges, values)
+    return np.unique(values, return_inverse=True)[1]
+
+
+def groups_in_each_class(y: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    n_classes = int(y.max()) + 1
+    return np.bincount(np.unique(groups * n_classes + y) % n_classes)
+
+
+def hold_out(training: Training) -> Holdout:
+    """Hold out whole groups or, where they are too few, single images.
+
+    With classes, a row is scored only if its class survives its unit's leaving. That must be so for two classes,
+    as rows of one class alone would only reward a bias.
+    """
+    rows = np.arange(len(training.y))
+    as_given = np.ones(len(rows), bool) if training.zoomed is None else ~training.zoomed
+    for labels in (training.groups, rows if training.items is None else training.items):
+        units = np.unique(labels, return_inverse=True)[1]
+        if not training.n_classes:
+            if units.any():
+                return Holdout(units, as_given)
+            continue
+        survives = groups_in_each_class(training.y, units) > 1
+        if np.count_nonzero(survives) > 1:
+            return Holdout(units, survives[training.y] & as_given)
+    return Holdout(units, np.zeros(len(rows), bool))

@@ -23,8 +23,8 @@ from texturekit.features.settings import Settings
 from texturekit.features.signatures import options_of
 from texturekit.io.atomic import PathLike
 from texturekit.io.sources import Source
+from texturekit.learn.base import as_values
 from texturekit.learn.pipeline import Learner
-from texturekit.learn.rows import as_values
 from texturekit.models.applying import MOST_TILES, Score, refused_rows, score_images
 from texturekit.models.file import save_model
 from texturekit.models.inputs import READING_OPTIONS

@@ -7,11 +7,10 @@ from typing import ClassVar
 import numpy as np
 
 from texturekit._core.parallel import serial_libraries
-from texturekit.learn.base import Training
-from texturekit.learn.geometry import sample_rows
-from texturekit.learn.kernel.holdout import strata_of
-from texturekit.learn.kernel.novelty import MAX_LANDMARKS, Novelty
+from texturekit.learn.base import Training, sample_rows
+from texturekit.learn.novelty import MAX_LANDMARKS, Novelty
 from texturekit.learn.pipeline import Imputer
+from texturekit.learn.splits import strata_of
 from texturekit.models.inputs import ModelInputs
 
 

@@ -9,8 +9,7 @@ import numpy as np
 
 from texturekit._core.errors import InputError
 from texturekit.dataset.samples import Samples
-from texturekit.learn.given_splits import cross_validation, fixed_split
-from texturekit.learn.splits import Protocol
+from texturekit.learn.splits import Protocol, cross_validation, fixed_split
 
 log = logging.getLogger("texturekit")
 

@@ -9,7 +9,7 @@ from sklearn import get_config
 from texturekit._core.columns import find_columns, listed
 from texturekit._core.errors import InputError
 from texturekit.dataset.feature_tables import is_feature_table
-from texturekit.learn.rows import as_values
+from texturekit.learn.base import as_values
 
 
 def has_names(X: Any) -> bool:

@@ -11,7 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from texturekit._core.parallel import using_jobs
 from texturekit.features.signatures import takes_options
-from texturekit.learn.regression.regressor import Estimates
+from texturekit.learn.regression import Estimates
 from texturekit.models.estimator import TextureEstimator
 from texturekit.regression.model import NumberModel
 

@@ -9,7 +9,8 @@ import numpy as np
 
 from texturekit._core.progress import progress
 from texturekit.dataset.samples import Samples
-from texturekit.learn.regression.scoring import HeldOut, held_out_estimates
+from texturekit.learn.evaluation import held_out_estimates
+from texturekit.learn.scores import HeldOut
 from texturekit.learn.splits import Protocol
 from texturekit.models.results import HeldOutResult, prediction_columns
 from texturekit.regression.number_text import significant

@@ -6,11 +6,9 @@ from typing import ClassVar, Self
 import numpy as np
 
 from texturekit.dataset.samples import Samples
-from texturekit.learn.kernel.novelty import Novelty
+from texturekit.learn.novelty import Novelty
 from texturekit.learn.pipeline import Imputer
-from texturekit.learn.regression.calibration import Calibration
-from texturekit.learn.regression.regressor import Estimates, NumberRidge, Regressor
-from texturekit.learn.regression.scale import CURVES, TargetScale
+from texturekit.learn.regression import CURVES, Calibration, Estimates, NumberRidge, Regressor, TargetScale
 from texturekit.models.archive import Archive
 from texturekit.models.inputs import ModelInputs
 from texturekit.models.model import Model, familiar_rows

@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import LogFormatter
 
 from texturekit.dataset.samples import Samples
-from texturekit.learn.regression.scoring import HeldOut
+from texturekit.learn.scores import HeldOut
 from texturekit.regression.number_text import significant
 from texturekit.report.figures import short
 from texturekit.report.gallery import Card, card

@@ -14,8 +14,8 @@ import numpy as np
 from texturekit._core.parallel import job_count, ordered_map, spans
 from texturekit._core.progress import Progress, no_progress
 from texturekit.learn.base import Training
-from texturekit.learn.bayes.held_out import HeldOutBayes
-from texturekit.learn.neighbours.subsets import NearestSubsets
+from texturekit.learn.bayes import HeldOutBayes
+from texturekit.learn.nearest_subsets import NearestSubsets
 from texturekit.learn.pipeline import Imputer
 
 SEARCHES = ("exhaustive", "random", "forward")

@@ -11,9 +11,9 @@ import numpy as np
 from texturekit._core.errors import InputError, check_choice, check_whole
 from texturekit._core.progress import Progress, no_progress
 from texturekit.learn.base import Training, check_class_count
-from texturekit.learn.evaluation.predictions import refit
-from texturekit.learn.evaluation.scores import Record
+from texturekit.learn.evaluation import refit
 from texturekit.learn.pipeline import Learner
+from texturekit.learn.scores import Record
 from texturekit.learn.splits import Protocol, Split
 from texturekit.selection.search import SCORERS, SEARCHES, Search
 

@@ -12,7 +12,7 @@ from texturekit._core.progress import progress
 from texturekit.dataset.loading import load_samples
 from texturekit.dataset.running.runner import OnFailure, Runner
 from texturekit.features.signatures import takes_options
-from texturekit.learn.evaluation.scoring import baseline, check_classes
+from texturekit.learn.evaluation import baseline, check_classes
 from texturekit.models.protocols import Splitting
 from texturekit.models.results import Result, noting_failures
 from texturekit.report.tables import TextTable, percent

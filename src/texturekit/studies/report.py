@@ -5,7 +5,7 @@ from itertools import zip_longest
 from typing import Any
 
 from texturekit.dataset.samples import Samples
-from texturekit.learn.evaluation.scores import Scores
+from texturekit.learn.scores import Scores
 from texturekit.report.tables import TextTable, percent
 from texturekit.studies.correlative import Experiment, Scored
 from texturekit.studies.spectral import Case, QScore

@@ -16,7 +16,7 @@ from texturekit.features.papers.like_matlab import MatlabMean, MatlabOriginal
 from texturekit.features.settings import Settings
 from texturekit.io.sources import checked_input
 from texturekit.io.tables.reading import Table
-from texturekit.learn.evaluation.scoring import score
+from texturekit.learn.evaluation import score
 from texturekit.learn.pipeline import Learner
 from texturekit.learn.splits import Protocol
 from texturekit.report.tables import TextTable

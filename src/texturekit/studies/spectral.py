@@ -13,10 +13,10 @@ from texturekit._core.progress import Progress, no_progress
 from texturekit.dataset.samples import Samples
 from texturekit.features.settings import Settings
 from texturekit.learn.base import Training
-from texturekit.learn.evaluation.scores import Scores
-from texturekit.learn.evaluation.scoring import score
+from texturekit.learn.evaluation import score
 from texturekit.learn.pca import Projection
 from texturekit.learn.pipeline import Imputer, Learner
+from texturekit.learn.scores import Scores
 from texturekit.learn.splits import Protocol
 
 FEATURES = "spectral,gaussian"

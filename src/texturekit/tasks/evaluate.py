@@ -15,9 +15,9 @@ from texturekit.dataset.running.runner import OnFailure, Runner
 from texturekit.dataset.samples import Samples
 from texturekit.features.signatures import takes_options
 from texturekit.io.images.opening import is_path
-from texturekit.learn.evaluation.scores import Scores
-from texturekit.learn.evaluation.scoring import score
+from texturekit.learn.evaluation import score
 from texturekit.learn.pipeline import Learner
+from texturekit.learn.scores import Scores
 from texturekit.models.protocols import Splitting
 from texturekit.models.results import noting_failures
 from texturekit.regression.evaluation import evaluate_numbers

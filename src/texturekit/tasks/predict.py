@@ -22,7 +22,7 @@ from texturekit.features.names import describe_columns
 from texturekit.io.sources import Source, Sources
 from texturekit.io.tables.reading import Table, is_table, read_table
 from texturekit.io.tables.writing import Cell
-from texturekit.learn.rows import as_values
+from texturekit.learn.base import as_values
 from texturekit.models.applying import MOST_TILES, Scored, refused_rows, score_images
 from texturekit.models.model import Model
 

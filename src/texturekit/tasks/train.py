@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 from texturekit.classification.model import ClassModel
 from texturekit.dataset.samples import Samples
 from texturekit.learn.pipeline import Learner
-from texturekit.learn.regression.scale import CURVES
+from texturekit.learn.regression import CURVES
 from texturekit.models.file import Saveable
 from texturekit.models.training import training_samples
 from texturekit.regression.model import NumberModel

@@ -10,14 +10,43 @@ import numpy as np
 from texturekit._core.columns import Column
 from texturekit._core.jit import kernel
 from texturekit.learn.base import Arrays, array, inverse_spread
-from texturekit.learn.geometry import principal_axes
-from texturekit.learn.kernel.trust import Block, blocks_of
+from texturekit.learn.pca import principal_axes
 
 _DAMPED_AXES = 32
 _DAMPING = 80  # no axis keeps more than one part in this of the variance
 _PRIOR_ROWS = 20  # imagined rows that show no class, so that a handful of real ones cannot favour a column
 _LEAST_SHARE = 0.05  # a column that parts only one class from the rest must not drown the others
 _LARGEST = 1e150  # its square is finite
+
+
+class Block(NamedTuple):
+    positions: np.ndarray  # of its columns in the table
+    weights: np.ndarray  # of those columns against each other
+    prior: float  # its share of the squared distance between two rows; all blocks' add up to 1
+
+
+def blocks_of(columns: Sequence[Column] | None, varies: np.ndarray) -> list[Block]:
+    """A block for each feature set, and for those of its columns that relate bands or have a prior of their own.
+
+    The families of one set, such as radiomics', repeat each other's facts, and do better damped together than apart.
+    `varies` marks the columns that are not constant; the others are in no block. Columns of one part largely repeat
+    each other, so a part counts only as the root of their number, and a small part is heard. A part's bands count
+    as one band.
+    """
+    members: dict[tuple[str, bool, float], list[int]] = {}
+    described = columns or [Column("")] * len(varies)
+    for position in np.flatnonzero(varies).tolist():
+        column = described[position]
+        members.setdefault((column.set, column.band is None, column.prior), []).append(position)
+    blocks = []
+    for positions in members.values():
+        own = [described[position] for position in positions]
+        n_bands = len({column.band for column in own})
+        _, parts, sizes = np.unique([column.part for column in own], return_inverse=True, return_counts=True)
+        counts_as = np.sqrt(sizes / n_bands)
+        blocks.append(Block(np.array(positions), np.sqrt(counts_as / sizes)[parts], own[0].prior * counts_as.sum()))
+    total = sum(block.prior for block in blocks)
+    return [block._replace(prior=block.prior / total) for block in blocks]
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,14 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from texturekit._core.parallel import ordered_map
-from texturekit.learn.base import Training
-from texturekit.learn.geometry import blocks, sample_rows
-from texturekit.learn.kernel.climbing import mean_and_error
+from texturekit.learn.base import Training, blocks, sample_rows
 from texturekit.learn.kernel.embedding import Embedding
-from texturekit.learn.kernel.holdout import hold_out, strata_of
-from texturekit.learn.kernel.matern import similarity
-from texturekit.learn.kernel.ridge import solve_exactly, solve_low_rank
-from texturekit.learn.kernel.tuning import Losses, Tuned, tune
+from texturekit.learn.kernel.ridge import similarity, solve_exactly, solve_low_rank
+from texturekit.learn.kernel.tuning import Losses, Tuned, mean_and_error, tune
+from texturekit.learn.splits import hold_out, strata_of
 
 TUNING_ROWS = 1200  # each trial costs the cube of this
 MAX_CENTRES = 3000  # past this many rows, the fit is of low rank

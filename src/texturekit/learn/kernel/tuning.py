@@ -1,17 +1,17 @@
 """Choose the kernel's settings, and how far to trust each block of columns, by the loss on held-out rows."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from functools import cache, partial
-from typing import NamedTuple
+from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 
 from texturekit.learn.base import Training
-from texturekit.learn.kernel.climbing import Step, hill_climb
 from texturekit.learn.kernel.embedding import Embedding, Spaces
-from texturekit.learn.kernel.holdout import hold_out, strata_of
-from texturekit.learn.kernel.matern import similarity_from_products
-from texturekit.learn.kernel.ridge import solve_exactly
+from texturekit.learn.kernel.ridge import similarity_from_products, solve_exactly
+from texturekit.learn.splits import hold_out, strata_of
+
+Point = TypeVar("Point", bound=Hashable)
 
 Losses = Callable[[np.ndarray, np.ndarray], np.ndarray]
 """Takes held-out predictions and their targets, and returns a loss for each row."""
@@ -27,6 +27,47 @@ _LEAST_TRUST_GAIN = 1e-3  # trust has many more steps to try, so more chances of
 # fails on a new specimen. So below this loss, about 97 % accuracy, the prior yields only to a large gain.
 _LOW_LOSS = 0.1
 _LARGE_GAIN = 0.02  # about half a point of accuracy
+
+
+class Step(NamedTuple, Generic[Point]):
+    """A move, and the evidence that it needs: a fall in the mean loss of `least_gain` plus some standard errors."""
+
+    to: Point
+    standard_errors: float
+    least_gain: float
+
+
+def hill_climb(
+    losses: Callable[[Point], np.ndarray],
+    steps: Callable[[Point, float], Iterable[Step[Point]]],
+    start: Point,
+    cells: np.ndarray,
+) -> tuple[Point, np.ndarray]:
+    """The point from which no step has the evidence that it needs, and its losses.
+
+    `losses` gives the loss of each held-out row. Rows with one code in `cells` are not independent.
+    `steps` takes a point and its mean loss.
+    """
+    losses_at = cache(losses)
+    here = start
+    while len(cells) > 1:
+        margins = {}
+        for step in steps(here, losses_at(here).mean()):
+            gain, error = mean_and_error(losses_at(here) - losses_at(step.to), cells)
+            margins[step.to] = gain - step.standard_errors * error - step.least_gain
+        best = max(margins, key=margins.__getitem__)
+        if margins[best] <= 0:
+            break
+        here = best
+    return here, losses_at(here)
+
+
+def mean_and_error(values: np.ndarray, cells: np.ndarray) -> tuple[float, float]:
+    """The mean, and its standard error where only whole cells are independent. Their codes run from 0."""
+    mean = values.mean()
+    totals = np.bincount(cells, values - mean)
+    variance = totals @ totals * len(totals) / max(len(totals) - 1, 1)
+    return float(mean), float(np.sqrt(variance)) / len(values)
 
 
 class Trial(NamedTuple):

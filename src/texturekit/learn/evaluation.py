@@ -1,23 +1,33 @@
 """Scoring a classifier on rows that it has not seen."""
 
 import logging
+from collections.abc import Iterable, Iterator
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
 from texturekit._core.columns import listed
 from texturekit._core.errors import InputError
-from texturekit._core.parallel import serial_libraries
+from texturekit._core.parallel import ordered_map, serial_libraries
 from texturekit._core.progress import Progress, no_progress
-from texturekit.learn.base import Training, check_class_count
-from texturekit.learn.evaluation.predictions import Predictions, held_out_predictions
-from texturekit.learn.evaluation.scores import Answers, Scores
-from texturekit.learn.kernel.holdout import groups_in_each_class
+from texturekit.learn import bayes, nearest
+from texturekit.learn.base import Training, check_class_count, one_hot
+from texturekit.learn.bayes import HeldOutBayes
 from texturekit.learn.pipeline import Learner
-from texturekit.learn.splits import Protocol
+from texturekit.learn.regression import Regressor, pool_tiles
+from texturekit.learn.scores import Answers, HeldOut, Scores
+from texturekit.learn.splits import Protocol, Split, groups_in_each_class
 
 log = logging.getLogger("texturekit")
 
 _MOST_PROBABILITIES = 2**28  # images × classes: 2 GB
+
+_MANY_SPLITS = 10  # from here on, the share of the random splits that name a class serves as naive Bayes's probability
+_BATCH_VALUES = 2**25  # splits × rows × features in one call: some tens of milliseconds
+_BATCH_ROWS = 2**18  # splits × rows, so that a batch's arrays stay in cache
+_MOST_BATCHED = 256
+_LARGE_TABLE = 2**24  # values
 
 
 def score(
@@ -93,7 +103,7 @@ class _Tally:
         self._latest = np.zeros(n_items, np.int64)
         self._probability_sums = np.zeros((n_items, data.n_classes))
 
-    def add(self, predictions: Predictions) -> None:
+    def add(self, predictions: "SplitPredictions") -> None:
         split, row, predicted, probabilities = predictions
         n_classes = self._data.n_classes
         item = self._item_of_row[row]
@@ -158,3 +168,93 @@ def _with_doubt_shared(probabilities: np.ndarray, items: np.ndarray, predicted: 
     doubt = others.sum(axis=1, keepdims=True)
     others *= resemblance[answer_of_item] ** 2
     return others * (doubt / np.maximum(others.sum(axis=1, keepdims=True), np.finfo(float).tiny))
+
+
+class SplitPredictions(NamedTuple):
+    """An entry for each test of an item in a batch of splits."""
+
+    split: np.ndarray  # counted from 0 in the batch
+    row: np.ndarray  # a row of the item
+    predicted: np.ndarray
+    probabilities: np.ndarray | None  # None for plain votes
+
+
+def held_out_predictions(data: Training, learner: Learner, protocol: Protocol) -> Iterable[SplitPredictions]:
+    has_shortcuts = learner.pca is None and learner.classifier in ("bayes", "nearest") and not np.isnan(data.X).any()
+    if has_shortcuts and protocol.kind == "leave-one-out":
+        return [_leave_one_out(data, learner.classifier)]
+    if has_shortcuts and learner.classifier == "bayes":
+        one_row_an_item = len(data.item_rows) == len(data.y)
+        if one_row_an_item and protocol.kind == "splits" and protocol.n_splits(data) >= _MANY_SPLITS:
+            batch = min(_BATCH_VALUES // data.X.size, _BATCH_ROWS // len(data.y), _MOST_BATCHED)
+            return ordered_map(partial(_bayes_votes, data), protocol.masks(data, batch))
+        return ordered_map(partial(_bayes_split, data), protocol.pairs(data))
+    return _refitted(data, learner, protocol.pairs(data))
+
+
+def _refitted(data: Training, learner: Learner, splits: Iterator[Split]) -> Iterable[SplitPredictions]:
+    # Every fit copies its rows, so a large table takes its splits in turn and threads each one.
+    mapper = map if data.X.size > _LARGE_TABLE else ordered_map
+    return mapper(partial(refit, data, learner), splits)
+
+
+def refit(data: Training, learner: Learner, split: Split) -> SplitPredictions:
+    pipeline = learner.fit(data.take(split.train))
+    X = data.X[split.test]
+    found = _pooled(data, split.test, pipeline.probabilities(X))
+    if learner.is_external and data.items is None:
+        return found._replace(predicted=pipeline.predict(X))
+    return found
+
+
+def _bayes_split(data: Training, split: Split) -> SplitPredictions:
+    return _pooled(data, split.test, bayes.split_probabilities(data, *split))
+
+
+def _bayes_votes(data: Training, masks: np.ndarray) -> SplitPredictions:
+    cells = np.flatnonzero(~masks)
+    split = cells // masks.shape[1]
+    predicted = bayes.predict_splits(data, masks).ravel()[cells]
+    return SplitPredictions(split, cells - split * masks.shape[1], predicted, None)
+
+
+def _leave_one_out(data: Training, classifier: str) -> SplitPredictions:
+    rows = np.flatnonzero(data.scored)
+    if classifier == "bayes":
+        found = _pooled(data, rows, HeldOutBayes(data).probabilities()[rows])
+    elif data.items is None:
+        found = SplitPredictions(rows, rows, nearest.predict_held_out(data)[rows], None)
+    else:
+        found = _pooled(data, rows, one_hot(nearest.predict_held_out(data)[rows], data.n_classes))
+    group_of_row = np.unique(data.groups, return_inverse=True)[1]
+    return found._replace(split=group_of_row[found.row])
+
+
+def _pooled(data: Training, rows: np.ndarray, probabilities: np.ndarray) -> SplitPredictions:
+    """An item's probabilities are the mean of its tiles'."""
+    if data.items is not None:
+        order = np.argsort(data.items[rows], kind="stable")
+        _, starts, counts = np.unique(data.items[rows[order]], return_index=True, return_counts=True)
+        probabilities = np.add.reduceat(probabilities[order], starts) / counts[:, None]
+        rows = rows[order[starts]]
+    return SplitPredictions(np.zeros(len(rows), np.int64), rows, probabilities.argmax(axis=1), probabilities)
+
+
+def held_out_estimates(data: Training, protocol: Protocol, progress: Progress = no_progress) -> HeldOut:
+    """The scale, the kernel and the interval's width are chosen anew in each split, from its training rows alone."""
+    n_splits = protocol.n_splits(data)
+    mapper = map if data.X.size > _LARGE_TABLE else ordered_map
+    parts = []
+    progress(0, n_splits)
+    for part in mapper(partial(_refit, data), protocol.pairs(data)):
+        parts.append(part)
+        progress(len(parts), n_splits)
+    return HeldOut(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+def _refit(data: Training, split: Split) -> tuple[np.ndarray, ...]:
+    training = data.take(split.train)
+    regressor = Regressor.fit(training)
+    rows, fitted = pool_tiles(data, split.test, regressor.fitted(data.X[split.test])[:, None])
+    baseline = np.full(len(rows), np.median(training.y[training.item_rows]))
+    return rows, data.y[rows], *regressor.estimates(fitted[:, 0]), baseline

@@ -8,8 +8,7 @@ import numpy as np
 
 from texturekit._core.jit import kernel, unsigned
 from texturekit._core.parallel import ordered_map, spans
-from texturekit.learn.base import Classifier, Training, array, inverse_spread, one_hot
-from texturekit.learn.geometry import blocks
+from texturekit.learn.base import Classifier, Training, array, blocks, inverse_spread, one_hot
 
 UNDERFLOW = 1e-30  # more than float32 can lose to numbers that are too small for it
 _BLOCK_QUERIES = 256

@@ -6,10 +6,10 @@ from typing import Self
 
 import numpy as np
 
-from texturekit.learn.base import Training, array
-from texturekit.learn.geometry import blocks, distances, sample_rows
+from texturekit._core.jit import kernel
+from texturekit.learn.base import Training, array, blocks, sample_rows
 from texturekit.learn.kernel.embedding import Embedding, fit_embedding
-from texturekit.learn.kernel.holdout import hold_out, strata_of
+from texturekit.learn.splits import hold_out, strata_of
 
 MAX_LANDMARKS = 1000
 FALSE_ALARMS = 0.025
@@ -71,3 +71,18 @@ def _growth(needed: np.ndarray) -> float:
     rank = min(ceil((len(needed) + 1) * (1 - FALSE_ALARMS)), len(needed))
     margin = (4 / len(needed)) ** 1.5
     return float(np.sort(needed)[rank - 1]) * (1 + margin)
+
+
+def distances(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    out = first @ second.T
+    _to_distances(out, np.einsum("ij,ij->i", first, first), np.einsum("ij,ij->i", second, second))
+    return out
+
+
+@kernel
+def _to_distances(products: np.ndarray, first_squares: np.ndarray, second_squares: np.ndarray) -> None:
+    """|a − b| = √(|a|² − 2 a·b + |b|²), in one pass where NumPy would make five."""
+    for i in range(first_squares.size):
+        for j in range(second_squares.size):
+            square = first_squares[i] - 2 * products[i, j] + second_squares[j]
+            products[i, j] = np.sqrt(square if square > 0 else 0.0)

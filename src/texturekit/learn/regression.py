@@ -1,4 +1,8 @@
-"""Kernel ridge regression that tunes itself, with an interval from its held-out residuals."""
+"""The scale on which a target is fitted.
+
+Sizes and concentrations are skewed: a few large values would rule a least-squares fit, and their errors are larger
+too. On a square-root or logarithmic scale the errors are alike, and the fit aims near the median.
+"""
 
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
@@ -7,13 +11,24 @@ import numpy as np
 
 from texturekit._core.errors import InputError
 from texturekit._core.parallel import serial_libraries
-from texturekit.learn.base import Training, array
+from texturekit.learn.base import Arrays, Training, array
 from texturekit.learn.kernel.embedding import Embedding
 from texturekit.learn.kernel.fitting import fit_ridge, predict_ridge
-from texturekit.learn.kernel.holdout import hold_out
 from texturekit.learn.pipeline import Imputer
-from texturekit.learn.regression.calibration import Calibration
-from texturekit.learn.regression.scale import TargetScale, candidate_scales
+from texturekit.learn.splits import hold_out
+
+CURVES = ("linear", "square root", "logarithmic")
+_LINEAR, _ROOT, _LOGARITHMIC = range(len(CURVES))
+
+_LEAST_UNIT = 1e-12  # of the farthest value, so that no ratio overflows
+_LARGEST_EXPONENT = 200.0  # sinh(200), times any target that we accept, is still finite
+_UNBOUNDED = np.finfo(np.float64).max  # a model file holds no infinity
+
+_KNOT_COUNTS = (5, 6, 7, 9, 12)  # the mean of several broken lines depends less on where the knots happen to fall
+_PRIOR_ROWS = 1.0  # an imagined row at each knot that needs no shift, so that a lone extreme one does not set it
+_STRENGTHS = (0.0, 0.5, 1.0)  # the share of the shifts that is applied
+_FOLDS = 5
+_LEAST_GROUPS = 50  # with fewer, a bend cannot be told from chance
 
 COVERAGE = 0.9
 _LEAST_RESIDUALS = 9  # the largest of nine residuals exceeds a tenth one nine times in ten
@@ -21,6 +36,117 @@ _LEAST_RESIDUALS = 9  # the largest of nine residuals exceeds a tenth one nine t
 _OPTIMISM = 2.0
 _LARGEST_TARGET = 1e100  # squared errors must stay finite
 _REACH = 0.5  # how far a prediction may pass the training targets, as a share of their span on the fitted scale
+
+
+@dataclass(frozen=True, eq=False)
+class TargetScale(Arrays):
+    """fitted = (curve(u) − mean) / spread, where u = (target − origin) / unit.
+
+    The curve is u, sign(u) √|u| or asinh(u). The last is the logarithm for large values, and unlike it takes zero
+    and negative ones. Targets that were never negative, or never positive, stay so: that is `limits`.
+    """
+
+    curve: np.ndarray = array(dtype=np.int64, below="curves")
+    origin: np.ndarray = array()
+    unit: np.ndarray = array(low=0)
+    mean: np.ndarray = array()
+    spread: np.ndarray = array(low=0)
+    limits: np.ndarray = array("ends")
+
+    @classmethod
+    def fit(cls, targets: np.ndarray, curve: int, origin: float, linear_share: float = 0.0) -> Self:
+        """The logarithmic curve is about linear among the `linear_share` of the targets that lie nearest `origin`."""
+        offsets = np.abs(targets[targets != origin] - origin)
+        unit = max(np.quantile(offsets, linear_share), _LEAST_UNIT * offsets.max()) if len(offsets) else 1.0
+        lowest = 0.0 if targets.min() >= 0 else -_UNBOUNDED
+        highest = 0.0 if targets.max() <= 0 else _UNBOUNDED
+        unstandardised = cls(*map(np.array, (curve, origin, unit, 0.0, 1.0, [lowest, highest])))
+        curved = unstandardised.forward(targets)
+        return replace(unstandardised, mean=np.array(curved.mean()), spread=np.array(curved.std() or 1.0))
+
+    def forward(self, targets: np.ndarray) -> np.ndarray:
+        values = (targets - self.origin) / self.unit
+        if self.curve == _ROOT:
+            values = np.sign(values) * np.sqrt(np.abs(values))
+        elif self.curve == _LOGARITHMIC:
+            values = np.arcsinh(values)
+        return (values - self.mean) / self.spread
+
+    def inverse(self, fitted: np.ndarray) -> np.ndarray:
+        values = fitted * self.spread + self.mean
+        if self.curve == _ROOT:
+            values = values * np.abs(values)
+        elif self.curve == _LOGARITHMIC:
+            values = np.sinh(values.clip(-_LARGEST_EXPONENT, _LARGEST_EXPONENT))
+        return (self.origin + self.unit * values).clip(*self.limits)
+
+
+def candidate_scales(targets: np.ndarray) -> list[TargetScale]:
+    """The linear scale first; then curves that shorten a long tail."""
+    median = float(np.median(targets))
+    lowest = float(targets.min())
+    highest = float(targets.max())
+    short_end = lowest if targets.mean() >= median else highest
+    scales = [
+        TargetScale.fit(targets, _LINEAR, median),
+        TargetScale.fit(targets, _ROOT, short_end),
+        TargetScale.fit(targets, _LOGARITHMIC, short_end, linear_share=0.1),
+    ]
+    if lowest > 0 or highest < 0:  # the errors of a size grow with the size itself
+        scales.append(TargetScale.fit(targets, _ROOT, 0.0))
+        scales.append(TargetScale.fit(targets, _LOGARITHMIC, 0.0))
+    else:  # a difference can have a long tail on both sides
+        scales.append(TargetScale.fit(targets, _LOGARITHMIC, median, linear_share=0.5))
+    return scales
+
+
+@dataclass(frozen=True, eq=False)
+class Calibration(Arrays):
+    """A prediction at one of `knots` gains that knot's shift. Between them, the shift is interpolated."""
+
+    knots: np.ndarray = array("knots")
+    shifts: np.ndarray = array("knots")
+
+    @classmethod
+    def fit(cls, predictions: np.ndarray, truth: np.ndarray, groups: np.ndarray) -> tuple[Self, np.ndarray]:
+        """The calibration, and each row's residual under one that did not see its group.
+
+        It shifts nothing unless that lowers those residuals.
+        """
+        errors = truth - predictions
+        codes = np.unique(groups, return_inverse=True)[1]
+        if codes.max() + 1 < _LEAST_GROUPS:
+            return cls(np.zeros(1), np.zeros(1)), errors
+        held_out_shifts = np.empty(len(errors))
+        for fold in range(_FOLDS):
+            held = codes % _FOLDS == fold
+            held_out_shifts[held] = np.interp(predictions[held], *_mean_line(predictions[~held], errors[~held]))
+        strength = min(_STRENGTHS, key=lambda share: np.abs(errors - share * held_out_shifts).sum())
+        knots, shifts = _mean_line(predictions, errors)
+        return cls(knots, strength * shifts), errors - strength * held_out_shifts
+
+    def apply(self, predictions: np.ndarray) -> np.ndarray:
+        return predictions + np.interp(predictions, self.knots, self.shifts)
+
+
+def _mean_line(predictions: np.ndarray, errors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    ordered = np.sort(predictions)
+    lines = []
+    for count in _KNOT_COUNTS:
+        quantiles = np.unique(ordered[np.linspace(0, len(ordered) - 1, count).astype(int)])
+        lines.append((quantiles, _shifts(quantiles, predictions, errors)))
+    knots = np.unique(np.concatenate([quantiles for quantiles, _ in lines]))
+    return knots, np.mean([np.interp(knots, *line) for line in lines], axis=0)
+
+
+def _shifts(knots: np.ndarray, predictions: np.ndarray, errors: np.ndarray) -> np.ndarray:
+    """The least-squares broken line through the errors, evened out so that a larger prediction never ends smaller."""
+    identity = np.eye(len(knots))
+    weights = np.array([np.interp(predictions, knots, unit) for unit in identity])  # of each row on each knot
+    values = knots + np.linalg.solve(weights @ weights.T + _PRIOR_ROWS * identity, weights @ errors)
+    rising_from_below = np.maximum.accumulate(values)
+    rising_from_above = np.minimum.accumulate(values[::-1])[::-1]
+    return (rising_from_below + rising_from_above) / 2 - knots
 
 
 class Estimates(NamedTuple):

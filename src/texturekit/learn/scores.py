@@ -133,3 +133,29 @@ class Scores(Record):
         largest = np.argsort(-shares[firsts, seconds], kind="stable")[:most]
         pairs = zip(firsts[largest], seconds[largest], strict=True)
         return [(self.classes[first], self.classes[second], float(shares[first, second])) for first, second in pairs]
+
+
+@dataclass(frozen=True, eq=False)
+class HeldOut:
+    """An entry for each test of an image. `baseline` is the median of the targets that it was trained beside."""
+
+    row: np.ndarray
+    truth: np.ndarray
+    prediction: np.ndarray
+    low: np.ndarray
+    high: np.ndarray
+    baseline: np.ndarray
+
+    @property
+    def errors(self) -> np.ndarray:
+        return self.prediction - self.truth
+
+    @property
+    def covered(self) -> np.ndarray:
+        return (self.low <= self.truth) & (self.truth <= self.high)
+
+    def by_image(self) -> "HeldOut":
+        """Random splits test an image several times. This has the mean of its answers."""
+        rows, firsts, codes, counts = np.unique_all(self.row)
+        answers = (self.prediction, self.low, self.high, self.baseline)
+        return HeldOut(rows, self.truth[firsts], *(np.bincount(codes, values) / counts for values in answers))

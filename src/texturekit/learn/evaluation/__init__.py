@@ -1,1 +1,0 @@
-"""Scores on rows that training did not see."""
