@@ -23,6 +23,9 @@ import texturekit as tk
 from texturekit.cli import cluster
 from texturekit.dataset.running import measuring
 from texturekit.dataset.running.cache import Store
+from texturekit.dataset.running.runner import Runner
+from texturekit.features.request import Request
+from texturekit.io.sources import Source
 
 COMMAND = [sys.executable, "-m", "texturekit"]
 posix = pytest.mark.skipif(os.name != "posix", reason="uses POSIX signals")
@@ -221,3 +224,18 @@ def test_a_lost_cluster_gets_one_line_and_the_job_resumes(cli, many, decoded, tm
     errors = without_progress(errors)
     assert (status, len(errors)) == (2, 1) and message in errors[0] and not Path("t.csv").exists()
     assert cli(*arguments)[0] == 0 and 0 < len(decoded) < 900
+
+
+def test_signatures_are_the_thumbnails_of_measuring_and_take_any_image(cli, decoded):
+    rng = np.random.default_rng(0)
+    for name, side in (("large.png", 64), ("tiny.png", 2)):
+        Image.fromarray(rng.integers(0, 256, (side, side), np.uint8)).save(name)
+    sources = [Source("large.png"), Source("missing.png"), Source("tiny.png")]
+    for request in (Request.of(), Request.of(tile=16)):
+        [rows] = Runner().measure(sources[:1], request, thumbnails=True)
+        thumbnails, readable = Runner(cache=True).signatures(sources, request)
+        assert readable.tolist() == [True, False, True]
+        np.testing.assert_array_equal(thumbnails[0], rows.thumbnail)
+    decoded.clear()
+    np.testing.assert_array_equal(Runner(cache=True).signatures(sources, request)[0], thumbnails)
+    assert len(decoded) == 1  # the missing file is tried again

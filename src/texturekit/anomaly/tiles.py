@@ -13,8 +13,8 @@ from texturekit._core.progress import progress
 from texturekit.anomaly.describer import LEAST_SIDE
 from texturekit.anomaly.energies import CELL
 from texturekit.anomaly.views import valid_cells
-from texturekit.dataset.running.measuring import Failure, failure
 from texturekit.dataset.running.runner import Runner, source_name
+from texturekit.dataset.running.work import Failure, failure
 from texturekit.features.request import JobError
 from texturekit.image.image import Image
 from texturekit.io.images.reading import Reading

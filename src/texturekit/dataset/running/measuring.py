@@ -1,21 +1,21 @@
-"""From one source to its rows of features."""
+"""The work of measuring a source, and of making the thumbnail that finds its copies."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import numpy as np
 import orjson
 
-from texturekit._core.errors import InputError, describe_bug
+from texturekit._core.errors import InputError
 from texturekit._core.parallel import ordered_map
 from texturekit.dataset.running.pieces import WHOLE, Cutter, Origin, Piece
+from texturekit.dataset.running.work import Failure, Item, Work, failure
 from texturekit.dataset.zoom import zoomed
 from texturekit.features.request import JobError, Request
 from texturekit.features.settings import Settings
 from texturekit.image.channels import Channels
 from texturekit.image.image import Form, Image
-from texturekit.io.images.failures import failure_reason
 from texturekit.io.images.reading import load_image
 from texturekit.io.labels.masks import load_mask
 from texturekit.io.labels.regions import load_regions
@@ -23,24 +23,6 @@ from texturekit.io.sources import Source
 
 _WAITING_PIXELS = 2**18  # small images are measured together, up to about this many pixels
 _MOST_VALUES = 2**22  # 32 MB; an image with more is streamed
-
-
-@dataclass(frozen=True)
-class Plan:
-    """With `zooms`, the rows are those of zoomed copies: one for each factor, for each piece in turn."""
-
-    request: Request
-    zooms: tuple[float, ...] = ()
-    thumbnails: bool = False
-
-    @property
-    def thumbnailer(self) -> Callable[[Image], np.ndarray | None]:
-        """Its kernels load only for a job that looks for copies, which `predict` does not."""
-        if not self.thumbnails:
-            return lambda image: None
-        from texturekit.dataset.copies.thumbnails import thumbnail
-
-        return thumbnail
 
 
 class Measured(NamedTuple):
@@ -52,31 +34,6 @@ class Measured(NamedTuple):
     thumbnail: np.ndarray | None = None
     notice: str = ""
 
-    def pack(self) -> bytes:
-        small = b"" if self.thumbnail is None else self.thumbnail.tobytes()
-        head = orjson.dumps([*self.form, list(map(tuple, self.origins)), self.notice, self.values.nbytes])
-        return head + b"\n" + self.values.tobytes() + small
-
-    @classmethod
-    def unpack(cls, packed: bytes) -> Self:
-        head, _, body = packed.partition(b"\n")
-        shape, depth, channels, origins, notice, length = orjson.loads(head)
-        kind, numbers, names = channels.values()
-        return cls(
-            np.frombuffer(body[:length]).reshape(len(origins), -1),
-            [Origin(*origin) for origin in origins],
-            Form(tuple(shape), depth, Channels(kind, tuple(numbers), tuple(names))),
-            np.frombuffer(body[length:], np.int8) if len(body) > length else None,
-            notice,
-        )
-
-
-class Failure(NamedTuple):
-    """Why a source has no rows. `bug` holds the error where the fault is ours."""
-
-    reason: str
-    bug: Exception | None = None
-
 
 class TooManyRows(NamedTuple):
     """The source's rows must be streamed, by `stream_source`."""
@@ -87,54 +44,122 @@ class TooManyRows(NamedTuple):
 Outcome = Measured | Failure | TooManyRows
 
 
-def measure_sources(plan: Plan, sources: list[Source]) -> list[Outcome]:
-    """An outcome for each source. One that fails leaves the others alone."""
-    outcomes: dict[int, Outcome] = {}
-    waiting: dict[int, _Whole] = {}
-    pixels = 0
-    for position, source in enumerate(sources):
-        try:
-            cutter = open_source(source, plan.request)
-            if cutter.regions is None and cutter.tile is None:
-                waiting[position] = _whole(cutter)
-                pixels += cutter.image.pixels.size
-            else:
-                outcomes[position] = _measure_in_pieces(cutter, plan)
-        except Exception as error:
-            outcomes[position] = failure(error)
-        if waiting and (pixels >= _WAITING_PIXELS or position == len(sources) - 1):
-            outcomes.update(zip(waiting, _measure_whole(list(waiting.values()), plan), strict=True))
-            waiting = {}
-            pixels = 0
-    return [outcomes[position] for position in range(len(sources))]
+@dataclass(frozen=True)
+class Measuring(Work[Measured | TooManyRows]):
+    """Measure the features of each piece of a source.
+
+    With `zooms`, the rows are those of zoomed copies: one for each factor, for each piece in turn.
+    """
+
+    request: Request
+    zooms: tuple[float, ...] = ()
+    thumbnails: bool = False
+
+    @property
+    def activity(self) -> str:
+        return "Measuring zoomed copies" if self.zooms else "Measuring"
+
+    def thumbnail(self, image: Image) -> np.ndarray | None:
+        return _thumbnail(image) if self.thumbnails else None
+
+    def compute_batch(self, items: list[Item]) -> list[Outcome]:
+        outcomes: dict[int, Outcome] = {}
+        waiting: dict[int, _Whole] = {}
+        pixels = 0
+        for position, (source, _) in enumerate(items):
+            try:
+                cutter = open_source(source, self.request)
+                if cutter.regions is None and cutter.tile is None:
+                    waiting[position] = _whole(cutter)
+                    pixels += cutter.image.pixels.size
+                else:
+                    outcomes[position] = _measure_in_pieces(cutter, self)
+            except Exception as error:
+                outcomes[position] = failure(error)
+            if waiting and (pixels >= _WAITING_PIXELS or position == len(items) - 1):
+                outcomes.update(zip(waiting, _measure_whole(list(waiting.values()), self), strict=True))
+                waiting = {}
+                pixels = 0
+        return [outcomes[position] for position in range(len(items))]
+
+    def fingerprint(self) -> str:
+        return repr((self.request.fingerprint(), self.zooms))
+
+    def pack(self, value: Measured | TooManyRows) -> bytes | None:
+        if isinstance(value, TooManyRows):
+            return None
+        small = b"" if value.thumbnail is None else value.thumbnail.tobytes()
+        head = orjson.dumps([*value.form, list(map(tuple, value.origins)), value.notice, value.values.nbytes])
+        return head + b"\n" + value.values.tobytes() + small
+
+    def unpack(self, packed: bytes) -> Measured | None:
+        head, _, body = packed.partition(b"\n")
+        shape, depth, channels, origins, notice, length = orjson.loads(head)
+        has_thumbnail = len(body) > length
+        if self.thumbnails and not has_thumbnail:
+            return None
+        kind, numbers, names = channels.values()
+        return Measured(
+            np.frombuffer(body[:length]).reshape(len(origins), -1),
+            [Origin(*origin) for origin in origins],
+            Form(tuple(shape), depth, Channels(kind, tuple(numbers), tuple(names))),
+            np.frombuffer(body[length:], np.int8) if has_thumbnail else None,
+            notice,
+        )
 
 
-def stream_source(plan: Plan, source: Source) -> Iterator[Measured]:
+@dataclass(frozen=True)
+class Signing(Work[np.ndarray]):
+    """Make the thumbnail that `Measuring` makes, whether or not the features can measure the image."""
+
+    request: Request
+
+    @property
+    def activity(self) -> str:
+        return "Looking for copies"
+
+    def compute(self, source: Source, argument: None) -> np.ndarray:
+        cutter = open_source(source, self.request, checked=False)
+        is_whole = cutter.regions is None and cutter.tile is None
+        return _thumbnail(cutter.whole().trimmed() if is_whole else cutter.image)
+
+    def fingerprint(self) -> str:
+        return repr(self.request)
+
+    def pack(self, value: np.ndarray) -> bytes:
+        return value.tobytes()
+
+    def unpack(self, packed: bytes) -> np.ndarray:
+        return np.frombuffer(packed, np.int8)
+
+
+def _thumbnail(image: Image) -> np.ndarray:
+    """Its kernels load only for a job that looks for copies, which `predict` does not."""
+    from texturekit.dataset.copies.thumbnails import thumbnail
+
+    return thumbnail(image)
+
+
+def stream_source(work: Measuring, source: Source) -> Iterator[Measured]:
     """The rows of an image's regions or tiles, a few at a time."""
-    cutter = open_source(source, plan.request)
-    return _measure_batches(cutter, [cut for _, cut in cutter.batches()], plan)
+    cutter = open_source(source, work.request)
+    return _measure_batches(cutter, [cut for _, cut in cutter.batches()], work)
 
 
-def open_source(source: Source, request: Request) -> Cutter:
+def open_source(source: Source, request: Request, checked: bool = True) -> Cutter:
+    """Read a source's image, mask and regions. If `checked`, refuse an image that the features cannot measure."""
     if source.fault:
         raise InputError(source.fault)
     image = load_image(source.item, request.reading)
-    settings = request.settings_for(image.form)
-    settings.check(image)
+    settings = request.settings_for(image.form) if checked else request.presumed
+    if checked:
+        settings.check(image)
     value = request.mask_value if source.mask_value in (None, "") else source.mask_value
     if source.mask is None and request.mask_value is not None:
         raise JobError("mask_value picks a value of the mask, and there is no mask; give one with --mask")
     mask = None if source.mask is None else load_mask(source.mask, image, value)
     regions = None if source.regions is None else load_regions(source.regions, image)
     return Cutter(image, settings, mask, regions, request.tile)
-
-
-def failure(error: Exception) -> Failure:
-    if isinstance(error, JobError):
-        raise error
-    if isinstance(error, InputError | OSError | MemoryError):
-        return Failure(failure_reason(error))
-    return Failure(describe_bug(error), error)
 
 
 class _Whole(NamedTuple):
@@ -150,42 +175,41 @@ def _whole(cutter: Cutter) -> _Whole:
     return _Whole(image, cutter.image.form, cutter.settings, cutter.settings.notice(cutter.image))
 
 
-def _measure_whole(images: list[_Whole], plan: Plan) -> list[Outcome]:
+def _measure_whole(images: list[_Whole], work: Measuring) -> list[Outcome]:
     """Together if they can be, and singly where they differ in kind or one of them fails."""
     settings = images[0].settings
     if all(each.settings is settings for each in images):
         try:
-            values = _measure([each.image for each in images], settings, plan.zooms)
-            thumbnail = plan.thumbnailer
-            origins = (WHOLE,) * (len(plan.zooms) or 1)
+            values = _measure([each.image for each in images], settings, work.zooms)
+            origins = (WHOLE,) * (len(work.zooms) or 1)
             return [
-                Measured(rows, origins, each.form, thumbnail(each.image), each.notice)
+                Measured(rows, origins, each.form, work.thumbnail(each.image), each.notice)
                 for rows, each in zip(values.reshape(len(images), len(origins), -1), images, strict=True)
             ]
         except Exception as error:
             if len(images) == 1:
                 return [failure(error)]
-    return [outcome for each in images for outcome in _measure_whole([each], plan)]
+    return [outcome for each in images for outcome in _measure_whole([each], work)]
 
 
-def _measure_in_pieces(cutter: Cutter, plan: Plan) -> Measured | TooManyRows:
+def _measure_in_pieces(cutter: Cutter, work: Measuring) -> Measured | TooManyRows:
     cutter.settings.check_pixels(cutter.image if cutter.mask is None else cutter.image.within(cutter.mask))
     counts, cuts = zip(*cutter.batches(), strict=True)
-    if sum(counts) * (len(plan.zooms) or 1) * len(cutter.settings.columns) > _MOST_VALUES:
+    if sum(counts) * (len(work.zooms) or 1) * len(cutter.settings.columns) > _MOST_VALUES:
         return TooManyRows(cutter.image.form)
-    parts = list(_measure_batches(cutter, cuts, plan))
+    parts = list(_measure_batches(cutter, cuts, work))
     origins = [origin for part in parts for origin in part.origins]
     return parts[0]._replace(values=np.concatenate([part.values for part in parts]), origins=origins)
 
 
-def _measure_batches(cutter: Cutter, cuts: Sequence[Callable[[], list[Piece]]], plan: Plan) -> Iterator[Measured]:
-    small = plan.thumbnailer(cutter.image)
+def _measure_batches(cutter: Cutter, cuts: Sequence[Callable[[], list[Piece]]], work: Measuring) -> Iterator[Measured]:
+    small = work.thumbnail(cutter.image)
     notice = cutter.settings.notice(cutter.image)
 
     def measure(cut: Callable[[], list[Piece]]) -> Measured:
         origins, images = zip(*cut(), strict=True)
-        repeated = [origin for origin in origins for _ in plan.zooms] if plan.zooms else origins
-        return Measured(_measure(images, cutter.settings, plan.zooms), repeated, cutter.image.form, small, notice)
+        repeated = [origin for origin in origins for _ in work.zooms] if work.zooms else origins
+        return Measured(_measure(images, cutter.settings, work.zooms), repeated, cutter.image.form, small, notice)
 
     return ordered_map(measure, cuts)
 

@@ -1,16 +1,15 @@
-"""Measuring many sources in order, in bounded memory, reusing what is stored."""
+"""Doing a piece of work on many sources in order, in bounded memory, reusing what is stored."""
 
 import logging
 import os
 from collections import Counter, deque
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import Executor
 from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass, replace
-from functools import partial
-from itertools import chain, islice
+from itertools import chain, islice, repeat
 from pathlib import Path
-from typing import NamedTuple, Protocol
+from typing import Any, Generic, NamedTuple, Protocol
 
 import numpy as np
 
@@ -18,18 +17,9 @@ from texturekit._core.errors import InputError, check_whole
 from texturekit._core.parallel import job_count, ordered_map
 from texturekit._core.progress import progress
 from texturekit.dataset.running.cache import DEFAULT_CACHE_MB, Store, cache_path
-from texturekit.dataset.running.keys import plan_key, source_key
-from texturekit.dataset.running.measuring import (
-    Failure,
-    Measured,
-    Outcome,
-    Plan,
-    TooManyRows,
-    failure,
-    measure_sources,
-    stream_source,
-)
+from texturekit.dataset.running.measuring import Measured, Measuring, Outcome, Signing, TooManyRows, stream_source
 from texturekit.dataset.running.pieces import Origin
+from texturekit.dataset.running.work import Failure, Item, Value, Work, failure, item_key, work_key
 from texturekit.features.request import Request
 from texturekit.features.settings import Settings
 from texturekit.image.image import Form
@@ -45,6 +35,7 @@ _BATCH_IMAGES = 64
 _BATCH_BYTES = 2**22  # an interrupted job loses little, however large its images
 _LEAST_BYTES = 2**12  # less is not worth a task of its own
 _VOTERS = 7  # the first few images settle a job's columns, so that one odd file at its head does not
+_NONE_USABLE = "none of the images could be used"
 
 
 class SourceList(Protocol):
@@ -77,22 +68,52 @@ class Runner:
     on_failure: OnFailure | None = None
     journal: Path | None = None
 
+    def run(
+        self, work: Work[Value], sources: SourceList, arguments: Iterable[Any] | None = None
+    ) -> Generator[tuple[int, Value], None, None]:
+        """Yield the position and the result of each source that works, and report the others to `fail`.
+
+        `arguments` has one value for each source, which the work receives with it.
+        """
+        any_worked = False
+        with closing(self.outcomes(work, sources, arguments)) as outcomes:
+            for position, (source, outcome) in enumerate(outcomes):
+                if isinstance(outcome, Failure):
+                    self.fail(source_name(source, position), outcome, alone=len(sources) == 1)
+                else:
+                    any_worked = True
+                    yield position, outcome
+        if not any_worked:
+            raise InputError(_NONE_USABLE)
+
+    def signatures(self, sources: SourceList, request: Request) -> tuple[np.ndarray, np.ndarray]:
+        """Return each source's thumbnail for the copy search, and whether it could be read. No failure is reported."""
+        from texturekit.dataset.copies.thumbnails import SIZE
+
+        thumbnails = np.zeros((len(sources), SIZE), np.int8)
+        readable = np.zeros(len(sources), bool)
+        for position, (_, outcome) in enumerate(self.outcomes(Signing(request), sources)):
+            if not isinstance(outcome, Failure):
+                thumbnails[position] = outcome
+                readable[position] = True
+        return thumbnails, readable
+
     def measure(
         self, sources: SourceList, request: Request, thumbnails: bool = False, zooms: tuple[float, ...] = ()
     ) -> Generator[Rows, None, None]:
-        """Rows that all have the same columns. Raises `InputError` if no source gives any."""
+        """Yield rows of features that all have the same columns. Raises `InputError` if no source gives any."""
         request.prepare()
-        plan = Plan(request, zooms, thumbnails)
+        work = Measuring(request, zooms, thumbnails)
         any_rows = False
         noticed = False
-        with closing(self._outcomes(sources, plan)) as stream:
+        with closing(self.outcomes(work, sources)) as stream:
             outcomes = enumerate(stream)
             head = list(islice(outcomes, _VOTERS))
             usual = _usual_form([outcome for _, (_, outcome) in head], request)
             for position, (source, first_try) in chain(head, outcomes):
                 if usual is None and not isinstance(first_try, Failure):
                     usual = first_try.form
-                for part in _parts(source, first_try, usual, plan):
+                for part in _parts(source, first_try, usual, work):
                     if isinstance(part, Failure):
                         self.fail(source_name(source, position), part, alone=len(sources) == 1)
                         continue
@@ -103,40 +124,45 @@ class Runner:
                     settings = request.settings_for(usual or part.form)
                     yield Rows(position, source, settings, part.values, part.origins, part.form, part.thumbnail)
         if not any_rows:
-            raise InputError("none of the images could be used")
+            raise InputError(_NONE_USABLE)
 
     def fail(self, name: str, fault: Failure | str, alone: bool = False) -> None:
-        """The failure of a job's only image is the job's error."""
+        """Report that an image cannot be used. The failure of a job's only image is the job's error."""
         fault = Failure(fault) if isinstance(fault, str) else fault
+        reason = fault.reason.removeprefix(f"{name}: ")  # a raster names its own file
         if self.on_failure and not alone:
-            self.on_failure(name, fault.reason)
+            self.on_failure(name, reason)
         elif fault.bug:
             raise fault.bug
         else:
-            raise InputError(f"{name}: {fault.reason}")
+            raise InputError(f"{name}: {reason}")
 
-    def _outcomes(self, sources: SourceList, plan: Plan) -> Generator[tuple[Source, Outcome], None, None]:
+    def outcomes(
+        self, work: Work[Value], sources: SourceList, arguments: Iterable[Any] | None = None
+    ) -> Generator[tuple[Source, Value | Failure], None, None]:
+        """Yield each source with its result or its failure, in order. Stored results are not computed again."""
         with ExitStack() as stack:
-            advance = stack.enter_context(progress("Measuring zoomed copies" if plan.zooms else "Measuring"))
-            stores = [stack.enter_context(closing(store)) for store in self._stores()]
-            salt = plan_key(plan) if stores else None
-            waiting: deque[_Batch] = deque()
+            advance = stack.enter_context(progress(work.activity))
+            salt = work_key(work) if self.journal or self.cache else None
+            stores = [stack.enter_context(closing(store)) for store in self._stores()] if salt else []
+            waiting: deque[_Batch[Value]] = deque()
 
-            def tasks() -> Iterator[list[Source]]:
-                for members in _batches(sources):
-                    waiting.append(_Batch(members, salt, stores, plan.thumbnails))
+            def tasks() -> Iterator[list[Item]]:
+                items = map(Item, sources, repeat(None) if arguments is None else arguments)
+                for members in _batches(items, len(sources)):
+                    waiting.append(_Batch(work, members, salt, stores))
                     missing = waiting[-1].missing()
                     yield missing if self.executor is None else list(map(_absolute, missing))
 
             done = 0
             advance(done, len(sources))
-            results = ordered_map(partial(measure_sources, plan), tasks(), self.executor)
-            for fresh in stack.enter_context(closing(results)):
+            for fresh in stack.enter_context(closing(ordered_map(work.compute_batch, tasks(), self.executor))):
                 batch = waiting.popleft()
                 outcomes = batch.complete(fresh)
                 done += len(outcomes)
                 advance(done, len(sources))
-                yield from zip(batch.sources, outcomes, strict=True)
+                for item, outcome in zip(batch.items, outcomes, strict=True):
+                    yield item.source, outcome
 
     def _stores(self) -> Iterator[Store]:
         if self.journal:
@@ -150,46 +176,48 @@ def source_name(source: Source, position: int) -> str:
     return os.fspath(source.image) if is_path(source.image) else f"image {position}"
 
 
-class _Batch:
-    """Some sources, with whatever the stores hold of them."""
+class _Batch(Generic[Value]):
+    """Some items, with whatever the stores hold of them."""
 
-    def __init__(self, sources: list[Source], salt: bytes | None, stores: Sequence[Store], thumbnails: bool) -> None:
-        self.sources = sources
+    def __init__(self, work: Work[Value], items: list[Item], salt: bytes | None, stores: Sequence[Store]) -> None:
+        self.items = items
+        self._work = work
         self._stores = stores
-        self._keys = [salt and source_key(source, salt) for source in sources]
-        self._known: dict[bytes | None, Measured] = {}
+        self._keys = [salt and item_key(work, salt, item) for item in items]
+        self._known: dict[bytes | None, Value] = {}
         for store in stores:
             for key, packed in store.get([key for key in self._keys if key and key not in self._known]).items():
-                measured = Measured.unpack(packed)
-                if measured.thumbnail is not None or not thumbnails:
-                    self._known[key] = measured
+                value = work.unpack(packed)
+                if value is not None:
+                    self._known[key] = value
 
-    def missing(self) -> list[Source]:
-        return [source for source, key in zip(self.sources, self._keys, strict=True) if key not in self._known]
+    def missing(self) -> list[Item]:
+        return [item for item, key in zip(self.items, self._keys, strict=True) if key not in self._known]
 
-    def complete(self, fresh: list[Outcome]) -> list[Outcome]:
-        """Store the outcomes of the missing sources, and return those of all."""
-        measured = iter(fresh)
-        outcomes = [self._known.get(key) or next(measured) for key in self._keys]
-        new = {
-            key: outcome.pack()
-            for key, outcome in zip(self._keys, outcomes, strict=True)
-            if key and key not in self._known and isinstance(outcome, Measured)
-        }
+    def complete(self, fresh: list[Value | Failure]) -> list[Value | Failure]:
+        """Store the outcomes of the missing items, and return those of all."""
+        computed = iter(fresh)
+        outcomes = [self._known[key] if key in self._known else next(computed) for key in self._keys]
+        new = {}
+        for key, outcome in zip(self._keys, outcomes, strict=True):
+            if not key or key in self._known or isinstance(outcome, Failure):
+                continue
+            if packed := self._work.pack(outcome):
+                new[key] = packed
         for store in self._stores:
             store.put(new)
         return outcomes
 
 
-def _batches(sources: SourceList) -> Iterator[list[Source]]:
-    """They shrink towards the end, so that the workers finish together."""
+def _batches(items: Iterable[Item], total: int) -> Iterator[list[Item]]:
+    """Group the items into batches that shrink towards the end, so that the workers finish together."""
     shares = 2 * job_count() if job_count() > 1 else 0
-    batch: list[Source] = []
+    batch: list[Item] = []
     weight = 0
-    for done, source in enumerate(sources, 1):
-        batch.append(source)
-        weight += _weight(source)
-        is_a_share = shares and len(batch) >= (len(sources) - done) // shares and weight >= _LEAST_BYTES
+    for done, item in enumerate(items, 1):
+        batch.append(item)
+        weight += _weight(item.source)
+        is_a_share = shares and len(batch) >= (total - done) // shares and weight >= _LEAST_BYTES
         if is_a_share or weight >= _BATCH_BYTES or len(batch) >= _BATCH_IMAGES:
             yield batch
             batch = []
@@ -207,11 +235,12 @@ def _weight(source: Source) -> int:
     return getattr(source.image, "nbytes", _LEAST_BYTES)
 
 
-def _absolute(source: Source) -> Source:
-    """Workers have another working folder."""
-    items = {role: getattr(source, role) for role in ("image", "mask", "regions")}
-    paths = {role: os.path.abspath(item) for role, item in items.items() if is_path(item)}
-    return source._replace(slices=tuple(map(os.path.abspath, source.slices)), **paths)
+def _absolute(item: Item) -> Item:
+    """Make the source's paths absolute, as workers have another working folder."""
+    source = item.source
+    given = {role: getattr(source, role) for role in ("image", "mask", "regions")}
+    paths = {role: os.path.abspath(path) for role, path in given.items() if is_path(path)}
+    return item._replace(source=source._replace(slices=tuple(map(os.path.abspath, source.slices)), **paths))
 
 
 def _usual_form(outcomes: list[Outcome], request: Request) -> Form | None:
@@ -220,21 +249,21 @@ def _usual_form(outcomes: list[Outcome], request: Request) -> Form | None:
     return max(forms, key=lambda form: votes[request.settings_for(form)], default=None)
 
 
-def _parts(source: Source, outcome: Outcome, usual: Form | None, plan: Plan) -> Iterator[Measured | Failure]:
+def _parts(source: Source, outcome: Outcome, usual: Form | None, work: Measuring) -> Iterator[Measured | Failure]:
     """A source's rows, in the columns of the job's usual image."""
-    if usual and not isinstance(outcome, Failure) and (reason := _difference(outcome.form, usual, plan.request)):
+    if usual and not isinstance(outcome, Failure) and (reason := _difference(outcome.form, usual, work.request)):
         if usual.channels.kind == "bands" and len(outcome.form.shape) == len(usual.shape):
             # The file may hold those channels in another order, or one of them marked as alpha.
-            plan = replace(plan, request=replace(plan.request, like=usual.channels, band=usual.channels.numbers))
+            work = replace(work, request=replace(work.request, like=usual.channels, band=usual.channels.numbers))
             fewer = len(outcome.form.channels.numbers) <= len(usual.channels.numbers)
-            outcome = measure_sources(plan, [source])[0] if fewer else outcome
-        if isinstance(outcome, Failure) or _difference(outcome.form, usual, plan.request):
+            outcome = work.compute_batch([Item(source)])[0] if fewer else outcome
+        if isinstance(outcome, Failure) or _difference(outcome.form, usual, work.request):
             outcome = Failure(reason)
     if not isinstance(outcome, TooManyRows):
         yield outcome
         return
     try:
-        yield from stream_source(plan, source)
+        yield from stream_source(work, source)
     except Exception as error:
         yield failure(error)
 
