@@ -2,6 +2,7 @@ import csv
 import subprocess
 import sys
 from contextlib import nullcontext
+from pathlib import Path
 from unittest import mock
 
 import numpy as np
@@ -10,11 +11,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
+from PIL import Image
 
 from texturekit import InputError
 from texturekit.dataset.loading import load_samples
 from texturekit.io.tables import delimited
-from texturekit.io.tables.reading import read_table
+from texturekit.io.tables.reading import frame_table, read_table
 from texturekit.io.tables.writing import write_table
 
 CLEAN = "label,a,b\n01,1.5,-2000.25\nNA,0.125,3\n1e3,7,1e-05\n"
@@ -121,9 +123,11 @@ def test_other_columns_keep_their_text(tmp_path, either_parser):
 def test_any_column_can_be_the_target(tmp_path, either_parser, name):
     text = f"Survey\nsite;{name};a\nn;1,5;1\ne;1.200,5;2\ns;3;4\n" + "Total;1205;7\n" * (name != "label")
     assert read_table(saved(tmp_path, text), [name]).numbers(name.lower()).tolist() == [1.5, 1200.5, 3]
-    for cell, message in (("", "is empty"), ("NA", "holds 'NA'"), ("3 mm", "holds '3 mm'"), ("inf", "holds 'inf'")):
-        with pytest.raises(InputError, match=f"row 5, column '{name}' {message}"):
-            read_table(saved(tmp_path, text.replace(";3;", f";{cell};")), [name]).numbers(name)
+    for gap in ("", "NA", "-", "inf"):
+        table = read_table(saved(tmp_path, text.replace(";3;", f";{gap};")), [name])
+        assert_array_equal(table.numbers(name), [1.5, 1200.5, np.nan])
+    with pytest.raises(InputError, match=f"row 5, column '{name}' holds '3 mm'"):
+        read_table(saved(tmp_path, text.replace(";3;", ";3 mm;")), [name]).numbers(name)
 
 
 def test_a_repeated_header_of_numbers_and_a_note_of_several_lines(tmp_path, either_parser):
@@ -141,7 +145,7 @@ def test_parquet_of_any_number_types(tmp_path):
     }
     pd.DataFrame(columns).to_parquet(tmp_path / "t.parquet")
     table = read_table(str(tmp_path / "t.parquet"))
-    assert_array_equal(table.values, [[2.0**60, 0.5], [np.nan, 2]])
+    assert_array_equal(table.values, [[2.0**60, 0.5, 1], [np.nan, 2, 0]])
     assert table.notes(["n", "ok"]) == {"n": [str(2**60), ""], "ok": ["True", "False"]}
 
 
@@ -190,7 +194,8 @@ def test_text_stays_inert_and_comes_back_unchanged(tmp_path, labels, ending, num
     path = str(tmp_path / f"t{ending}")
     write_table(path, ["path", "label"], ["a", "b"], [((label, label), np.array([number, 1])) for label in labels])
     table = read_table(path)
-    assert table.text == {"path": labels, "label": labels}
+    expected = labels if ending == ".csv" else [label.strip() for label in labels]
+    assert table.text == {"path": expected, "label": expected}
     assert_array_equal(table.values, [[number, 1]] * len(labels))
     if ending == ".csv":
         with open(path, newline="", encoding="utf-8") as file:
@@ -260,3 +265,77 @@ def test_any_bytes_give_a_table_or_one_line(tmp_path, header, junk):
         with reading:
             result = outcome(saved(tmp_path, header + junk))
         assert result == "refused" or all(len(cells) == len(result[0]) for cells in result[1].values())
+
+
+def random_frame(rng):
+    """Columns of every type that people use, with gaps, and perhaps an index and a closing row of totals."""
+    count = int(rng.integers(3, 9))
+
+    def pick(*choices):
+        return [choices[0], *(choices[index] for index in rng.integers(len(choices), size=count - 1))]
+
+    optional = {
+        "GROUP": pick("p1", "p1\xa0", " p2", None),
+        " Split": pd.Categorical(pick("train", "test", None)),
+        "Mask Value": pd.array(pick(1, 2, None), "Int64"),
+        "defect_mask": pick("m.png", np.nan),
+        "a": pick(0.25, -1e-7, np.nan, np.inf),
+        7: rng.normal(size=count),
+        "count": pd.array(pick(3, 40, None), "Int32"),
+        "as text": pick("1.5", " 2 ", "NA", None),
+        "mixed": pd.array(pick(1, 2.5, "3", "wet", pd.NA), object),
+        "levels": pd.Categorical(pick(1, 5)),
+        "ok": pick(True, False),
+        "maybe": pd.array(pick(True, False, None), "boolean"),
+        "note": pd.array(pick("wet", "dry, cold", None), "string"),
+        "day": pd.to_datetime(pick("2024-03-01", None)),
+        "nothing": [None] * count,
+    }
+    names = [name for name in optional if rng.random() < 0.6]
+    frame = pd.DataFrame({"File Name": [f"{row}.png" for row in range(count)], "Class": pick("01", "NA", " b ")})
+    frame = frame.assign(**{str(name): optional[name] for name in names}).rename(columns={"7": 7})
+    if rng.random() < 0.3:
+        frame.loc[count - 1, "File Name"] = "Total"
+    frame = frame.iloc[:, rng.permutation(frame.shape[1])]
+    frame.index = rng.integers(3, size=count)
+    return frame.set_index("File Name") if rng.random() < 0.4 else frame
+
+
+def contents(table):
+    bad_cells = {name: (table.rows.index(cell.row), cell.text) for name, cell in table.bad_cells.items()}
+    numbers = table.names, str(table.values.tolist()), bad_cells, table.flaw
+    return table.header, table.roles, table.text, numbers, table.notes(table.words)
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_csv_parquet_and_dataframe_give_one_table(tmp_path, either_parser, seed):
+    frame = random_frame(np.random.default_rng(seed))
+    before = frame.copy()
+    frame.to_csv(tmp_path / "t.csv", index=frame.index.name is not None)
+    one_type_a_column = frame.astype({"mixed": "string"}) if "mixed" in frame else frame
+    one_type_a_column.rename(columns=str).to_parquet(tmp_path / "t.parquet")
+    expected = contents(read_table(str(tmp_path / "t.csv")))
+    assert contents(read_table(str(tmp_path / "t.parquet"))) == expected
+    assert contents(frame_table(frame)) == expected
+    pd.testing.assert_frame_equal(frame, before)
+
+
+def test_a_dataframe_keeps_its_objects():
+    images = [np.zeros((90, 90)), Image.new("L", (9, 9)), Path("a.png"), " b.png "]
+    frame = pd.DataFrame({"path": pd.Series(images, dtype=object), "label": [1, 2, 1, 2], "group": [3, None, 4, 4.5]})
+    table = frame_table(frame)
+    assert table.text["path"] == ["<image in row 0>", "<image in row 1>", "a.png", "b.png"]
+    assert table.objects("path")[0] is images[0] and table.objects("path")[2:] == [Path("a.png"), "b.png"]
+    assert (table.objects("label"), table.text["group"]) == ([1, 2, 1, 2], ["3", "", "4", "4.5"])
+    with pytest.raises(InputError, match=r"^the table: row 1, column 'group' is empty"):
+        table.filled("group")
+
+
+@pytest.mark.parametrize("index", [pd.RangeIndex(5, 9, 2, name="age"), pd.Index([5, 7], name="age")])
+def test_an_index_is_a_column_but_never_a_feature(tmp_path, index):
+    frame = pd.DataFrame({"a": [0.5, 1.5]}, index)
+    for indexed, header in ((frame, ["age", "a"]), (frame.rename_axis("a"), ["a"]), (frame.rename_axis(None), ["a"])):
+        indexed.to_parquet(tmp_path / "t.parquet")
+        for table in (frame_table(indexed), read_table(str(tmp_path / "t.parquet"))):
+            assert (table.header, table.names, table.values.tolist()) == (header, ["a"], [[0.5], [1.5]])
+            assert table.numbers(header[0]).tolist() == ([5, 7] if "age" in header else [0.5, 1.5])

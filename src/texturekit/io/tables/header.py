@@ -19,8 +19,13 @@ _ROLES = {
     "split": ("split",),
     "mask": ("mask", "maskpath"),
     "region": ("region",),
+    "tile": ("tile",),
 }
-_MANIFEST_ROLES = {"mask_value": ("maskvalue",), "regions": ("regions", "regionspath")}  # only beside a path
+_MANIFEST_ROLES = {  # only beside a path
+    "mask_value": ("maskvalue",),
+    "regions": ("regions", "regionspath"),
+    "defect_mask": ("defectmask", "defectmaskpath"),
+}
 _DELIMITERS = ",;\t|"
 _HEADER_WITHIN = 50  # lines; no title is longer
 _SPACERS = str.maketrans("", "", " _-\xa0\r\n")
@@ -94,7 +99,7 @@ def _likeliest_header(lines: list[str], expected: Sequence[str]) -> tuple[int, s
             break
     if not candidates:
         wanted = f"a column named {expected[0]!r}" if len(expected) == 1 else "a 'path' or a 'label' column"
-        raise InputError(f"no header row has {wanted}; add one")
+        raise InputError(f"no header row has {wanted}; add one, or name a column with --class-column or --target")
     return max(candidates, key=candidates.__getitem__)
 
 

@@ -10,6 +10,7 @@ import orjson
 MISSING = ("", "na", "n/a", "n.a.", "#n/a", "null", "none", "-", "–", "—", "?", ".")
 """What people type for a missing value, in lower case."""
 
+_TRUTH = {"true": 1.0, "false": 0.0}
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}(?P<by>[.,' \xa0\u202f’])\d{3}((?P=by)\d{3})*([.,]\d*)?")  # 1 234,5
 _COULD_BE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
 
@@ -63,6 +64,9 @@ class NumberReader:
             plain = _plain_numbers(joined)
             if len(plain) == len(cells):
                 return plain, None
+        spellings = {cell.strip().lower() for cell in set(cells)}
+        if spellings <= {*_TRUTH, *MISSING}:
+            return [_TRUTH.get(cell.strip().lower(), math.nan) for cell in cells], None
         values = []
         first_word = None
         known: dict[str, float | None] = {}  # a column of text mostly repeats itself

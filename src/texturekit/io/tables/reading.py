@@ -4,16 +4,21 @@ import logging
 import os
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from texturekit._core.errors import InputError
 from texturekit.io.images.failures import naming
-from texturekit.io.tables.arrow import read_parquet
+from texturekit.io.tables.arrow import read_frame, read_parquet
 from texturekit.io.tables.delimited import read_csv
+from texturekit.io.tables.header import plain_name
 from texturekit.io.tables.table import Table
 
-__all__ = ["TABLE_ENDINGS", "Table", "is_table", "read_table"]
+if TYPE_CHECKING:
+    import pandas as pd
+
+__all__ = ["TABLE_ENDINGS", "Table", "frame_table", "is_table", "plain_name", "read_table"]
 
 log = logging.getLogger("texturekit")
 
@@ -36,6 +41,17 @@ def read_table(path: str, expected: Sequence[str] = ()) -> Table:
             raise InputError("it is not UTF-8 text; save it as 'CSV UTF-8'") from error
         if not table.rows:
             raise InputError("it has a header but no rows")
+    return _tidied(table)
+
+
+def frame_table(frame: "pd.DataFrame") -> Table:
+    """Return the table that the DataFrame's CSV or Parquet file would give. The DataFrame is not changed."""
+    if not len(frame):
+        raise InputError("the table has no rows")
+    return _tidied(read_frame(frame))
+
+
+def _tidied(table: Table) -> Table:
     table.values[np.isinf(table.values)] = np.nan
     return _without_summary(table)
 
@@ -48,7 +64,7 @@ def _without_summary(table: Table) -> Table:
         cells = table.cells(first_name)
     if len(cells) < 2 or cells[-1].lower().rstrip(":") not in _SUMMARIES or cells.count(cells[-1]) > 1:
         return table
-    log.warning("passed over row %d of %s, %r, as a summary", table.rows[-1], table.path, cells[-1])
+    log.warning("passed over row %d of %s, %r, as a summary", table.rows[-1], table.source, cells[-1])
     return replace(
         table,
         rows=table.rows[:-1],
