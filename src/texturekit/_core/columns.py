@@ -15,12 +15,12 @@ class Column(NamedTuple):
     band: int | None = None  # the channel that it measures, if it is one of several or was chosen
     colour: bool = False  # whether it is 0 for a grey image
     meaning: str = ""  # in plain words, for reports
-    prior: float = 1.0  # how far the kernel classifier trusts its kind on new material, until held-out rows say more
+    prior: float = 1.0  # the kernel weight of its part, before held-out rows adjust it
     set: str = ""  # the widest set that holds its family, such as "radiomics"
 
 
 def find_columns(wanted: Sequence[str], names: Sequence[str]) -> list[int]:
-    """The positions of `wanted`. Letter case only matters where two names need it."""
+    """Return the positions of `wanted` in `names`. Letter case matters only where two names differ in nothing else."""
     position = {name.lower(): i for i, name in enumerate(names)} | {name: i for i, name in enumerate(names)}
     if missing := [name for name in wanted if name not in position and name.lower() not in position]:
         raise InputError(f"no column is named {listed(missing)}; there are {listed(names)}")
@@ -28,4 +28,5 @@ def find_columns(wanted: Sequence[str], names: Sequence[str]) -> list[int]:
 
 
 def listed(names: Sequence[str], most: int = 4) -> str:
+    """Join the first few names for a message, and count the rest."""
     return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")

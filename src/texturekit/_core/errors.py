@@ -23,7 +23,7 @@ class InputError(ValueError):
 
 
 def describe_bug(error: BaseException) -> str:
-    """One line for an error that no input should cause, with the last place in our code that it passed."""
+    """Return one line for an error that no input should cause, with the last place in our code that it passed."""
     package = Path(__file__).parents[1]
     frames = traceback.extract_tb(error.__traceback__)
     ours = [frame for frame in frames if Path(frame.filename).is_relative_to(package)]

@@ -4,14 +4,16 @@ Kernels are serial and release the GIL, so callers run them on threads.
 """
 
 import os
-from collections.abc import Callable
-from contextlib import AbstractContextManager, suppress
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
+from io import BytesIO
 from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
 from numba.core import event
-from numba.core.caching import FunctionCache
+from numba.core.caching import FunctionCache, IndexDataCacheFile
 from numba.core.runtime import rtsys
 from numba.extending import is_jitted
 
@@ -22,12 +24,51 @@ signed = cast(Callable[[Any], int], np.int64)
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
+class _CheckedFiles(IndexDataCacheFile):
+    """Numba's cache files, each with a checksum at its end. A damaged file counts as missing, and is built again.
+
+    Catching errors would not be enough: damaged machine code can load, and then crash or give wrong values.
+    """
+
+    @contextmanager
+    def _open_for_write(self, filepath: str) -> Iterator[BytesIO]:
+        buffer = BytesIO()
+        yield buffer
+        content = buffer.getvalue()
+        with super()._open_for_write(filepath) as file:
+            file.write(content + _checksum(content))  # pickle ignores what follows its data
+
+    def _load_index(self) -> Any:
+        return super()._load_index() if _is_intact(self._index_path) else {}
+
+    def _load_data(self, name: str) -> Any:
+        return super()._load_data(name) if _is_intact(self._data_path(name)) else None
+
+
+def _checksum(content: bytes | memoryview) -> bytes:
+    return zlib.crc32(content, 1).to_bytes(4)  # starting from 1, since an empty file's CRC would be all zeros
+
+
+def _is_intact(path: str) -> bool:
+    try:
+        with open(path, "rb") as file:
+            content = memoryview(file.read())
+    except OSError:
+        return False
+    return content[-4:] == _checksum(content[:-4])
+
+
 class _QuickCache(FunctionCache):
-    """Numba's cache, less the step that loads the whole compiler, and SciPy with it, to run compiled code.
+    """Numba's cache, without the step that loads the whole compiler, and SciPy with it, to run compiled code.
 
     That step is a third of a short command's time. Our kernels need only the runtime. This leans on Numba's
     private names, which is why pyproject.toml puts an upper bound on its version.
     """
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__(function)
+        stamp = self._impl.locator.get_source_stamp()
+        self._cache_file = _CheckedFiles(self._cache_path, self._impl.filename_base, stamp)
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         rtsys.initialize(context)
@@ -77,7 +118,7 @@ def kernel(function: Function) -> Function:
 
 
 def summing_kernel(function: Function) -> Function:
-    """Compile with leave to reorder float sums, which lets them vectorise. NaN checks still work.
+    """Compile so that float sums may be reordered, which lets them vectorise. NaN checks still work.
 
     A kernel that calls this one optimises a copy of it again, and may order its sums differently. Unless that copy
     is inlined, the run that compiles uses the original and later runs the copy, and their last digits differ.
@@ -86,7 +127,7 @@ def summing_kernel(function: Function) -> Function:
 
 
 def inner_kernel(function: Function) -> Function:
-    """A kernel that makes and returns no array, and so is spared counting references to those that it is given.
+    """Compile without reference counting, for a kernel that makes and returns no array.
 
     Each count is an atomic instruction, which can cost more than the rest of a small helper.
     """

@@ -7,7 +7,7 @@ import numpy  # noqa: F401  # loads OpenBLAS
 import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
-from texturekit._core import libraries
+from texturekit._core import parallel
 from texturekit._core.parallel import job_count, ordered_map, serial_libraries, using_jobs
 
 
@@ -38,7 +38,7 @@ class PerThreadBlas(threading.local):
 @pytest.mark.parametrize("jobs", [1, 3])
 def test_a_blas_with_a_limit_for_each_thread_is_held_in_each(monkeypatch, jobs):
     mkl = PerThreadBlas()
-    monkeypatch.setattr(libraries, "get_cached_controller", lambda: SimpleNamespace(lib_controllers=[mkl]))
+    monkeypatch.setattr(parallel, "get_cached_controller", lambda: SimpleNamespace(lib_controllers=[mkl]))
     with using_jobs(jobs):
         assert list(ordered_map(lambda _: mkl.num_threads, range(6))) == [1] * 6
     assert mkl.num_threads == 8
