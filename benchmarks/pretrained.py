@@ -15,7 +15,7 @@ import numpy as np
 
 import texturekit as tk
 from harness import TEXTUREKIT, best, command, data, duration, header, ratio, row, time_and_memory
-from texturekit.features.deep.network import Network, load_network
+from texturekit.features.deep.backbone import Backbone, load_backbone
 
 PEER = [os.environ.get("TORCH_PYTHON", sys.executable), Path(__file__).with_name("dinov2_peer.py")]
 COUNT = 4  # images of each data set
@@ -34,8 +34,10 @@ def against_transformers(folder):
     expected = np.load(folder / "tokens.npy")
 
     header("Graph", "Largest error in any layer, over that layer's largest value", "Cosine of the class token")
-    for title, network in (("float32", Network(load_network().weights, quantised=False)), ("8-bit", load_network())):
-        tokens = np.array(list(network.layers(image)))
+    for title, network in (("float32", Backbone(load_backbone().weights, quantised=False)), ("8-bit", load_backbone())):
+        layers = range(1, network.depth + 1)
+        grids, summaries = network.encode(image, layers, layers)
+        tokens = np.array([np.vstack([summaries[layer], *grids[layer]]) for layer in layers])
         error = (abs(tokens - expected).max(axis=(1, 2)) / abs(expected).max(axis=(1, 2))).max()
         ours, theirs = tokens[-1, 0], expected[-1, 0]
         row(title, f"{error:.1e}", f"{ours @ theirs / np.linalg.norm(ours) / np.linalg.norm(theirs):.4f}")

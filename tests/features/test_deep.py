@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import texturekit as tk
-from texturekit.features.deep import views as deep_views
+from texturekit.features.deep import measure
 from texturekit.image.image import as_image
 from texturekit.studies.synthetic import examples, texture
 
@@ -16,7 +16,7 @@ def sample(name="pores", shape=(48, 48), seed=0):
 
 
 def views_of(image):
-    return deep_views.views_of(image, patches=256)
+    return measure.views_of(image, patches=256)
 
 
 def deep(images, **options):

@@ -21,7 +21,7 @@ _DECLARATIONS = (
     "texturekit.features.radiomics.family:DistanceZone",
     "texturekit.features.radiomics.family:ToneDifference",
     "texturekit.features.radiomics.family:Dependence",
-    "texturekit.features.deep.family:Deep",
+    "texturekit.features.deep:Deep",
 )
 
 FAMILIES: dict[str, type[Family]] = {family.name: family for family in map(resolve_name, _DECLARATIONS)}

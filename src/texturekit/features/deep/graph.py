@@ -1,6 +1,6 @@
 """DINOv2 as ONNX graphs, written from the tensors of its safetensors file.
 
-Each stage is a graph of its own, so that a caller can stop after any layer.
+Each stage is a graph of its own, so that the backbone can stop after any layer.
 """
 
 from collections.abc import Mapping
@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from onnx import TensorProto, helper, numpy_helper
 
-from texturekit.features.deep.weights import Shape
+from texturekit.features.deep.weights import Architecture
 
 Tensors = Mapping[str, np.ndarray]
 
@@ -19,17 +19,17 @@ _IR_VERSION = 8  # that opset's
 _EPSILON = 1e-6  # DINOv2's, in every layer norm
 
 
-def write_stages(tensors: Tensors, shape: Shape, quantised: bool) -> dict[str, bytes]:
-    """The graphs by name: "patches", then "layer1" and so on, and "class", a last layer for the class token alone."""
+def write_stages(tensors: Tensors, architecture: Architecture, quantised: bool) -> dict[str, bytes]:
+    """Return the graphs by name: "patches", "layer1" and so on, and "class", a last layer for the class token alone."""
     stages = {"patches": _patch_embedding(tensors)}
-    for number in range(1, shape.depth + 1):
-        stages[f"layer{number}"] = _layer(tensors, number, shape.heads, quantised)
-    stages["class"] = _layer(tensors, shape.depth, shape.heads, quantised, class_only=True)
+    for number in range(1, architecture.depth + 1):
+        stages[f"layer{number}"] = _layer(tensors, number, architecture.heads, quantised)
+    stages["class"] = _layer(tensors, architecture.depth, architecture.heads, quantised, class_only=True)
     return stages
 
 
 def quantise(weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """8-bit weights, and a scale for each column.
+    """Return 8-bit weights, and a scale for each column (symmetric per-channel quantisation).
 
     Without VNNI, x86 multiplies inputs of up to 255 by these, and adds each pair of neighbouring rows in a 16-bit
     register that saturates at 32,767. So the sum of a pair must stay within ±128. Holding it to that keeps over
@@ -56,7 +56,7 @@ class _Graph:
         return output
 
     def linear(self, tokens: str, weights: np.ndarray, bias: np.ndarray) -> str:
-        """`weights` has a row for each output, as in PyTorch."""
+        """Add a linear layer. `weights` has a row for each output, as in PyTorch."""
         if not self._quantised:
             return self.node("Add", self.node("MatMul", tokens, weights.T), bias)
         no_zero_point = ""
@@ -76,7 +76,7 @@ class _Graph:
 
 
 def _patch_embedding(tensors: Tensors) -> bytes:
-    """From each patch's pixels, by row, column and channel, to its token. In float32, as faint textures need it."""
+    """Return the graph from a patch's pixels to its token. It stays in float32, as faint textures need that."""
     filters = tensors["embeddings.patch_embeddings.projection.weight"]
     weights = filters.transpose(0, 2, 3, 1).reshape(len(filters), -1)
     graph = _Graph(quantised=False)
@@ -85,7 +85,7 @@ def _patch_embedding(tensors: Tensors) -> bytes:
 
 
 def _layer(tensors: Tensors, number: int, heads: int, quantised: bool, class_only: bool = False) -> bytes:
-    """x += scale₁ · attention(norm₁(x)), then x += scale₂ · mlp(norm₂(x))."""
+    """Return the graph of one layer: x += scale₁ · attention(norm₁(x)), then x += scale₂ · mlp(norm₂(x))."""
     graph = _Graph(quantised)
 
     def tensor(name: str) -> np.ndarray:

@@ -1,11 +1,15 @@
-"""The network and its weights. These tests download DINOv2-small, once."""
+"""The backbone and its weights. These tests download DINOv2-small, once."""
 
 import json
 import multiprocessing
 import os
+import shutil
 import subprocess
 import sys
+import zipfile
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from types import SimpleNamespace
 
 import huggingface_hub
 import numpy as np
@@ -17,9 +21,8 @@ from safetensors.numpy import load_file, save_file
 from reference import dinov2
 from texturekit._core.errors import InputError
 from texturekit._core.parallel import serial_libraries
-from texturekit.features.deep import graph, prepared
-from texturekit.features.deep.family import Deep
-from texturekit.features.deep.network import Network, load_network
+from texturekit.features.deep import Deep, backbone, graph
+from texturekit.features.deep.backbone import Backbone, load_backbone
 from texturekit.features.deep.weights import DEFAULT_WEIGHTS, find_weights
 from texturekit.features.names import settings_for_columns
 from texturekit.features.settings import Settings
@@ -38,7 +41,7 @@ def tensors():
 
 @pytest.fixture
 def cache_folder(tmp_path, monkeypatch):
-    monkeypatch.setattr(prepared.platformdirs, "user_cache_path", lambda name: tmp_path / "cache")
+    monkeypatch.setattr(backbone.platformdirs, "user_cache_path", lambda name: tmp_path / "cache")
     return tmp_path / "cache"
 
 
@@ -56,14 +59,14 @@ def test_the_graph_is_dinov2(tensors, cache_folder):
     image = photograph(56, 84)
     with serial_libraries:
         expected = dinov2.layers(tensors, 6, image)
-    exact = Network(find_weights(DEFAULT_WEIGHTS), quantised=False)
-    for tokens, wanted in zip(exact.layers(image), expected, strict=True):
+    exact = Backbone(find_weights(DEFAULT_WEIGHTS), quantised=False)
+    grids, summaries = exact.encode(image, range(1, 13), range(1, 13))
+    for layer, wanted in enumerate(expected, 1):
+        tokens = np.vstack([summaries[layer], *grids[layer]])
         np.testing.assert_allclose(tokens, wanted, atol=2e-4 * abs(wanted).max())
-    *_, class_token = exact.layers(image, whole_last=False)
-    np.testing.assert_allclose(class_token, expected[-1][:1], atol=1e-3)
-    *_, rounded = load_network().layers(image, whole_last=False)
-    assert np.corrcoef(rounded[0], expected[-1][0])[0, 1] > 0.98
-    patches = exact.patch_tokens(image, (2, 5))
+    np.testing.assert_allclose(exact.encode(image, (), [12]).summaries[12], expected[-1][0], atol=1e-3)
+    assert np.corrcoef(class_token(image), expected[-1][0])[0, 1] > 0.98
+    patches = exact.token_grids(image, (2, 5))
     np.testing.assert_allclose(patches[5][1, 2], expected[4][1 + 6 + 2], atol=1e-3)
     assert {layer: tokens.shape for layer, tokens in patches.items()} == {2: (4, 6, 384), 5: (4, 6, 384)}
 
@@ -78,7 +81,7 @@ def test_no_pair_of_8_bit_weights_can_saturate_16_bits(seed, pairs):
 
 
 def class_token(image):
-    return list(load_network().layers(image))[-1][0]
+    return load_backbone().encode(image, (), [12]).summaries[12]
 
 
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
@@ -92,22 +95,98 @@ def test_threads_and_forked_processes_get_the_same_bits():
             np.testing.assert_array_equal(pool.apply_async(class_token, [image]).get(60), expected)
 
 
-def test_a_graph_is_prepared_once_and_again_if_its_copy_is_damaged(folder, cache_folder, monkeypatch):
+def first_tokens(weights):
+    return Backbone(weights).token_grids(photograph(28, 28), [1])[1]
+
+
+def flip_a_bit(path, position):
+    content = bytearray(path.read_bytes())
+    content[position(content)] ^= 1
+    path.write_bytes(content)
+
+
+def rewrite(path, change):
+    with zipfile.ZipFile(path) as archive:
+        members = {name: archive.read(name) for name in archive.namelist()}
+    with zipfile.ZipFile(path, "w") as archive:
+        for name, content in change(members).items():
+            archive.writestr(name, content)
+
+
+DIRECTORY = b"PK\x01\x02"  # starts an entry in a zip's list of members
+DAMAGE = {
+    "empty": lambda path: path.write_bytes(b""),
+    "cut": lambda path: os.truncate(path, path.stat().st_size // 2),
+    "a weight": lambda path: flip_a_bit(path, lambda content: len(content) // 2),
+    "the flag for encryption": lambda path: flip_a_bit(path, lambda content: content.rindex(DIRECTORY) + 8),
+    "the compression": lambda path: flip_a_bit(path, lambda content: content.rindex(DIRECTORY) + 10),
+    "a lost stage": lambda path: rewrite(path, lambda old: {name: old[name] for name in old if name != "layer1"}),
+    "a garbled stage": lambda path: rewrite(path, lambda old: old | {"class": b"garbled"}),
+}
+
+
+@pytest.mark.parametrize("damage", DAMAGE)
+def test_a_damaged_graph_is_built_again_once(folder, cache_folder, monkeypatch, damage):
     weights = find_weights(str(folder))
-    first = prepared.prepared_network(weights, True)
+    expected = first_tokens(weights)
     [copy] = (cache_folder / "networks").iterdir()
-    with monkeypatch.context() as patch:
-        patch.delattr(graph, "write_stages")
-        assert prepared.prepared_network(weights, True) == first
-    content = bytearray(copy.read_bytes())
-    content[len(content) // 2] ^= 1
-    copy.write_bytes(content)
-    assert prepared.prepared_network(weights, True) == first
+    DAMAGE[damage](copy)
+    np.testing.assert_array_equal(first_tokens(weights), expected)
+    monkeypatch.delattr(graph, "write_stages")
+    np.testing.assert_array_equal(first_tokens(weights), expected)
 
 
 def test_a_cache_that_cannot_be_written_stops_nothing(folder, cache_folder):
     cache_folder.write_text("a file, where the folder should be")
-    assert len(list(Network(find_weights(str(folder))).layers(photograph(28, 28)))) == 1
+    assert first_tokens(find_weights(str(folder))).shape == (2, 2, 384)
+
+
+@pytest.fixture
+def hub(folder, monkeypatch):
+    """A Hub that serves `folder`. As in the real one, only a forced download replaces a cached file."""
+    cached = folder / "hub" / "model.safetensors"
+    cached.parent.mkdir()
+    shutil.copy(folder / cached.name, cached)
+    downloads = []
+
+    def download(source, name, revision, force_download):
+        if force_download or not cached.with_name(name).exists():
+            downloads.append(name)
+            shutil.copy(folder / name, cached.with_name(name))
+        return str(cached.with_name(name))
+
+    monkeypatch.setattr(huggingface_hub, "try_to_load_from_cache", lambda *_, revision: str(cached))
+    monkeypatch.setattr(huggingface_hub, "get_hf_file_metadata", lambda url: None)
+    monkeypatch.setattr(huggingface_hub, "hf_hub_download", download)
+    published = replace(find_weights(str(folder)), source="someone/network", revision="1")
+    return SimpleNamespace(weights=published, cached=cached, downloads=downloads)
+
+
+@pytest.mark.parametrize("damage", ["empty", "cut", "a weight"])
+def test_damaged_weights_are_downloaded_again(hub, folder, damage):
+    DAMAGE[damage](hub.cached)
+    assert np.isfinite(first_tokens(hub.weights)).all()
+    assert hub.weights.checked_file().read_bytes() == (folder / "model.safetensors").read_bytes()
+    assert hub.downloads.count("model.safetensors") == 1
+
+
+def test_weights_that_arrive_damaged_again_get_one_line(hub, folder):
+    DAMAGE["cut"](hub.cached)
+    DAMAGE["cut"](folder / "model.safetensors")
+    with pytest.raises(InputError, match="damaged even after a new download"):
+        Backbone(hub.weights)
+    assert hub.downloads.count("model.safetensors") == 1
+
+
+def test_a_users_own_damaged_weights_are_left_alone(hub, folder):
+    before_the_damage = find_weights(str(folder))
+    DAMAGE["cut"](folder / "model.safetensors")
+    damaged = (folder / "model.safetensors").read_bytes()
+    for weights, message in ((before_the_damage, "changed while"), (find_weights(str(folder)), "copy it again")):
+        with pytest.raises(InputError, match=message):
+            Backbone(weights)
+    assert (folder / "model.safetensors").read_bytes() == damaged
+    assert not hub.downloads
 
 
 def test_columns_name_the_weights_and_never_their_folder(folder, tensors):
@@ -143,12 +222,14 @@ def test_a_bad_folder_gets_one_line(folder, name, content, message):
 def test_a_missing_extra_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "onnxruntime", None)
     with pytest.raises(InputError, match="deep extra"):
-        Network(find_weights(DEFAULT_WEIGHTS))
+        Backbone(find_weights(DEFAULT_WEIGHTS))
 
 
 def test_a_download_states_its_size_and_cached_weights_need_none(tensors, monkeypatch, caplog):
     revisions = []
-    monkeypatch.setattr(huggingface_hub, "hf_hub_download", lambda *_, revision: revisions.append(revision) or "file")
+    monkeypatch.setattr(
+        huggingface_hub, "hf_hub_download", lambda *_, revision, **options: revisions.append(revision) or "file"
+    )
     monkeypatch.setattr(huggingface_hub, "get_hf_file_metadata", revisions.append)
     weights = find_weights(DEFAULT_WEIGHTS)
     size = weights.file().stat().st_size

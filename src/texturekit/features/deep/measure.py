@@ -1,5 +1,6 @@
-"""From an image of any size, depth and mask to the few small views of it that the network sees."""
+"""The `deep` features: an image is cut into a few small views, and the backbone's tokens of those are averaged."""
 
+from collections.abc import Sequence
 from itertools import product
 from math import ceil, isqrt, log2, prod, sqrt
 from typing import NamedTuple
@@ -7,42 +8,83 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from texturekit._core.parallel import spans
-from texturekit.features.deep.network import PATCH
+from texturekit._core.parallel import ordered_map, spans
+from texturekit.features.deep.backbone import Backbone
 from texturekit.image.filling import fill_holes
 from texturekit.image.image import Image
 
+_PATCH = Backbone.patch_side
 _LEAST_PATCHES = 16
 _AMPLE_SIDE = 200  # pixels; a smaller image gets fewer patches, in proportion to its side
 _CROPS = 2  # at each closer scale
+_FIRST_CROP = 0.27  # of the way through the list of candidate boxes
+_CROP_STEP = 0.382  # the golden section, as a half would put the crops in one column of the grid
+_FULL_ENOUGH = 3 / 4  # a candidate box has at least this share of the fullest one's valid pixels
 _CLOSEST_FROM = 2.0  # a whole view that shrinks by more than this is joined by crops that do not shrink
 _BETWEEN_FROM = 6.0  # and past this, by crops at a scale halfway between
 
 _MEAN_LIGHT = 0.45  # that of the photographs that the network learnt from
 _LEAST_CONTRAST = 1 / 4  # of the range from black to white
 _TONE_SAMPLE = 2**14  # values
+_TONE_QUANTILES = (0.001, 0.999)  # so that a few hot pixels do not set the range
 _STRIP_ROWS = 256  # of a large image are held as floats at a time
+
+_EPSILON = 1e-6  # keeps a constant token finite
 
 Box = tuple[slice, slice]
 
 
 class View(NamedTuple):
     pixels: np.ndarray  # float32 from 0 to 1, with sides that are multiples of a patch's
-    coverage: np.ndarray  # for each patch, by row, the share of its pixels that count
+    coverage: np.ndarray  # for each patch, by row, its share of valid pixels
     weight: float  # in the mean over the image's views
 
 
-def views_of(image: Image, patches: int) -> list[View]:
-    """The whole image and, where that has to shrink to under half, crops at closer scales, down to its own pixels.
+def measure(backbone: Backbone, patches: int, parts: Sequence[tuple[str, int]], images: Sequence[Image]) -> np.ndarray:
+    """Return a row for each image: the weighted mean of its views' pooled tokens.
 
-    Those count for more the more the whole shrinks, so that no size brings a sudden change. No view has more than
+    A part is ("class", layer) for that layer's summary token, or ("patches", layer) for the mean of its token grid.
+    """
+    grid_layers = [layer for kind, layer in parts if kind == "patches"]
+    summary_layers = [layer for kind, layer in parts if kind == "class"]
+
+    def measure_view(view: View) -> np.ndarray:
+        grids, summaries = backbone.encode(view.pixels, grid_layers, summary_layers)
+        shares = view.coverage / view.coverage.sum()
+        pooled = []
+        for kind, layer in parts:
+            if kind == "class":
+                pooled.append(_standardised(summaries[layer][None])[0])
+            else:
+                pooled.append(np.einsum("i,ij->j", shares, _standardised(grids[layer].reshape(len(shares), -1))))
+        return np.concatenate(pooled)
+
+    def measure_image(image: Image) -> np.ndarray:
+        views = views_of(image, patches)
+        rows = list(ordered_map(measure_view, views))
+        return np.average(rows, axis=0, weights=[view.weight for view in views])
+
+    return np.array(list(ordered_map(measure_image, images)))
+
+
+def _standardised(tokens: np.ndarray) -> np.ndarray:
+    """Scale each token to mean 0 and variance 1, so that a few long ones do not dominate a mean."""
+    centred = tokens - tokens.mean(axis=1, keepdims=True)
+    variances = np.einsum("ij,ij->i", centred, centred) / tokens.shape[1]
+    return centred / np.sqrt(variances + _EPSILON)[:, None]
+
+
+def views_of(image: Image, patches: int) -> list[View]:
+    """Return the whole image and, where that must shrink to under half, crops at closer scales.
+
+    The crops' weight grows with the shrinking, so that no size brings a sudden change. No view has more than
     this many `patches`.
     """
     tones = _black_and_white(image)
     height, width = image.shape
     views = [_view(image, _middle(height, width, patches), patches, tones, weight=1.0)]
-    shrinkage = sqrt(height * width / patches) / PATCH
-    for patch_side, start in ((PATCH, _CLOSEST_FROM), (round(PATCH * sqrt(shrinkage)), _BETWEEN_FROM)):
+    shrinkage = sqrt(height * width / patches) / _PATCH
+    for patch_side, start in ((_PATCH, _CLOSEST_FROM), (round(_PATCH * sqrt(shrinkage)), _BETWEEN_FROM)):
         weight = min(log2(shrinkage / start), 1.0)
         if weight > 0:
             boxes = _crops(image, patches, patch_side)
@@ -51,7 +93,7 @@ def views_of(image: Image, patches: int) -> list[View]:
 
 
 def _black_and_white(image: Image) -> tuple[float, float]:
-    """The values that the network sees as 0 and 1. Gain, and so bit depth, changes nothing.
+    """Return the values that the backbone sees as 0 and 1, so that gain and bit depth change nothing.
 
     Black is 0, unless the values go below it, or lie so far above that their texture would be faint. White sets
     the exposure: the mean becomes a photograph's, unless highlights would then be clipped.
@@ -61,7 +103,7 @@ def _black_and_white(image: Image) -> tuple[float, float]:
         values = values[image.valid.ravel()]
     step = len(values) // _TONE_SAMPLE | 1  # odd, so that it does not keep step with a weave
     sample = values[::step].astype(np.float64)
-    low, high = np.quantile(sample, [0.001, 0.999])
+    low, high = np.quantile(sample, _TONE_QUANTILES)
     if low == high:  # a few specks on a flat ground
         low, high = float(values.min()), float(values.max())
     if low == high:
@@ -72,7 +114,7 @@ def _black_and_white(image: Image) -> tuple[float, float]:
 
 
 def _middle(height: int, width: int, patches: int) -> Box:
-    """The whole image, or the middle of one that is too long for even a single row of patches."""
+    """Return the whole image's box, or the middle of one that is too long for even a single row of patches."""
     longest = patches * min(height, width)
     top = max(height - longest, 0) // 2
     left = max(width - longest, 0) // 2
@@ -80,7 +122,7 @@ def _middle(height: int, width: int, patches: int) -> Box:
 
 
 def _crops(image: Image, patches: int, patch_side: int) -> list[Box]:
-    """Boxes that fill a view whose patches each cover this many pixels a side, from the image's fullest parts."""
+    """Choose boxes among those with most valid pixels. Each fills a view whose patches cover `patch_side` pixels."""
     height, width = image.shape
     across = min(ceil(min(height, width) / patch_side), isqrt(patches))
     along = patches // across
@@ -90,20 +132,19 @@ def _crops(image: Image, patches: int, patch_side: int) -> list[Box]:
     boxes = list(product(_spread(height, crop_height), _spread(width, crop_width)))
     if image.valid is not None:
         counts = np.array([np.count_nonzero(image.valid[box]) for box in boxes])
-        boxes = [box for box, count in zip(boxes, counts, strict=True) if 4 * count >= 3 * counts.max()]
-    # Steps of the golden section, as a half would put the crops in one column of the grid.
-    chosen = {int((0.27 + 0.382 * crop) * len(boxes)) for crop in range(_CROPS)}
+        boxes = [box for box, count in zip(boxes, counts, strict=True) if count >= _FULL_ENOUGH * counts.max()]
+    chosen = {int((_FIRST_CROP + _CROP_STEP * crop) * len(boxes)) for crop in range(_CROPS)}
     return [boxes[position] for position in sorted(chosen)]
 
 
 def _spread(length: int, size: int) -> list[slice]:
-    """The fewest spans of one size that cover a length."""
+    """Return the fewest spans of one size that cover a length."""
     starts = np.linspace(0, length - size, -(-length // size)).round().astype(int)
     return [slice(start, start + size) for start in starts]
 
 
 def _patch_grid(height: int, width: int, patches: int) -> tuple[int, int]:
-    """Rows and columns of patches, in the image's proportions."""
+    """Return the rows and columns of patches, in the image's proportions."""
     count = max(patches * min(sqrt(height * width) / _AMPLE_SIDE, 1), _LEAST_PATCHES)
     short, long = sorted((height, width))
     across = max(round(sqrt(count * short / long)), 1)
@@ -115,8 +156,8 @@ def _view(image: Image, box: Box, patches: int, tones: tuple[float, float], weig
     source = image.numbers[box]
     valid = None if image.valid is None else image.valid[box]
     rows, columns = _patch_grid(len(source), source.shape[1], patches)
-    height = rows * PATCH
-    width = columns * PATCH
+    height = rows * _PATCH
+    width = columns * _PATCH
     pixels, shares = _shrunk(source, valid, tones, min(height, len(source)), min(width, source.shape[1]))
     coverage = np.ones(rows * columns, np.float32)
     if shares is not None and shares.any():  # the middle of a very long image may have no valid pixel
@@ -130,7 +171,7 @@ def _view(image: Image, box: Box, patches: int, tones: tuple[float, float], weig
 def _shrunk(
     source: np.ndarray, valid: np.ndarray | None, tones: tuple[float, float], height: int, width: int
 ) -> tuple[np.ndarray, np.ndarray | None]:
-    """For each new pixel, the mean light of the valid pixels that it covers, and their share of it."""
+    """Return, for each new pixel, the mean light of the valid pixels that it covers, and their share of it."""
     black, white = tones
     lights = []
     marks = []
