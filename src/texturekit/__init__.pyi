@@ -9,7 +9,7 @@ from .features.glcm.cooccurrence import cooccurrence as cooccurrence
 from .features.glcm.haralick import haralick as haralick
 from .io.images.reading import read_image as read_image
 from .maps.task import texture_map as texture_map
-from .models.loading import load_model as load_model
+from .models.file import load_model as load_model
 from .models.transformer import TextureFeatures as TextureFeatures
 from .regression.estimator import TextureRegressor as TextureRegressor
 from .regression.evaluation import NumberEvaluation as NumberEvaluation

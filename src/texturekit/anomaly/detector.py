@@ -16,13 +16,12 @@ from texturekit.dataset.running.runner import Runner
 from texturekit.dataset.sources import as_sources
 from texturekit.features.request import Request
 from texturekit.features.signatures import options_of, takes_options
-from texturekit.io.atomic import PathLike
 from texturekit.io.sources import Source
-from texturekit.models.file import save_model
+from texturekit.models.file import SaveMixin
 
 
 @takes_options(without=UNHEEDED)
-class DefectDetector(OutlierMixin, BaseEstimator):
+class DefectDetector(SaveMixin, OutlierMixin, BaseEstimator):
     """Learn from good images alone, and find the images, and the places, that are unlike them.
 
     It follows scikit-learn's protocol for outliers: `predict` gives 1 for a good image and -1 for a defective one.
@@ -236,27 +235,6 @@ class DefectDetector(OutlierMixin, BaseEstimator):
         with using_jobs(self.jobs):
             raster = self.model_.opener(request, mask is not None).open(source)
             return self.model_.heat(raster).pixels(raster)
-
-    def save(self, path: PathLike) -> None:
-        """Write the model to a file that `load_model` and the ``predict`` command read.
-
-        Parameters
-        ----------
-        path : path
-            The file, such as ``"parts.tkm"``. It is replaced only once the new one is whole.
-
-        Examples
-        --------
-        >>> import tempfile
-        >>> import texturekit as tk
-        >>> surface = np.random.default_rng(0).normal(100, 5, (64, 64))
-        >>> with tempfile.TemporaryDirectory() as folder:
-        ...     DefectDetector(false_alarms=0.01).fit([surface]).save(f"{folder}/parts.tkm")
-        ...     tk.load_model(f"{folder}/parts.tkm")
-        DefectDetector(false_alarms=0.01)
-        """
-        check_is_fitted(self)
-        save_model(self.model_, path)
 
     @classmethod
     def _from_model(cls, model: DefectModel) -> Self:

@@ -27,16 +27,16 @@ from texturekit.features.settings import Settings
 from texturekit.io.images.reading import Reading
 from texturekit.io.rasters import Raster
 from texturekit.io.sources import Source
-from texturekit.models.archive import Archive
-from texturekit.models.channels import channels_from_document
+from texturekit.models.archive import Archive, channels_from_document
 from texturekit.models.inputs import settings_from_document
+from texturekit.models.model import Model
 
 THRESHOLD = 1.0  # scores and heat are in units of the threshold
 _READING_OPTIONS = ("band", "mask_value", "channel_axis")
 
 
 @dataclass(frozen=True)
-class DefectModel:
+class DefectModel(Model):
     """`reading` has the options of training that say how a file is read, where they are not the defaults."""
 
     task: ClassVar[str] = "defects"

@@ -16,7 +16,7 @@ from texturekit.dataset.sources import find_sources
 from texturekit.io.outputs import Inputs, claim_folder, is_our_image
 from texturekit.io.sources import Source
 from texturekit.io.tables.writing import Cell
-from texturekit.tasks.predict import Predictions, known_cells, known_columns, with_known_columns
+from texturekit.models.model import Predictions, known_cells, known_columns, with_known_columns
 
 
 @contextmanager

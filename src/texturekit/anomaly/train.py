@@ -6,7 +6,7 @@ from texturekit.anomaly.model import DefectModel, survey_good
 from texturekit.anomaly.options import DefectOptions
 from texturekit.dataset.defects import good_among, training_side
 from texturekit.dataset.running.runner import Runner
-from texturekit.tasks.train import Trained
+from texturekit.models.model import Trained
 
 
 def train_defects(

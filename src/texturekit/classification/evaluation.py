@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from texturekit.classification import score_tables
 from texturekit.learn.scores import Scores
-from texturekit.models.results import HeldOutResult, prediction_columns
+from texturekit.models.results import HeldOutResult
 from texturekit.report.tables import TextTable
 
 if TYPE_CHECKING:
-    import pandas as pd
     from matplotlib.figure import Figure
 
 _PRINTED_GROUPS = 10
@@ -51,6 +50,11 @@ class Evaluation(HeldOutResult, Scores):
     (1.0, 0.6)
     """
 
+    _json_keys = (
+        *("accuracy", "balanced_accuracy", "baseline", "n_images", "n_features", "n_splits", "protocol"),
+        *("classes", "recall", "confusion", "groups", "classifier", "pca"),
+    )
+
     classifier: str
     pca: int | str | None
     advice: str
@@ -59,28 +63,6 @@ class Evaluation(HeldOutResult, Scores):
     def groups(self) -> list[dict[str, Any]]:
         """The `group`, `n_images` and `accuracy` of each named group, worst first."""
         return [score._asdict() for score in score_tables.group_scores(self.samples, self)]
-
-    def to_dict(self) -> dict[str, Any]:
-        return {
-            "accuracy": asdict(self.accuracy),
-            "balanced_accuracy": asdict(self.balanced_accuracy),
-            "baseline": self.baseline,
-            "n_images": self.n_images,
-            "n_features": self.n_features,
-            "n_splits": self.n_splits,
-            "n_groups": self.n_groups,
-            "n_copies": self.n_copies,
-            "kept_together": self.kept_together,
-            "protocol": self.protocol,
-            "classes": self.classes,
-            "recall": self.recall.tolist(),
-            "confusion": self.confusion.tolist(),
-            "groups": self.groups,
-            "classifier": self.classifier,
-            "pca": self.pca,
-            "seed": self.seed,
-            "failed": self.failed,
-        }
 
     def tables(self) -> list[TextTable]:
         tables = [
@@ -92,28 +74,7 @@ class Evaluation(HeldOutResult, Scores):
         groups = score_tables.group_scores(self.samples, self)
         return [*tables, score_tables.group_table(groups, _PRINTED_GROUPS)] if groups else tables
 
-    def to_frame(self) -> pd.DataFrame:
-        """Give each image's held-out answer, with the most suspect label first.
-
-        Returns
-        -------
-        pandas.DataFrame
-            The table of ``--predictions``: `path`, `label`, `prediction`, `probability`, `label_probability` and
-            `group`. The index is the image's place in the data, so ``sort_index()`` restores its order.
-
-        Examples
-        --------
-        >>> import texturekit as tk
-        >>> result = tk.evaluate([[0.1], [0.2], [0.4], [0.8], [0.9]], list("aabbb"), classifier="nearest")
-        >>> result.to_frame()[["label", "prediction"]].head(1)
-          label prediction
-        2     b          a
-        """
-        import pandas as pd
-
-        return pd.DataFrame(self._prediction_columns(), index=self.answers.most_suspect_first())
-
-    def _prediction_columns(self) -> dict[str, list[Any]]:
+    def _answers(self) -> tuple[list[int], dict[str, list[Any]]]:
         answers = self.answers
         items = answers.most_suspect_first()
         columns = {
@@ -122,7 +83,7 @@ class Evaluation(HeldOutResult, Scores):
             "probability": answers.probability[items].tolist(),
             "label_probability": answers.label_probability[items].tolist(),
         }
-        return prediction_columns(self.samples, answers.row[items].tolist(), columns)
+        return answers.row[items].tolist(), columns
 
     def _draw(self, figure: Figure) -> None:
         from texturekit.classification.figures import draw_confusion
@@ -131,11 +92,9 @@ class Evaluation(HeldOutResult, Scores):
 
     def _page(self) -> str:
         from texturekit.classification.report import page_parts
-        from texturekit.report.page import render
 
-        title = f"Texture classes in {self.source}" if self.source else "Texture classes"
-        settings = self._settings(Classifier=self.classifier, PCA=self.pca or "none", Protocol=self.protocol)
-        return render("classes.html", title, settings, **page_parts(self.samples, self, self.advice))
+        settings = {"Classifier": self.classifier, "PCA": self.pca or "none", "Protocol": self.protocol}
+        return self._render("classes.html", "Texture classes", settings, **page_parts(self.samples, self, self.advice))
 
     def __repr__(self) -> str:
         return (

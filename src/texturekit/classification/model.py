@@ -13,13 +13,13 @@ from texturekit.learn.pca import Projection
 from texturekit.learn.pipeline import CLASSIFIERS, Imputer, Learner, Pipeline
 from texturekit.models.archive import Archive, distinct_items
 from texturekit.models.inputs import ModelInputs
-from texturekit.models.model import Model, familiar_rows
+from texturekit.models.model import FeatureModel, familiar_rows
 
 _DECIMALS = 6  # of a probability in a table
 
 
 @dataclass(frozen=True)
-class ClassModel(Model):
+class ClassModel(FeatureModel):
     task: ClassVar[str] = "classes"
     answer_names: ClassVar[tuple[str, ...]] = ("prediction", "probability")
 

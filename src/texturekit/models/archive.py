@@ -10,7 +10,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from texturekit._core.errors import InputError, check_whole
+from texturekit._core.errors import InputError, check_choice, check_whole
+from texturekit.image.channels import Channels
 from texturekit.io.atomic import PathLike, replacing
 from texturekit.learn.base import Arrays
 
@@ -18,6 +19,7 @@ MAX_UNPACKED_BYTES = 2**31  # a small zip can unpack to any size, so a hostile f
 _MAX_DOCUMENT_BYTES = 2**26  # room for a million column names
 _ARRAY_HEADER_BYTES = 256  # the most that NumPy writes before one of our arrays
 _DOCUMENT = "model.json"
+_BAND_COUNTS = {"grey": range(2), "rgb": range(1), "bands": range(2, 2**16)}
 
 
 class UnsupportedModel(InputError):
@@ -51,7 +53,7 @@ def write_archive(archive: Archive, path: PathLike) -> None:
 
 
 def read_archive(path: PathLike) -> Archive:
-    """Nothing in the result is checked yet: each step checks its own arrays, in `Arrays.from_arrays`."""
+    """Read a model file. Each step checks its own arrays later, in `Arrays.from_arrays`."""
     with zipfile.ZipFile(path) as zipped:
         _check_unpacked_size(sum(member.file_size for member in zipped.infolist()))
         check_whole("the document's size", zipped.getinfo(_DOCUMENT).file_size, 1, _MAX_DOCUMENT_BYTES)
@@ -69,6 +71,18 @@ def distinct_items(items: Any, *kinds: type) -> list[Any]:
     if not isinstance(items, list) or any(type(item) not in kinds for item in items) or len(set(items)) < len(items):
         raise InputError("a list of names is malformed")
     return items
+
+
+def channels_from_document(document: dict[str, Any]) -> Channels:
+    """Check and return an image's channels, as `dataclasses.asdict` wrote them."""
+    kind = document["kind"]
+    check_choice("kind of channels", kind, _BAND_COUNTS)
+    numbers = tuple(check_whole("a band", number, 1) for number in document["numbers"])
+    names = tuple(document["names"])
+    are_text = all(isinstance(name, str) for name in names)
+    if len(numbers) not in _BAND_COUNTS[kind] or len(names) not in (0, len(numbers)) or not are_text:
+        raise InputError("its channels are malformed")
+    return Channels(kind, numbers, names)
 
 
 def _check_unpacked_size(size: int) -> None:

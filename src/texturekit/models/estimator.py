@@ -21,12 +21,11 @@ from texturekit.dataset.sources import as_sources
 from texturekit.features.request import Request, checked_options
 from texturekit.features.settings import Settings
 from texturekit.features.signatures import options_of
-from texturekit.io.atomic import PathLike
 from texturekit.io.sources import Source
 from texturekit.learn.base import as_values
 from texturekit.learn.pipeline import Learner
 from texturekit.models.applying import MOST_TILES, Score, refused_rows, score_images
-from texturekit.models.file import save_model
+from texturekit.models.file import SaveMixin
 from texturekit.models.inputs import READING_OPTIONS
 from texturekit.models.tables import (
     array_names,
@@ -42,7 +41,7 @@ from texturekit.models.training import training_samples
 log = logging.getLogger("texturekit")
 
 
-class TextureEstimator(BaseEstimator):
+class TextureEstimator(SaveMixin, BaseEstimator):
     """A thin shell over a plain model, which it keeps in `model_`."""
 
     # Where metadata is routed, a mask that reached `fit` but not `score` would give a wrong score and no error.
@@ -89,27 +88,6 @@ class TextureEstimator(BaseEstimator):
         check_is_fitted(self)
         shares = self._scores(lambda values: self.model_.unfamiliar(values)[:, None], X, masks, regions, executor)
         return masked_where_unmeasured(shares[:, 0] > MOST_TILES, shares)
-
-    def save(self, path: PathLike) -> None:
-        """Write the model to a file that `load_model` and the ``predict`` command read.
-
-        Parameters
-        ----------
-        path : path
-            The file, such as ``"rocks.tkm"``. It is replaced only once the new one is whole.
-
-        Examples
-        --------
-        >>> import tempfile
-        >>> import texturekit as tk
-        >>> from texturekit.studies.synthetic import examples
-        >>> with tempfile.TemporaryDirectory() as folder:
-        ...     tk.TextureClassifier().fit(*examples(("pores", "weave"), 10)).save(f"{folder}/model.tkm")
-        ...     tk.load_model(f"{folder}/model.tkm").classes_.tolist()
-        ['pores', 'weave']
-        """
-        check_is_fitted(self)
-        save_model(self.model_, path)
 
     @classmethod
     def _from_model(cls, model: Any) -> Self:

@@ -17,8 +17,7 @@ from texturekit.features.settings import Settings
 from texturekit.image.channels import RGB, Channels
 from texturekit.image.image import Form
 from texturekit.io.images.reading import Reading
-from texturekit.models.archive import UnsupportedModel, distinct_items
-from texturekit.models.channels import channels_from_document
+from texturekit.models.archive import UnsupportedModel, channels_from_document, distinct_items
 
 TRAINED_ON = ("grey", "colour", "both")
 READING_OPTIONS = ("tile", "volume", "channel_axis", "voxel_size", "mask_value")

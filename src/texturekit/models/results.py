@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from dataclasses import asdict, dataclass, field, is_dataclass
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
@@ -17,10 +17,12 @@ from texturekit.io.tables.writing import write_table
 from texturekit.report.tables import TextTable
 
 if TYPE_CHECKING:
+    import pandas as pd
     from matplotlib.figure import Figure
 
 PAGE_ENDINGS = (".html", ".htm")
 _FIGURE_INCHES = (6.4, 4.2)
+_SHARED_KEYS = ("n_groups", "n_copies", "kept_together", "seed", "failed")  # in the JSON of every held-out score
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -162,7 +164,13 @@ class Result:
 
 @dataclass(frozen=True, repr=False, eq=False, kw_only=True)
 class HeldOutResult(Result):
-    """A score on held-out samples, with what was kept together in their splits."""
+    """A score on held-out samples, with what was kept together in their splits.
+
+    A subclass names the attributes that make its JSON in `_json_keys`, and gives `tables`, `_answers`, `_draw` and
+    `_page`.
+    """
+
+    _json_keys: ClassVar[tuple[str, ...]]
 
     samples: Samples
     seed: int
@@ -180,15 +188,71 @@ class HeldOutResult(Result):
     def kept_together(self) -> str:
         return self.samples.kept_together
 
-    def _settings(self, **own: Any) -> dict[str, Any]:
-        """For the foot of the page."""
+    def to_dict(self) -> dict[str, Any]:
+        return {key: _plain(self[key]) for key in (*self._json_keys, *_SHARED_KEYS)}
+
+    def to_frame(self) -> pd.DataFrame:
+        """Give each tested image's answer, with the most suspect first.
+
+        Returns
+        -------
+        pandas.DataFrame
+            The table of ``--predictions``: `path`, `label`, the answers and `group`. The answers are `prediction`,
+            `probability` and `label_probability` for classes; `prediction`, `low` and `high` for a number; and `score`
+            and `defective` for defects. The index is the image's place in the data, so ``sort_index()`` restores
+            its order.
+
+        Examples
+        --------
+        >>> import texturekit as tk
+        >>> result = tk.evaluate([[0.1], [0.2], [0.4], [0.8], [0.9]], list("aabbb"), classifier="nearest")
+        >>> result.to_frame()[["label", "prediction"]].head(1)
+          label prediction
+        2     b          a
+        """
+        import pandas as pd
+
+        rows, _ = self._answers()
+        places = np.searchsorted(np.unique(self.samples.item), self.samples.item[rows])
+        return pd.DataFrame(self._prediction_columns(), index=places)
+
+    def _answers(self) -> tuple[list[int], dict[str, list[Any]]]:
+        """Return the tested rows of `samples`, with the most suspect first, and the columns of their answers."""
+        raise NotImplementedError
+
+    def _prediction_columns(self) -> dict[str, list[Any]]:
+        """Return the path, the answers, the group, and what else is known of each tested image."""
+        samples = self.samples
+        rows, answers = self._answers()
+        paths = [samples.paths[row] if samples.paths else samples.name(row) for row in rows]
+        columns = {"path": paths, **answers, "group": _group_names(samples, rows)}
+        if samples.region:
+            columns["region"] = [str(samples.region[row]) for row in rows]
+        elif samples.tile and len(set(paths)) < len(paths):  # blocks of one image go by their first tile
+            columns["tile"] = [samples.tile[row] for row in rows]
+        notes = {name: cells for name, cells in samples.notes.items() if name.lower() not in columns}
+        return columns | {name: [cells[row] for row in rows] for name, cells in notes.items()}
+
+    def _render(self, template: str, subject: str, settings: dict[str, Any], **parts: Any) -> str:
+        """Fill a page's template. Its foot lists the task's own `settings` among those that every task has."""
+        from texturekit.report.page import render
+
+        title = f"{subject} in {self.source}" if self.source else subject
         data = {"Data": self.source} if self.source else {}
         groups = self.samples.grouped_by if self.samples.group else "none"
-        return {**data, **measuring_settings(self.samples), **own, "Groups": groups, "Seed": self.seed}
+        foot = {**data, **measuring_settings(self.samples), **settings, "Groups": groups, "Seed": self.seed}
+        return render(template, title, foot, **parts)
+
+
+def _plain(value: Any) -> Any:
+    """Return a value as JSON can hold it."""
+    if isinstance(value, np.ndarray):
+        return value.tolist()
+    return asdict(value) if is_dataclass(value) and not isinstance(value, type) else value
 
 
 def noting_failures(failed: list[dict[str, str]], on_failure: OnFailure | None) -> OnFailure | None:
-    """A callback that also adds each failure to `failed`. None stays None, so that a failure still raises."""
+    """Return a callback that also adds each failure to `failed`. None stays None, so that a failure still raises."""
 
     def note(path: str, reason: str) -> None:
         assert on_failure is not None
@@ -196,18 +260,6 @@ def noting_failures(failed: list[dict[str, str]], on_failure: OnFailure | None) 
         failed.append({"path": path, "reason": reason})
 
     return note if on_failure else None
-
-
-def prediction_columns(samples: Samples, rows: list[int], answers: dict[str, list[Any]]) -> dict[str, list[Any]]:
-    """The table of --predictions for some rows: the path, `answers`, the group, and what else is known of them."""
-    paths = [samples.paths[row] if samples.paths else samples.name(row) for row in rows]
-    columns = {"path": paths, **answers, "group": _group_names(samples, rows)}
-    if samples.region:
-        columns["region"] = [str(samples.region[row]) for row in rows]
-    elif samples.tile and len(set(paths)) < len(paths):  # blocks of one image go by their first tile
-        columns["tile"] = [samples.tile[row] for row in rows]
-    notes = {name: cells for name, cells in samples.notes.items() if name.lower() not in columns}
-    return columns | {name: [cells[row] for row in rows] for name, cells in notes.items()}
 
 
 def _group_names(samples: Samples, rows: list[int]) -> list[Any]:
@@ -222,7 +274,7 @@ def _group_names(samples: Samples, rows: list[int]) -> list[Any]:
 
 
 def measuring_settings(samples: Samples) -> dict[str, Any]:
-    """How the rows were made, for the foot of a page."""
+    """Return how the rows were made, for the foot of a page."""
     if samples.settings is None:
         return {"Features": "the table's columns"}
     settings = samples.settings

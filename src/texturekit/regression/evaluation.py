@@ -12,21 +12,15 @@ from texturekit.dataset.samples import Samples
 from texturekit.learn.evaluation import held_out_estimates
 from texturekit.learn.scores import HeldOut
 from texturekit.learn.splits import Protocol
-from texturekit.models.results import HeldOutResult, prediction_columns
+from texturekit.models.results import HeldOutResult
 from texturekit.regression.number_text import significant
 from texturekit.report.tables import TextTable, percent
 
 if TYPE_CHECKING:
-    import pandas as pd
     from matplotlib.figure import Figure
 
 _SHOWN_GROUPS = 10
 _SHOWN_ERRORS = 12
-_JSON_KEYS = (
-    *("mae", "rmse", "r2", "baseline_mae", "coverage", "interval_width", "target"),
-    *("n_images", "n_features", "n_splits", "n_groups", "n_copies", "kept_together", "protocol"),
-    *("groups", "seed", "failed"),
-)
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -62,6 +56,11 @@ class NumberEvaluation(HeldOutResult):
     (1.0, 3)
     """
 
+    _json_keys = (
+        *("mae", "rmse", "r2", "baseline_mae", "coverage", "interval_width", "target"),
+        *("n_images", "n_features", "n_splits", "protocol", "groups"),
+    )
+
     mae: float
     rmse: float
     r2: float
@@ -82,9 +81,6 @@ class NumberEvaluation(HeldOutResult):
     def n_features(self) -> int:
         return len(self.samples.columns)
 
-    def to_dict(self) -> dict[str, Any]:
-        return {key: self[key] for key in _JSON_KEYS}
-
     def tables(self) -> list[TextTable]:
         title = f"{self.target}: {self.n_images:,} images, {self.n_features:,} features, {self.protocol}"
         rows = [
@@ -99,40 +95,19 @@ class NumberEvaluation(HeldOutResult):
         tables = [TextTable(self.kept_together), TextTable(title, ["", ">"], rows, note)]
         return [*tables, _group_table(self.groups)] if self.groups else tables
 
-    def to_frame(self) -> pd.DataFrame:
-        """Give each image's held-out answer, with the most suspect first: farthest out, for its interval's width.
-
-        Returns
-        -------
-        pandas.DataFrame
-            The table of ``--predictions``: `path`, `label` (the true number), `prediction`, `low`, `high` and `group`.
-            The index is the image's place in the data, so ``sort_index()`` restores its order.
-
-        Examples
-        --------
-        >>> import texturekit as tk
-        >>> table = np.linspace(0, 1, 41)[:, None]
-        >>> slipped = np.where(np.arange(41) == 7, 17.5, 10 * table[:, 0])
-        >>> tk.evaluate(table, slipped, target=True).to_frame()["label"].head(1).to_dict()
-        {7: 17.5}
-        """
-        import pandas as pd
-
-        items = self.samples.item[self.answers.row[self._most_suspect_first()]]
-        return pd.DataFrame(self._prediction_columns(), index=np.searchsorted(np.unique(self.samples.item), items))
-
     def _most_suspect_first(self) -> np.ndarray:
+        """Order the images by their error, as a share of their interval's room on that side."""
         answers = self.answers
         room = np.where(answers.errors > 0, answers.prediction - answers.low, answers.high - answers.prediction)
         sizes = np.abs(answers.errors)
         return np.argsort(-np.divide(sizes, room, out=np.zeros_like(sizes), where=room > 0), kind="stable")
 
-    def _prediction_columns(self) -> dict[str, list[Any]]:
+    def _answers(self) -> tuple[list[int], dict[str, list[Any]]]:
         answers = self.answers
         order = self._most_suspect_first()
         named = {"label": answers.truth, "prediction": answers.prediction, "low": answers.low, "high": answers.high}
         columns = {name: cells[order].tolist() for name, cells in named.items()}
-        return prediction_columns(self.samples, answers.row[order].tolist(), columns)
+        return answers.row[order].tolist(), columns
 
     def _draw(self, figure: Figure) -> None:
         from texturekit.regression.report import draw_estimates
@@ -142,15 +117,13 @@ class NumberEvaluation(HeldOutResult):
     def _page(self) -> str:
         from texturekit.regression.report import error_cards
         from texturekit.report.figures import drawing, svg_url
-        from texturekit.report.page import render
 
         with drawing(1, 1) as figure:
             self._draw(figure)
             chart = svg_url(figure)
         cards = error_cards(self.samples, self.answers, self._most_suspect_first()[:_SHOWN_ERRORS])
-        title = f"Predicting {self.target} in {self.source}" if self.source else f"Predicting {self.target}"
-        facts = self._settings(Protocol=self.protocol)
-        return render("numbers.html", title, facts, tables=self.tables(), chart=chart, cards=cards)
+        parts = {"tables": self.tables(), "chart": chart, "cards": cards}
+        return self._render("numbers.html", f"Predicting {self.target}", {"Protocol": self.protocol}, **parts)
 
     def __repr__(self) -> str:
         return (

@@ -11,11 +11,11 @@ from texturekit.learn.pipeline import Imputer
 from texturekit.learn.regression import CURVES, Calibration, Estimates, NumberRidge, Regressor, TargetScale
 from texturekit.models.archive import Archive
 from texturekit.models.inputs import ModelInputs
-from texturekit.models.model import Model, familiar_rows
+from texturekit.models.model import FeatureModel, familiar_rows
 
 
 @dataclass(frozen=True)
-class NumberModel(Model):
+class NumberModel(FeatureModel):
     task: ClassVar[str] = "numbers"
     answer_names: ClassVar[tuple[str, ...]] = Estimates._fields
 

@@ -19,23 +19,16 @@ from texturekit.dataset.numbering import numbered
 from texturekit.dataset.running.runner import OnFailure, Runner
 from texturekit.dataset.sources import find_sources
 from texturekit.features.names import describe_columns
-from texturekit.io.sources import Source, Sources
+from texturekit.io.sources import Sources
 from texturekit.io.tables.reading import Table, is_table, read_table
 from texturekit.io.tables.writing import Cell
 from texturekit.learn.base import as_values
 from texturekit.models.applying import MOST_TILES, Scored, refused_rows, score_images
-from texturekit.models.model import Model
+from texturekit.models.model import FeatureModel, Predictions, known_cells, known_columns, with_known_columns
 
 log = logging.getLogger("texturekit")
 
 _BATCH_ROWS = 512  # enough to spread the cost of a call to the model
-
-
-class Predictions(NamedTuple):
-    """Each row has `path`, any `region`, the model's answers, `unfamiliar`, and then what the input said of it."""
-
-    header: list[str]
-    rows: Iterator[list[Cell]]
 
 
 class _Item(NamedTuple):
@@ -55,7 +48,7 @@ class _Items(NamedTuple):
 
 @contextmanager
 def predictions(
-    model: Model,
+    model: FeatureModel,
     inputs: Sequence[str],
     *,
     masks: str | None = None,
@@ -86,11 +79,11 @@ def predictions(
             yield _table(model, _table_items(tables, model, runner))
 
 
-def _opened(path: str, model: Model) -> str | Table:
+def _opened(path: str, model: FeatureModel) -> str | Table:
     return read_table(path, model.inputs.names) if is_table(path) and os.path.isfile(path) else path
 
 
-def _holds_features(table: Table, model: Model, needs_pixels: bool) -> bool:
+def _holds_features(table: Table, model: FeatureModel, needs_pixels: bool) -> bool:
     """A table that lacks the model's columns can still name images to measure, unless its rows are parts of them."""
     if model.inputs.settings is None or "path" not in table.text:
         return True
@@ -100,7 +93,7 @@ def _holds_features(table: Table, model: Model, needs_pixels: bool) -> bool:
     return has_columns or "region" in table.text or "tile" in table.others
 
 
-def _scores(model: Model, values: np.ndarray) -> np.ndarray:
+def _scores(model: FeatureModel, values: np.ndarray) -> np.ndarray:
     return np.column_stack([model.scores(values), model.unfamiliar(values)])
 
 
@@ -118,35 +111,14 @@ def _image_items(scored: Iterator[Scored], sources: Sources, with_regions: bool)
     return _Items(items(), with_regions or sources.has_regions, known_columns(sources, bool(first.origin.label)))
 
 
-def known_columns(sources: Sources, regions_have_labels: bool = False) -> list[str]:
-    """What the folders or a manifest say of the images."""
-    present = {
-        "label": sources.has_labels or regions_have_labels,
-        "group": sources.has_groups,
-        "split": sources.has_split,
-    }
-    return [name for name, there in present.items() if there] + sources.note_names
-
-
-def known_cells(source: Source, region_label: str = "") -> dict[str, str]:
-    return {"label": region_label or source.label, "group": source.group, "split": source.split} | source.notes
-
-
-def with_known_columns(answers: Sequence[str], known: Iterable[str]) -> list[str]:
-    header = list(answers)
-    for name in known:
-        header.append(_unclashing(name, header))
-    return header
-
-
-def _table_items(tables: list[Table], model: Model, runner: Runner) -> _Items:
+def _table_items(tables: list[Table], model: FeatureModel, runner: Runner) -> _Items:
     known_names = [_known_names(table, model) for table in tables]
     items = (_items_of(table, names, model, runner) for table, names in zip(tables, known_names, strict=True))
     has_regions = any("region" in table.text for table in tables)
     return _Items(chain.from_iterable(items), has_regions, list(dict.fromkeys(chain.from_iterable(known_names))))
 
 
-def _known_names(table: Table, model: Model) -> list[str]:
+def _known_names(table: Table, model: FeatureModel) -> list[str]:
     """Every column but the features: the model's own, and any others that texturekit measures."""
     features = {table.names[position] for position in find_columns(model.inputs.names, table.names)}
     features |= {column.name for column in describe_columns(table.names) if column.family}
@@ -154,7 +126,7 @@ def _known_names(table: Table, model: Model) -> list[str]:
     return roles + [name for name in table.others if name and name != "tile" and name not in features]
 
 
-def _items_of(table: Table, known_names: list[str], model: Model, runner: Runner) -> Iterator[_Item]:
+def _items_of(table: Table, known_names: list[str], model: FeatureModel, runner: Runner) -> Iterator[_Item]:
     """The rows of one image's tiles get one answer."""
     positions = find_columns(model.inputs.names, table.names)
     table.check_numbers(table.names[position] for position in positions)
@@ -178,20 +150,12 @@ def _items_of(table: Table, known_names: list[str], model: Model, runner: Runner
             runner.fail(f"{paths[row]}#{regions[row]}" if regions[row] else paths[row], refused[row])
 
 
-def _table(model: Model, found: _Items) -> Predictions:
+def _table(model: FeatureModel, found: _Items) -> Predictions:
     header = ["path", *["region"] * found.has_regions, *model.answer_names, "unfamiliar"]
     return Predictions(with_known_columns(header, found.known_names), _rows(model, found))
 
 
-def _unclashing(name: str, taken: Iterable[str]) -> str:
-    """The input may be an earlier table of predictions. Its columns must not pass for the new ones."""
-    lowered = {other.lower() for other in taken}
-    while name.lower() in lowered:
-        name = f"input_{name}"
-    return name
-
-
-def _rows(model: Model, found: _Items) -> Iterator[list[Cell]]:
+def _rows(model: FeatureModel, found: _Items) -> Iterator[list[Cell]]:
     no_answer: list[Cell] = [None] * (len(model.answer_names) + 1)
     count = 0
     unfamiliar = 0
@@ -215,7 +179,7 @@ def _rows(model: Model, found: _Items) -> Iterator[list[Cell]]:
         log.warning("%s of %s resemble nothing in training; see the unfamiliar column", f"{unfamiliar:,}", f"{count:,}")
 
 
-def _answers(model: Model, rows: list[np.ndarray]) -> Iterable[Sequence[Cell]]:
+def _answers(model: FeatureModel, rows: list[np.ndarray]) -> Iterable[Sequence[Cell]]:
     if not rows:
         return []
     scores = np.array(rows)

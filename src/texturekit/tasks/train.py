@@ -1,25 +1,16 @@
 """Training a model by the same steps as the estimators take, and saying what was learnt."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 from texturekit.classification.model import ClassModel
 from texturekit.dataset.samples import Samples
 from texturekit.learn.pipeline import Learner
 from texturekit.learn.regression import CURVES
-from texturekit.models.file import Saveable
+from texturekit.models.model import Trained
 from texturekit.models.training import training_samples
 from texturekit.regression.model import NumberModel
 from texturekit.segment.held_out import score_strokes
 from texturekit.segment.painted import DEFAULT_WINDOW, painted_training_samples
-
-
-class Trained(NamedTuple):
-    """`facts` are the keys of the command's JSON. `remark` is lines to print after `summary`."""
-
-    model: Saveable
-    facts: dict[str, Any]
-    summary: str
-    remark: str = ""
 
 
 def train_classes(data: str, learner: Learner, seed: int = 0, **loading: Any) -> Trained:
