@@ -15,9 +15,9 @@ from rasterio.features import rasterize
 from rasterio.transform import Affine
 
 from harness import VERSUS, data, heading, race, synthetic, versus
-from texturekit.io.images.reading import Reading, load_image
+from texturekit.io.images.reading import Reading
 from texturekit.io.labels.masks import load_mask
-from texturekit.io.rasters import open_raster
+from texturekit.io.rasters import load_image, open_raster
 from texturekit.io.writing import tiff_writer
 
 PLACE = {"driver": "GTiff", "crs": "EPSG:32633", "transform": Affine(10, 0, 500_000, 0, -10, 4_000_000)}

@@ -7,7 +7,7 @@ from .clustering.task import Exploration as Exploration
 from .clustering.task import explore as explore
 from .features.glcm.cooccurrence import cooccurrence as cooccurrence
 from .features.glcm.haralick import haralick as haralick
-from .io.images.reading import read_image as read_image
+from .io.rasters import read_image as read_image
 from .maps.task import texture_map as texture_map
 from .models.file import load_model as load_model
 from .models.transformer import TextureFeatures as TextureFeatures

@@ -9,7 +9,8 @@ from reference import copies as naive
 from texturekit.dataset.copies.equal_rows import find_equal_rows
 from texturekit.dataset.copies.search import find_copies
 from texturekit.dataset.copies.thumbnails import thumbnail
-from texturekit.io.images.reading import Reading, load_image
+from texturekit.io.images.reading import Reading
+from texturekit.io.rasters import load_image
 
 
 def eight_bit(values):

@@ -8,7 +8,8 @@ from PIL import Image
 
 import texturekit as tk
 from texturekit.image.channels import GREY, RGB, Channels
-from texturekit.io.images.reading import Reading, as_bands, load_image
+from texturekit.io.images.reading import Reading, as_bands
+from texturekit.io.rasters import load_image
 from writers import geotiff
 
 BANDS = np.random.default_rng(0).integers(1, 255, (6, 20, 24), np.uint8)

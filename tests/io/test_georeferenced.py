@@ -79,7 +79,7 @@ def test_nodata_that_gdal_sees_does_not_count(tmp_path, monkeypatch, name, on_di
     image = tk.read_image(tmp_path / name)
     assert_array_equal(image.mask, HOLE)
     assert_array_equal(image.data[:16], GREY[:16])
-    reader = open_raster(tmp_path / name, Reading()).rows(slice(10, 30))
+    reader = open_raster(tmp_path / name, Reading()).reader((slice(10, 30),))
     assert_array_equal(pickle.loads(pickle.dumps(reader))().valid, ~HOLE[10:30])
 
 

@@ -13,9 +13,9 @@ from PIL import Image, ImageOps
 
 import texturekit as tk
 from texturekit.io.images import bands, stored
-from texturekit.io.images.reading import Reading, load_image
+from texturekit.io.images.reading import Reading
 from texturekit.io.images.series import join_slices
-from texturekit.io.rasters import open_raster
+from texturekit.io.rasters import load_image, open_raster
 from texturekit.studies.synthetic import texture
 from writers import geotiff
 
@@ -289,7 +289,7 @@ def test_a_large_tiff_gives_the_same_pixels_in_strips(tmp_path, monkeypatch, pix
     whole = load_image(tmp_path / "a.tif")
     monkeypatch.setattr(stored, "SMALL_SAMPLES", 0)
     monkeypatch.delattr(tifffile.TiffPageSeries, "asarray")
-    strip = open_raster(tmp_path / "a.tif", Reading()).rows(slice(9, 35))()
+    strip = open_raster(tmp_path / "a.tif", Reading()).read((slice(9, 35),))
     expected = whole.crop((slice(9, 35),))
     assert strip.channels == whole.channels
     assert_array_equal(strip.pixels, expected.pixels)

@@ -13,12 +13,12 @@ from scipy import ndimage
 
 import texturekit as tk
 from texturekit.io.images import gdal, stored
-from texturekit.io.images.reading import Reading, load_image
+from texturekit.io.images.reading import Reading
 from texturekit.io.labels.attributes import polygon_tags
 from texturekit.io.labels.masks import load_mask
 from texturekit.io.labels.painted import open_labels
 from texturekit.io.labels.regions import load_regions
-from texturekit.io.rasters import open_raster
+from texturekit.io.rasters import load_image, open_raster
 from writers import WEST, geojson, geotiff, north_up, rectangle
 
 GREY = np.random.default_rng(0).integers(0, 255, (48, 64), np.uint8)
@@ -177,10 +177,10 @@ def test_a_large_label_raster_is_read_in_windows(tmp_path, monkeypatch):
     sizes = []
     read = gdal._values
     monkeypatch.setattr(stored, "SMALL_SAMPLES", 0)
-    monkeypatch.setattr(stored, "STRIP_PIXELS", 1000)
+    monkeypatch.setattr("texturekit.image.tiling.STRIP_PIXELS", 1000)
     monkeypatch.setattr(gdal, "_values", lambda *given: sizes.append(read(*given).size) or read(*given))
     raster = open_raster(geotiff(tmp_path / "scene.tif", GREY), Reading(), mask=path)
-    assert_array_equal(raster.rows(slice(4, 16))().valid, MASK[4:16])
+    assert_array_equal(raster.read((slice(4, 16),)).valid, MASK[4:16])
     assert_array_equal(open_labels(path, raster).rows(slice(4, 16)), BYTES[4:16])
     assert 0 < max(sizes) <= 1000
 

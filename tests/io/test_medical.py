@@ -14,11 +14,11 @@ from pydicom import uid
 
 import texturekit as tk
 from texturekit.io.images.files import files_read
-from texturekit.io.images.reading import load_image
 from texturekit.io.images.series import is_image, join_slices
 from texturekit.io.labels.masks import load_mask
 from texturekit.io.labels.painted import open_labels
 from texturekit.io.labels.regions import load_regions
+from texturekit.io.rasters import load_image
 from writers import AXIAL, dicom, dicom_series, item, rtstruct
 
 VOLUME = np.random.default_rng(0).integers(0, 1500, (8, 20, 24), np.uint16)

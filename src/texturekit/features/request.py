@@ -33,7 +33,7 @@ def _number_or_name(name: str, value: Any) -> Any:
 
 
 def _bands(name: str, value: Any) -> tuple[int | str, ...] | None:
-    from texturekit.io.images.options import as_bands
+    from texturekit.io.images.reading import as_bands
 
     return as_bands(value)
 

@@ -60,6 +60,12 @@ def whole_box(shape: tuple[int, ...]) -> Box:
     return tuple(slice(0, length) for length in shape)
 
 
+def clipped_box(box: Box, shape: tuple[int, ...]) -> Box:
+    """Return the part of a box that lies in an image, with a start and a stop for every axis."""
+    padded = (*box, *whole_box(shape)[len(box) :])
+    return tuple(slice(*span.indices(length)[:2]) for span, length in zip(padded, shape, strict=True))
+
+
 def box_shape(box: Box) -> tuple[int, ...]:
     return tuple(span.stop - span.start for span in box)
 

@@ -4,6 +4,7 @@ A mapping is the 4×4 matrix that takes a target pixel's (slice, row, column, 1)
 """
 
 import math
+from collections.abc import Callable, Sequence
 from itertools import product
 
 import numpy as np
@@ -45,6 +46,23 @@ def pixel_mapping(target: Grid, source: Grid) -> np.ndarray:
     return world_to_pixels(source) @ np.array(target.affine)
 
 
+def part_mapping(box: Box, scale: Sequence[float]) -> np.ndarray:
+    """Return the mapping from a box of a level, whose pixels are `scale` times as large, to the full image."""
+    steps = np.array([1, *scale][-3:])
+    mapping = np.diag([*steps, 1.0])
+    mapping[:3, 3] = (_start(box) + 0.5) * steps - 0.5  # an index stands for the centre of its pixel
+    return mapping
+
+
+def part_grid(grid: Grid, box: Box, scale: Sequence[float]) -> Grid:
+    """Return the grid of a box of a level. Control points and RPCs describe only the full image, and are left out."""
+    spacing = grid.spacing and tuple(size * factor for size, factor in zip(grid.spacing, scale, strict=True))
+    if grid.affine is None:
+        return Grid(spacing)
+    affine = np.array(grid.affine) @ part_mapping(box, scale)
+    return Grid(spacing, tuple(map(tuple, affine.tolist())), grid.space, grid.crs)
+
+
 def covering_box(points: np.ndarray, shape: tuple[int, ...]) -> Box | None:
     """The pixels of an image that lie about some (slice, row, column) points; None if the points all miss it."""
     lengths = (1, *shape)[-3:]
@@ -63,6 +81,16 @@ def source_box(mapping: np.ndarray, box: Box, source_shape: tuple[int, ...]) -> 
     ends = [(span.start, span.stop - 1) for span in (slice(0, 1), *box)[-3:]]
     corners = np.array(list(product(*ends)))
     return covering_box(corners @ mapping[:3, :3].T + mapping[:3, 3], source_shape)
+
+
+def take_mapped(
+    read: Callable[[Box], np.ndarray], source_shape: tuple[int, ...], mapping: np.ndarray, box: Box
+) -> np.ndarray:
+    """Return the source's value under each pixel in the target's `box`. Only the part under that box is read."""
+    under = source_box(mapping, box, source_shape)
+    if under is None:
+        return np.zeros(box_shape(box), bool)
+    return take_nearest(read(under), under, mapping, box)
 
 
 def take_nearest(values: np.ndarray, values_box: Box, mapping: np.ndarray, box: Box) -> np.ndarray:

@@ -1,69 +1,198 @@
-"""Flat images that may be too large for memory, read a strip of rows at a time."""
+"""Read pixels: a whole image, or any box of it at any level of its pyramid."""
 
+import math
 import os
 from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
 from texturekit._core.errors import InputError
-from texturekit.image.channels import Channels
-from texturekit.image.grid import Grid
-from texturekit.image.image import Image
+from texturekit.image.grid import Box, Grid, box_shape, clipped_box
+from texturekit.image.image import Image, as_image, channels_equal, make_image
+from texturekit.image.placing import part_grid, part_mapping, take_mapped
+from texturekit.image.tiling import STRIP_PIXELS, strips
 from texturekit.io.images.bands import Selection, select_bands
 from texturekit.io.images.failures import naming
 from texturekit.io.images.opening import is_path, open_image
-from texturekit.io.images.reading import Reading, decode, image_grid
-from texturekit.io.images.stored import StoredImage
-from texturekit.io.labels.masks import Mask, MaskValue
+from texturekit.io.images.reading import Reading, as_bands
+from texturekit.io.images.stored import Header, StoredImage
 
-RowReader = Callable[[], Image]
-"""Reads a strip of rows when called. It can be pickled, so that a worker can do the reading."""
+ImageReader = Callable[[], Image]
+"""Reads one box when called. It can be pickled, so that a worker can do the reading."""
 
 
-@dataclass(frozen=True)
 class Raster:
-    """A strip of an RGB raster is a grey image where its three channels are equal."""
+    """An opened image or volume, of which any box can be read.
 
-    shape: tuple[int, int]
-    channels: Channels
-    grid: Grid
-    rows: Callable[[slice], RowReader]
+    Large TIFFs and GDAL's formats stay on disk, and only the tiles or strips under a box are decoded. Other formats
+    are decoded whole when they are opened.
+
+    Attributes
+    ----------
+    shape : tuple of int
+        (row, column) or (slice, row, column), at full resolution.
+    channels : Channels
+        What its bands are. A box of an RGB raster is a grey image if its three channels are equal.
+    grid : Grid
+        The size and place of its pixels, at full resolution.
+    name : str or None
+        What a failure to read a box calls the image.
+    mask : callable or None
+        Gives the valid pixels in a box at full resolution.
+    """
+
+    def __init__(self, item: Any, reading: Reading, name: str | None = None) -> None:
+        self._stored = open_image(item, reading)
+        self._selection = select_bands(self._stored, reading)
+        self._pyramid: list[StoredImage] = []
+        self.shape = self._stored.header.shape
+        self.channels = self._selection.channels
+        self.grid = _image_grid(self._stored.header, reading)
+        self.name = name
+        self.mask: Callable[[Box], np.ndarray] | None = None
+
+    @property
+    def levels(self) -> list[tuple[int, ...]]:
+        """The shape of each level of the pyramid, from the largest. Most images have one level."""
+        if not self._pyramid:
+            with naming(self.name):
+                self._pyramid = [self._stored, *self._stored.overviews()]
+        return [level.header.shape for level in self._pyramid]
+
+    def read(self, box: Box = (), level: int = 0) -> Image:
+        """Return the pixels in a box, with the size and place that they have.
+
+        The box counts the pixels of that level. As in NumPy, it is cut at the image's edges, and an axis that it
+        leaves out is taken whole.
+        """
+        return self.reader(box, level)()
+
+    def reader(self, box: Box = (), level: int = 0) -> ImageReader:
+        """Return a call that does `read`. It holds no more pixels than those of the box."""
+        if level and not 0 < level < len(self.levels):
+            raise InputError(f"there is no level {level}: the image has {len(self.levels)}, counted from 0")
+        stored = self._pyramid[level] if level else self._stored
+        shape = stored.header.shape
+        box = clipped_box(box, shape)
+        scale = [full / reduced for full, reduced in zip(self.shape, shape, strict=True)]
+        grid = self.grid if box_shape(box) == self.shape else part_grid(self.grid, box, scale)
+        inside = None
+        if self.mask is not None:
+            inside = _reduced_mask(self.mask, self.shape, box, scale) if level else self.mask(box)
+        return partial(_read_box, self.name, stored.window(box), self._selection, grid, inside)
+
+    def rows(self, span: slice) -> ImageReader:
+        return self.reader((span,))
 
 
-def open_raster(item: Any, reading: Reading, mask: Any = None, mask_value: MaskValue = None) -> Raster:
-    """A path, an array or a Pillow image. Large TIFFs and GDAL's formats stay on disk; others are decoded whole."""
+def open_raster(
+    item: Any, reading: Reading, mask: Any = None, mask_value: float | str | None = None, *, volumes: bool = False
+) -> Raster:
+    """Open an image with its mask. Errors name the file. A volume is refused unless `volumes` is true."""
     name = os.fspath(item) if is_path(item) else None
-    with _naming(name):
-        stored = open_image(item, reading)
-        if len(stored.header.shape) != 2:
-            raise InputError(f"it is a stack of {stored.header.shape[0]} slices, and this takes one image")
-        selection = select_bands(stored, reading)
-        grid = image_grid(stored.header, reading)
-    height, width = stored.header.shape
+    with naming(name):
+        raster = Raster(item, reading, name)
+        if len(raster.shape) != 2 and not volumes:
+            raise InputError(f"it is a stack of {raster.shape[0]} slices, and this takes one image")
+    if mask is not None:
+        from texturekit.io.labels.masks import Mask
 
-    def rows(span: slice) -> RowReader:
-        first, last, _ = span.indices(height)
-        box = (slice(first, last), slice(0, width))
-        inside = None if laid_mask is None else laid_mask.read(box)
-        return partial(_read_rows, name, stored.window(box), selection, grid.unplaced, inside)
-
-    raster = Raster((height, width), selection.channels, grid, rows)
-    laid_mask = None if mask is None else Mask(mask, raster, mask_value)
-    if laid_mask is not None and mask_value is not None:
-        laid_mask.marks_anything()  # refuses a value that it lacks
+        laid_mask = Mask(mask, raster, mask_value)
+        if mask_value is not None:
+            laid_mask.marks_anything()  # refuses a value that it lacks
+        raster.mask = laid_mask.read
     return raster
 
 
-def _read_rows(
+def load_image(item: Any, reading: Reading = Reading()) -> Image:  # noqa: B008
+    """Return the whole image in a file, a folder or tuple of slices, a Pillow image or an array.
+
+    Only nodata and transparent pixels are invalid. An error does not name the file, which the caller does.
+    """
+    says_nothing = not reading.chooses_bands and reading.channel_axis is None and reading.voxel_size is None
+    if says_nothing and type(item) is np.ndarray:  # a small array is measured in microseconds, so take the short way
+        return as_image(item, volume=reading.volume)
+    raster = Raster(item, reading)
+    return _decode(raster._stored, raster._selection, raster.grid)
+
+
+def read_image(path: str | os.PathLike[str], *, band: Any = None) -> np.ndarray:
+    """Read an image file's pixels, at its own bit depth.
+
+    Parameters
+    ----------
+    path : str or path-like
+        An image file, or a folder of DICOM or numbered slices.
+    band : int, str or list of them, optional
+        The bands to read, by their numbers from 1 or by the file's names for them. The default is all but alpha.
+
+    Returns
+    -------
+    numpy.ndarray
+        Shaped (row, column), with a last axis for RGB or several bands, and a first one for a volume's slices. If any
+        pixel is fully transparent or nodata, it is a masked array, which every function here honours.
+
+    Examples
+    --------
+    >>> import tempfile
+    >>> import numpy as np
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     np.save(f"{folder}/bands.npy", np.zeros((32, 48, 6), np.uint16))
+    ...     read_image(f"{folder}/bands.npy", band=[4, 3]).shape
+    (32, 48, 2)
+    """
+    reading = Reading(as_bands(band))
+    with naming(path):
+        stored = open_image(os.fspath(path), reading)
+        selection = select_bands(stored, reading)
+        pixels, hidden = selection.read(stored)
+    if selection.channels.kind == "rgb" and channels_equal(pixels, None if hidden is None else ~hidden):
+        pixels = pixels[..., 0]
+    pixels = np.ascontiguousarray(pixels)
+    if hidden is None or not hidden.any():
+        return pixels
+    if hidden.ndim < pixels.ndim:
+        hidden = np.repeat(hidden[..., None], pixels.shape[-1], axis=-1)
+    return np.ma.MaskedArray(pixels, hidden)
+
+
+def _decode(stored: StoredImage, selection: Selection, grid: Grid) -> Image:
+    pixels, hidden = selection.read(stored)
+    return make_image(pixels, None if hidden is None else ~hidden, selection.channels, grid)
+
+
+def _read_box(
     name: str | None, window: StoredImage, selection: Selection, grid: Grid, inside: np.ndarray | None
 ) -> Image:
-    with _naming(name):
-        return decode(window, selection, grid).within(inside)
+    with naming(name):
+        return _decode(window, selection, grid).within(inside)
 
 
-def _naming(name: str | None) -> AbstractContextManager[None]:
-    return nullcontext() if name is None else naming(name)
+def _reduced_mask(
+    mask: Callable[[Box], np.ndarray], full_shape: tuple[int, ...], box: Box, scale: list[float]
+) -> np.ndarray:
+    """Return the mask under the centre of each pixel in a box of a reduced level.
+
+    The mask has full resolution, so it is read in strips.
+    """
+    mapping = part_mapping(box, scale)
+    shape = box_shape(box)
+    rows = int(STRIP_PIXELS / (math.prod(shape[1:]) * math.prod(scale)))
+    return np.concatenate([take_mapped(mask, full_shape, mapping, strip.box) for strip in strips(shape, rows)])
+
+
+def _image_grid(header: Header, reading: Reading) -> Grid:
+    """Return the file's own grid, with the user's voxel size if it has none."""
+    sizes = reading.voxel_size
+    if sizes is None or header.grid.spacing is not None:
+        return header.grid
+    axes = len(header.shape)
+    if len(sizes) == 1:
+        sizes = sizes * axes
+    if not axes <= len(sizes) <= 3 or not all(0 < size < math.inf for size in sizes):
+        needed = "x, y and z" if axes == 3 else "x and y"
+        raise InputError(f"voxel_size must be positive sizes along {needed}, not {reading.voxel_size}")
+    return replace(header.grid, spacing=tuple(map(float, sizes[:axes]))[::-1])

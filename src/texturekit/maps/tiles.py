@@ -19,7 +19,8 @@ from texturekit.features.glcm.statistics import checked_names, checked_q
 from texturekit.image.image import Image
 from texturekit.image.levels import Range, choose_levels, quantise
 from texturekit.image.limits import MAX_LEVELS, checked_range
-from texturekit.io.rasters import Raster, RowReader
+from texturekit.image.tiling import Tile, strips
+from texturekit.io.rasters import ImageReader, Raster
 from texturekit.maps import value_spans
 from texturekit.maps.windows import Windows
 
@@ -36,11 +37,10 @@ _reused_windows = lru_cache(maxsize=8)(Windows)  # they keep tables that take a 
 
 
 class _Strip(NamedTuple):
-    """`rows` of the maps, and a reader for the rows `read` of the image that their windows cover."""
+    """A tile of full rows, and the call that reads it."""
 
-    rows: slice
-    read: slice
-    reader: RowReader
+    tile: Tile
+    reader: ImageReader
 
     def bands(self) -> Iterator[Image]:
         """A grey image for each band. RGB has one, its luma."""
@@ -97,29 +97,23 @@ class Mapper:
     def strips(self, value_ranges: Sequence[Range]) -> Iterator[tuple[slice, np.ndarray]]:
         """Strips of rows in order, each with its maps as (name, row, column)."""
         maps = self._each_strip(partial(_map_strip, self.windows, value_ranges), self.windows.size // 2)
-        return zip(self._strip_rows(), maps, strict=True)
+        return zip(spans(self.raster.shape[0], self._strip_height()), maps, strict=True)
 
     def _surveys(self, step: int) -> list[value_spans.Survey]:
         by_strip = self._each_strip(partial(_survey, step), 0)
         return [value_spans.joined(parts) for parts in zip(*by_strip, strict=True)]
 
-    def _strip_rows(self) -> list[slice]:
+    def _strip_height(self) -> int:
         height, width = self.raster.shape
         stride = self.windows.stride
         n_planes = (len(self.band_numbers) or 1) * (len(self.windows.names) + _WORKING_PLANES)
         most = min(_STRIP_VALUES // (width * n_planes), ceil(height / job_count()))
         least = max(_LEAST_STRIP_PIXELS // (width * (len(self.band_numbers) or 1)), self.windows.size // 2)
-        return spans(height, max(max(most, least) // stride, 1) * stride)
+        return max(max(most, least) // stride, 1) * stride
 
-    def _each_strip(self, function: Callable[[_Strip], Result], reach: int) -> Iterator[Result]:
-        """`reach` is how many more rows to read on each side."""
-
-        def strips() -> Iterator[_Strip]:
-            for rows in self._strip_rows():
-                read = slice(max(rows.start - reach, 0), min(rows.stop + reach, self.raster.shape[0]))
-                yield _Strip(rows, read, self.raster.rows(read))
-
-        return ordered_map(function, strips(), self.executor)
+    def _each_strip(self, function: Callable[[_Strip], Result], margin: int) -> Iterator[Result]:
+        tiles = strips(self.raster.shape, self._strip_height(), margin)
+        return ordered_map(function, (_Strip(tile, self.raster.reader(tile.box)) for tile in tiles), self.executor)
 
 
 def checked_windows(
@@ -145,7 +139,7 @@ def checked_windows(
 
 
 def _survey(step: int, strip: _Strip) -> list[value_spans.Survey]:
-    return [value_spans.survey(grey, strip.rows.start, step) for grey in strip.bands()]
+    return [value_spans.survey(grey, strip.tile.core[0].start, step) for grey in strip.bands()]
 
 
 def _spans_within(limits: Sequence[Range], strip: _Strip) -> list[Range]:
@@ -161,10 +155,11 @@ def _map_band(windows: Windows, span: Range, strip: _Strip, grey: Image) -> np.n
     levels = choose_levels(grey, windows.levels, span=span)
     if levels.number != windows.levels:  # a boolean image has two
         windows = replace(windows, levels=levels.number)
-    height = strip.rows.stop - strip.rows.start
+    rows = strip.tile.inner[0]
+    height = rows.stop - rows.start
     width = grey.shape[1]
-    rows_above = strip.rows.start - strip.read.start
-    rows_below = strip.read.stop - strip.rows.stop
+    rows_above = rows.start
+    rows_below = grey.shape[0] - rows.stop
     # Outside the image, the frame has the level of pixels that do not count.
     reach = windows.size // 2
     frame = [(reach - rows_above, reach - rows_below), (reach, reach)]
@@ -178,7 +173,7 @@ def _map_band(windows: Windows, span: Range, strip: _Strip, grey: Image) -> np.n
     if stride > 1:
         maps = maps[:, np.arange(height)[:, None] // stride, np.arange(width) // stride]
     if grey.valid is not None:
-        maps[:, ~grey.valid[rows_above : rows_above + height]] = np.nan
+        maps[:, ~grey.valid[strip.tile.inner]] = np.nan
     return maps
 
 

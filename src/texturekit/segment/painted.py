@@ -16,6 +16,7 @@ from texturekit.dataset.samples import Samples
 from texturekit.features.request import Request
 from texturekit.features.settings import Settings
 from texturekit.image.image import Form
+from texturekit.image.tiling import strips
 from texturekit.io.labels.painted import open_labels
 from texturekit.io.rasters import Raster, open_raster
 from texturekit.segment.patches import measure_windows, resampling_steps, window_batches
@@ -81,20 +82,21 @@ def painted_samples(
 
 
 def _measure(raster: Raster, corners: np.ndarray, window: int, settings: Settings) -> tuple[np.ndarray, Form]:
-    """A row for each corner, and the windows' form. Only strips that hold windows are read."""
+    """A row for each corner, and the windows' form. Only the boxes that hold windows are read."""
     values = np.empty((len(corners), len(settings.columns)))
     strip_height = max(_STRIP_VALUES // (raster.shape[1] * max(len(raster.channels.numbers), 1)), window)
-    strips = corners[:, 0] // strip_height
     forms = []
     done = 0
     with progress("Measuring") as advance:
-        for strip in np.unique(strips):
-            rows = np.flatnonzero(strips == strip)
-            top = int(corners[rows, 0].min())
-            image = raster.rows(slice(top, int(corners[rows, 0].max()) + window))()
+        for strip in strips(raster.shape, strip_height):
+            rows = np.flatnonzero((corners[:, 0] >= strip.core[0].start) & (corners[:, 0] < strip.core[0].stop))
+            if not rows.size:
+                continue
+            origin = corners[rows].min(axis=0)
+            image = raster.read(tuple(map(slice, origin, corners[rows].max(axis=0) + window)))
             forms.append(image.form)
             batches = [rows[batch] for batch in window_batches(len(rows), (window, window), settings)]
-            in_strip = [(corners[batch] - (top, 0)).tolist() for batch in batches]
+            in_strip = [(corners[batch] - origin).tolist() for batch in batches]
             measured = ordered_map(partial(measure_windows, image, (window, window), settings), in_strip)
             for batch, batch_values in zip(batches, measured, strict=True):
                 values[batch] = batch_values

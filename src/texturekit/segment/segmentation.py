@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from functools import partial
-from math import ceil, floor, prod
+from math import ceil, prod
 from typing import Any, NamedTuple, Protocol, Self
 
 import numpy as np
@@ -11,6 +11,7 @@ from texturekit._core.errors import InputError, check_whole
 from texturekit._core.parallel import ordered_map, spans
 from texturekit.features.settings import Settings
 from texturekit.image.image import Form, Image
+from texturekit.image.tiling import Cores, strips
 from texturekit.io.images.reading import Reading
 from texturekit.io.rasters import Raster, open_raster
 from texturekit.segment.lattice import all_corners, classify_where_needed, window_starts
@@ -83,16 +84,15 @@ def segment_image(
 ) -> Segmentation:
     """For a path or an array whose results fit in memory."""
     raster = open_raster(image, model.inputs.reading, mask, mask_value)
-    strips = segment_strips(model, raster, choose_window(model, raster, window), stride)
-    return Segmentation.of(list(strips))
+    return Segmentation.of(list(segment_strips(model, raster, choose_window(model, raster, window), stride)))
 
 
 def choose_window(model: Model, raster: Raster, window: int | None = None) -> Window:
     """The training size by default, within the image. Also refuses an image that the model cannot take."""
     inputs = model.inputs
     settings = inputs.image_settings()
-    first_row = raster.rows(slice(0, 1))()
-    reason = inputs.unfit(first_row.form)
+    first_pixel = raster.read((slice(0, 1), slice(0, 1)))
+    reason = inputs.unfit(first_pixel.form)
     if reason:
         raise InputError(f"cannot segment the image: {reason}")
     if inputs.needs_colour and raster.channels.kind == "grey":
@@ -125,18 +125,18 @@ def segment_strips(model: Model, raster: Raster, window: Window, stride: int | N
     model.inputs.image_settings().prepare()
     blocks = _second_look_blocks(model, raster, window)
     saw_colour = False
-    for rows in _strips(raster, _strip_height(model, raster, window, min(*steps, cell_height)), blocks):
+    cores = _strip_cores(_strip_height(model, raster, window, min(*steps, cell_height)), blocks)
+    # Whole cells are read, so that they are the same in every strip.
+    for tile in strips(raster.shape, cores, margin=ceil(context + window[0] / 2), align=cell_height):
+        rows = tile.core[0]
         lattice_rows = slice(*np.searchsorted(middles, (rows.start - context, rows.stop + context)))
-        # Whole cells are read, so that they are the same in every strip.
-        first_row = floor(tops[lattice_rows][0] / cell_height) * cell_height
-        last_row = ceil((tops[lattice_rows][-1] + window[0]) / cell_height) * cell_height
-        image = raster.rows(slice(first_row, last_row))()
-        classifier.start_strip(image, first_row)
+        image = raster.read(tile.box)
+        classifier.start_strip(image, tile.box[0].start)
         if stride is None:
             classify_where_needed(tops, lefts, lattice_rows, classifier.classify)
         else:
             classifier.classify(all_corners(tops[lattice_rows], lefts).reshape(-1, 2))
-        own_rows = slice(rows.start - first_row, rows.stop - first_row)
+        own_rows = tile.inner[0]
         saw_colour |= image.colour
         strip = Strip(rows, *elect(image, window, classifier.verdicts(), own_rows), image.crop((own_rows,)))
         if blocks:
@@ -162,10 +162,10 @@ def _is_familiar(model: Model, images: list[Image | None]) -> np.ndarray:
     return ~np.isnan(values).all(axis=1) & ~model.unfamiliar(values)
 
 
-def _strips(raster: Raster, most_rows: int, blocks: list[list[int]]) -> list[slice]:
+def _strip_cores(most_rows: int, blocks: list[list[int]]) -> Cores:
     """Strips hold whole blocks, if there are any."""
     if not blocks:
-        return spans(raster.shape[0], most_rows)
+        return most_rows
     edges = blocks[0]
     return [slice(edges[run.start], edges[run.stop]) for run in spans(len(edges) - 1, most_rows // edges[1])]
 

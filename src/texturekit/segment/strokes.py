@@ -112,7 +112,7 @@ def _read_offers(raster: Raster, labels: Labels, cell: int, rng: np.random.Gener
                 f"the label image has at least {len(painted_ids)} different values, past the limit of {MOST_CLASSES}; "
                 "paint with a hard brush on an empty layer, and save it as PNG or TIFF"
             )
-        valid = raster.rows(rows)().valid
+        valid = raster.read((rows,)).valid
         if valid is not None:
             offers = _offers_in(ids * valid, cell, ranks)
         offers.middles[:, 0] += rows.start

@@ -16,9 +16,9 @@ from texturekit.features.request import JobError, Request
 from texturekit.features.settings import Settings
 from texturekit.image.channels import Channels
 from texturekit.image.image import Form, Image
-from texturekit.io.images.reading import load_image
 from texturekit.io.labels.masks import load_mask
 from texturekit.io.labels.regions import load_regions
+from texturekit.io.rasters import load_image
 from texturekit.io.sources import Source
 
 _WAITING_PIXELS = 2**18  # small images are measured together, up to about this many pixels

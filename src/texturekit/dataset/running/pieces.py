@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
-from itertools import product
 from math import prod
 from typing import NamedTuple
 
@@ -11,10 +10,10 @@ import numpy as np
 
 from texturekit._core.parallel import batches, spans
 from texturekit.features.settings import Settings
+from texturekit.image.grid import Box, box_shape, whole_box
 from texturekit.image.image import Image
+from texturekit.image.tiling import full_cores, tiles
 from texturekit.io.labels.regions import Regions
-
-Box = tuple[slice, ...]
 
 _BATCH_PIXELS = 2**22  # bounds the crops that one thread holds
 _BATCH_PIECES = 128  # enough to spread a call's cost, and few enough to share among threads
@@ -62,8 +61,8 @@ class Cutter:
             return
         areas = np.diff(self.regions.boxes).prod(axis=(1, 2))
         for positions in spans(len(areas), min(_BATCH_PIXELS // max(int(areas.max()), 1), _BATCH_PIECES)):
-            tiles = int(areas[positions].sum()) // self.tile ** len(self.image.shape) if self.tile else 0
-            yield max(positions.stop - positions.start, tiles), partial(self._regions, self.regions, positions)
+            n_tiles = int(areas[positions].sum()) // self.tile ** len(self.image.shape) if self.tile else 0
+            yield max(positions.stop - positions.start, n_tiles), partial(self._regions, self.regions, positions)
 
     def _regions(self, regions: Regions, positions: slice) -> list[Piece]:
         pieces: list[Piece] = []
@@ -88,17 +87,13 @@ class Cutter:
 
 def tile_boxes(image: Image, side: int) -> list[Box]:
     """Whole tiles in reading order, from the first pixel on. An axis shorter than `side` is taken whole."""
-    runs = [
-        [slice(start, min(start + side, length)) for start in range(0, max(length - side, 0) + 1, side)]
-        for length in image.shape
-    ]
-    boxes = list(product(*runs))
+    boxes = [tile.core for tile in tiles(image.shape, [full_cores(length, side) for length in image.shape])]
     if image.valid is None:
         return boxes
     counted = np.array([np.count_nonzero(image.valid[box]) for box in boxes])
     if not counted.any():  # only the margin counts
-        return [tuple(slice(0, length) for length in image.shape)]
-    full = prod(run[0].stop for run in runs)
+        return [whole_box(image.shape)]
+    full = prod(box_shape(boxes[0]))
     enough = min(_LEAST_TILE_SHARE * full, counted.max())
     return [box for box, count in zip(boxes, counted, strict=True) if count >= enough]
 

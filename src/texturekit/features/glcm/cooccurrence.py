@@ -14,8 +14,9 @@ from texturekit.features.glcm.offsets import PLANE, VOLUME, Offsets, resolve_off
 from texturekit.features.glcm.tally import tally
 from texturekit.image.image import THREAD_PIXELS, Image
 from texturekit.image.levels import Levels, Range, Real, choose_levels, quantise_framed
-from texturekit.io.images.reading import Reading, load_image
+from texturekit.io.images.reading import Reading
 from texturekit.io.labels.masks import load_mask
+from texturekit.io.rasters import load_image
 
 MAX_CELLS = 2**28  # 1 GB of counters
 _BAND_PIXELS = 2**22  # bounds the scratch memory, and keeps 32-bit counters far from overflow

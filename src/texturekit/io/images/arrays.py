@@ -8,7 +8,7 @@ import numpy as np
 from texturekit._core.errors import InputError, check_whole
 from texturekit.image.image import check_numbers, has_colour_axis
 from texturekit.io.images.failures import check_size, decoding
-from texturekit.io.images.options import Reading
+from texturekit.io.images.reading import Reading
 from texturekit.io.images.stored import Header, InMemory
 
 _MOST_GUESSED_BANDS = 16  # enough for a multispectral satellite, and fewer than the side of any useful image

@@ -8,8 +8,9 @@ from texturekit._core.columns import listed
 from texturekit._core.errors import InputError
 from texturekit.image.channels import GREY, RGB, Channels
 from texturekit.image.image import check_numbers
-from texturekit.io.images.options import Reading
-from texturekit.io.images.stored import Header, Samples, StoredImage, either, strips
+from texturekit.image.tiling import strips
+from texturekit.io.images.reading import Reading
+from texturekit.io.images.stored import Header, Samples, StoredImage, either
 
 _COLOUR_NAMES = ("red", "green", "blue")
 
@@ -75,8 +76,8 @@ def _is_true_alpha(stored: StoredImage) -> bool:
     header = stored.header
     if header.alpha is None or not header.alpha_values:
         return True
-    for box in strips(header.shape):
-        alpha = stored.window(box).read([header.alpha]).values
+    for strip in strips(header.shape):
+        alpha = stored.window(strip.box).read([header.alpha]).values
         if sum(np.count_nonzero(alpha == value) for value in set(header.alpha_values)) < alpha.size:
             return False
     return True

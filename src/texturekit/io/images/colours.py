@@ -57,6 +57,9 @@ class _Converted(NamedTuple):
     def window(self, box: Box) -> "_Converted":
         return _Converted(self.header, self.stored.window(box))
 
+    def overviews(self) -> list[StoredImage]:
+        return [as_shown(level) for level in self.stored.overviews()]
+
 
 def _converted(values: np.ndarray, header: Header) -> np.ndarray:
     white = header.white
@@ -83,9 +86,9 @@ def upright(stored: StoredImage) -> StoredImage:
     header = stored.header
     if not 1 < header.orientation <= 8 or header.grid.affine is not None:
         return stored
-    _, values, hidden = in_memory(header, stored.read(range(header.band_count)))
+    values, hidden = stored.read(range(header.band_count))
     values = _turned(values, header.orientation)
-    samples = Samples(values, None if hidden is None else _turned(hidden, header.orientation)[..., 0])
+    samples = Samples(values, None if hidden is None else _turned(hidden[..., None], header.orientation)[..., 0])
     return in_memory(header._replace(shape=values.shape[:-1], orientation=1), samples)
 
 

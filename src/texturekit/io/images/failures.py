@@ -22,11 +22,13 @@ class decoding:  # a class, as it is entered for each small tile and a generator
 
 
 @contextmanager
-def naming(name: str | os.PathLike[str]) -> Iterator[None]:
-    """Put a file's name before the reason why it cannot be used."""
+def naming(name: str | os.PathLike[str] | None) -> Iterator[None]:
+    """Put a file's name before the reason why it cannot be used. An array has no name, and gives None."""
     try:
         yield
     except (InputError, OSError, MemoryError) as error:
+        if name is None:
+            raise
         raise InputError(f"{os.fspath(name)}: {failure_reason(error)}") from error
 
 

@@ -42,10 +42,11 @@ def unplaced_is_fine() -> Iterator[None]:
 
 
 @contextmanager
-def _opened(path: str, driver: str | None) -> Iterator[Any]:
+def _opened(path: str, driver: str | None, overview: int | None = None) -> Iterator[Any]:
+    options = {} if overview is None else {"overview_level": overview}
     with unicode_name(path) as name, rasterio.Env(**_OPTIONS):
         with decoding(), unplaced_is_fine():
-            dataset = rasterio.DatasetReader(name, driver=driver)
+            dataset = rasterio.DatasetReader(name, driver=driver, **options)
         with dataset:
             yield dataset
 
@@ -60,7 +61,7 @@ def open_gdal(path: str, driver: str) -> StoredImage:
         if dataset.count * dataset.height * dataset.width > stored.SMALL_SAMPLES or len(set(dataset.dtypes)) > 1:
             return image
         bands = range(dataset.count)
-        return InMemory(header, _values(dataset, bands, image.box), _nodata(dataset, bands, image.box))
+        return InMemory(header, _values(dataset, bands, image.box), _nodata(dataset, bands, image.box), image)
 
 
 def _header(dataset: Any) -> Header:
@@ -180,16 +181,30 @@ class _OnDisk(NamedTuple):
     path: str
     driver: str | None
     box: Box
+    overview: int | None = None
 
     def read(self, bands: Sequence[int]) -> Samples:
         check_size(box_shape(self.box), len(bands))
-        with _opened(self.path, self.driver) as dataset:
+        with _opened(self.path, self.driver, self.overview) as dataset:
             values = _values(dataset, bands, self.box)
             nodata = _nodata(dataset, bands, self.box)
         return Samples(values, None if nodata is None else in_any_band(nodata))
 
     def window(self, box: Box) -> "_OnDisk":
         return self._replace(box=box)
+
+    def overviews(self) -> list["_OnDisk"]:
+        check_local(self.path, overviews=True)
+        with _opened(self.path, self.driver) as dataset, decoding():
+            if "OVERVIEW_FILE" in dataset.tags(ns="OVERVIEWS"):  # it may name any address
+                return []
+            count = len(dataset.overviews(1))
+        levels = []
+        for overview in range(count):
+            with _opened(self.path, self.driver, overview) as dataset:
+                header = self.header._replace(shape=dataset.shape)
+            levels.append(self._replace(header=header, box=whole_box(header.shape), overview=overview))
+        return sorted(levels, key=lambda level: level.header.shape, reverse=True)
 
 
 def with_gdal_facts(image: StoredImage, path: str, several_pages: bool = False) -> StoredImage:
@@ -219,12 +234,21 @@ class _WithGdalMask(NamedTuple):
     def read(self, bands: Sequence[int]) -> Samples:
         values, hidden = self.image.read(bands)
         same_bands = self.file.header.band_count == self.header.band_count  # not so for a palette's colours
-        with _opened(self.file.path, None) as dataset:
+        with _opened(self.file.path, None, self.file.overview) as dataset:
             nodata = _nodata(dataset, bands if same_bands else range(dataset.count), self.file.box)
         return Samples(values, either(hidden, None if nodata is None else in_any_band(nodata)))
 
     def window(self, box: Box) -> "_WithGdalMask":
         return _WithGdalMask(self.header, self.image.window(box), self.file.window(box))
+
+    def overviews(self) -> list["_WithGdalMask"]:
+        """Return the levels that both libraries find."""
+        files = {file.header.shape: file for file in self.file.overviews()}
+        levels = [level for level in self.image.overviews() if level.header.shape in files]
+        return [
+            _WithGdalMask(self.header._replace(shape=level.header.shape), level, files[level.header.shape])
+            for level in levels
+        ]
 
 
 class _WithNodataValue(NamedTuple):
@@ -240,3 +264,7 @@ class _WithNodataValue(NamedTuple):
 
     def window(self, box: Box) -> "_WithNodataValue":
         return self._replace(image=self.image.window(box))
+
+    def overviews(self) -> list["_WithNodataValue"]:
+        levels = self.image.overviews()
+        return [self._replace(header=self.header._replace(shape=level.header.shape), image=level) for level in levels]

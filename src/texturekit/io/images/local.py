@@ -16,12 +16,15 @@ _SERVICE = re.compile(
 )
 
 
-def check_local(path: str, within: tuple[str, ...] = ()) -> None:
-    """Refuse a file that would send GDAL to the network, or to a pipe. `within` are the files that led to it."""
+def check_local(path: str, within: tuple[str, ...] = (), overviews: bool = False) -> None:
+    """Refuse a file that would send GDAL to the network, or to a pipe.
+
+    `within` are the files that led to it. `overviews` says that they will be read, as a VRT does with its sources.
+    """
     head = file_head(path)
     others = [name for name in gdal_sidecars(path) if name.endswith(".msk") or not os.path.isfile(name)]
-    if within and os.path.exists(f"{path}.ovr"):  # only a VRT reads overviews
-        others.append(f"{path}.ovr")
+    if within or overviews:
+        others += filter(os.path.exists, (f"{path}.ovr", f"{path}.OVR"))
     if is_vrt(head):
         if os.path.realpath(path) in within:
             raise InputError("it is a VRT that is its own source")

@@ -14,7 +14,7 @@ from texturekit.io.images.arrays import open_array, open_npy
 from texturekit.io.images.colours import as_shown, upright
 from texturekit.io.images.failures import check_size, naming
 from texturekit.io.images.numbering import check_no_gaps, numbered_runs
-from texturekit.io.images.options import Reading
+from texturekit.io.images.reading import Reading
 from texturekit.io.images.stored import Samples, StoredImage, in_memory, stacked
 
 _FIRST_READ = 2**16  # bytes: the whole of a small tile, which then needs no second read

@@ -1,90 +1,54 @@
-"""From a file, an array or a Pillow image to the image that is measured."""
+"""What the user, or a saved model, says about how to read an image."""
 
-import math
-import os
-from dataclasses import replace
+from collections.abc import Iterable
+from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
-from texturekit._core.errors import InputError
-from texturekit.image.grid import Grid
-from texturekit.image.image import Image, as_image, channels_equal, make_image
-from texturekit.io.images.bands import Selection, select_bands
-from texturekit.io.images.failures import naming
-from texturekit.io.images.opening import open_image
-from texturekit.io.images.options import Reading, as_bands
-from texturekit.io.images.stored import Header, StoredImage
-
-__all__ = ["Reading", "as_bands", "load_image", "naming", "read_image"]
+from texturekit._core.errors import InputError, check_whole
+from texturekit.image.channels import Channels
 
 
-def read_image(path: str | os.PathLike[str], *, band: Any = None) -> np.ndarray:
-    """Read an image file's pixels, at its own bit depth.
+@dataclass(frozen=True)
+class Reading:
+    """How to read images.
 
-    Parameters
-    ----------
-    path : str or path-like
-        An image file, or a folder of DICOM or numbered slices.
-    band : int, str or list of them, optional
-        The bands to read, by their numbers from 1 or by the file's names for them. The default is all but alpha.
+    `band` picks bands by their numbers, from 1, or by their names. `volume` and `channel_axis` say what the axes of an
+    array are; a file says so itself. `voxel_size` is x, y and perhaps z, for an image that has none of its own.
 
-    Returns
-    -------
-    numpy.ndarray
-        Shaped (row, column), with a last axis for RGB or several bands, and a first one for a volume's slices. If any
-        pixel is fully transparent or nodata, it is a masked array, which every function here honours.
-
-    Examples
-    --------
-    >>> import tempfile
-    >>> import numpy as np
-    >>> with tempfile.TemporaryDirectory() as folder:
-    ...     np.save(f"{folder}/bands.npy", np.zeros((32, 48, 6), np.uint16))
-    ...     read_image(f"{folder}/bands.npy", band=[4, 3]).shape
-    (32, 48, 2)
+    `like` is the channels that a saved model saw in training: an image is read as then, or refused. `photographic` is
+    for a model from before images had channels: any three bands are RGB, and alpha is what the file tags as alpha.
     """
-    reading = Reading(as_bands(band))
-    with naming(path):
-        stored = open_image(os.fspath(path), reading)
-        selection = select_bands(stored, reading)
-        pixels, hidden = selection.read(stored)
-    if selection.channels.kind == "rgb" and channels_equal(pixels, None if hidden is None else ~hidden):
-        pixels = pixels[..., 0]
-    pixels = np.ascontiguousarray(pixels)
-    if hidden is None or not hidden.any():
-        return pixels
-    if hidden.ndim < pixels.ndim:
-        hidden = np.repeat(hidden[..., None], pixels.shape[-1], axis=-1)
-    return np.ma.MaskedArray(pixels, hidden)
+
+    band: tuple[int | str, ...] | None = None
+    volume: bool = False
+    channel_axis: int | None = None
+    voxel_size: tuple[float, ...] | None = None
+    like: Channels | None = None
+    photographic: bool = False
+
+    @property
+    def chooses_bands(self) -> bool:
+        return self.band is not None or (self.like is not None and bool(self.like.numbers))
 
 
-def load_image(item: Any, reading: Reading = Reading()) -> Image:  # noqa: B008
-    """The image in a file, a folder or tuple of slices, a Pillow image or an array.
+def as_bands(value: Any) -> tuple[int | str, ...] | None:
+    """Bands as the user gives them, in the form that `Reading` holds.
 
-    Only nodata and transparent pixels are invalid. An error does not name the file, which the caller does.
+    >>> as_bands("4, 3,DAPI")
+    (4, 3, 'DAPI')
     """
-    says_nothing = not reading.chooses_bands and reading.channel_axis is None and reading.voxel_size is None
-    if says_nothing and type(item) is np.ndarray:  # a small array is measured in microseconds, so take the short way
-        return as_image(item, volume=reading.volume)
-    stored = open_image(item, reading)
-    return decode(stored, select_bands(stored, reading), image_grid(stored.header, reading))
+    if value is None:
+        return None
+    if isinstance(value, str):
+        items = [item.strip() for item in value.split(",")]
+    else:
+        items = list(value) if isinstance(value, Iterable) else [value]
+    if not items or "" in items:
+        raise InputError(f"band must be numbers from 1 or channel names, with commas between, not {value!r}")
+    return tuple(map(_as_band, items))
 
 
-def decode(stored: StoredImage, selection: Selection, grid: Grid) -> Image:
-    pixels, hidden = selection.read(stored)
-    return make_image(pixels, None if hidden is None else ~hidden, selection.channels, grid)
-
-
-def image_grid(header: Header, reading: Reading) -> Grid:
-    """The file's own grid, with the user's voxel size if it has none."""
-    sizes = reading.voxel_size
-    if sizes is None or header.grid.spacing is not None:
-        return header.grid
-    axes = len(header.shape)
-    if len(sizes) == 1:
-        sizes = sizes * axes
-    if not axes <= len(sizes) <= 3 or not all(0 < size < math.inf for size in sizes):
-        needed = "x, y and z" if axes == 3 else "x and y"
-        raise InputError(f"voxel_size must be positive sizes along {needed}, not {reading.voxel_size}")
-    return replace(header.grid, spacing=tuple(map(float, sizes[:axes]))[::-1])
+def _as_band(item: Any) -> int | str:
+    if not isinstance(item, str):
+        return check_whole("band", item, 1)
+    return check_whole("band", int(item), 1) if item.removeprefix("-").isdecimal() else item

@@ -9,7 +9,7 @@ from texturekit.io.images import dicom
 from texturekit.io.images.files import BITMAP_ENDINGS, IMAGE_ENDINGS, TIFF_ENDINGS, file_head, holds_dicom
 from texturekit.io.images.numbering import numbered_runs
 from texturekit.io.images.opening import open_image
-from texturekit.io.images.options import Reading
+from texturekit.io.images.reading import Reading
 
 # The identifiers of X-ray, CT, MR and PET images, which a file gives at its start. That saves parsing each slice.
 _COMMON_IMAGES = re.compile(rb"1\.2\.840\.10008\.5\.1\.4\.1\.1\.(1|2|4|128)[^\d.]")

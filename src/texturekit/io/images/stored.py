@@ -1,16 +1,15 @@
 """What every reader returns: a file's own numbers, and what the file says about them."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Literal, NamedTuple, Protocol
 
 import cv2
 import numpy as np
 
-from texturekit.image.grid import UNKNOWN_GRID, Box, Grid, whole_box
+from texturekit.image.grid import UNKNOWN_GRID, Box, Grid
 from texturekit.image.image import in_any_band
 
 SMALL_SAMPLES = 2**22  # a file with fewer is decoded at once, which saves opening it twice
-STRIP_PIXELS = 2**22  # at a time, in a pass over a file that may not fit in memory
 
 Colours = Literal["unstated", "channels", "rgb", "palette", "white is zero", "cmyk", "ycbcr"]
 
@@ -53,6 +52,9 @@ class StoredImage(Protocol):
     def window(self, box: Box) -> "StoredImage":
         """The same image, of which `read` gives only a box."""
 
+    def overviews(self) -> Sequence["StoredImage"]:
+        """The reduced levels of its pyramid, from the largest."""
+
 
 class InMemory(NamedTuple):
     """`hidden` has a last axis too: with an entry for each band, or with one for all."""
@@ -60,6 +62,7 @@ class InMemory(NamedTuple):
     header: Header
     values: np.ndarray
     hidden: np.ndarray | None = None
+    file: StoredImage | None = None  # where a small file's overviews are, if they are asked for
 
     def read(self, bands: Sequence[int]) -> Samples:
         values = take_bands(self.values, bands)
@@ -71,6 +74,9 @@ class InMemory(NamedTuple):
 
     def window(self, box: Box) -> "InMemory":
         return InMemory(self.header, self.values[box], None if self.hidden is None else self.hidden[box])
+
+    def overviews(self) -> Sequence[StoredImage]:
+        return () if self.file is None else self.file.overviews()
 
 
 def in_memory(header: Header, samples: Samples) -> InMemory:
@@ -104,11 +110,3 @@ def either(hidden: np.ndarray | None, more: np.ndarray | None) -> np.ndarray | N
     if more is None:
         return hidden
     return hidden | more
-
-
-def strips(shape: tuple[int, ...]) -> Iterator[Box]:
-    """Boxes that cover an image, and each fit in memory."""
-    first, *others = whole_box(shape)
-    step = max(STRIP_PIXELS // int(np.prod(shape[1:])), 1)
-    for start in range(0, first.stop, step):
-        yield (slice(start, min(start + step, first.stop)), *others)

@@ -114,8 +114,11 @@ def _open_series(path: str, tiff: Any, series: list[Any]) -> StoredImage:
         raise InputError("some planes of this OME image are missing; they may be in other files of its set")
     layout = _Layout.of(len(series), first.shape, first.axes)
     header = _header(tiff, first, layout)
-    if first.size > stored.SMALL_SAMPLES and len(series) == 1 and _pages_are_planes(first, header):
-        return _OnDisk(header, path, whole_box(header.shape))
+    file = None
+    if len(series) == 1 and _pages_are_planes(first, header):
+        file = _OnDisk(header, path, whole_box(header.shape))
+        if first.size > stored.SMALL_SAMPLES:
+            return file
     check_size(header.shape, header.band_count)
     with decoding():
         parts = [part.asarray(maxworkers=1) for part in series]
@@ -123,13 +126,18 @@ def _open_series(path: str, tiff: Any, series: list[Any]) -> StoredImage:
         raise InputError("its pixel data is missing, or in a number type that is not supported")
     samples = parts[0][None] if len(parts) == 1 else np.stack(parts)
     values = samples.transpose(layout.order).reshape(*header.shape, header.band_count)
-    return InMemory(header, _as_numbers(values))
+    return InMemory(header, _as_numbers(values), file=file)
 
 
 def _pages_are_planes(series: Any, header: Header) -> bool:
-    """Whether each page is the whole of a flat image, in some of its bands. tifffile can store any array as pages."""
+    """Return whether each page is one whole slice, in some of its bands. tifffile can store any array as pages.
+
+    A volume must be tiled too: otherwise tifffile reads all of it sooner than we would page by page.
+    """
     page = series.keyframe
-    same_plane = (page.imagelength, page.imagewidth) == header.shape and "YX" in series.axes
+    if len(header.shape) == 3 and not (page.is_tiled and page.imagedepth == 1 and series.axes.endswith(page.axes)):
+        return False
+    same_plane = (page.imagelength, page.imagewidth) == header.shape[-2:] and "YX" in series.axes
     return same_plane and len(series.pages) * page.size == series.size and not series.is_multifile
 
 
@@ -225,53 +233,83 @@ def _as_numbers(values: np.ndarray) -> np.ndarray:
 
 
 class _OnDisk(NamedTuple):
-    """A large flat image. GDAL could window it too, but not where its channels are pages, nor a slide's JPEG 2000."""
+    """A box of a TIFF. GDAL could read it too, but not where its channels are pages, nor a slide's JPEG 2000."""
 
     header: Header
     path: str
     box: Box
+    level: int = 0
 
     def read(self, bands: Sequence[int]) -> Samples:
         check_size(box_shape(self.box), len(bands))
+        slices, rows, columns = (slice(0, 1), *self.box)[-3:]
         with decoding():
             tiff = tifffile.TiffFile(self.path)
         with tiff:
-            series = _image_series(tiff)[0]
+            series = _image_series(tiff)[0].levels[self.level]
             per_page = series.keyframe.samplesperpixel
-            numbers = sorted({band // per_page for band in bands})
-            parts = [_page_rows(series.pages[number], self.box[0])[:, self.box[1]] for number in numbers]
-        values = parts[0] if len(parts) == 1 else np.concatenate(parts, axis=-1)
-        positions = [numbers.index(band // per_page) * per_page + band % per_page for band in bands]
+            wanted = sorted({band // per_page for band in bands})
+            planes = []
+            for numbers in self._page_numbers(series)[slices, wanted].tolist():
+                parts = [_page_box(series.pages[number], rows, columns) for number in numbers]
+                planes.append(parts[0] if len(parts) == 1 else np.concatenate(parts, axis=-1))
+        values = planes[0] if len(self.box) == 2 else np.stack(planes)
+        positions = [wanted.index(band // per_page) * per_page + band % per_page for band in bands]
         return Samples(_as_numbers(take_bands(values, positions)))
 
     def window(self, box: Box) -> "_OnDisk":
         return self._replace(box=box)
 
+    def overviews(self) -> list["_OnDisk"]:
+        with decoding(), tifffile.TiffFile(self.path) as tiff:
+            layouts = [_Layout.of(1, level.shape, level.axes) for level in _image_series(tiff)[0].levels]
+        return [
+            _OnDisk(self.header._replace(shape=layout.shape), self.path, whole_box(layout.shape), level)
+            for level, layout in enumerate(layouts[1:], 1)
+        ]
 
-def _page_rows(page: Any, rows: slice) -> np.ndarray:
-    """Some rows of a page as (row, column, sample), from only the strips or tiles that hold them."""
+    def _page_numbers(self, series: Any) -> np.ndarray:
+        """Return a row for each slice, with the pages that hold its channels."""
+        depth = (1, *self.header.shape)[-3]
+        numbers = np.arange(len(series.pages))
+        return numbers.reshape(-1, depth).T if series.get_axes(True).startswith("C") else numbers.reshape(depth, -1)
+
+
+def _page_box(page: Any, rows: slice, columns: slice) -> np.ndarray:
+    """Return a box of a page as (row, column, sample), from only the strips or tiles that hold it."""
     layout = page.keyframe
-    file = page.parent.filehandle
-    planes, _, height, width, interleaved = layout.shaped
     if layout.is_final:  # uncompressed, and in one piece
         stored_type = np.dtype(page.parent.byteorder + layout.dtype.char)
         with decoding():
-            whole = np.memmap(file.path, stored_type, "r", page.dataoffsets[0], layout.shaped)
-        block = np.array(whole[:, 0, rows], layout.dtype)
+            whole = np.memmap(page.parent.filehandle.path, stored_type, "r", page.dataoffsets[0], layout.shaped)
+        block = np.array(whole[:, 0, rows, columns], layout.dtype)
     else:
-        segment_rows = layout.tilelength if layout.is_tiled else layout.rowsperstrip
-        check_size((segment_rows, width))
-        block = np.zeros((planes, rows.stop - rows.start, width, interleaved), layout.dtype)
-        numbers = np.arange(len(page.dataoffsets)).reshape(planes, math.ceil(height / segment_rows), -1)
-        for number in numbers[:, rows.start // segment_rows : math.ceil(rows.stop / segment_rows)].ravel().tolist():
-            if not page.databytecounts[number]:
-                continue  # a sparse file leaves out empty tiles
-            file.seek(page.dataoffsets[number])
-            with decoding():
-                data = file.read(page.databytecounts[number])
-                segment, (plane, _, top, left, _), shape = layout.decode(data, number, jpegtables=page.jpegtables)
-            first = max(top, rows.start)
-            last = min(top + shape[1], rows.stop)
-            target = block[plane, first - rows.start : last - rows.start, left : left + shape[2]]
-            target[:] = segment[0, first - top : last - top, : target.shape[1]]
+        block = _decode_segments(page, rows, columns)
     return np.moveaxis(block, 0, -2).reshape(*block.shape[1:3], -1)
+
+
+def _decode_segments(page: Any, rows: slice, columns: slice) -> np.ndarray:
+    """Return a box as (plane, row, column, interleaved sample). A segment is a tile or a strip."""
+    layout = page.keyframe
+    file = page.parent.filehandle
+    planes, _, page_height, page_width, interleaved = layout.shaped
+    height, width = (layout.tilelength, layout.tilewidth) if layout.is_tiled else (layout.rowsperstrip, page_width)
+    check_size((height, width))
+    numbers = np.arange(len(page.dataoffsets)).reshape(planes, math.ceil(page_height / height), -1)
+    down = slice(rows.start // height, math.ceil(rows.stop / height))
+    across = slice(columns.start // width, math.ceil(columns.stop / width))
+    block = np.zeros((planes, *box_shape((rows, columns)), interleaved), layout.dtype)
+    for number in numbers[:, down, across].ravel().tolist():
+        if not page.databytecounts[number]:
+            continue  # a sparse file leaves out empty tiles
+        file.seek(page.dataoffsets[number])
+        with decoding():
+            data = file.read(page.databytecounts[number])
+            segment, (plane, _, top, left, _), _ = layout.decode(data, number, jpegtables=page.jpegtables)
+        part = segment[
+            0, max(rows.start - top, 0) : rows.stop - top, max(columns.start - left, 0) : columns.stop - left
+        ]
+        row = max(top - rows.start, 0)
+        column = max(left - columns.start, 0)
+        block[plane, row : row + part.shape[0], column : column + part.shape[1]] = part
+    return block

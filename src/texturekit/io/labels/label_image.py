@@ -6,10 +6,11 @@ from functools import cached_property, partial
 import numpy as np
 
 from texturekit._core.errors import InputError
-from texturekit.image.grid import Box, Frame, box_shape, whole_box
+from texturekit.image.grid import Box, Frame, whole_box
 from texturekit.image.image import channels_equal, check_numbers, check_same_shape
-from texturekit.image.placing import has_own_place, pixel_mapping, source_box, take_nearest
-from texturekit.io.images.stored import Samples, StoredImage, either, strips
+from texturekit.image.placing import has_own_place, pixel_mapping, source_box, take_mapped
+from texturekit.image.tiling import strips
+from texturekit.io.images.stored import Samples, StoredImage, either
 
 BoxReader = Callable[[Box], np.ndarray]
 NO_OVERLAP = "it and the image do not overlap: their headers put them in different places"
@@ -30,8 +31,8 @@ class LabelImage:
         """Whether its numbers are colours, as 0xRRGGBB. Three equal channels are grey."""
         if len(self._bands) == 1:
             return False
-        for box in strips(self.header.shape):
-            values, hidden = self._samples(box)
+        for strip in strips(self.header.shape):
+            values, hidden = self._samples(strip.box)
             if not channels_equal(values, None if hidden is None else ~hidden):
                 return True
         return False
@@ -50,7 +51,7 @@ class LabelImage:
 
     def all_numbers(self) -> Iterator[np.ndarray]:
         """Its numbers, a strip at a time."""
-        return map(self.numbers, strips(self.header.shape))
+        return (self.numbers(strip.box) for strip in strips(self.header.shape))
 
     def laid_on(self, image: Frame, role: str, read: BoxReader | None = None) -> BoxReader:
         """Its numbers under any box of the image, or what `read` makes of them. Where it does not reach, they are 0."""
@@ -72,7 +73,7 @@ class LabelImage:
         mapping = pixel_mapping(image.grid, own)
         if source_box(mapping, whole_box(image.shape), shape) is None:
             raise InputError(NO_OVERLAP)
-        return partial(_take_resampled, read, shape, mapping)
+        return partial(take_mapped, read, shape, mapping)
 
     def _stored_numbers(self, box: Box) -> Samples:
         values, hidden = self._samples(box)
@@ -93,13 +94,6 @@ class LabelImage:
         if self.header.alpha is not None:
             hidden = either(hidden, window.read([self.header.alpha]).values[..., 0] == 0)
         return Samples(values, hidden)
-
-
-def _take_resampled(read: BoxReader, source_shape: tuple[int, ...], mapping: np.ndarray, box: Box) -> np.ndarray:
-    under = source_box(mapping, box, source_shape)
-    if under is None:
-        return np.zeros(box_shape(box), bool)
-    return take_nearest(read(under), under, mapping, box)
 
 
 def _packed(colours: np.ndarray) -> np.ndarray:

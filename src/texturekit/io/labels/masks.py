@@ -11,7 +11,7 @@ from texturekit._core.columns import listed
 from texturekit._core.errors import InputError
 from texturekit.image.grid import Box, Frame, whole_box
 from texturekit.image.image import marked
-from texturekit.io.images.stored import strips
+from texturekit.image.tiling import strips
 from texturekit.io.labels.drawing import Drawing, Tag, paint
 from texturekit.io.labels.label_image import NO_OVERLAP, BoxReader, LabelImage
 from texturekit.io.labels.opening import check_exact, naming_marks, open_marks
@@ -62,7 +62,7 @@ class Mask:
         if not isinstance(self._marks, LabelImage):
             return True
         with naming_marks(self._item, "mask"):
-            found = any(self._read_own_grid(box).any() for box in strips(self._marks.header.shape))
+            found = any(self._read_own_grid(strip.box).any() for strip in strips(self._marks.header.shape))
             if not found and self._value is not None:
                 raise InputError(f"no pixel of it is {self._value}; its values are {_values(self._marks)}")
         return found

@@ -12,7 +12,7 @@ from texturekit.io.images.bitmaps import is_pillow_image
 from texturekit.io.images.failures import naming
 from texturekit.io.images.files import POLYGON_ENDINGS, file_head, has_dicom_signature, holds_dicom
 from texturekit.io.images.opening import is_path, is_slices, open_image
-from texturekit.io.images.options import Reading
+from texturekit.io.images.reading import Reading
 from texturekit.io.labels.drawing import Drawing
 from texturekit.io.labels.label_image import LabelImage
 

@@ -1,0 +1,121 @@
+import pickle
+
+import numpy as np
+import pytest
+import rasterio
+import tifffile
+from numpy.testing import assert_allclose, assert_array_equal
+from rasterio.enums import Resampling
+from rasterio.transform import Affine
+
+from texturekit import InputError
+from texturekit.io.images import stored
+from texturekit.io.images.gdal import corner_transform
+from texturekit.io.images.reading import Reading
+from texturekit.io.rasters import load_image, open_raster
+
+PLACE = Affine(10, 0, 500_000, 0, -10, 4_000_000)
+TILED = {"tile": (16, 32), "compression": "zlib"}
+LAYOUTS = {
+    "plain": ((70, 90), {}),
+    "strips": ((70, 90), {"rowsperstrip": 8, "compression": "zlib"}),
+    "tiles": ((70, 90, 3), TILED),
+    "planar": ((3, 70, 90), {"photometric": "rgb", "planarconfig": "separate", **TILED}),
+    "channels": ((5, 70, 90), {"ome": True, "metadata": {"axes": "CYX"}, **TILED}),
+    "stack": ((6, 70, 90), {}),
+    "tiled stack": ((6, 70, 90, 3), TILED),
+    "slices of channels": ((6, 2, 70, 90), {"ome": True, "metadata": {"axes": "ZCYX"}, **TILED}),
+    "channels of slices": ((2, 6, 70, 90), {"ome": True, "metadata": {"axes": "CZYX"}, **TILED}),
+}
+
+
+@pytest.fixture(params=[0, stored.SMALL_SAMPLES], ids=["on disk", "in memory"])
+def any_size(request, monkeypatch):
+    monkeypatch.setattr(stored, "SMALL_SAMPLES", request.param)
+
+
+def noise(shape):
+    return np.random.default_rng(0).integers(1, 256, shape, np.uint8)
+
+
+def random_boxes(shape, count=8):
+    rng = np.random.default_rng(1)
+    return [tuple(slice(*sorted(rng.choice(n + 1, 2, replace=False).tolist())) for n in shape) for _ in range(count)]
+
+
+def valid(image):
+    return np.ones(image.shape, bool) if image.valid is None else image.valid
+
+
+def assert_boxes_are_crops(raster, whole, level=0):
+    for box in random_boxes(whole.shape):
+        part = pickle.loads(pickle.dumps(raster.reader(box, level)))()
+        assert_array_equal(part.pixels, whole.crop(box).pixels)
+        assert_array_equal(valid(part), valid(whole)[box])
+
+
+def write_scene(path, pixels, **options):
+    bands, height, width = pixels.shape
+    profile = {"crs": "EPSG:32633", "transform": PLACE, "tiled": True, "blockxsize": 16, "blockysize": 16, **options}
+    with rasterio.open(path, "w", "GTiff", width, height, bands, dtype=pixels.dtype, **profile) as file:
+        file.write(pixels)
+        file.build_overviews([2, 4], Resampling.nearest)
+    return path
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_any_box_is_the_crop_of_the_whole_image(tmp_path, monkeypatch, layout):
+    shape, options = LAYOUTS[layout]
+    tifffile.imwrite(tmp_path / "a.tif", noise(shape), **options)
+    whole = load_image(tmp_path / "a.tif")
+    monkeypatch.setattr(stored, "SMALL_SAMPLES", 0)
+    mask = noise(whole.shape) > 60
+    raster = open_raster(tmp_path / "a.tif", Reading(), mask, volumes=True)
+    assert raster.levels == [whole.shape]
+    assert_boxes_are_crops(raster, whole.within(mask))
+
+
+def test_tiles_outside_the_box_are_not_decoded(tmp_path, monkeypatch):
+    monkeypatch.setattr(stored, "SMALL_SAMPLES", 0)
+    pixels = noise((64, 96))
+    tifffile.imwrite(tmp_path / "a.tif", pixels, **TILED)
+    with tifffile.TiffFile(tmp_path / "a.tif") as tiff, open(tmp_path / "a.tif", "r+b") as file:
+        file.seek(tiff.pages.first.dataoffsets[2])
+        file.write(bytes(20))
+    raster = open_raster(tmp_path / "a.tif", Reading())
+    assert_array_equal(raster.read(np.s_[:, :64]).pixels, pixels[:, :64])
+    with pytest.raises(InputError, match=r"a\.tif: it is damaged"):
+        raster.read(np.s_[:, :65])
+
+
+def test_the_levels_of_a_tiff_pyramid(tmp_path, any_size):
+    pixels = noise((128, 192, 3))
+    with tifffile.TiffWriter(tmp_path / "a.tif", ome=True) as tiff:
+        tiff.write(pixels, subifds=1, metadata={"PhysicalSizeX": 0.5, "PhysicalSizeY": 0.5}, **TILED)
+        tiff.write(pixels[::4, ::4], subfiletype=1, **TILED)
+    mask = pixels[..., 0] > 99
+    raster = open_raster(tmp_path / "a.tif", Reading(), mask)
+    assert raster.levels == [(128, 192), (32, 48)]
+    assert_boxes_are_crops(raster, load_image(pixels[::4, ::4]).within(mask[2::4, 2::4]), level=1)
+    assert raster.read(np.s_[3:9, 4:8], 1).grid.spacing == (2, 2)
+    with pytest.raises(InputError, match="no level 2"):
+        raster.read(level=2)
+
+
+@pytest.mark.parametrize("options", [{"nodata": 7}, {"compress": "jpeg", "photometric": "ycbcr"}])
+def test_a_box_of_an_overview_has_its_own_place(tmp_path, any_size, options):
+    path = write_scene(tmp_path / "a.tif", noise((3, 70, 90)), **options)
+    raster = open_raster(path, Reading())
+    assert raster.levels == [(70, 90), (35, 45), (18, 23)]
+    for level, overview in enumerate([{}, {"overview_level": 0}, {"overview_level": 1}]):
+        whole = raster.read(level=level)
+        assert_boxes_are_crops(raster, whole, level)
+        with rasterio.open(path, **overview) as file:
+            grid = raster.read(np.s_[3:9, 4:8], level).grid
+            across, down = file.res
+            expected = (across, 0, PLACE.c + 4 * across, 0, -down, PLACE.f - 3 * down)
+            assert_allclose(corner_transform(grid)[:6], expected, rtol=1e-12)
+            assert_allclose(grid.spacing, file.res[::-1])
+            assert_array_equal(valid(whole), file.read_masks().all(axis=0))
+            if "nodata" in options:
+                assert_array_equal(whole.pixels, np.moveaxis(file.read(), 0, -1))
