@@ -14,7 +14,7 @@ import numpy as np
 
 import texturekit as tk
 from harness import VERSUS, data, heading, row, versus
-from texturekit.studies.defects import FLAWS, paste_flaw
+from texturekit.studies.synthetic import FLAWS, paste_flaw
 
 FEATURES = {"default": None, "`deep`": "deep"}
 SCORES = ("Image AUROC", "Pixel AUROC", "Found, %", "False alarms, %")

@@ -15,7 +15,7 @@ from sklearn.metrics import roc_auc_score
 
 import texturekit as tk
 from texturekit.cli.main import run
-from texturekit.studies.defects import good_part, write_parts
+from texturekit.studies.synthetic import good_part, write_parts
 
 
 @pytest.fixture(scope="module")

@@ -14,7 +14,7 @@ from texturekit.dataset.copies.search import find_copies
 from texturekit.dataset.copies.thumbnails import thumbnail
 from texturekit.image.image import as_image
 from texturekit.models.archive import read_archive, write_archive
-from texturekit.studies.defects import good_part, paste_flaw
+from texturekit.studies.synthetic import good_part, paste_flaw
 
 SAVED = Path(__file__).with_name("saved") / "parts.tkm"
 

@@ -10,7 +10,7 @@ from texturekit.anomaly.energies import Sums, cell_sums
 from texturekit.anomaly.flaws import with_flaws
 from texturekit.image.channels import GREY, RGB
 from texturekit.image.image import as_image
-from texturekit.studies.defects import good_part
+from texturekit.studies.synthetic import good_part
 
 seeds = st.integers(0, 2**32 - 1)
 sides = st.integers(1, 19)

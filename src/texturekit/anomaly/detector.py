@@ -46,7 +46,7 @@ class DefectDetector(SaveMixin, OutlierMixin, BaseEstimator):
 
     Examples
     --------
-    >>> from texturekit.studies.defects import good_part, paste_flaw
+    >>> from texturekit.studies.synthetic import good_part, paste_flaw
     >>> rng = np.random.default_rng(0)
     >>> parts = [good_part(rng, (64, 64)) for _ in range(22)]
     >>> cracked, _ = paste_flaw(parts.pop(), "crack", rng)

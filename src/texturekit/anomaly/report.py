@@ -24,7 +24,7 @@ from texturekit.report.tables import TextTable
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-    from texturekit.report.gallery import Card
+    from texturekit.report.figures import Card
 
 _SHOWN = 12  # images in each gallery
 _SIDE = 180  # pixels of each half of a card
@@ -104,7 +104,7 @@ class Gallery(NamedTuple):
     opener: Opener
 
     def card(self, tested: Judged) -> Card:
-        from texturekit.report.gallery import Card, rgb_url
+        from texturekit.report.figures import Card, rgb_url
 
         try:
             url = rgb_url(self._beside_its_heat(tested), 2 * _SIDE + _GAP)

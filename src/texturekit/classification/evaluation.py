@@ -86,7 +86,7 @@ class Evaluation(HeldOutResult, Scores):
         return answers.row[items].tolist(), columns
 
     def _draw(self, figure: Figure) -> None:
-        from texturekit.classification.figures import draw_confusion
+        from texturekit.classification.report import draw_confusion
 
         draw_confusion(figure, self)
 

@@ -23,8 +23,7 @@ def demo(keep: str | None, running: dict[str, int], seed: int) -> int:
     """Evaluate, train and predict on a small set of synthetic textures."""
     import numpy as np
 
-    from texturekit.studies.defects import write_parts
-    from texturekit.studies.synthetic import PATTERNS, write_grains, write_scene, write_set
+    from texturekit.studies.synthetic import PATTERNS, write_grains, write_parts, write_scene, write_set
 
     rng = np.random.default_rng(check_whole("seed", seed, 0))
     unshown = ["--no-cache", *(f"--{name}={value}" for name, value in running.items())]

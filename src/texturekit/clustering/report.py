@@ -12,8 +12,7 @@ from texturekit._core.progress import progress
 from texturekit.clustering.graph import nearest
 from texturekit.clustering.structure import Structure
 from texturekit.dataset.samples import Samples
-from texturekit.report.figures import class_colours
-from texturekit.report.gallery import image_url
+from texturekit.report.figures import class_colours, image_url
 from texturekit.report.page import render
 
 _THUMBNAIL_SIDE = 96

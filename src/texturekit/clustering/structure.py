@@ -9,9 +9,14 @@ import numpy as np
 from texturekit._core.columns import Column
 from texturekit._core.errors import InputError, check_whole
 from texturekit._core.parallel import ordered_map, serial_libraries, spans
-from texturekit.clustering.graph import nearest, neighbour_graph, rank_weights
-from texturekit.clustering.layout import lay_out
-from texturekit.clustering.spectral import MOST_CLUSTERS, spectral_clusters
+from texturekit.clustering.graph import (
+    MOST_CLUSTERS,
+    lay_out,
+    nearest,
+    neighbour_graph,
+    rank_weights,
+    spectral_clusters,
+)
 from texturekit.learn.kernel.embedding import Embedding, fit_embedding
 from texturekit.learn.pipeline import Imputer
 

@@ -12,7 +12,7 @@ import numpy as np
 from texturekit._core.columns import find_columns
 from texturekit._core.errors import InputError, check_seed, check_whole
 from texturekit._core.parallel import using_jobs
-from texturekit.clustering.spectral import MOST_CLUSTERS
+from texturekit.clustering.graph import MOST_CLUSTERS
 from texturekit.clustering.structure import Structure, find_structure
 from texturekit.dataset.image_samples import measure_samples
 from texturekit.dataset.loading import load_samples

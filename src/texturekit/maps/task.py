@@ -133,7 +133,7 @@ def write_maps(
     figure_endings: Sequence[str] = ()
     if preview:  # Matplotlib takes longer to import than most maps take to make
         from texturekit.report.figures import FIGURE_ENDINGS as figure_endings
-        from texturekit.report.previews import MapPreview
+        from texturekit.report.figures import MapPreview
 
     with claim_output(output, TIFF_OUTPUT_ENDINGS, (image, mask)), claim_output(preview, figure_endings, (image, mask)):
         raster = open_raster(image, Reading(as_bands(band), channel_axis=channel_axis), mask, mask_value)

@@ -13,8 +13,7 @@ from texturekit.learn.evaluation import held_out_estimates
 from texturekit.learn.scores import HeldOut
 from texturekit.learn.splits import Protocol
 from texturekit.models.results import HeldOutResult
-from texturekit.regression.number_text import significant
-from texturekit.report.tables import TextTable, percent
+from texturekit.report.tables import TextTable, percent, significant
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -9,9 +9,8 @@ from matplotlib.ticker import LogFormatter
 
 from texturekit.dataset.samples import Samples
 from texturekit.learn.scores import HeldOut
-from texturekit.regression.number_text import significant
-from texturekit.report.figures import short
-from texturekit.report.gallery import Card, card
+from texturekit.report.figures import Card, card, short
+from texturekit.report.tables import significant
 
 _INCHES = (10, 4.6)
 _MOST_VECTOR_POINTS = 2000  # more are drawn as one bitmap, which keeps the page small

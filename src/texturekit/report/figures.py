@@ -1,14 +1,17 @@
-"""What every figure shares."""
+"""What every figure shares, thumbnails for the pages, and previews of maps."""
 
 import base64
 import colorsys
+import logging
+import math
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from io import BytesIO
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
+import cv2
 import matplotlib
 import numpy as np
 from matplotlib.figure import Figure
@@ -16,10 +19,22 @@ from matplotlib.figure import Figure
 from texturekit.image.image import Image
 from texturekit.io.atomic import SOFTWARE, PathLike, replacing
 
+if TYPE_CHECKING:
+    from texturekit.dataset.samples import Samples
+
 FIGURE_ENDINGS = (".png", ".jpg", ".jpeg", ".pdf", ".svg")
 _DOTS_AN_INCH = 110
 _GOLDEN_ANGLE = 0.382  # of a full turn
 _STRETCH = (0.5, 99.5)  # percentiles that become black and white, so that a few outliers do not darken the rest
+
+_SIDE = 168  # pixels, as the page shows them
+_OVERSAMPLING = 4  # a huge image is thinned to this many times the final size before it is averaged
+
+log = logging.getLogger("texturekit")
+
+_MOST_PANELS = 36  # any more would be too small to read
+_PANEL_SIDE = 600  # pixels to keep of each map, which is drawn a little smaller
+_PANEL_INCHES = 3.1
 
 
 class NotebookFigure(Figure):
@@ -91,3 +106,100 @@ def _stretched(pixels: np.ndarray, valid: np.ndarray | None) -> np.ndarray:
     counted = values if valid is None else values[valid]
     low, high = (0, 255) if pixels.dtype == np.uint8 or not counted.size else np.percentile(counted, _STRETCH)
     return np.clip((values - low) / ((high - low) or 1), 0, 1).astype(np.float32, copy=False)
+
+
+class Card(NamedTuple):
+    """One entry of the `gallery` macro. `image` is a data URL, or None where there are no pixels."""
+
+    image: str | None
+    name: str
+    heading: str = ""
+    lines: Sequence[str] = ()
+
+    @property
+    def short_name(self) -> str:
+        return self.name.replace("\\", "/").rpartition("/")[2]
+
+
+def card(samples: "Samples", row: int, heading: str = "", lines: Sequence[str] = ()) -> Card:
+    """It shows the row's item: a whole image, a region, or one tile of a block."""
+    items_of_image = samples.item[samples.source == samples.source[row]]
+    is_whole_image = not samples.region and bool((items_of_image == samples.item[row]).all())
+    image = samples.image(row, whole=is_whole_image)
+    return Card(None if image is None else image_url(image), samples.name(row), heading, lines)
+
+
+def image_url(image: Image, side: int = _SIDE) -> str:
+    """A JPEG of the image, or of a volume's middle slice, that fits in a square."""
+    step = max(max(image.shape[-2:]) // (_OVERSAMPLING * side), 1)
+    box: Any = np.s_[::step, ::step] if len(image.shape) == 2 else np.s_[image.shape[0] // 2, ::step, ::step]
+    valid = None if image.valid is None else image.valid[box]
+    return rgb_url(displayable(Image(image.pixels[box], valid, image.channels)), side)
+
+
+def rgb_url(rgb: np.ndarray, side: int = _SIDE) -> str:
+    """A JPEG of RGB in 0 to 1, that fits in a square."""
+    height, width = rgb.shape[:2]
+    zoom = min(side / max(height, width), 1)
+    size = max(round(width * zoom), 1), max(round(height * zoom), 1)
+    small = cv2.resize(np.rint(255 * rgb[..., ::-1]).astype(np.uint8), size, interpolation=cv2.INTER_AREA)
+    return data_url("jpeg", cv2.imencode(".jpg", small, [cv2.IMWRITE_JPEG_QUALITY, 88])[1].tobytes())
+
+
+class Miniature:
+    """Every so many rows and columns of a raster that is too large to keep."""
+
+    def __init__(self, shape: tuple[int, int], side: int) -> None:
+        self.shape = shape
+        self._step = math.ceil(max(shape) / side)
+        self._parts: list[np.ndarray] = []
+
+    def thinned(self, rows: slice, values: np.ndarray) -> np.ndarray:
+        """The pixels to keep, of `values` that fill these rows."""
+        return values[-rows.start % self._step :: self._step, :: self._step]
+
+    def add(self, thinned: np.ndarray) -> None:
+        self._parts.append(thinned.copy())
+
+    def whole(self) -> np.ndarray:
+        return np.concatenate(self._parts)
+
+    @property
+    def extent(self) -> tuple[float, float, float, float]:
+        """So that axes count the raster's own pixels."""
+        return 0, self.shape[1], self.shape[0], 0
+
+    @property
+    def aspect(self) -> float:
+        """Height over width, within what a figure can take."""
+        return min(max(self.shape[0] / self.shape[1], 0.25), 2.5)
+
+
+class MapPreview:
+    """A panel for each map."""
+
+    def __init__(self, shape: tuple[int, int], names: Sequence[str]) -> None:
+        if len(names) > _MOST_PANELS:
+            log.warning("the preview shows the first %d of the %d maps", _MOST_PANELS, len(names))
+        self._names = names[:_MOST_PANELS]
+        self._maps = Miniature(shape, _PANEL_SIDE)
+
+    def add(self, rows: slice, maps: np.ndarray) -> None:
+        self._maps.add(self._maps.thinned(rows, np.moveaxis(maps[:_MOST_PANELS], 0, -1)))
+
+    def write(self, path: PathLike) -> None:
+        count = len(self._names)
+        aspect = self._maps.aspect
+        across = min(count, max(3, math.ceil(math.sqrt(1.5 * count * aspect))))  # for a page of about 3 by 2
+        down = math.ceil(count / across)
+        maps = self._maps.whole()
+        # Each panel has a colour bar beside it, and a title above.
+        with drawing((_PANEL_INCHES + 0.9) * across, (_PANEL_INCHES * aspect + 0.5) * down) as figure:
+            for index, name in enumerate(self._names):
+                values = maps[..., index]
+                known = values[np.isfinite(values)]
+                low, high = np.percentile(known, (1, 99)) if known.size else (0, 1)
+                axes = figure.add_subplot(down, across, index + 1)
+                figure.colorbar(axes.imshow(values, vmin=low, vmax=high, extent=self._maps.extent), shrink=0.85)
+                axes.set_title(name)
+            save(figure, path)

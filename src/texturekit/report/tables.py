@@ -4,6 +4,8 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
+_DIGITS = 4
+
 
 class TextTable(NamedTuple):
     """A heading that starts with `>` has its column aligned right. With a title alone, it is a plain sentence."""
@@ -24,3 +26,12 @@ class TextTable(NamedTuple):
 
 def percent(share: float, digits: int = 2) -> str:
     return "-" if math.isnan(share) else f"{100 * share:.{digits}f}"
+
+
+def significant(value: float) -> str:
+    """Four significant digits, with no exponent for the sizes that people read more easily without one.
+
+    >>> significant(21.3456), significant(123456.7), significant(0.0000123456)
+    ('21.35', '123,457', '1.235e-05')
+    """
+    return f"{value:,.0f}" if 10**_DIGITS <= abs(value) < 1e12 else f"{value:.{_DIGITS}g}"

@@ -11,8 +11,7 @@ from texturekit.image.channels import RGB, Channels
 from texturekit.image.image import Image
 from texturekit.io.atomic import PathLike
 from texturekit.io.rasters import Raster
-from texturekit.report.figures import class_colours, displayable, drawing, save, short
-from texturekit.report.previews import Miniature
+from texturekit.report.figures import Miniature, class_colours, displayable, drawing, save, short
 from texturekit.segment.segmentation import Strip
 
 _SIDE = 1200  # pixels to keep of the scene

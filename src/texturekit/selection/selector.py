@@ -1,26 +1,173 @@
-"""Choosing a few features, with an honest score for the choice."""
+"""Searching subsets of the features for the best few, with a held-out score for the choice."""
 
 import math
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from functools import partial
+from itertools import chain, combinations, islice
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from texturekit._core.errors import InputError, check_choice, check_whole
+from texturekit._core.parallel import job_count, ordered_map, spans
 from texturekit._core.progress import Progress, no_progress
 from texturekit.learn.base import Training, check_class_count
+from texturekit.learn.bayes import HeldOutBayes
 from texturekit.learn.evaluation import refit
-from texturekit.learn.pipeline import Learner
+from texturekit.learn.nearest_subsets import NearestSubsets
+from texturekit.learn.pipeline import Imputer, Learner
 from texturekit.learn.scores import Record
 from texturekit.learn.splits import Protocol, Split
-from texturekit.selection.search import SCORERS, SEARCHES, Search
+
+SEARCHES = ("exhaustive", "random", "forward")
+
+_BLOCK_WORK = 2**26  # subsets × rows in one task: long enough to repay it, short enough for Ctrl-C
+_BLOCK_LIMITS = (64, 2**14)  # subsets
+_LEAST_SHARED_BLOCK = 512  # a short search is cut into a few blocks for each thread, but none smaller than this
+_PROBED_SUBSETS = 4096
 
 MAX_SUBSETS = 100_000_000  # hours, on a table of a few thousand rows
 MAX_SAMPLES = 5_000_000  # they are all held, to be sure that none repeats
 _FOLD_COST = 0.7  # of a search on all rows: an outer fold has four fifths of them
 _UNITS_OF_TIME = {"years": 31_557_600, "days": 86_400, "hours": 3600, "minutes": 60, "seconds": 1}
+
+
+class Leader(NamedTuple):
+    """The best sorts first, and the lowest columns win a tie."""
+
+    loss: int  # minus the rows that it gets right
+    columns: tuple[int, ...]  # sorted
+
+
+Scorer = NearestSubsets | HeldOutBayes
+SCORERS: dict[str, type[Scorer]] = {"nearest": NearestSubsets, "bayes": HeldOutBayes}
+
+
+@dataclass
+class Search:
+    """`leaders` and `scored` hold what has been found so far, also after an interrupt."""
+
+    data: Training
+    size: int
+    method: str
+    classifier: str
+    top: int
+    samples: int
+    executor: Executor | None = None
+    progress: Progress = no_progress
+    leaders: list[Leader] = field(default_factory=list)
+    scored: int = 0
+
+    def __post_init__(self) -> None:
+        self._width = self.data.X.shape[1]
+        filled = replace(self.data, X=Imputer.fit(self.data.X).apply(self.data.X))
+        self._scorer: Scorer = SCORERS[self.classifier](filled)
+        self._block_size = int(np.clip(_BLOCK_WORK // len(self.data.y), *_BLOCK_LIMITS))
+
+    @property
+    def count(self) -> int:
+        """The subsets to score. For a forward search, the steps forward alone."""
+        if self.method == "forward":
+            return sum(self._width - step for step in range(self.size))
+        every = math.comb(self._width, self.size)
+        return every if self.method == "exhaustive" else min(every, self.samples)
+
+    def prepare(self) -> None:
+        self._scorer.prepare(0 if self.method == "forward" else self.count, self.size)
+
+    def seconds(self) -> float:
+        """A rough estimate."""
+        sample = next(self._blocks(min(self._block_size, _PROBED_SUBSETS)))
+        self._scorer.probe(sample)  # compiles
+        start = time.perf_counter()
+        share = self._scorer.probe(sample)
+        each = (time.perf_counter() - start) / share / len(sample)
+        return each * min(self.count, 10**100) / job_count()  # a larger count would not fit a float
+
+    def run(self) -> None:
+        if self.method == "forward":
+            self._floating_forward()
+            return
+        # Later blocks profit from the score that earlier ones reach.
+        shared = max(self.count // (4 * job_count()), _LEAST_SHARED_BLOCK)
+        self._rank(self._blocks(min(self._block_size, shared)), self.leaders, self.top)
+
+    def _rank(self, blocks: Iterable[np.ndarray], leaders: list[Leader], top: int) -> None:
+        """Add to `leaders` in place. Each block starts from the score that it now takes to get in."""
+        tasks = ((block, -leaders[-1].loss if len(leaders) == top else 0) for block in blocks)
+        for count, found in ordered_map(partial(_best_in_block, self._scorer, top), tasks, self.executor):
+            leaders[:] = sorted({*leaders, *found})[:top]
+            self.scored += count
+            self.progress(min(self.scored, self.count), self.count)
+
+    def _blocks(self, block_size: int) -> Iterator[np.ndarray]:
+        sampled = self.method == "random" and self.count < math.comb(self._width, self.size)
+        return self._sampled(block_size) if sampled else self._every(block_size)
+
+    def _every(self, block_size: int) -> Iterator[np.ndarray]:
+        subsets = combinations(range(self._width), self.size)
+        while True:
+            flat = np.fromiter(chain.from_iterable(islice(subsets, block_size)), np.int64)
+            if not flat.size:
+                return
+            yield flat.reshape(-1, self.size)
+
+    def _sampled(self, block_size: int) -> Iterator[np.ndarray]:
+        """Distinct subsets, in order, so that neighbours share their leading features."""
+        rng = np.random.default_rng(self.data.seed)
+        drawn = np.empty((0, self.size), np.int64)
+        while len(drawn) < self.count:
+            more = _draw_subsets(rng, max(self.count, 64), self.size, self._width)
+            drawn = np.unique(np.vstack([drawn, more]), axis=0)
+        drawn = drawn[np.sort(rng.permutation(len(drawn))[: self.count])]
+        return (drawn[part] for part in spans(len(drawn), block_size))
+
+    def _floating_forward(self) -> None:
+        """Add the best feature, then drop features for as long as that beats the best of the smaller size."""
+        least_loss: dict[int, int] = {}  # by size
+        chosen: tuple[int, ...] = ()
+        while len(chosen) < self.size:
+            larger = self._best_of([(*chosen, column) for column in range(self._width) if column not in chosen])
+            chosen = larger.columns
+            least_loss[len(chosen)] = min(larger.loss, least_loss.get(len(chosen), 0))
+            while len(chosen) > 2:
+                smaller = self._best_of(list(combinations(chosen, len(chosen) - 1)))
+                if smaller.loss >= least_loss[len(smaller.columns)]:
+                    break
+                chosen = smaller.columns
+                least_loss[len(chosen)] = smaller.loss
+
+    def _best_of(self, candidates: list[tuple[int, ...]]) -> Leader:
+        """Candidates of the full size also compete for `leaders`."""
+        subsets = np.array(candidates)
+        is_full = len(candidates[0]) == self.size
+        blocks = (subsets[part] for part in spans(len(subsets), math.ceil(len(subsets) / job_count())))
+        ranked: list[Leader] = []
+        self._rank(blocks, ranked, self.top if is_full else 1)
+        if is_full:
+            self.leaders = sorted({*self.leaders, *ranked})[: self.top]
+        return ranked[0]
+
+
+def _draw_subsets(rng: np.random.Generator, count: int, size: int, width: int) -> np.ndarray:
+    """Floyd's sampling: draw from a range that grows by one each time, and take its new top in place of a repeat."""
+    subsets = np.empty((count, size), np.int64)
+    for place, highest in enumerate(range(width - size, width)):
+        pick = rng.integers(highest + 1, size=count)
+        is_repeat = (subsets[:, :place] == pick[:, None]).any(axis=1)
+        subsets[:, place] = np.where(is_repeat, highest, pick)
+    return np.sort(subsets, axis=1)
+
+
+def _best_in_block(scorer: Scorer, top: int, task: tuple[np.ndarray, int]) -> tuple[int, list[Leader]]:
+    subsets, floor = task
+    correct = scorer.best_of(subsets, top, floor)
+    ordered = np.sort(subsets, axis=1)
+    best = np.lexsort((*ordered.T[::-1], -correct))[:top]
+    return len(subsets), [Leader(-int(correct[i]), tuple(ordered[i].tolist())) for i in best if correct[i] >= 0]
 
 
 @dataclass(frozen=True)

@@ -3,12 +3,14 @@
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import zip_longest
 
 from texturekit._core.columns import Column
 from texturekit._core.progress import Progress, no_progress
 from texturekit.dataset.samples import Samples
 from texturekit.features.settings import Settings
 from texturekit.learn.base import Training
+from texturekit.report.tables import TextTable, percent
 from texturekit.selection.selector import Selector
 
 N_FEATURES = 30
@@ -77,3 +79,23 @@ def reproduce(data: Training, samples: int, progress: Progress = no_progress) ->
         experiments.append(Experiment(table, search, size, found.n_subsets, time.perf_counter() - start, best, paper))
     progress(len(plan), len(plan))
     return experiments
+
+
+def correlative_tables(experiments: Sequence[Experiment]) -> list[TextTable]:
+    def cells(scored: Scored | None) -> list[str]:
+        if scored is None:
+            return ["", ""]
+        numbers = scored.features
+        return [
+            f"{numbers[0]}-{numbers[-1]}" if len(numbers) > 5 else ", ".join(map(str, numbers)),
+            percent(scored.accuracy),
+        ]
+
+    titles = {2: "groups of features", 3: "single features", 4: "all triples", 5: "four and five features"}
+    rows: dict[int, list[list[str]]] = {table: [] for table in titles}
+    for one in experiments:
+        for rank, (ours, paper) in enumerate(zip_longest(one.best, one.paper)):
+            search = ["", "", ""] if rank else [one.search, f"{one.n_subsets:,}", f"{one.seconds:.2f}"]
+            rows[one.table].append([*search, *cells(ours), *cells(paper)])
+    header = ["Search", ">Subsets", ">Seconds", "Features", ">Leave-one-out %", "Paper's features", ">Paper, Kylberg %"]
+    return [TextTable(f"Table {table}: {title}", header, rows[table]) for table, title in titles.items()]

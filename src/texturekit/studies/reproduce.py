@@ -1,7 +1,7 @@
 """Rerunning the two papers' experiments."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict
 from functools import partial
 from typing import Any, NamedTuple
@@ -18,10 +18,10 @@ from texturekit.io.sources import checked_input
 from texturekit.io.tables.reading import Table
 from texturekit.learn.evaluation import score
 from texturekit.learn.pipeline import Learner
+from texturekit.learn.scores import Scores
 from texturekit.learn.splits import Protocol
 from texturekit.report.tables import TextTable
 from texturekit.studies import correlative, spectral
-from texturekit.studies import report as studies
 
 _DETAIL_SPLITS = 20
 _LIKE_MATLAB = "The grey views follow three of MATLAB's defaults, which the paper does not state: that is an inference."
@@ -55,7 +55,7 @@ def reproduce_spectral(
         samples = load(default_features=spectral.FEATURES)
     with progress("Cases") as advance:
         cases = spectral.reproduce(samples, splits, seed, advance)
-    summary = studies.spectral_table(cases)
+    summary = spectral.spectral_table(cases)
     tables = [summary._replace(note=f"{summary.note} {_LIKE_MATLAB}") if like_matlab else summary]
     of_paper = [case for case in cases if isinstance(case.recipe.case, int)]
     fields: dict[str, Any] = {
@@ -69,7 +69,7 @@ def reproduce_spectral(
     if q_scan:
         first_view = MatlabOriginal if like_matlab else OriginalView
         scores = spectral.scan_q(lambda q: load(features=Settings((first_view(q=q),))), splits, seed)
-        tables.append(studies.q_table(scores))
+        tables.append(spectral.q_table(scores))
         fields["q_scan"] = [each._asdict() for each in scores]
     settings = {
         "Data": data,
@@ -78,10 +78,8 @@ def reproduce_spectral(
         "Seed": seed,
     }
     title = f"The spectral study on {data}"
-    page = partial(
-        studies.study_page, title, samples, of_paper[-1].result, settings, tables, cases, "Case 14 in detail"
-    )
-    return Reproduction(fields, [*tables, *map(studies.pair_table, cases if pairs else ())], page)
+    page = partial(_study_page, title, samples, of_paper[-1].result, settings, tables, cases, "Case 14 in detail")
+    return Reproduction(fields, [*tables, *map(spectral.pair_table, cases if pairs else ())], page)
 
 
 def reproduce_correlative(
@@ -92,14 +90,14 @@ def reproduce_correlative(
     training, classes = rows.training(seed)
     with progress("Searches") as advance:
         experiments = correlative.reproduce(training, samples, advance)
-    tables = studies.correlative_tables(experiments)
+    tables = correlative.correlative_tables(experiments)
     tables[-1] = tables[-1]._replace(note=correlative.CAVEAT)
 
     def page() -> str:
         detail = score(training, classes, Learner("nearest"), Protocol.of(splits=_DETAIL_SPLITS))
         settings = {"Data": data, "Random subsets": samples, "Groups": rows.grouped_by or "none", "Seed": seed}
         title = f"The correlative study on {data}"
-        return studies.study_page(title, rows, detail, settings, tables, subject="All 30 features on random splits")
+        return _study_page(title, rows, detail, settings, tables, subject="All 30 features on random splits")
 
     found = list(map(asdict, experiments))
     fields = {"experiments": found, "features": rows.names, "n_images": len(rows), "note": correlative.CAVEAT}
@@ -116,3 +114,21 @@ def _load(data: str, runner: Runner, group_by: str | None, **what: Any) -> Sampl
     if group_by is None and os.path.isdir(data):
         group_by = "none"
     return load_samples(data, group_by=group_by, copies=False, runner=runner, **what)
+
+
+def _study_page(
+    title: str,
+    samples: Samples,
+    scores: Scores,
+    settings: Mapping[str, Any],
+    tables: Sequence[TextTable],
+    cases: Sequence[spectral.Case] = (),
+    subject: str = "Accuracy",
+) -> str:
+    """A study's tables come first, and then `scores` in detail under the heading `subject`."""
+    from texturekit.classification.report import accuracy_histogram, page_parts
+    from texturekit.report.page import render
+
+    shown = [(spectral.pair_table(c), accuracy_histogram(c.result, c.published and c.published.mean)) for c in cases]
+    parts = page_parts(samples, scores)
+    return render("studies.html", title=title, settings=settings, study=tables, cases=shown, subject=subject, **parts)

@@ -18,6 +18,7 @@ from texturekit.learn.pca import Projection
 from texturekit.learn.pipeline import Imputer, Learner
 from texturekit.learn.scores import Scores
 from texturekit.learn.splits import Protocol
+from texturekit.report.tables import TextTable, percent
 
 FEATURES = "spectral,gaussian"
 DEFAULT_SPLITS = 10_000
@@ -176,3 +177,52 @@ def scan_q(measure: Callable[[float], Samples], splits: int, seed: int) -> list[
         accuracy = _run(_PAPER[0], data, classes, splits).accuracy.mean
         scores.append(QScore(q, float(entropy.std()), float(explained), accuracy))
     return scores
+
+
+def spectral_table(cases: Sequence[Case]) -> TextTable:
+    rows = []
+    for case in cases:
+        recipe, score = case.recipe, case.result.accuracy
+        ours = [*map(percent, (score.mean, score.std, score.max)), str(case.result.n_features)]
+        ours += [f"{case.misclassified:.0f}", str(case.confused_pairs)]
+        if case.published:
+            theirs = [f"{value:.2f}" if isinstance(value, float) else value for value in case.published]
+            ours = [f"{mine} ({paper})" for mine, paper in zip(ours, theirs, strict=True)]
+        method = "+".join(recipe.views) + ("" if recipe.classifier == "bayes" else f", {recipe.classifier}")
+        rows.append([str(recipe.case), method, recipe.pca or "no", f"{len(case.result.accuracies):,}", *ours])
+    note = (
+        "As in the paper, PCA on all images sees the test images; row C, and every other command, does not. "
+        "Lettered rows go beyond the paper."
+    )
+    if cases[0].published:
+        note = f"The paper's figures are in brackets. {note}"
+    header = [
+        ">Case",
+        "Views",
+        "PCA on",
+        ">Splits",
+        ">Mean %",
+        ">Deviation",
+        ">Best %",
+        ">Features",
+        ">Errors",
+        ">Pairs",
+    ]
+    return TextTable("Naive Bayes on unstratified splits, 40 % for training", header, rows, note)
+
+
+def pair_table(case: Case) -> TextTable:
+    names, shares = case.result.classes, case.result.pair_shares
+    rows = [
+        [f"{i + 1} {name}", *(percent(shares[i, j], 1) if j > i else "" for j in range(1, len(names)))]
+        for i, name in enumerate(names)
+    ]
+    return TextTable(
+        f"Case {case.recipe.case}: % of errors by pair", ["", *(f">{j + 1}" for j in range(1, len(names)))], rows
+    )
+
+
+def q_table(scores: Sequence[QScore]) -> TextTable:
+    rows = [[f"{s.q:g}", f"{s.spread:.4g}", percent(s.between_classes, 1), percent(s.accuracy)] for s in scores]
+    header = [">q", ">Deviation between images", ">% of variance due to class", ">Case 1 accuracy %"]
+    return TextTable("Tsallis entropy of the original view", header, rows)

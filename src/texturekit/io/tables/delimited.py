@@ -1,27 +1,28 @@
-"""The rows of a CSV file, a block at a time.
+"""Reading a CSV file: its header, below any titles, and then its rows, a block at a time.
 
-pyarrow parses the regular blocks of a large file. Python's csv module takes a small file, which it has read before
-pyarrow has loaded; and any block that pyarrow refuses, to read its untidy rows or name its bad cell.
+Python's csv module decides what a row means, and names a bad cell. pyarrow is a fast path for the regular blocks of
+a large file, which it reads six times as fast. A small file is read before pyarrow would have been imported.
 """
 
+import codecs
 import csv
 import io
 import os
+import re
 from array import array
 from collections.abc import Collection, Iterator, Sequence
 from functools import partial
-from itertools import compress
-from typing import BinaryIO, NamedTuple
+from itertools import chain, compress, islice
+from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 
 from texturekit._core.errors import InputError
 from texturekit._core.parallel import job_count, ordered_map, using_jobs
-from texturekit.io.tables.arrow import table_as_array
-from texturekit.io.tables.cells import unguarded
-from texturekit.io.tables.header import Header, find_header, find_roles
-from texturekit.io.tables.numbers import MISSING, Cell, NumberReader
-from texturekit.io.tables.table import Table
+from texturekit.io.tables.table import MISSING, ROLES, Cell, NumberReader, Table, find_roles, plain_name, unguarded
+
+_DELIMITERS = ",;\t|"
+_HEADER_WITHIN = 50  # lines; no title is longer
 
 _SMALL_BYTES = 2**21  # up to here, the csv module has finished before pyarrow, which takes 20 ms to import
 _FIRST_BLOCK_BYTES = 2**13  # enough to show the decimal mark, and which columns hold text
@@ -30,6 +31,66 @@ _LEAST_BLOCK_BYTES = 2**20
 _MOST_BLOCK_BYTES = 2**26
 _MOST_THREADS = 4  # more would only wait for the one that gathers their blocks
 _NO_MARK = "\x01"  # with this as its decimal mark, pyarrow takes whole numbers alone
+
+
+class Header(NamedTuple):
+    """The header row of a CSV file."""
+
+    cells: list[str]  # as the file has them
+    delimiter: str
+    row: int  # counted from 1
+    offset: int  # in bytes
+
+    @property
+    def names(self) -> list[str]:
+        return [unguarded(cell) for cell in self.cells]
+
+
+def find_header(path: str, expected: Sequence[str]) -> Header:
+    """The header is the row with a `path` or `label` column, or with one of the `expected` names."""
+    with open(path, encoding="utf-8", newline="") as file:
+        lines = list(islice(file, _HEADER_WITHIN))
+        offset = 0
+        if lines and lines[0].startswith("\ufeff"):
+            lines[0] = lines[0][1:]
+            offset = len(codecs.BOM_UTF8)
+        index, delimiter = _likeliest_header(lines, expected)
+        try:
+            cells = next(csv.reader(chain(lines[index:], file), delimiter=delimiter, skipinitialspace=True))
+        except csv.Error as error:
+            raise InputError(f"row {index + 1} cannot be read ({error}); check its quotation marks") from error
+    offset += len("".join(lines[:index]).encode())
+    return Header(cells, delimiter, index + 1, offset)
+
+
+def _likeliest_header(lines: list[str], expected: Sequence[str]) -> tuple[int, str]:
+    """A title may hold one of our words, but a header has more of them, or more columns."""
+    known = {*ROLES["path"], *ROLES["label"], *map(plain_name, expected)}
+    candidates = {}
+    for index, line in enumerate(lines):
+        for delimiter in _DELIMITERS:
+            names = _plain_names(line, delimiter, known)
+            matches = len(known.intersection(names))
+            if matches:
+                # Two known names and three columns settle it. Of lines that tie, the first and widest wins.
+                columns = sum(map(bool, names))
+                candidates[index, delimiter] = (min(matches, 2), min(columns, 3), -index, len(names))
+        if any(rank[:2] == (2, 3) for rank in candidates.values()):
+            break
+    if not candidates:
+        wanted = f"a column named {expected[0]!r}" if len(expected) == 1 else "a 'path' or a 'label' column"
+        raise InputError(f"no header row has {wanted}; add one, or name a column with --class-column or --target")
+    return max(candidates, key=candidates.__getitem__)
+
+
+def _plain_names(line: str, delimiter: str, known: set[str]) -> list[str]:
+    """The line's cells; none if it plainly has no known name, which spares parsing long rows of numbers."""
+    if known.isdisjoint(re.split(f'[{delimiter}"]', plain_name(line))):
+        return []
+    try:
+        return list(map(plain_name, next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))))
+    except csv.Error:  # with the wrong delimiter, a wide header is one cell that is too long
+        return []
 
 
 class _Block(NamedTuple):
@@ -242,3 +303,13 @@ def _whole_rows(file: BinaryIO, width: int) -> Iterator[bytes]:
             quotation_marks += parts[-1].count(b'"')
         yield b"".join(parts)
         size = min(max(width * _BLOCK_BYTES_A_COLUMN, _LEAST_BLOCK_BYTES), _MOST_BLOCK_BYTES)
+
+
+def table_as_array(table: Any) -> np.ndarray:
+    """Numeric columns as floats, with NaN for nulls. A column's own `to_numpy` would import pandas."""
+    values = np.empty(table.shape)
+    start = 0
+    for batch in table.to_batches() if table.num_columns else []:
+        values[start : start + len(batch)] = batch.to_tensor(null_to_nan=True)
+        start += len(batch)
+    return values

@@ -11,7 +11,7 @@ import orjson
 
 from texturekit._core.parallel import batches
 from texturekit.io.atomic import PathLike, replacing
-from texturekit.io.tables.cells import guarded
+from texturekit.io.tables.table import guarded
 
 OUTPUT_ENDINGS = (".csv", ".parquet")
 Cell = str | int | float | bool | None
