@@ -199,10 +199,11 @@ def test_an_odd_label_is_more_suspect_than_an_everyday_confusion():
     assert (wrong["label_probability"] + wrong["probability"] <= 1 + 1e-12).all()
 
 
-def test_too_many_classes_are_refused_before_any_work():
+@pytest.mark.parametrize("classifier", ["kernel", "nearest"])
+def test_too_many_classes_are_refused_before_any_work(classifier):
     X = np.random.default_rng(0).normal(size=(20_000, 3))
     labels = np.char.add("c", (np.arange(20_000) // 2).astype(str))
     with pytest.raises(tk.InputError, match="10,000 classes, and the limit is 3,000"):
-        tk.evaluate(X, labels, classifier="nearest")
+        tk.evaluate(X, labels, classifier=classifier)
     with pytest.raises(tk.InputError, match="10,000 classes, and the limit is 3,000"):
         tk.select(X, labels, size=1)

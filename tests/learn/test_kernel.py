@@ -5,12 +5,11 @@ from hypothesis import strategies as st
 from scipy.spatial.distance import cdist, pdist
 
 from texturekit._core.columns import Column
-from texturekit._core.errors import InputError
 from texturekit._core.parallel import serial_libraries, using_jobs
 from texturekit.learn.base import Training, sample_rows
 from texturekit.learn.kernel import fitting
 from texturekit.learn.kernel.classifier import KernelRidge
-from texturekit.learn.kernel.embedding import Spaces, fit_embedding
+from texturekit.learn.kernel.embedding import BlockSpaces, fit_embedding
 from texturekit.learn.kernel.ridge import similarity, solve_exactly, solve_low_rank
 from texturekit.learn.pca import principal_axes
 from texturekit.learn.splits import hold_out
@@ -31,6 +30,10 @@ def fit(X, y, groups=None, n_classes=None, columns=None):
     return KernelRidge.fit(Training(X, y, groups, n_classes or y.max() + 1, columns))
 
 
+def squared_errors(predictions, targets):
+    return ((predictions - targets) ** 2).sum(axis=1)
+
+
 def accuracy(model, X, y):
     return np.mean(model.probabilities(X).argmax(axis=1) == y)
 
@@ -49,8 +52,8 @@ def test_held_out_scores_equal_those_of_refits(seed, rows, n_groups):
     gram, targets = np.exp(-cdist(X, X)), np.eye(3)[y]
     holdout = hold_out(Training(X, y, random.integers(n_groups, size=rows), 3, None))
     expected = np.empty((rows, 3))
-    for unit in set(holdout.units):
-        kept = holdout.units != unit
+    for group in set(holdout.groups):
+        kept = holdout.groups != group
         refit = np.linalg.solve(gram[kept][:, kept] + 0.01 * np.eye(kept.sum()), targets[kept])
         expected[~kept] = gram[~kept][:, kept] @ refit
     solution, scores = solve_exactly(gram.copy(), 0.01, targets, holdout)
@@ -110,7 +113,7 @@ def test_the_embedding_is_its_formula():
 def test_a_column_weighs_more_the_less_it_varies_within_classes():
     y = np.arange(300) % 3
     X = y[:, None] + np.random.default_rng(0).normal(size=(300, 4)) * [0.1, 0.5, 1, 100]
-    weights = Spaces.fit(X, None, y).joined([1]).weights
+    weights = BlockSpaces.fit(X, None, y).joined([1]).weights
     assert (np.diff(weights) < 0).all()
     assert weights[0] > 3 * weights[-1]
 
@@ -249,12 +252,7 @@ def test_numeric_targets_are_learnt_and_their_held_out_error_is_honest(low_rank,
     random = np.random.default_rng(0)
     X = random.uniform(-2, 2, (1600, 2))
     y = np.sin(2 * X[:, 0]) + random.normal(0, 0.1, 1600)
-    ridge = fitting.fit_ridge(Training(X[:600], y[:600], np.arange(600), 0, None), y[:600, None])
+    ridge = fitting.fit_ridge(Training(X[:600], y[:600], np.arange(600), 0, None), y[:600, None], squared_errors)
     errors = fitting.predict_ridge(ridge.embedding, ridge.centres, ridge.coefficients, X[600:])[:, 0] - y[600:]
     assert errors.std() < 0.125
     assert (ridge.held_out[:, 0] - y[:600][ridge.scored]).std() == pytest.approx(errors.std(), rel=0.15)
-
-
-def test_too_many_classes_are_refused_with_a_way_out():
-    with pytest.raises(InputError, match=r"5,000 classes.*at most 3,000.*nearest"):
-        fit(np.zeros((10_000, 2)), np.arange(10_000) // 2)

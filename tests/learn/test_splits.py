@@ -22,7 +22,7 @@ def test_groups_stay_whole_and_both_sides_have_rows(seed, options):
     rng = np.random.default_rng(seed)
     groups, y = np.r_[:4, rng.integers(rng.integers(4, 30), size=60)], rng.integers(3, size=64)
     protocol = Protocol.of(**options)
-    masks = np.array(list(protocol.each(Training(np.zeros((64, 1)), y, groups, 3, (), seed))))
+    masks = np.vstack(list(protocol.masks(Training(np.zeros((64, 1)), y, groups, 3, (), seed))))
     for trains in masks:
         assert trains.any() and not trains.all() and not set(groups[trains]) & set(groups[~trains])
     assert protocol.kind == "splits" or ((~masks).sum(axis=0) == 1).all()
@@ -31,9 +31,9 @@ def test_groups_stay_whole_and_both_sides_have_rows(seed, options):
 def test_splits_keep_class_proportions_or_not_as_asked():
     y = np.repeat([0, 1, 2], [700, 100, 10])
     data = Training(np.zeros((810, 1)), y, np.arange(810), 3, ())
-    assert {tuple(np.bincount(y[t])) for t in Protocol.of(splits=9).each(data)} == {(280, 40, 4)}
-    assert {tuple(np.bincount(y[~t])) for t in Protocol.of().each(data)} == {(140, 20, 2)}
-    loose = [tuple(np.bincount(y[t])) for t in Protocol.of(splits=9, stratified=False).each(data)]
+    assert {tuple(np.bincount(y[t])) for (t,) in Protocol.of(splits=9).masks(data)} == {(280, 40, 4)}
+    assert {tuple(np.bincount(y[~t])) for (t,) in Protocol.of().masks(data)} == {(140, 20, 2)}
+    loose = [tuple(np.bincount(y[t])) for (t,) in Protocol.of(splits=9, stratified=False).masks(data)]
     assert set(map(sum, loose)) == {324} and len(set(loose)) > 1
 
 

@@ -1,1 +1,1 @@
-"""Classifiers, splits, scores and subset search. Tables in, results out."""
+"""Learning from tables of features: classifiers, regression, splits and scores. Nothing here reads an image."""

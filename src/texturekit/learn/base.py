@@ -1,4 +1,4 @@
-"""What every fitted step shares: its training rows, and arrays that can be saved and checked."""
+"""What all learners share: the training rows, arrays that can be saved and checked, and steps on tables."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
@@ -14,14 +14,14 @@ from texturekit._core.parallel import spans
 ABSENT = -1e300  # the score of a class with no training row
 MAX_CLASSES = 3000  # a confusion matrix, and a fit's targets, grow with the square of the classes
 
-_LARGEST = 1e150  # squares must stay finite
+LARGEST_VALUE = 1e150  # its square is finite
 
 _BLOCK_ROWS = 2048  # against 3,000 centres, 50 MB of distances
 
 
 @dataclass(frozen=True)
 class Training:
-    """Rows to learn from, and what is known of where each came from."""
+    """The rows to learn from, with the target, the group and the item (an image or a region) of each."""
 
     X: np.ndarray  # C-contiguous float64
     y: np.ndarray  # class codes below `n_classes`, of which some may be absent; or floats
@@ -53,10 +53,18 @@ class Training:
         return tuple(column.name for column in self.columns or ())
 
     def take(self, rows: np.ndarray) -> Self:
-        """Some of the rows, by a mask or by their numbers."""
+        """Return some of the rows, chosen by a mask or by their numbers."""
         items = None if self.items is None else self.items[rows]
         zoomed = None if self.zoomed is None else self.zoomed[rows]
         return replace(self, X=self.X[rows], y=self.y[rows], groups=self.groups[rows], items=items, zoomed=zoomed)
+
+    def pool_tiles(self, rows: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return one of `rows` for each item, and the mean of `values` over the item's tiles."""
+        if self.items is None:
+            return rows, values
+        order = np.argsort(self.items[rows], kind="stable")
+        _, starts, counts = np.unique(self.items[rows[order]], return_index=True, return_counts=True)
+        return rows[order[starts]], np.add.reduceat(values[order], starts) / counts[:, None]
 
     def take_columns(self, positions: Sequence[int]) -> Self:
         columns = self.columns and tuple(self.columns[position] for position in positions)
@@ -97,7 +105,7 @@ class Arrays:
 
 
 def _has_form(values: np.ndarray, rules: Mapping[str, Any], lengths: dict[str, int]) -> bool:
-    """The first array with an axis sets that axis's length in `lengths`."""
+    """Check an array's type and shape. The first array with an axis sets that axis's length in `lengths`."""
     axes = rules["axes"]
     if values.dtype != rules["dtype"] or values.ndim != len(axes) or not values.size:
         return False
@@ -112,7 +120,7 @@ def _is_in_range(values: np.ndarray, rules: Mapping[str, Any], lengths: Mapping[
 
 @dataclass(frozen=True, eq=False)
 class Classifier(Arrays):
-    """Its arrays call the axis of input columns `features`, and that of classes `classes`."""
+    """The base of the built-in classifiers. Their arrays name two axes alike: `features` and `classes`."""
 
     @classmethod
     def fit(cls, training: Training) -> Self:
@@ -120,7 +128,7 @@ class Classifier(Arrays):
         raise NotImplementedError
 
     def probabilities(self, X: np.ndarray) -> np.ndarray:
-        """One row for each row of `X`, and one column for each class."""
+        """Return a row for each row of `X`, with a column for each class."""
         raise NotImplementedError
 
 
@@ -130,20 +138,20 @@ def softmax(scores: np.ndarray) -> np.ndarray:
 
 
 def one_hot(codes: np.ndarray, n_classes: int) -> np.ndarray:
-    """The probabilities of a classifier that only names a class."""
+    """Return the probabilities of a classifier that only names a class: 1 for that class, and 0 for the others."""
     votes = np.zeros((len(codes), n_classes))
     votes[np.arange(len(codes)), codes] = 1
     return votes
 
 
 def inverse_spread(X: np.ndarray) -> np.ndarray:
-    """The factor that standardises each column; 0 for a constant one."""
+    """Return 1 / standard deviation for each column, or 0 for a constant column."""
     spread = (X - X[0]).std(axis=0)  # the shift makes a constant column's spread exactly 0
     return np.divide(1, spread, out=np.zeros_like(spread), where=spread > 0)
 
 
 def as_values(X: Any) -> np.ndarray:
-    """C-contiguous float64, with NaN for anything missing, masked or infinite."""
+    """Convert a user's table to C-contiguous float64, with NaN for each missing, masked or infinite value."""
     try:
         if type(X) is not np.ndarray and isinstance(X, np.ma.MaskedArray):  # asking loads np.ma, which is slow
             X = np.ma.filled(X.astype(np.float64), np.nan)
@@ -152,20 +160,23 @@ def as_values(X: Any) -> np.ndarray:
         raise InputError("X must be a table of numbers; measure images with extract first") from error
     if values.ndim != 2 or not values.size:
         raise InputError(f"X must have a row for each image and a column for each feature, not shape {values.shape}")
-    if max(np.fmax.reduce(values, None), -np.fmin.reduce(values, None)) > _LARGEST:
+    if max(np.fmax.reduce(values, None), -np.fmin.reduce(values, None)) > LARGEST_VALUE:
         values = np.where(np.isinf(values), np.nan, values)
-        if (np.abs(values) > _LARGEST).any():
-            raise InputError(f"a feature value is beyond ±{_LARGEST:g}; leave missing values empty")
+        if (np.abs(values) > LARGEST_VALUE).any():
+            raise InputError(f"a feature value is beyond ±{LARGEST_VALUE:g}; leave missing values empty")
     return values
 
 
-def blocks(count: int) -> list[slice]:
-    """Runs of rows, so that no temporary grows with the table."""
+def row_blocks(count: int) -> list[slice]:
+    """Cut `count` rows into slices, so that no temporary array grows with the table."""
     return spans(count, _BLOCK_ROWS)
 
 
 def sample_rows(y: np.ndarray, limit: int, seed: int) -> np.ndarray:
-    """At most `limit` rows, in order. A class's share follows the root of its size, so rare ones stay."""
+    """Draw a stratified sample of at most `limit` rows, and return their numbers in order.
+
+    A class's share follows the square root of its size, so that rare classes stay in the sample.
+    """
     if len(y) <= limit:
         return np.arange(len(y))
     shuffled = np.random.default_rng(seed).permutation(len(y))
@@ -174,5 +185,5 @@ def sample_rows(y: np.ndarray, limit: int, seed: int) -> np.ndarray:
     classes = y[by_class]
     class_starts = np.cumsum(counts) - counts
     rank_in_class = np.arange(len(y)) - class_starts[classes]
-    turns = rank_in_class / np.sqrt(counts[classes])
-    return np.sort(by_class[np.argsort(turns, kind="stable")[:limit]])
+    priority = rank_in_class / np.sqrt(counts[classes])
+    return np.sort(by_class[np.argsort(priority, kind="stable")[:limit]])

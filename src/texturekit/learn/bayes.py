@@ -1,7 +1,12 @@
 """Gaussian naive Bayes, with class priors and unbiased variances.
 
-A feature with no variance in some class is dropped for that fit. A class of one row has no variance of
-its own, and borrows the mean of the other classes'.
+A feature with no variance in some class is dropped for that fit. A class of one row has no variance of its own,
+and takes the mean variance of the other classes.
+
+References
+----------
+Welford (1962). Note on a method for calculating corrected sums of squares and products. Technometrics 4(3).
+Chan, Golub and LeVeque (1983). Algorithms for computing the sample variance. The American Statistician 37(3).
 """
 
 import math
@@ -15,7 +20,7 @@ from texturekit._core.errors import InputError
 from texturekit._core.jit import kernel, summing_kernel
 from texturekit.learn.base import ABSENT, Classifier, Training, array, softmax
 
-LEAST_VARIANCE = 1e-300  # a smaller one counts as none, as its inverse would overflow
+_LEAST_VARIANCE = 1e-300  # a smaller one counts as none, as its inverse would overflow
 _FARTHEST = 1e299  # a squared distance is held below this, so that even a wild row scores above an absent class
 _SAFE_PRODUCT = 1e150  # one more factor cannot overflow a product that is within this of 1
 
@@ -43,7 +48,7 @@ class Bayes(Classifier):
 
 
 def split_probabilities(data: Training, train: np.ndarray, test: np.ndarray) -> np.ndarray:
-    """Fit on some rows and judge others, without copying either."""
+    """Fit on the `train` rows, and return the probabilities of the `test` rows. No row is copied."""
     return softmax(_scores(data.X, test, *_fit(data.X, data.y, data.n_classes, train)))
 
 
@@ -60,7 +65,7 @@ def _predict_splits(X: np.ndarray, y: np.ndarray, n_classes: int, masks: np.ndar
     test = np.empty(y.size, np.int64)
     for split in range(len(masks)):
         n_train = n_test = 0
-        for row in range(y.size):  # both are written and one is kept, as a branch here would be a coin toss
+        for row in range(y.size):  # both are written and one is kept, as a branch here is hard to predict
             train[n_train] = row
             test[n_test] = row
             n_train += masks[split, row]
@@ -76,7 +81,7 @@ def _predict_splits(X: np.ndarray, y: np.ndarray, n_classes: int, masks: np.ndar
 
 @kernel
 def _fit(X: np.ndarray, y: np.ndarray, n_classes: int, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The means, the weights, and offset = ln(class size × Π weights)."""
+    """Return the means, the weights and the offsets, where offset = ln(class size × Π weights)."""
     counts, means, variances = _moments(X, y, n_classes, rows)
     width = X.shape[1]
     least = np.full(width, np.inf)
@@ -93,7 +98,7 @@ def _fit(X: np.ndarray, y: np.ndarray, n_classes: int, rows: np.ndarray) -> tupl
     for code in range(n_classes):
         for feature in range(width):
             variance = variances[code, feature] if counts[code] > 1 else total[feature] / n_varied
-            weights[code, feature] = 1 / math.sqrt(variance) if n_varied and least[feature] > LEAST_VARIANCE else 0.0
+            weights[code, feature] = 1 / math.sqrt(variance) if n_varied and least[feature] > _LEAST_VARIANCE else 0.0
         offsets[code] = _log_product(counts[code], weights[code]) if counts[code] else ABSENT
     return means, weights, offsets
 
@@ -102,7 +107,7 @@ def _fit(X: np.ndarray, y: np.ndarray, n_classes: int, rows: np.ndarray) -> tupl
 def _moments(
     X: np.ndarray, y: np.ndarray, n_classes: int, rows: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Each class's size, means and variances, by Welford's update, which leaves a constant column's exactly 0."""
+    """Return each class's size, means and variances. Welford's update keeps a constant's variance exactly 0."""
     width = X.shape[1]
     counts = np.zeros(n_classes)
     means = np.zeros((n_classes, width))
@@ -125,7 +130,7 @@ def _moments(
 
 @kernel
 def _log_product(first: float, factors: np.ndarray) -> float:
-    """ln(first × Π of the factors that are not 0). A running product needs a logarithm only now and then."""
+    """Return ln(first × Π of the factors that are not 0). It takes a logarithm only where overflow is near."""
     logs = 0.0
     product = first
     for factor in factors:
@@ -138,7 +143,7 @@ def _log_product(first: float, factors: np.ndarray) -> float:
 
 @summing_kernel
 def _scores(X: np.ndarray, rows: np.ndarray, means: np.ndarray, weights: np.ndarray, offsets: np.ndarray) -> np.ndarray:
-    """offset − ½ Σ ((x − mean) × weight)², for the given rows by the classes.
+    """Return offset − ½ Σ ((x − mean) × weight)², for the given rows by the classes.
 
     Four rows share each load of a class. Expanding the square would be quicker, but cancels.
     """
@@ -164,7 +169,10 @@ def _scores(X: np.ndarray, rows: np.ndarray, means: np.ndarray, weights: np.ndar
 
 
 class HeldOutBayes:
-    """A row's score for a class is a sum of one term for each feature, so any subset is a partial sum."""
+    """Leave-one-group-out naive Bayes without refitting, for all features or for subsets of them.
+
+    A row's score for a class is a sum with one term for each feature, so a subset's score is a partial sum.
+    """
 
     def __init__(self, data: Training) -> None:
         if len(data.y) * data.n_classes > _MOST_SCORES:
@@ -190,7 +198,7 @@ class HeldOutBayes:
         return softmax(scores.T)
 
     def best_of(self, subsets: np.ndarray, top: int, floor: int) -> np.ndarray:
-        """How many rows each subset gets right. See `Scorer`."""
+        """Count the rows that each subset gets right. See `Scorer`."""
         correct = np.zeros(len(subsets), np.int64)
         _count_correct(self._all_terms, self._priors, self.data.y, subsets, correct)
         return correct
@@ -217,12 +225,12 @@ class HeldOutBayes:
         return terms
 
     def _terms(self, feature: int) -> np.ndarray:
-        """−½ ((x − mean)² / variance + ln variance), classes by rows; 0 where that fit drops the feature."""
+        """Return −½ ((x − mean)² / variance + ln variance), classes by rows; 0 where the feature is dropped."""
         x = self.data.X[:, feature]
         varied = self._kept > 1
         means, squares = _moments_without_each(x[self._order], self._sizes)
         variances = np.where(varied, squares / np.maximum(self._kept - 1, 1), 0)
-        usable = varied.any(axis=0) & ((variances > LEAST_VARIANCE) | ~varied).all(axis=0)
+        usable = varied.any(axis=0) & ((variances > _LEAST_VARIANCE) | ~varied).all(axis=0)
         borrowed = variances.sum(axis=0) / np.maximum(varied.sum(axis=0), 1)
         variances = np.where(varied, variances, borrowed)
         variances = np.where(usable, variances, 1).take(self._groups, axis=1)
@@ -233,7 +241,7 @@ class HeldOutBayes:
 
 @kernel
 def _moments_without_each(values: np.ndarray, sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each class's mean and squared deviations without each group; `values` are sorted by class, then group.
+    """Return each class's mean and squared deviations without each group. `values` are by class, then group.
 
     Subtracting a group from the whole would cancel, so the groups before it and after it are merged (Chan et al.):
 
@@ -267,7 +275,7 @@ def _moments_without_each(values: np.ndarray, sizes: np.ndarray) -> tuple[np.nda
 
 @kernel
 def _with_value(count: int, mean: float, square: float, value: float) -> tuple[int, float, float]:
-    """Welford's update of a count, a mean and a sum of squared deviations."""
+    """Add a value to a count, a mean and a sum of squared deviations, by Welford's update."""
     moved = mean + (value - mean) / (count + 1)
     return count + 1, moved, square + (value - mean) * (value - moved)
 

@@ -1,4 +1,4 @@
-"""The few features that part two classes best, each on its own."""
+"""Find the few features that separate two classes best, each on its own."""
 
 from typing import NamedTuple
 
@@ -15,14 +15,17 @@ class Parting(NamedTuple):
 
 
 def parting_features(first: np.ndarray, second: np.ndarray, count: int) -> list[Parting]:
-    """`first` and `second` are the two classes' rows. The best comes first, and none repeats an earlier one."""
+    """Rank the features by their area under the ROC curve (AUC), and return the best that do not repeat each other.
+
+    `first` and `second` are the rows of the two classes.
+    """
     both = np.vstack([first, second])
     both = Imputer.fit(both).apply(both)
     ranks = np.column_stack([_ranks(column) for column in both.T])
     ranks -= ranks.mean(axis=0)
     aucs = 0.5 + ranks[: len(first)].mean(axis=0) / len(second)  # Mann and Whitney's U, over the number of pairs
 
-    # Where several features part the classes fully, the one with the widest gap for its spread comes first.
+    # Where several features separate the classes fully, the one with the widest gap for its spread comes first.
     sides = np.split(both, [len(first)])
     gaps = np.abs(sides[0].mean(axis=0) - sides[1].mean(axis=0))
     effects = gaps / (sides[0].std(axis=0) + sides[1].std(axis=0) + 1e-9 * gaps + 1e-300)
@@ -38,6 +41,6 @@ def parting_features(first: np.ndarray, second: np.ndarray, count: int) -> list[
 
 
 def _ranks(values: np.ndarray) -> np.ndarray:
-    """Equal values share their mean rank. SciPy's `rankdata` takes longer to import than a whole page to make."""
+    """Rank values, giving ties their mean rank. SciPy's `rankdata` takes longer to import than a report to make."""
     ordered = np.sort(values)
     return (np.searchsorted(ordered, values, "left") + np.searchsorted(ordered, values, "right")) / 2

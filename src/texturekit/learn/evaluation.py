@@ -1,4 +1,4 @@
-"""Scoring a classifier on rows that it has not seen."""
+"""Cross-validation, for classes and for numbers: predict rows that the fit has not seen, and score the predictions."""
 
 import logging
 from collections.abc import Iterable, Iterator
@@ -13,9 +13,8 @@ from texturekit._core.parallel import ordered_map, serial_libraries
 from texturekit._core.progress import Progress, no_progress
 from texturekit.learn import bayes, nearest
 from texturekit.learn.base import Training, check_class_count, one_hot
-from texturekit.learn.bayes import HeldOutBayes
 from texturekit.learn.pipeline import Learner
-from texturekit.learn.regression import Regressor, pool_tiles
+from texturekit.learn.regression import Regressor
 from texturekit.learn.scores import Answers, HeldOut, Scores
 from texturekit.learn.splits import Protocol, Split, groups_in_each_class
 
@@ -30,20 +29,110 @@ _MOST_BATCHED = 256
 _LARGE_TABLE = 2**24  # values
 
 
+class SplitPredictions(NamedTuple):
+    """An entry for each test of an item, in one split or in a batch of them."""
+
+    split: np.ndarray  # counted from 0 in the batch
+    row: np.ndarray  # a row of the item
+    predicted: np.ndarray  # a class code or a number
+    details: np.ndarray | None  # the classes' probabilities, or None for plain votes; for a number, low, high, baseline
+
+
+def held_out_predictions(
+    data: Training, learner: Learner, protocol: Protocol, progress: Progress
+) -> Iterator[SplitPredictions]:
+    """Yield the predictions for each split's test rows, from a fit on its training rows alone."""
+    n_splits = protocol.n_splits(data)
+    # Every fit copies its rows, so a large table takes its splits in turn and threads each one.
+    mapper = map if data.X.size > _LARGE_TABLE else ordered_map
+    done = 0
+    progress(done, n_splits)
+    for batch in _shortcut(data, learner, protocol) or mapper(partial(refit, data, learner), protocol.pairs(data)):
+        yield batch
+        done += int(batch.split.max(initial=0)) + 1
+        progress(done, n_splits)
+
+
+def refit(data: Training, learner: Learner, split: Split) -> SplitPredictions:
+    """Fit on one split's training rows, and predict its test rows. Numbers always use the kernel regressor."""
+    training = data.take(split.train)
+    X = data.X[split.test]
+    if not data.n_classes:
+        regressor = Regressor.fit(training)
+        rows, fitted = data.pool_tiles(split.test, regressor.fitted(X)[:, None])
+        predicted, low, high = regressor.estimates(fitted[:, 0])
+        median = np.full(len(rows), np.median(training.y[training.item_rows]))
+        return SplitPredictions(np.zeros_like(rows), rows, predicted, np.column_stack([low, high, median]))
+    pipeline = learner.fit(training)
+    found = _pooled(data, split.test, pipeline.probabilities(X))
+    if learner.is_external and data.items is None:
+        return found._replace(predicted=pipeline.predict(X))
+    return found
+
+
+def _pooled(data: Training, rows: np.ndarray, probabilities: np.ndarray) -> SplitPredictions:
+    """Predict each item's class from the mean probabilities of its tiles."""
+    rows, probabilities = data.pool_tiles(rows, probabilities)
+    return SplitPredictions(np.zeros_like(rows), rows, probabilities.argmax(axis=1), probabilities)
+
+
+def _shortcut(data: Training, learner: Learner, protocol: Protocol) -> Iterable[SplitPredictions] | None:
+    """Return the predictions by a quicker way that equals refitting, or None if this learner has none."""
+    if learner.pca is not None or learner.classifier not in ("bayes", "nearest") or np.isnan(data.X).any():
+        return None
+    if protocol.kind == "leave-one-out":
+        return [_leave_one_out(data, learner.classifier)]
+    if learner.classifier == "nearest":
+        return None
+    one_row_an_item = len(data.item_rows) == len(data.y)
+    if one_row_an_item and protocol.kind == "splits" and protocol.n_splits(data) >= _MANY_SPLITS:
+        batch = min(_BATCH_VALUES // data.X.size, _BATCH_ROWS // len(data.y), _MOST_BATCHED)
+        return ordered_map(partial(_bayes_votes, data), protocol.masks(data, batch))
+    return ordered_map(partial(_bayes_split, data), protocol.pairs(data))
+
+
+def _bayes_split(data: Training, split: Split) -> SplitPredictions:
+    return _pooled(data, split.test, bayes.split_probabilities(data, *split))
+
+
+def _bayes_votes(data: Training, masks: np.ndarray) -> SplitPredictions:
+    cells = np.flatnonzero(~masks)
+    split = cells // masks.shape[1]
+    predicted = bayes.predict_splits(data, masks).ravel()[cells]
+    return SplitPredictions(split, cells - split * masks.shape[1], predicted, None)
+
+
+def _leave_one_out(data: Training, classifier: str) -> SplitPredictions:
+    rows = np.flatnonzero(data.scored)
+    if classifier == "bayes":
+        found = _pooled(data, rows, bayes.HeldOutBayes(data).probabilities()[rows])
+    elif data.items is None:
+        found = SplitPredictions(rows, rows, nearest.predict_held_out(data)[rows], None)
+    else:
+        found = _pooled(data, rows, one_hot(nearest.predict_held_out(data)[rows], data.n_classes))
+    group_of_row = np.unique(data.groups, return_inverse=True)[1]
+    return found._replace(split=group_of_row[found.row])
+
+
+def held_out_estimates(data: Training, protocol: Protocol, progress: Progress = no_progress) -> HeldOut:
+    """Cross-validate the regressor. Each split chooses its own scale, kernel and interval."""
+    batches = held_out_predictions(data, Learner(), protocol, progress)
+    _, rows, predicted, details = map(np.concatenate, zip(*batches, strict=True))
+    return HeldOut(rows, data.y[rows], predicted, *details.T)
+
+
 def score(
     data: Training, classes: np.ndarray, learner: Learner, protocol: Protocol, progress: Progress = no_progress
 ) -> Scores:
-    """Every step of the learner is fitted anew on each split's training rows."""
+    """Cross-validate a classifier. Every step of the learner is fitted anew on each split's training rows."""
     check_class_count(data.n_classes)
     if len(data.item_rows) * data.n_classes > _MOST_PROBABILITIES:
         raise InputError(f"at most {_MOST_PROBABILITIES:,} images × classes can be scored; score a sample of them")
-    n_splits = protocol.n_splits(data)
+    description = protocol.describe(data)
     check_classes(data, classes, protocol)
     tally = _Tally(data)
-    progress(0, n_splits)
-    for predictions in held_out_predictions(data, learner, protocol):
+    for predictions in held_out_predictions(data, learner, protocol, progress):
         tally.add(predictions)
-        progress(len(tally.accuracies), n_splits)
     return Scores(
         classes.tolist(),
         tally.confusion.reshape(data.n_classes, data.n_classes),
@@ -52,12 +141,12 @@ def score(
         tally.answers(shares_doubt=learner.classifier == "kernel"),
         baseline(data, protocol),
         data.X.shape[1],
-        protocol.describe(data),
+        description,
     )
 
 
 def baseline(data: Training, protocol: Protocol) -> float:
-    """The accuracy of always naming the largest class. Given test sides may hold the classes in shares of their own."""
+    """Return the accuracy of always naming the largest class, among the rows that are tested."""
     rows = data.item_rows
     if protocol.kind == "given":
         rows = np.concatenate([np.intersect1d(split.test, rows) for split in protocol.given])
@@ -65,7 +154,7 @@ def baseline(data: Training, protocol: Protocol) -> float:
 
 
 def check_classes(data: Training, classes: np.ndarray, protocol: Protocol) -> None:
-    """Name the classes that cannot be got right, as they are never learnt when they are tested."""
+    """Warn of classes that are never learnt when they are tested, and refuse the data if all are such."""
     if protocol.kind == "given" and len(protocol.given) == 1:
         train, test = protocol.given[0]
         unseen = np.setdiff1d(data.y[test], data.y[train])
@@ -103,7 +192,7 @@ class _Tally:
         self._latest = np.zeros(n_items, np.int64)
         self._probability_sums = np.zeros((n_items, data.n_classes))
 
-    def add(self, predictions: "SplitPredictions") -> None:
+    def add(self, predictions: SplitPredictions) -> None:
         split, row, predicted, probabilities = predictions
         n_classes = self._data.n_classes
         item = self._item_of_row[row]
@@ -131,7 +220,7 @@ class _Tally:
         self.balanced_accuracies.extend(np.bincount(split_of, hits / tested) / np.bincount(split_of))
 
     def answers(self, shares_doubt: bool) -> Answers:
-        """Call it once, at the end: it overwrites the sums."""
+        """Return the answer for each item. Call it once, at the end, as it overwrites the sums."""
         rows = self._data.item_rows
         labels = self._data.y[rows]
         items = np.arange(len(rows))
@@ -151,7 +240,7 @@ class _Tally:
 
 
 def _with_doubt_shared(probabilities: np.ndarray, items: np.ndarray, predicted: np.ndarray) -> np.ndarray:
-    """The probabilities of the classes that some items were not called, moved towards those that resemble the answer.
+    """Return the probabilities of the classes other than the answer, moved towards those that resemble it.
 
     The kernel classifier scores all the classes that it rules out about alike. But an image called one class is far
     likelier to be of a class that is often mistaken for it. That leaves odd labels as the least likely ones:
@@ -168,93 +257,3 @@ def _with_doubt_shared(probabilities: np.ndarray, items: np.ndarray, predicted: 
     doubt = others.sum(axis=1, keepdims=True)
     others *= resemblance[answer_of_item] ** 2
     return others * (doubt / np.maximum(others.sum(axis=1, keepdims=True), np.finfo(float).tiny))
-
-
-class SplitPredictions(NamedTuple):
-    """An entry for each test of an item in a batch of splits."""
-
-    split: np.ndarray  # counted from 0 in the batch
-    row: np.ndarray  # a row of the item
-    predicted: np.ndarray
-    probabilities: np.ndarray | None  # None for plain votes
-
-
-def held_out_predictions(data: Training, learner: Learner, protocol: Protocol) -> Iterable[SplitPredictions]:
-    has_shortcuts = learner.pca is None and learner.classifier in ("bayes", "nearest") and not np.isnan(data.X).any()
-    if has_shortcuts and protocol.kind == "leave-one-out":
-        return [_leave_one_out(data, learner.classifier)]
-    if has_shortcuts and learner.classifier == "bayes":
-        one_row_an_item = len(data.item_rows) == len(data.y)
-        if one_row_an_item and protocol.kind == "splits" and protocol.n_splits(data) >= _MANY_SPLITS:
-            batch = min(_BATCH_VALUES // data.X.size, _BATCH_ROWS // len(data.y), _MOST_BATCHED)
-            return ordered_map(partial(_bayes_votes, data), protocol.masks(data, batch))
-        return ordered_map(partial(_bayes_split, data), protocol.pairs(data))
-    return _refitted(data, learner, protocol.pairs(data))
-
-
-def _refitted(data: Training, learner: Learner, splits: Iterator[Split]) -> Iterable[SplitPredictions]:
-    # Every fit copies its rows, so a large table takes its splits in turn and threads each one.
-    mapper = map if data.X.size > _LARGE_TABLE else ordered_map
-    return mapper(partial(refit, data, learner), splits)
-
-
-def refit(data: Training, learner: Learner, split: Split) -> SplitPredictions:
-    pipeline = learner.fit(data.take(split.train))
-    X = data.X[split.test]
-    found = _pooled(data, split.test, pipeline.probabilities(X))
-    if learner.is_external and data.items is None:
-        return found._replace(predicted=pipeline.predict(X))
-    return found
-
-
-def _bayes_split(data: Training, split: Split) -> SplitPredictions:
-    return _pooled(data, split.test, bayes.split_probabilities(data, *split))
-
-
-def _bayes_votes(data: Training, masks: np.ndarray) -> SplitPredictions:
-    cells = np.flatnonzero(~masks)
-    split = cells // masks.shape[1]
-    predicted = bayes.predict_splits(data, masks).ravel()[cells]
-    return SplitPredictions(split, cells - split * masks.shape[1], predicted, None)
-
-
-def _leave_one_out(data: Training, classifier: str) -> SplitPredictions:
-    rows = np.flatnonzero(data.scored)
-    if classifier == "bayes":
-        found = _pooled(data, rows, HeldOutBayes(data).probabilities()[rows])
-    elif data.items is None:
-        found = SplitPredictions(rows, rows, nearest.predict_held_out(data)[rows], None)
-    else:
-        found = _pooled(data, rows, one_hot(nearest.predict_held_out(data)[rows], data.n_classes))
-    group_of_row = np.unique(data.groups, return_inverse=True)[1]
-    return found._replace(split=group_of_row[found.row])
-
-
-def _pooled(data: Training, rows: np.ndarray, probabilities: np.ndarray) -> SplitPredictions:
-    """An item's probabilities are the mean of its tiles'."""
-    if data.items is not None:
-        order = np.argsort(data.items[rows], kind="stable")
-        _, starts, counts = np.unique(data.items[rows[order]], return_index=True, return_counts=True)
-        probabilities = np.add.reduceat(probabilities[order], starts) / counts[:, None]
-        rows = rows[order[starts]]
-    return SplitPredictions(np.zeros(len(rows), np.int64), rows, probabilities.argmax(axis=1), probabilities)
-
-
-def held_out_estimates(data: Training, protocol: Protocol, progress: Progress = no_progress) -> HeldOut:
-    """The scale, the kernel and the interval's width are chosen anew in each split, from its training rows alone."""
-    n_splits = protocol.n_splits(data)
-    mapper = map if data.X.size > _LARGE_TABLE else ordered_map
-    parts = []
-    progress(0, n_splits)
-    for part in mapper(partial(_refit, data), protocol.pairs(data)):
-        parts.append(part)
-        progress(len(parts), n_splits)
-    return HeldOut(*map(np.concatenate, zip(*parts, strict=True)))
-
-
-def _refit(data: Training, split: Split) -> tuple[np.ndarray, ...]:
-    training = data.take(split.train)
-    regressor = Regressor.fit(training)
-    rows, fitted = pool_tiles(data, split.test, regressor.fitted(data.X[split.test])[:, None])
-    baseline = np.full(len(rows), np.median(training.y[training.item_rows]))
-    return rows, data.y[rows], *regressor.estimates(fitted[:, 0]), baseline

@@ -1,4 +1,4 @@
-"""A neural network with one hidden layer. scikit-learn trains it; prediction needs only its arrays."""
+"""A multilayer perceptron. scikit-learn trains it with Adam, and prediction needs only the saved arrays."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -7,8 +7,8 @@ import numpy as np
 
 from texturekit.learn.base import ABSENT, Classifier, Training, array, inverse_spread, softmax
 
-_HIDDEN = 128
-_BATCH = 128
+_HIDDEN_UNITS = 128
+_BATCH_ROWS = 128
 _UPDATES = 300  # the aim, so that a small table gets more epochs than a large one
 _LEAST_EPOCHS = 15
 _MOST_EPOCHS = 100
@@ -18,6 +18,8 @@ _PENALTY = 0.1  # strong, as there are often more features than images
 
 @dataclass(frozen=True, eq=False)
 class Perceptron(Classifier):
+    """One hidden layer of rectified linear units, on standardised columns."""
+
     centre: np.ndarray = array("features")
     scale: np.ndarray = array("features", low=0)
     hidden_weights: np.ndarray = array("features", "hidden")
@@ -32,10 +34,10 @@ class Perceptron(Classifier):
         centre = training.X.mean(axis=0)
         scale = inverse_spread(training.X)
         X = ((training.X - centre) * scale).astype(np.float32)
-        batch = min(_BATCH, len(X))
+        batch = min(_BATCH_ROWS, len(X))
         epochs = min(max(_UPDATES * batch // len(X), _LEAST_EPOCHS), _MOST_EPOCHS)
         network = MLPClassifier(
-            (_HIDDEN,),
+            (_HIDDEN_UNITS,),
             alpha=_PENALTY,
             batch_size=batch,
             learning_rate_init=_LEARNING_RATE,
@@ -46,7 +48,7 @@ class Perceptron(Classifier):
             max_iter=2 * epochs,
         ).fit(X, training.y)
 
-        weights = np.zeros((_HIDDEN, training.n_classes))
+        weights = np.zeros((_HIDDEN_UNITS, training.n_classes))
         bias = np.full(training.n_classes, ABSENT)
         bias[network.classes_] = 0
         outputs = network.classes_[-network.n_outputs_ :]  # two classes share one logistic output

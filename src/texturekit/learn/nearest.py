@@ -1,4 +1,9 @@
-"""Nearest neighbour: Euclidean on standardised columns, and the lowest row wins a tie."""
+"""The nearest neighbour classifier (1-NN), with Euclidean distance on standardised columns. The first row wins a tie.
+
+References
+----------
+Cover and Hart (1967). Nearest neighbor pattern classification. IEEE Transactions on Information Theory 13(1).
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -8,7 +13,7 @@ import numpy as np
 
 from texturekit._core.jit import kernel, unsigned
 from texturekit._core.parallel import ordered_map, spans
-from texturekit.learn.base import Classifier, Training, array, blocks, inverse_spread, one_hot
+from texturekit.learn.base import Classifier, Training, array, inverse_spread, one_hot, row_blocks
 
 UNDERFLOW = 1e-30  # more than float32 can lose to numbers that are too small for it
 _BLOCK_QUERIES = 256
@@ -32,7 +37,7 @@ class Nearest(Classifier):
         return cls(training.X, scale, training.y, np.bincount(training.y, minlength=training.n_classes))
 
     def probabilities(self, X: np.ndarray) -> np.ndarray:
-        """One vote: 1 for the neighbour's class."""
+        """Return 1 for the class of the nearest training row, and 0 for the others."""
         query_groups = np.full(len(X), -1)  # no row is in this group, so none is passed over
         row_groups = np.zeros(len(self.rows), np.int64)
         neighbours = nearest_rows(X, self.rows, self.scale, query_groups, row_groups)
@@ -40,7 +45,7 @@ class Nearest(Classifier):
 
 
 def predict_held_out(data: Training) -> np.ndarray:
-    """The class of each row's nearest row in another group, with columns standardised without its own group.
+    """Return the class of each row's nearest row in another group. Columns are standardised without its group.
 
     A group moves the scale very little, so only rows that are nearly nearest under the whole table's scale
     are compared again.
@@ -51,7 +56,7 @@ def predict_held_out(data: Training) -> np.ndarray:
 
 
 def _scales_without_each(X: np.ndarray, groups: np.ndarray) -> np.ndarray:
-    """1 / deviation of each column without each group, from the whole table's sums less the group's."""
+    """Return 1 / deviation of each column without each group, from the table's sums less the group's."""
     sizes = np.bincount(groups)[:, None]
     centred = X - X[0]
     centred -= centred.mean(axis=0)
@@ -76,7 +81,7 @@ def nearest_rows(
     row_groups: np.ndarray,
     group_scales: np.ndarray | None = None,
 ) -> np.ndarray:
-    """Each query's nearest row outside its group, under `scale` or else under its group's scale.
+    """Find each query's nearest row outside its group, under `scale` or else under its group's scale.
 
     A float32 matrix product rules out all but a few rows, and those are compared exactly.
     """
@@ -100,14 +105,14 @@ def nearest_rows(
 
 
 def float32_error(n_terms: int) -> float:
-    """A safe bound on the relative error of a float32 sum of squares: four roundings a term, and a few more."""
+    """Bound the relative error of a float32 sum of squares: four roundings a term, and a few more."""
     return (n_terms + 8) * 2.0**-22
 
 
 def distance_factors(
     queries: np.ndarray, rows: np.ndarray, scale: np.ndarray, rounding: float = 0.0
 ) -> Iterator[tuple[slice, np.ndarray, np.ndarray]]:
-    """Blocks of queries, and two float32 matrices whose product is their squared distances to the rows.
+    """Yield each block of queries, with two float32 matrices whose product is its squared distances to the rows.
 
     |q − r|² = [−2q, |q|², 1] · [r, 1, |r|²]
 
@@ -117,7 +122,7 @@ def distance_factors(
 
     def factor(points: np.ndarray, weight: float, norm_column: int) -> np.ndarray:
         out = np.ones((len(points), points.shape[1] + 2), np.float32)
-        for part in blocks(len(points)):
+        for part in row_blocks(len(points)):
             standard = (points[part] - centre) * scale
             with np.errstate(over="ignore"):
                 out[part, :-2] = standard * weight

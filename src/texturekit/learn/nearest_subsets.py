@@ -1,7 +1,12 @@
-"""Leave-one-out nearest neighbour over very many subsets of the features, by branch and bound.
+"""Score very many subsets of the features with leave-one-out nearest neighbour, by branch and bound.
 
-A float32 screen, in which a row's own class wins every close call, bounds each subset's score from above. A subset is
-dropped as soon as its bound falls out of the running, and the few that are left are scored exactly.
+A quick screen in float32 gives an upper bound on each subset's score, as a row's own class wins every near tie in it.
+A subset is dropped once its bound is too low. The few that remain are scored exactly, with a k-d tree.
+
+References
+----------
+Friedman, Bentley and Finkel (1977). An algorithm for finding best matches in logarithmic expected time.
+ACM Transactions on Mathematical Software 3(3).
 """
 
 import math
@@ -20,7 +25,7 @@ _ROWS_A_SUBSET = 300  # a run of subsets repays its pass over all rows if it has
 _QUERY_CHUNK = 128  # rows that are screened between two looks at the bounds
 _PROBED_QUERIES = 32
 
-CANDIDATES = 64
+_CANDIDATES = 64
 _LANES = 64  # rows are padded to this, so that no loop has a remainder
 _FAR = np.float32(1e30)  # for padding, and for rows of the query's own group
 _LONG_RUN = 4  # subsets that repay a run's filtering
@@ -29,7 +34,7 @@ _BOX_ROWS = 32  # a box has from this many rows to twice as many: a few vector r
 
 
 class NearestSubsets:
-    """Columns are standardised once, over the whole table."""
+    """Scores subsets of the columns, which are standardised once, over the whole table."""
 
     def __init__(self, data: Training) -> None:
         self._columns = np.ascontiguousarray(data.X.T)
@@ -40,13 +45,13 @@ class NearestSubsets:
         self._candidates = np.zeros((len(data.y), 0), np.int64)  # each row's neighbours on all columns
 
     def prepare(self, count: int, size: int) -> None:
-        """Do what only pays before a long search."""
+        """Find each row's candidate neighbours and put hard rows first, if the search is long enough to gain."""
         width, n_rows = self._columns.shape
-        if size < 3 or count < max(_LONG_SEARCH, n_rows // 4) or n_rows <= 4 * CANDIDATES:
+        if size < 3 or count < max(_LONG_SEARCH, n_rows // 4) or n_rows <= 4 * _CANDIDATES:
             return
         X = self._columns.T
         distances = (left @ right for _, left, right in distance_factors(X, X, self._scale))
-        self._candidates = np.vstack([np.argpartition(part, CANDIDATES)[:, :CANDIDATES].copy() for part in distances])
+        self._candidates = np.vstack([np.argpartition(part, _CANDIDATES)[:, :_CANDIDATES].copy() for part in distances])
         # Hard rows go first, because errors are what rules a subset out. A few random subsets show which they are.
         n_trials = min(48, 200_000 // n_rows + 4)
         trials = np.argsort(np.random.default_rng(0).random((n_trials, width)))[:, :size].copy()
@@ -62,7 +67,7 @@ class NearestSubsets:
         return len(queries) / len(self._y)
 
     def best_of(self, subsets: np.ndarray, top: int, floor: int) -> np.ndarray:
-        """How many rows each subset gets right. See `Scorer`."""
+        """Count the rows that each subset gets right. See `Scorer`."""
         bounds, live = self._upper_bounds(subsets, floor)
         correct = np.full(len(subsets), -1)
         leaders: list[tuple[int, list[int]]] = []
@@ -76,7 +81,7 @@ class NearestSubsets:
         return correct
 
     def _upper_bounds(self, subsets: np.ndarray, floor: int) -> tuple[np.ndarray, np.ndarray]:
-        """The most rows that each subset can get right, and the subsets for which that reaches `floor`."""
+        """Return the most rows that each subset can get right, and the subsets for which that reaches `floor`."""
         bounds = np.full(len(subsets), len(self._y))
         live = np.arange(len(subsets))
         if not self._screening_pays(subsets):
@@ -92,7 +97,7 @@ class NearestSubsets:
         return count_correct(self._columns[subset], self._scale[subset], self._y, self._groups)
 
     def _screening_pays(self, subsets: np.ndarray) -> bool:
-        """The screen passes over every row once for each run of subsets. Boxes skip rows, if columns are few."""
+        """Say whether the screen beats the k-d tree, which skips most rows if the columns are few."""
         n_rows = len(self._y)
         size = subsets.shape[1]
         if n_rows <= _FEW_ROWS or size > _MOST_BOXED_COLUMNS:
@@ -101,18 +106,18 @@ class NearestSubsets:
         return bool(self._candidates.size and size > 2 and len(subsets) / n_runs > n_rows / _ROWS_A_SUBSET)
 
     def _screen(self, subsets: np.ndarray, queries: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The errors that are certain, by subset and by query."""
+        """Return the number of certain errors, by subset and by query."""
         used, renumbered = np.unique(subsets, return_inverse=True)
         by_subset = np.zeros(len(subsets), np.int64)
         by_query = np.zeros(len(queries), np.int64)
         table = self._columns, self._scale, self._y, self._groups, self._candidates
         favour = np.float32(1 - float32_error(subsets.shape[1]))
-        screen(*table, favour, used, renumbered.reshape(subsets.shape), queries, by_subset, by_query)
+        _count_certain_errors(*table, favour, used, renumbered.reshape(subsets.shape), queries, by_subset, by_query)
         return by_subset, by_query
 
 
 @kernel
-def screen(
+def _count_certain_errors(
     columns: np.ndarray,
     scale: np.ndarray,
     y: np.ndarray,
@@ -125,9 +130,15 @@ def screen(
     by_subset: np.ndarray,
     by_query: np.ndarray,
 ) -> None:
-    """Add up the certain errors. `subsets` index `used`, which indexes `columns`.
+    """Screen the subsets: count the queries whose nearest row is certainly a rival, a row of another class.
 
     distance = Σ ((row − query) × scale)², times `favour` for a row of the query's class
+
+    A row's key is the bits of its float32 distance, which sort as the numbers do, with the lowest bit set for a rival.
+    So the least key gives the answer, in one vector loop. `subsets` index `used`, which indexes `columns`.
+
+    Subsets that share their first two features form a run. In a long run, the query's candidates bound the distance
+    to its neighbour, and only the rows that those two features leave within the bound are compared.
     """
     n_rows = y.size
     count, size = subsets.shape
@@ -135,8 +146,8 @@ def screen(
     # Each feature's squared gaps to the query, and which rows are rivals: for all rows, its candidates, and survivors.
     squares = np.full((used.size, padded), _FAR, np.float32)
     rivals = np.ones(padded, np.int32)
-    near_squares = np.empty((used.size, CANDIDATES), np.float32)
-    near_rivals = np.empty(CANDIDATES, np.int32)
+    near_squares = np.empty((used.size, _CANDIDATES), np.float32)
+    near_rivals = np.empty(_CANDIDATES, np.int32)
     kept_squares = np.empty((used.size, padded), np.float32)
     kept_rivals = np.empty(padded, np.int32)
     survivors = np.empty(padded + _LANES, np.int64)
@@ -169,7 +180,7 @@ def screen(
                 done = end
                 run = subsets[start:end]
                 run_keys = keys[start:end]
-                _least_keys(near_squares, near_rivals, CANDIDATES, run, partial, run_keys)
+                _least_keys(near_squares, near_rivals, _CANDIDATES, run, partial, run_keys)
                 first, second = run[0, 0], run[0, 1]
                 n_kept = _survivors(squares[first], squares[second], run_keys, query, survivors)
                 for low, high in ((first, first + 1), (second, second + 1), (run_lowest[start], used.size)):
@@ -185,7 +196,7 @@ def screen(
 
 @kernel
 def _runs(subsets: np.ndarray, width: int) -> tuple[np.ndarray, np.ndarray]:
-    """From each subset on: where its run ends, and the lowest feature that the run adds to its first two."""
+    """Return, for each subset, where its run ends, and the lowest feature that the rest of the run adds."""
     count, size = subsets.shape
     ends = np.empty(count, np.int64)
     lowest = np.empty(count, np.int64)
@@ -238,7 +249,7 @@ def _gather(
 def _least_keys(
     squares: np.ndarray, rivals: np.ndarray, length: int, subsets: np.ndarray, partial: np.ndarray, keys: np.ndarray
 ) -> None:
-    """Each subset's least key. It reuses the partial sums of the leading features that it shares with the last."""
+    """Write each subset's least key. A subset reuses the sums of the leading features of the one before it."""
     leaf = np.uint64(subsets.shape[1] - 1)
     for subset in range(len(subsets)):
         shared = np.uint64(0)
@@ -258,18 +269,18 @@ def _least_keys(
 
 
 def count_correct(columns: np.ndarray, scale: np.ndarray, y: np.ndarray, groups: np.ndarray) -> int:
-    """The rows whose nearest row in another group has their class. `columns` is (feature, row)."""
+    """Count the rows whose nearest row in another group has their class. `columns` is (feature, row)."""
     rows = _rows_in_boxes(columns[scale > 0] if scale.any() else columns)
     boxes = np.ascontiguousarray(columns.take(rows, axis=1).swapaxes(0, 1))
     lows = np.ascontiguousarray(boxes.min(axis=2).T)
     highs = np.ascontiguousarray(boxes.max(axis=2).T)
     neighbours = np.empty(len(y), np.int64)
-    _search(boxes, lows, highs, scale, rows, groups[rows], neighbours)
+    _search_boxes(boxes, lows, highs, scale, rows, groups[rows], neighbours)
     return int(np.count_nonzero(y[neighbours] == y))
 
 
 def _rows_in_boxes(columns: np.ndarray) -> np.ndarray:
-    """Boxes by their rows' numbers. Every box is halved at its median, along each column in turn."""
+    """Return the rows in each box, a leaf of a k-d tree. Boxes are halved at the median of each column in turn."""
     n_rows = columns.shape[1]
     n_halvings = max(n_rows // _BOX_ROWS, 1).bit_length() - 1
     padded = math.ceil(n_rows / 2**n_halvings) * 2**n_halvings
@@ -282,7 +293,7 @@ def _rows_in_boxes(columns: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def _search(
+def _search_boxes(
     boxes: np.ndarray,
     lows: np.ndarray,
     highs: np.ndarray,

@@ -1,4 +1,11 @@
-"""Flag rows that resemble nothing in training."""
+"""Flag rows that are out of distribution: unlike any training row. Users see this flag as `unfamiliar`.
+
+The measure is the distance to the nearest training row, over the local spacing there. Its limit is conformal.
+
+References
+----------
+Vovk, Gammerman and Shafer (2005). Algorithmic Learning in a Random World. Springer.
+"""
 
 from dataclasses import dataclass
 from math import ceil
@@ -6,36 +13,39 @@ from typing import Self
 
 import numpy as np
 
-from texturekit._core.jit import kernel
-from texturekit.learn.base import Training, array, blocks, sample_rows
+from texturekit.learn.base import Training, array, row_blocks, sample_rows
 from texturekit.learn.kernel.embedding import Embedding, fit_embedding
 from texturekit.learn.splits import hold_out, strata_of
 
 MAX_LANDMARKS = 1000
-FALSE_ALARMS = 0.025
+_FALSE_ALARMS = 0.025
 _NEIGHBOURS = 5  # a row's spacing is its mean distance to this many, and to itself
 _LEAST_SPACING = 1e-3  # of the typical distance, for rows that repeat
+# A spacing is cut at `_MOST_SPACING` times its class's median, and then gains `_ADDED_SPACING` times that median.
+# So neither a stray row nor a tight clump gets a ball far from the usual size.
+_MOST_SPACING = 2
+_ADDED_SPACING = 0.2
 
 
 @dataclass(frozen=True, eq=False)
 class Novelty(Embedding):
-    """Balls around some training rows, wider where rows are sparse. Outside them all is unfamiliar."""
+    """Balls around some training rows, wider where rows are sparse. A row outside them all is out of distribution."""
 
     landmarks: np.ndarray = array("landmarks", "features", dtype=np.float32)
     radii: np.ndarray = array("landmarks", low=0)
 
     @classmethod
     def fit(cls, training: Training) -> Self:
-        """Grow the balls until they cover all but `FALSE_ALARMS` of the rows, each without its own group."""
+        """Grow the balls until they cover all but `_FALSE_ALARMS` of the rows, each without its own group."""
         if training.zoomed is not None:
-            training = training.take(~training.zoomed)
+            training = training.take(training.scored)
         sample = training.take(sample_rows(strata_of(training), MAX_LANDMARKS, training.seed))
         embedding = fit_embedding(sample.X, sample.columns, damped=False)
         landmarks = embedding.embed(sample.X)
-        gaps = distances(landmarks, landmarks)
+        gaps = _distances(landmarks, landmarks)
         spacing = _spacing(gaps, strata_of(sample))
-        units, scored = hold_out(sample)
-        gaps[units[:, None] == units] = np.inf
+        groups, scored = hold_out(sample)
+        gaps[groups[:, None] == groups] = np.inf
         needed = (gaps / spacing).min(axis=1, initial=1 / _LEAST_SPACING)
         growth = _growth(needed[scored] if scored.any() else needed)
         radii = np.maximum(growth * spacing, _LEAST_SPACING)
@@ -44,45 +54,34 @@ class Novelty(Embedding):
     def unfamiliar(self, X: np.ndarray) -> np.ndarray:
         landmarks = self.from_saved(self.landmarks)
         flags = np.empty(len(X), bool)
-        for rows in blocks(len(X)):
-            flags[rows] = (distances(self.embed(X[rows]), landmarks) > self.radii).all(axis=1)
+        for rows in row_blocks(len(X)):
+            flags[rows] = (_distances(self.embed(X[rows]), landmarks) > self.radii).all(axis=1)
         return flags
 
 
 def _spacing(gaps: np.ndarray, strata: np.ndarray) -> np.ndarray:
-    """How far apart the rows lie around each row.
-
-    Neither a tight clump nor a stray row may get a ball far from its class's usual size, so each stays between 0.2
-    and 2.2 times the class's median.
-    """
+    """Return how far apart the rows lie around each row."""
     spacing = np.sort(gaps)[:, : _NEIGHBOURS + 1].mean(axis=1)
     for code in np.unique(strata):
         members = strata == code
         usual = max(np.median(spacing[members]), _LEAST_SPACING)
-        spacing[members] = np.minimum(spacing[members], 2 * usual) + 0.2 * usual
+        spacing[members] = np.minimum(spacing[members], _MOST_SPACING * usual) + _ADDED_SPACING * usual
     return spacing
 
 
 def _growth(needed: np.ndarray) -> float:
-    """A conformal quantile of the growth that each row needs to be covered.
+    """Return the conformal quantile of the growth that each row needs to be covered.
 
     A handful of rows cannot show their tail, so they get a margin: double for 4 rows, and 3 % for 40.
     """
-    rank = min(ceil((len(needed) + 1) * (1 - FALSE_ALARMS)), len(needed))
+    rank = min(ceil((len(needed) + 1) * (1 - _FALSE_ALARMS)), len(needed))
     margin = (4 / len(needed)) ** 1.5
     return float(np.sort(needed)[rank - 1]) * (1 + margin)
 
 
-def distances(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    out = first @ second.T
-    _to_distances(out, np.einsum("ij,ij->i", first, first), np.einsum("ij,ij->i", second, second))
-    return out
-
-
-@kernel
-def _to_distances(products: np.ndarray, first_squares: np.ndarray, second_squares: np.ndarray) -> None:
-    """|a − b| = √(|a|² − 2 a·b + |b|²), in one pass where NumPy would make five."""
-    for i in range(first_squares.size):
-        for j in range(second_squares.size):
-            square = first_squares[i] - 2 * products[i, j] + second_squares[j]
-            products[i, j] = np.sqrt(square if square > 0 else 0.0)
+def _distances(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """Return |a − b| = √(|a|² − 2 a·b + |b|²) for each pair of rows. SciPy's `cdist` is slow to import and to run."""
+    squares = (-2 * first) @ second.T
+    squares += np.vecdot(first, first)[:, None]
+    squares += np.vecdot(second, second)
+    return np.sqrt(np.maximum(squares, 0, out=squares), out=squares)

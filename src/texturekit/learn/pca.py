@@ -1,4 +1,4 @@
-"""Principal components."""
+"""Principal component analysis (PCA), and a choice of the number of components by cross-validation."""
 
 from dataclasses import dataclass, replace
 from typing import Self
@@ -15,12 +15,14 @@ _COUNTS_AN_OCTAVE = 3  # each count of components that is tried is about a quart
 
 @dataclass(frozen=True, eq=False)
 class Projection(Arrays):
+    """A centre and principal axes. A row's components are (x − centre) @ axes."""
+
     centre: np.ndarray = array("features")
     axes: np.ndarray = array("features", "components")
 
     @classmethod
     def fit(cls, X: np.ndarray) -> Self:
-        """Every component of the standardised columns that stands clear of rounding, largest first."""
+        """Find the principal axes of the standardised columns, largest first, up to the table's rank."""
         centre = X.mean(axis=0)
         scale = inverse_spread(X)
         variances, axes = principal_axes((X - centre) * scale, X.shape[1])
@@ -29,7 +31,10 @@ class Projection(Arrays):
 
     @classmethod
     def fit_unscaled(cls, X: np.ndarray) -> Self:
-        """Centred only, with every component above the numerical rank tolerance, as in Blanco Valentín et al."""
+        """Find the principal axes of the columns as they are, as in Blanco Valentín et al.
+
+        Raw columns can differ in size by many orders, so this needs the SVD. `principal_axes` would lose small axes.
+        """
         centre = X.mean(axis=0)
         _, singular, axes = np.linalg.svd(X - centre, full_matrices=False)
         tolerance = singular[0] * max(X.shape) * np.finfo(float).eps
@@ -43,7 +48,7 @@ class Projection(Arrays):
 
 
 def tuned_projection(training: Training, judge: type[Classifier]) -> Projection:
-    """The number of components, of standardised or of raw columns, that scores best over inner folds."""
+    """Return the projection, of standardised or raw columns, with which `judge` scores best on inner folds."""
     drawn = np.random.default_rng(training.seed).permutation(np.flatnonzero(training.scored))[:_TUNING_ROWS]
     rows = training.take(np.sort(drawn))
     if rows.n_groups < 2:  # nothing can be held out
@@ -77,7 +82,11 @@ def _correct_by_count(
 
 
 def principal_axes(rows: np.ndarray, limit: int) -> tuple[np.ndarray, np.ndarray]:
-    """The mean squares along the leading axes of `rows`, and those axes as rows; 0 past the rank."""
+    """Return the variances along the first `limit` principal axes of centred `rows`, and those axes as rows.
+
+    Both are 0 past the rank. They come from the eigenvectors of the smaller of XᵀX and XXᵀ, which takes a third of
+    the time of the SVD, or less.
+    """
     wide = rows.shape[1] > len(rows)
     squares, vectors = np.linalg.eigh(rows @ rows.T if wide else rows.T @ rows)
     squares = squares[::-1][:limit]

@@ -1,4 +1,4 @@
-"""Fill gaps, project if asked, and classify, with every step fitted on the training rows alone."""
+"""The steps of classification: fill missing values, apply PCA if asked, and classify."""
 
 from dataclasses import dataclass, replace
 from typing import Any, Self
@@ -23,8 +23,30 @@ CLASSIFIERS: dict[str, type[Classifier]] = {
 
 
 @dataclass(frozen=True, eq=False)
+class Imputer(Arrays):
+    """Mean imputation: a missing value becomes its column's mean over the training rows."""
+
+    means: np.ndarray = array("features")
+
+    @classmethod
+    def fit(cls, X: np.ndarray) -> Self:
+        means = X.mean(axis=0)
+        if not np.isnan(means).any():
+            return cls(means)
+        present = ~np.isnan(X)
+        means = X.sum(axis=0, where=present) / np.maximum(present.sum(axis=0), 1)
+        low = np.nan_to_num(np.fmin.reduce(X, axis=0))
+        high = np.nan_to_num(np.fmax.reduce(X, axis=0))
+        return cls(means.clip(low, high))  # rounding must not make a constant column vary
+
+    def apply(self, X: np.ndarray) -> np.ndarray:
+        missing = np.isnan(X)
+        return np.where(missing, self.means, X) if missing.any() else X
+
+
+@dataclass(frozen=True, eq=False)
 class ExternalClassifier:
-    """`estimator` is fitted on the user's labels. `classes` holds the label for each of our codes."""
+    """A user's scikit-learn classifier, fitted on the user's own labels. `classes` has the label of each code."""
 
     estimator: Any
     classes: np.ndarray
@@ -52,7 +74,7 @@ class ExternalClassifier:
         return self._codes(self.estimator.predict(X))
 
     def probabilities(self, X: np.ndarray) -> np.ndarray:
-        """Its own; or, if it has none, 1 for the class that it names."""
+        """Return the estimator's probabilities; or, if it has none, 1 for the class that it names."""
         if not hasattr(self.estimator, "predict_proba"):
             return one_hot(self.predict(X), len(self.classes))
         probabilities = np.zeros((len(X), len(self.classes)))
@@ -64,30 +86,10 @@ class ExternalClassifier:
         return order[np.searchsorted(self.classes, np.ravel(labels), sorter=order)]
 
 
-@dataclass(frozen=True, eq=False)
-class Imputer(Arrays):
-    """A missing value becomes its column's mean over the training rows."""
-
-    means: np.ndarray = array("features")
-
-    @classmethod
-    def fit(cls, X: np.ndarray) -> Self:
-        means = X.mean(axis=0)
-        if not np.isnan(means).any():
-            return cls(means)
-        present = ~np.isnan(X)
-        means = X.sum(axis=0, where=present) / np.maximum(present.sum(axis=0), 1)
-        low = np.nan_to_num(np.fmin.reduce(X, axis=0))
-        high = np.nan_to_num(np.fmax.reduce(X, axis=0))
-        return cls(means.clip(low, high))  # rounding must not make a constant column vary
-
-    def apply(self, X: np.ndarray) -> np.ndarray:
-        missing = np.isnan(X)
-        return np.where(missing, self.means, X) if missing.any() else X
-
-
 @dataclass(frozen=True)
 class Pipeline:
+    """The fitted steps, in the order in which a row passes through them."""
+
     imputer: Imputer
     projection: Projection | None
     classifier: Classifier | ExternalClassifier
@@ -97,7 +99,7 @@ class Pipeline:
             return self.classifier.probabilities(self._prepared(X))
 
     def predict(self, X: np.ndarray) -> np.ndarray:
-        """Class codes. A scikit-learn classifier has its own rule, which need not pick the likeliest class."""
+        """Return class codes. A scikit-learn classifier has its own rule, which may not pick the likeliest class."""
         if not isinstance(self.classifier, ExternalClassifier):
             return self.probabilities(X).argmax(axis=1)
         with serial_libraries:
@@ -110,7 +112,7 @@ class Pipeline:
 
 @dataclass(frozen=True)
 class Learner:
-    """`classifier` is a name or a scikit-learn classifier. `pca` is a count, "auto" or None."""
+    """What to fit. `classifier` is a name or a scikit-learn classifier. `pca` is a count, "auto" or None."""
 
     classifier: Any = "kernel"
     pca: int | str | None = None
@@ -131,6 +133,7 @@ class Learner:
         return not self.is_external and self.classifier == "kernel"
 
     def fit(self, training: Training) -> Pipeline:
+        """Fit every step, on the training rows alone."""
         check_class_count(training.n_classes)
         with serial_libraries:
             imputer = Imputer.fit(training.X)

@@ -1,7 +1,12 @@
-"""The scale on which a target is fitted.
+"""Predict a number, with a 90 % interval, by kernel ridge regression that tunes itself.
 
-Sizes and concentrations are skewed: a few large values would rule a least-squares fit, and their errors are larger
-too. On a square-root or logarithmic scale the errors are alike, and the fit aims near the median.
+`TargetScale` transforms a skewed target before the fit, and `Calibration` corrects a bend in the predictions after it.
+The interval is conformal: its width is a quantile of the held-out residuals.
+
+References
+----------
+Barber, Candès, Ramdas and Tibshirani (2021). Predictive inference with the jackknife+. Annals of Statistics 49(1).
+The interval here is their plain jackknife.
 """
 
 from dataclasses import dataclass, replace
@@ -40,10 +45,11 @@ _REACH = 0.5  # how far a prediction may pass the training targets, as a share o
 
 @dataclass(frozen=True, eq=False)
 class TargetScale(Arrays):
-    """fitted = (curve(u) − mean) / spread, where u = (target − origin) / unit.
+    """The scale on which a target is fitted: (curve(u) − mean) / spread, where u = (target − origin) / unit.
 
-    The curve is u, sign(u) √|u| or asinh(u). The last is the logarithm for large values, and unlike it takes zero
-    and negative ones. Targets that were never negative, or never positive, stay so: that is `limits`.
+    Sizes and concentrations are skewed, and a few large values would dominate a least-squares fit. So the curve is u,
+    sign(u) √|u| or asinh(u). The last is the logarithm for large values, but also takes zero and negative ones.
+    `limits` keeps the predictions from a sign that no target had.
     """
 
     curve: np.ndarray = array(dtype=np.int64, below="curves")
@@ -55,7 +61,7 @@ class TargetScale(Arrays):
 
     @classmethod
     def fit(cls, targets: np.ndarray, curve: int, origin: float, linear_share: float = 0.0) -> Self:
-        """The logarithmic curve is about linear among the `linear_share` of the targets that lie nearest `origin`."""
+        """Fit one curve. The logarithm is about linear among the `linear_share` of the targets nearest `origin`."""
         offsets = np.abs(targets[targets != origin] - origin)
         unit = max(np.quantile(offsets, linear_share), _LEAST_UNIT * offsets.max()) if len(offsets) else 1.0
         lowest = 0.0 if targets.min() >= 0 else -_UNBOUNDED
@@ -82,7 +88,7 @@ class TargetScale(Arrays):
 
 
 def candidate_scales(targets: np.ndarray) -> list[TargetScale]:
-    """The linear scale first; then curves that shorten a long tail."""
+    """Return the linear scale, and then curves that shorten a long tail."""
     median = float(np.median(targets))
     lowest = float(targets.min())
     highest = float(targets.max())
@@ -102,14 +108,18 @@ def candidate_scales(targets: np.ndarray) -> list[TargetScale]:
 
 @dataclass(frozen=True, eq=False)
 class Calibration(Arrays):
-    """A prediction at one of `knots` gains that knot's shift. Between them, the shift is interpolated."""
+    """A rising, piecewise linear correction. A prediction at one of `knots` gains that knot's shift.
+
+    A ridge fit pulls extreme values towards the middle, and follows noise where the features cannot tell values apart.
+    Both bend the trend of the true values against the held-out predictions, and this straightens it.
+    """
 
     knots: np.ndarray = array("knots")
     shifts: np.ndarray = array("knots")
 
     @classmethod
     def fit(cls, predictions: np.ndarray, truth: np.ndarray, groups: np.ndarray) -> tuple[Self, np.ndarray]:
-        """The calibration, and each row's residual under one that did not see its group.
+        """Return the calibration, and each row's residual under one that did not see its group.
 
         It shifts nothing unless that lowers those residuals.
         """
@@ -130,6 +140,7 @@ class Calibration(Arrays):
 
 
 def _mean_line(predictions: np.ndarray, errors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the knots and shifts of the mean of several piecewise linear fits."""
     ordered = np.sort(predictions)
     lines = []
     for count in _KNOT_COUNTS:
@@ -140,7 +151,7 @@ def _mean_line(predictions: np.ndarray, errors: np.ndarray) -> tuple[np.ndarray,
 
 
 def _shifts(knots: np.ndarray, predictions: np.ndarray, errors: np.ndarray) -> np.ndarray:
-    """The least-squares broken line through the errors, evened out so that a larger prediction never ends smaller."""
+    """Fit a piecewise linear function to the errors by least squares, and make the corrected predictions rise."""
     identity = np.eye(len(knots))
     weights = np.array([np.interp(predictions, knots, unit) for unit in identity])  # of each row on each knot
     values = knots + np.linalg.solve(weights @ weights.T + _PRIOR_ROWS * identity, weights @ errors)
@@ -169,6 +180,8 @@ class NumberRidge(Embedding):
 
 @dataclass(frozen=True)
 class Regressor:
+    """The fitted steps that take a row of features to a number and its interval."""
+
     imputer: Imputer
     ridge: NumberRidge
     calibration: Calibration
@@ -186,7 +199,7 @@ class Regressor:
 
         def errors_by_scale(predictions: np.ndarray, fitted_targets: np.ndarray) -> np.ndarray:
             truth = scales[0].inverse(fitted_targets[:, 0])
-            bounded = predictions.clip(ranges[:, 0], ranges[:, 1])
+            bounded = predictions.clip(*ranges.T)
             estimates = np.array([scale.inverse(column) for scale, column in zip(scales, bounded.T, strict=True)])
             return np.abs(estimates - truth) / typical_error
 
@@ -195,10 +208,10 @@ class Regressor:
 
         with serial_libraries:
             fit = fit_ridge(replace(training, X=imputer.apply(training.X)), fitted, least_errors)
-        held_out = fit.held_out.clip(ranges[:, 0], ranges[:, 1])
-        rows, held_out = pool_tiles(training, np.flatnonzero(fit.scored), held_out)
+        held_out = fit.held_out.clip(*ranges.T)
+        rows, held_out = training.pool_tiles(np.flatnonzero(fit.scored), held_out)
         truth = training.y[rows]
-        groups = hold_out(training).units[rows]
+        groups = hold_out(training).groups[rows]
         losses = [_pinball_loss(scale, column, truth, groups) for scale, column in zip(scales, held_out.T, strict=True)]
         best = int(np.argmin(losses))
         calibration, residuals = Calibration.fit(held_out[:, best], scales[best].forward(truth), groups)
@@ -212,7 +225,7 @@ class Regressor:
         return cls(imputer, ridge, calibration, scales[best])
 
     def fitted(self, X: np.ndarray) -> np.ndarray:
-        """Each row's prediction on the target's scale, where those of an image's tiles can be averaged."""
+        """Return each row's prediction on the target's scale, where those of an image's tiles can be averaged."""
         ridge = self.ridge
         with serial_libraries:
             predictions = predict_ridge(ridge, ridge.centres, ridge.coefficients[:, None], self.imputer.apply(X))
@@ -220,16 +233,6 @@ class Regressor:
 
     def estimates(self, fitted: np.ndarray) -> Estimates:
         return _estimates(self.scale, self.calibration.apply(fitted), float(self.ridge.margin))
-
-
-def pool_tiles(training: Training, rows: np.ndarray, fitted: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """One of `rows` for each image, and the mean over its tiles of `fitted`, which has a row for each of `rows`."""
-    if training.items is None:
-        return rows, fitted
-    _, firsts, codes, counts = np.unique_all(training.items[rows])
-    totals = np.zeros((len(firsts), fitted.shape[1]))
-    np.add.at(totals, codes, fitted)
-    return rows[firsts], totals / counts[:, None]
 
 
 def _check_targets(training: Training) -> None:
@@ -240,13 +243,13 @@ def _check_targets(training: Training) -> None:
 
 
 def _range_with_reach(fitted: np.ndarray) -> tuple[float, float]:
-    """Undoing a logarithm would turn a modest overshoot into an absurd number."""
+    """Return bounds for the predictions, as undoing a logarithm turns a small overshoot into an absurd number."""
     reach = _REACH * np.ptp(fitted)
     return fitted.min() - reach, fitted.max() + reach
 
 
 def _margin(residuals: np.ndarray, groups: np.ndarray) -> float:
-    """The conformal quantile of the absolute residuals: the one at 0.9 (n + 1) / n, for n independent ones.
+    """Return the conformal quantile of the absolute residuals: that at 0.9 (n + 1) / n, for n independent ones.
 
     Fewer than nine do not reach that far, so their largest is widened in proportion.
     """
@@ -259,7 +262,7 @@ def _margin(residuals: np.ndarray, groups: np.ndarray) -> float:
 
 
 def _independent_count(residuals: np.ndarray, groups: np.ndarray) -> float:
-    """The effective sample size, n Σ r² / Σ (a group's Σ r)². A group whose residuals are all alike counts as one."""
+    """Return the effective sample size, n Σ r² / Σ (a group's Σ r)². A group of equal residuals counts as one."""
     group_sums = np.bincount(groups, residuals)
     if not group_sums.any():
         return len(residuals)
@@ -272,7 +275,7 @@ def _estimates(scale: TargetScale, fitted: np.ndarray, margin: float) -> Estimat
 
 
 def _pinball_loss(scale: TargetScale, fitted: np.ndarray, truth: np.ndarray, groups: np.ndarray) -> float:
-    """Judges the prediction and its interval together, as the quantiles q = 0.5, 0.05 and 0.95 of the truth.
+    """Return the quantile loss of the prediction and its interval, as the quantiles q = 0.5, 0.05 and 0.95.
 
     Each costs max(q e, (q − 1) e), where e = truth − estimate.
     """

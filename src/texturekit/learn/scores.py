@@ -1,4 +1,4 @@
-"""What cross-validation of a classifier found."""
+"""The results of cross-validation: `Scores` for classes, and `HeldOut` for numbers."""
 
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
@@ -7,7 +7,7 @@ import numpy as np
 
 
 class Record:
-    """Fields can also be read by key, under the names that `--json` prints."""
+    """A result whose fields can also be read by key, under the names that `--json` prints."""
 
     def __getitem__(self, key: str) -> Any:
         return getattr(self, key)
@@ -15,7 +15,7 @@ class Record:
 
 @dataclass(frozen=True)
 class Summary(Record):
-    """`mean` pools every prediction. The others are over the splits."""
+    """A score over several splits. `mean` pools every prediction, and the others compare the splits."""
 
     mean: float
     std: float
@@ -41,7 +41,7 @@ class Answers(NamedTuple):
     errors: np.ndarray
 
     def most_suspect_first(self) -> np.ndarray:
-        """The tested items, by the probability of their label, and then by how sure the other answer is."""
+        """Order the tested items by the probability of their label, and then by how sure the other answer is."""
         order = np.lexsort((-self.probability, self.label_probability))
         return order[self.tests[order] > 0]
 
@@ -52,7 +52,7 @@ class Answers(NamedTuple):
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Scores(Record):
-    """Everything is counted in items, so an image with many tiles counts once."""
+    """How well a classifier does on held-out items. An image counts once, however many tiles it has."""
 
     classes: list[Any]
     confusion: np.ndarray  # [i, j] counts items of class i called class j, over all splits
@@ -81,7 +81,7 @@ class Scores(Record):
 
     @property
     def has_spread(self) -> bool:
-        """Splits of one item each score 0 or 1, which says nothing more than the mean."""
+        """Whether a spread over the splits means anything. It does not if each split tests one item."""
         return bool(1 < self.n_splits < self.confusion.sum())
 
     @property
@@ -137,7 +137,7 @@ class Scores(Record):
 
 @dataclass(frozen=True, eq=False)
 class HeldOut:
-    """An entry for each test of an image. `baseline` is the median of the targets that it was trained beside."""
+    """A predicted number for each test of an image. `baseline` is the median target of that split's training rows."""
 
     row: np.ndarray
     truth: np.ndarray
@@ -155,7 +155,7 @@ class HeldOut:
         return (self.low <= self.truth) & (self.truth <= self.high)
 
     def by_image(self) -> "HeldOut":
-        """Random splits test an image several times. This has the mean of its answers."""
+        """Return the mean answer for each image, as random splits test an image several times."""
         rows, firsts, codes, counts = np.unique_all(self.row)
         answers = (self.prediction, self.low, self.high, self.baseline)
         return HeldOut(rows, self.truth[firsts], *(np.bincount(codes, values) / counts for values in answers))

@@ -1,4 +1,8 @@
-"""Train and test splits that keep each group whole and each class in proportion."""
+"""Split rows for training and testing, so that no group lies on both sides.
+
+`Protocol` makes stratified folds and random splits. `fixed_split` and `cross_validation` adapt a user's own splits.
+`hold_out` makes the inner split, on which a learner tunes itself.
+"""
 
 import warnings
 from collections.abc import Iterable, Iterator
@@ -53,7 +57,7 @@ class Protocol:
         leave_one_out: bool = False,
         stratified: bool = True,
     ) -> Self:
-        """Check a user's options."""
+        """Check a user's options, and return the protocol that they ask for."""
         random = splits is not None or train is not None
         if random + (folds is not None) + bool(leave_one_out) > 1:
             raise InputError("choose one protocol: splits with train, folds, or leave-one-out")
@@ -93,24 +97,23 @@ class Protocol:
         return f"{count:,} {manner}random split{'s' * (count > 1)}, {self.train:.0%} for training"
 
     def pairs(self, data: Training) -> Iterator[Split]:
+        """Yield the training rows and the test rows of each split."""
         if self.kind == "given":
             yield from self.given
             return
-        for trains in self.each(data):
+        for (trains,) in self.masks(data):
             yield Split(np.flatnonzero(trains), np.flatnonzero(~trains & data.scored))
 
-    def each(self, data: Training) -> Iterator[np.ndarray]:
-        """For each split, True where a row trains."""
-        return (masks[0] for masks in self.masks(data))
-
     def masks(self, data: Training, batch: int = 1) -> Iterator[np.ndarray]:
-        """Arrays of up to `batch` splits by the rows, True where a row trains. Given splits have only `pairs`."""
+        """Yield arrays of up to `batch` splits by rows, True where a row trains. Given splits have only `pairs`."""
         assert self.kind != "given"
         count = self.n_splits(data)
         rng = np.random.default_rng(data.seed)
         group_of_row = np.unique(data.groups, return_inverse=True)[1]
-        groups = _Groups.of(group_of_row[data.item_rows], self._strata(data), int(group_of_row.max()) + 1)
-        sizes = np.diff(groups.starts)
+        group_of_item = group_of_row[data.item_rows]
+        sizes = np.bincount(group_of_item, minlength=data.n_groups)
+        strata = self._strata(data)[np.argsort(group_of_item, kind="stable")]
+        groups = strata, np.append(0, np.cumsum(sizes)), np.bincount(strata)
         if self.kind == "splits":
             shares = np.array([self.train, 1 - self.train])
             for part in spans(count, batch):
@@ -127,7 +130,7 @@ class Protocol:
             yield fold_of_row != np.arange(part.start, part.stop)[:, None]
 
     def _strata(self, data: Training) -> np.ndarray:
-        """What is kept in proportion, for each item: its class, or the range that its number lies in."""
+        """Return each item's stratum: its class, or the range that its number lies in."""
         targets = data.y[data.item_rows]
         if not self.stratified:
             return np.zeros(len(targets), np.int64)
@@ -138,10 +141,10 @@ class Protocol:
 
 
 def _default_folds(data: Training) -> int:
-    """Five; or with fewer specimens a class, one for each.
+    """Return five; or, where the classes have fewer groups than that, their usual number of groups.
 
-    More folds than that would hold out a specimen of some classes only. Just those classes would then be rare in
-    training, and the score would come out too low.
+    With more folds, each would hold out a group of some classes only. Those classes would then be rare in training,
+    and the score would be too low.
     """
     folds = min(DEFAULT_FOLDS, data.n_groups)
     if not data.n_classes or data.n_groups == len(data.item_rows):
@@ -152,30 +155,19 @@ def _default_folds(data: Training) -> int:
 
 
 def _with_a_test_side(trains: np.ndarray, orders: np.ndarray) -> np.ndarray:
-    """Where every group went to training, the last one is tested instead."""
+    """Move the last group to the test side, in each split that has none there."""
     full = np.flatnonzero(trains.all(axis=1))
     trains[full, orders[full, -1]] = False
     return trains
-
-
-class _Groups(NamedTuple):
-    """The items' strata, sorted by group. Those of group g run from `starts[g]` to `starts[g + 1]`."""
-
-    strata: np.ndarray
-    starts: np.ndarray
-    stratum_sizes: np.ndarray
-
-    @classmethod
-    def of(cls, group_of_item: np.ndarray, strata: np.ndarray, n_groups: int) -> Self:
-        ends = np.cumsum(np.bincount(group_of_item, minlength=n_groups))
-        return cls(strata[np.argsort(group_of_item, kind="stable")], np.append(0, ends), np.bincount(strata))
 
 
 @kernel
 def _assign_groups(
     orders: np.ndarray, strata: np.ndarray, starts: np.ndarray, stratum_sizes: np.ndarray, shares: np.ndarray
 ) -> np.ndarray:
-    """Give each group in turn to the side that is shortest of its strata, and return each group's side.
+    """Stratify greedily: give each group in turn to the side that has least of its strata. Return each group's side.
+
+    `strata` lists the items' strata by group. Those of group g run from `starts[g]` to `starts[g + 1]`.
 
     fullness of a side = Σ over the group's items of (held + 1/2) / (share × stratum size)
 
@@ -206,10 +198,10 @@ def _assign_groups(
 
 
 def fixed_split(data: Training, in_test: np.ndarray) -> tuple[Protocol, str]:
-    """The protocol, and a sentence on what had to be left out, if anything.
+    """Return the protocol for one given test side, and a sentence on the rows that were left out, if any.
 
-    Training rows give way, so that the test side stays the one that others quote. Only where that would lose a class
-    do the test rows give way instead.
+    If a group lies on both sides, its training rows are left out, so that the test side stays as it was published.
+    If that would remove a class from training, its test rows are left out instead.
     """
     train = ~in_test
     test = in_test & data.scored
@@ -246,10 +238,10 @@ def _count(data: Training, rows: np.ndarray) -> str:
 
 
 def cross_validation(data: Training, cv: Any, seen: np.ndarray) -> tuple[Protocol, str]:
-    """The protocol for a scikit-learn splitter or a list of index pairs, and a sentence on what was moved, if anything.
+    """Return the protocol for a scikit-learn splitter or a list of index pairs, and a sentence if any row moved.
 
-    The splitter's indices count the rows in `seen`. Each group goes where one of its rows, drawn once, is sent. So
-    folds stay folds: a row that the splitter tests once is still tested once.
+    The indices count the rows in `seen`. If the splitter divides a group, the whole group moves to one side: that of
+    one of its rows, drawn once for all splits. So a row that the splitter tests once is still tested once.
     """
     group_of_row = np.unique(data.groups, return_inverse=True)[1]
     shuffled = np.random.default_rng(data.seed).permutation(seen)
@@ -290,23 +282,25 @@ def _index_pairs(data: Training, cv: Any, seen: np.ndarray) -> list[tuple[np.nda
 
 
 class Holdout(NamedTuple):
-    units: np.ndarray  # rows with one code leave together
+    """An inner split: leave one group out, and count only some of the rows."""
+
+    groups: np.ndarray  # rows with one code are held out together
     scored: np.ndarray  # the rows whose held-out predictions count
 
-    def cells(self, strata: np.ndarray) -> np.ndarray:
-        """A code for each scored row. A unit's rows of one stratum, such as a specimen's, fail together."""
-        pairs = self.units * (strata.max() + 1) + strata
+    def clusters(self, strata: np.ndarray) -> np.ndarray:
+        """Return a code for each scored row. Rows of one group and stratum share it, as their errors are alike."""
+        pairs = self.groups * (strata.max() + 1) + strata
         return np.unique(pairs[self.scored], return_inverse=True)[1]
 
     def validation_rows(self, strata: np.ndarray, most: int, seed: int) -> np.ndarray:
-        """Mark whole units: a fifth of the rows, or `most`, from two strata at least. No stratum is marked whole."""
-        order = np.argsort(self.units, kind="stable")
-        starts = np.append(0, np.cumsum(np.bincount(self.units)))
+        """Mark whole groups: a fifth of the rows or `most`, from two strata or more, but no whole stratum."""
+        order = np.argsort(self.groups, kind="stable")
+        starts = np.append(0, np.cumsum(np.bincount(self.groups)))
         unmarked = np.bincount(strata)
         marked = np.zeros(len(strata), bool)
-        wanted = min(len(strata) // 5, most)
-        for unit in np.random.default_rng(seed).permutation(len(starts) - 1):
-            rows = order[starts[unit] : starts[unit + 1]]
+        wanted = min(len(strata) // DEFAULT_FOLDS, most)
+        for group in np.random.default_rng(seed).permutation(len(starts) - 1):
+            rows = order[starts[group] : starts[group + 1]]
             remaining = unmarked - np.bincount(strata[rows], minlength=len(unmarked))
             if not remaining.all():
                 continue
@@ -319,7 +313,7 @@ class Holdout(NamedTuple):
 
 
 def strata_of(training: Training) -> np.ndarray:
-    """Codes from 0, with none missing: the classes, or equally full bins of a numeric target."""
+    """Return each row's stratum, from 0 with no gap: its class, or the quantile bin of its number."""
     values = training.y
     if not training.n_classes:
         edges = np.quantile(values, np.arange(1, _NUMBER_STRATA) / _NUMBER_STRATA)
@@ -333,20 +327,19 @@ def groups_in_each_class(y: np.ndarray, groups: np.ndarray) -> np.ndarray:
 
 
 def hold_out(training: Training) -> Holdout:
-    """Hold out whole groups or, where they are too few, single images.
+    """Return the inner split, which holds out whole groups or, where they are too few, single images.
 
-    With classes, a row is scored only if its class survives its unit's leaving. That must be so for two classes,
-    as rows of one class alone would only reward a bias.
+    With classes, a row is scored only if another group has its class too. Two classes must have such rows, as the
+    rows of one class alone would only reward a bias towards it.
     """
     rows = np.arange(len(training.y))
-    as_given = np.ones(len(rows), bool) if training.zoomed is None else ~training.zoomed
     for labels in (training.groups, rows if training.items is None else training.items):
-        units = np.unique(labels, return_inverse=True)[1]
+        groups = np.unique(labels, return_inverse=True)[1]
         if not training.n_classes:
-            if units.any():
-                return Holdout(units, as_given)
+            if groups.any():
+                return Holdout(groups, training.scored)
             continue
-        survives = groups_in_each_class(training.y, units) > 1
+        survives = groups_in_each_class(training.y, groups) > 1
         if np.count_nonzero(survives) > 1:
-            return Holdout(units, survives[training.y] & as_given)
-    return Holdout(units, np.zeros(len(rows), bool))
+            return Holdout(groups, survives[training.y] & training.scored)
+    return Holdout(groups, np.zeros(len(rows), bool))

@@ -1,4 +1,8 @@
-"""The space in which the kernel measures distance."""
+"""The space in which the kernel measures distance.
+
+Columns form blocks, about one for each feature set. Each block is standardised and partly whitened on its own. Its
+kernel weight then sets its share of the squared distance between two rows.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,29 +13,31 @@ import numpy as np
 
 from texturekit._core.columns import Column
 from texturekit._core.jit import kernel
-from texturekit.learn.base import Arrays, array, inverse_spread
+from texturekit.learn.base import LARGEST_VALUE, Arrays, array, inverse_spread
 from texturekit.learn.pca import principal_axes
 
 _DAMPED_AXES = 32
 _DAMPING = 80  # no axis keeps more than one part in this of the variance
 _PRIOR_ROWS = 20  # imagined rows that show no class, so that a handful of real ones cannot favour a column
 _LEAST_SHARE = 0.05  # a column that parts only one class from the rest must not drown the others
-_LARGEST = 1e150  # its square is finite
 
 
-class Block(NamedTuple):
+class ColumnBlock(NamedTuple):
+    """Columns that share one kernel weight."""
+
     positions: np.ndarray  # of its columns in the table
     weights: np.ndarray  # of those columns against each other
     prior: float  # its share of the squared distance between two rows; all blocks' add up to 1
 
 
-def blocks_of(columns: Sequence[Column] | None, varies: np.ndarray) -> list[Block]:
-    """A block for each feature set, and for those of its columns that relate bands or have a prior of their own.
+def column_blocks(columns: Sequence[Column] | None, varies: np.ndarray) -> list[ColumnBlock]:
+    """Divide the columns that `varies` marks into blocks, and give each block its prior kernel weight.
 
-    The families of one set, such as radiomics', repeat each other's facts, and do better damped together than apart.
-    `varies` marks the columns that are not constant; the others are in no block. Columns of one part largely repeat
-    each other, so a part counts only as the root of their number, and a small part is heard. A part's bands count
-    as one band.
+    Each feature set is a block. Its columns that relate bands, or that have a prior of their own, form further blocks.
+    Families of one set stay together, as they repeat each other and are better damped together.
+
+    The columns of one part largely repeat each other, so a part counts as the square root of their number. A large
+    part then cannot outweigh a small one by its size alone. All bands of a part count as one band.
     """
     members: dict[tuple[str, bool, float], list[int]] = {}
     described = columns or [Column("")] * len(varies)
@@ -44,7 +50,9 @@ def blocks_of(columns: Sequence[Column] | None, varies: np.ndarray) -> list[Bloc
         n_bands = len({column.band for column in own})
         _, parts, sizes = np.unique([column.part for column in own], return_inverse=True, return_counts=True)
         counts_as = np.sqrt(sizes / n_bands)
-        blocks.append(Block(np.array(positions), np.sqrt(counts_as / sizes)[parts], own[0].prior * counts_as.sum()))
+        blocks.append(
+            ColumnBlock(np.array(positions), np.sqrt(counts_as / sizes)[parts], own[0].prior * counts_as.sum())
+        )
     total = sum(block.prior for block in blocks)
     return [block._replace(prior=block.prior / total) for block in blocks]
 
@@ -67,13 +75,13 @@ class Embedding(Arrays):
         return np.flatnonzero(self.weights)
 
     def embed(self, X: np.ndarray) -> np.ndarray:
-        """The embedded rows, in the `used` columns alone."""
+        """Return the embedded rows, in the `used` columns alone."""
         rows = _squashed(X, self.used, self.mean, self.scale)
         rows *= self.weights[self.used]
         return _shortened(rows, self.axes[:, self.used])
 
     def for_saving(self, embedded: np.ndarray) -> np.ndarray:
-        """Embedded rows as a model file holds them: in float32, with every column."""
+        """Return embedded rows as a model file holds them: in float32, with every column."""
         saved = np.zeros((len(embedded), len(self.weights)), np.float32)
         saved[:, self.used] = embedded
         return saved
@@ -90,20 +98,20 @@ class _BlockSpace(NamedTuple):
     rows: np.ndarray  # the training rows in it, centred
 
 
-class Spaces(NamedTuple):
+class BlockSpaces(NamedTuple):
     """A space for each block of columns. They are fitted apart, so that each can then be given any share."""
 
     mean: np.ndarray
     scale: np.ndarray
-    blocks: list[Block]
+    blocks: list[ColumnBlock]
     spaces: list[_BlockSpace]
 
     @classmethod
     def fit(cls, X: np.ndarray, columns: Sequence[Column] | None, strata: np.ndarray | None = None) -> Self:
-        """With `strata`, such as class codes, a column weighs more the less it varies within them."""
+        """Standardise each block. With `strata`, such as classes, a column weighs more the less it varies in them."""
         mean = X.mean(axis=0)
         scale = inverse_spread(X)
-        blocks = blocks_of(columns, scale > 0)
+        blocks = column_blocks(columns, scale > 0)
         spaces = []
         for block in blocks:
             rows = _squashed(X, block.positions, mean, scale)
@@ -115,11 +123,11 @@ class Spaces(NamedTuple):
         return cls(mean, scale, blocks, spaces)
 
     def damped(self) -> Self:
-        """Hundreds of columns may repeat one fact and drown the rest. This shortens such axes."""
+        """Shorten the leading principal axes of each block, as hundreds of columns may repeat one fact."""
         return self._replace(spaces=[_damped(space) for space in self.spaces])
 
     def joined(self, shares: Sequence[float]) -> Embedding:
-        """The embedding in which each block adds its share to the typical squared distance."""
+        """Return the embedding in which each block adds its share to the typical squared distance."""
         weights = np.zeros(len(self.mean))
         axes = []
         for block, space, share in zip(self.blocks, self.spaces, shares, strict=True):
@@ -132,19 +140,19 @@ class Spaces(NamedTuple):
 
 
 def fit_embedding(X: np.ndarray, columns: Sequence[Column] | None, damped: bool) -> Embedding:
-    """An embedding that needs no classes, in which two rows lie about 1 apart. Each block has its prior share."""
-    spaces = Spaces.fit(X, columns)
+    """Fit an embedding without classes, in which two rows lie about 1 apart. Each block has its prior weight."""
+    spaces = BlockSpaces.fit(X, columns)
     return (spaces.damped() if damped else spaces).joined([block.prior for block in spaces.blocks])
 
 
 def _normalised(weights: np.ndarray, axes: np.ndarray, rows: np.ndarray) -> _BlockSpace:
-    """The mean squared distance between two rows is twice their variance."""
+    """Scale a block so that the mean squared distance between its rows, which is twice their variance, is 1."""
     distance = np.sqrt(2 * np.vdot(rows, rows) / len(rows)) or 1
     return _BlockSpace(weights / distance, axes, rows / distance)
 
 
 def _damped(space: _BlockSpace) -> _BlockSpace:
-    """An axis with the share s of the variance keeps 1 / (1 + damping · s) of it."""
+    """Whiten in part: an axis with the share s of the variance keeps 1 / (1 + damping · s) of it."""
     variances, axes = principal_axes(space.rows, _DAMPED_AXES)
     shares = 2 * variances  # the whole variance is a half
     # The axes of a handful of rows are the very differences between their classes.
@@ -159,7 +167,7 @@ def _shortened(rows: np.ndarray, axes: np.ndarray) -> np.ndarray:
 
 
 def _share_within_strata(centred: np.ndarray, strata: np.ndarray) -> np.ndarray:
-    """The part of each column's variance that the strata do not explain."""
+    """Return the part of each column's variance that the strata do not explain."""
     members = np.unique(strata)[:, None] == strata
     total = np.einsum("ij,ij->j", centred, centred)
     between = (1 / members.sum(axis=1)) @ (members @ centred) ** 2
@@ -175,9 +183,9 @@ def _squashed(X: np.ndarray, positions: np.ndarray, mean: np.ndarray, scale: np.
 
 @kernel
 def _squash(rows: np.ndarray, mean: np.ndarray, scale: np.ndarray) -> None:
-    """arsinh z = sign(z) log(|z| + √(z² + 1)) of each standardised value z, at twice NumPy's speed."""
+    """Replace each standardised value z by arsinh z = sign(z) log(|z| + √(z² + 1)), at twice NumPy's speed."""
     for i in range(rows.shape[0]):
         for j in range(rows.shape[1]):
             z = (rows[i, j] - mean[j]) * scale[j]
-            size = min(abs(z), _LARGEST)
+            size = min(abs(z), LARGEST_VALUE)
             rows[i, j] = np.copysign(np.log(size + np.sqrt(size * size + 1)), z)

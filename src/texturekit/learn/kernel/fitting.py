@@ -1,4 +1,4 @@
-"""Kernel ridge regression onto any targets, from training rows to predictions."""
+"""Fit kernel ridge regression to any targets, exactly or at low rank, and predict with it."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from texturekit._core.parallel import ordered_map
-from texturekit.learn.base import Training, blocks, sample_rows
+from texturekit.learn.base import Training, row_blocks, sample_rows
 from texturekit.learn.kernel.embedding import Embedding
 from texturekit.learn.kernel.ridge import similarity, solve_exactly, solve_low_rank
-from texturekit.learn.kernel.tuning import Losses, Tuned, mean_and_error, tune
+from texturekit.learn.kernel.tuning import Losses, TunedKernel, mean_and_error, tune
 from texturekit.learn.splits import hold_out, strata_of
 
 TUNING_ROWS = 1200  # each trial costs the cube of this
@@ -29,57 +29,50 @@ class RidgeFit(NamedTuple):
     held_out: np.ndarray  # their predictions, each from a fit that did not see its group
 
 
-def squared_errors(predictions: np.ndarray, targets: np.ndarray) -> np.ndarray:
-    return ((predictions - targets) ** 2).sum(axis=1)
-
-
-def fit_ridge(training: Training, targets: np.ndarray, losses: Losses = squared_errors) -> RidgeFit:
+def fit_ridge(training: Training, targets: np.ndarray, losses: Losses) -> RidgeFit:
     """Tune on held-out groups, and fit `targets`, which has a row for each training row.
 
     The fit has no intercept, so centre numeric targets. Give them a spread of about 1.
     """
-    as_given = np.ones(len(targets), bool) if training.zoomed is None else ~training.zoomed
-    originals = training if as_given.all() else training.take(as_given)
-    original_targets = targets[as_given]
+    originals = training if training.scored.all() else training.take(training.scored)
+    original_targets = targets[training.scored]
     sample = sample_rows(strata_of(originals), TUNING_ROWS, training.seed)
     tuned = tune(originals.take(sample), original_targets[sample], losses)
     fit = _fit_with_copies(training, targets, losses, tuned)
     if fit is not None:
         return fit
     solve = _fit_exactly if len(original_targets) <= MAX_CENTRES else _fit_low_rank
-    return _among(as_given, solve(originals, original_targets, tuned))
+    return _among(training.scored, solve(originals, original_targets, tuned))
 
 
-def _fit_with_copies(training: Training, targets: np.ndarray, losses: Losses, tuned: Tuned) -> RidgeFit | None:
-    """A fit that learns zoomed copies too; None if there is no room for any, or if held-out images show them to hurt.
+def _fit_with_copies(training: Training, targets: np.ndarray, losses: Losses, tuned: TunedKernel) -> RidgeFit | None:
+    """Fit with the zoomed copies too. Return None if none fits in, or if held-out images show that they hurt.
 
     They hurt where classes differ in scale, as fine and coarse grain do.
     """
-    if training.zoomed is None or not training.zoomed.any():
-        return None
-    kept = ~training.zoomed
+    kept = training.scored.copy()
+    copies = np.flatnonzero(~kept)
     room = TUNING_ROWS - int(kept.sum())  # more images than that show enough scales of their own
-    if room <= 0:
+    if room <= 0 or not len(copies):
         return None
-    copies = np.flatnonzero(training.zoomed)
     kept[copies[sample_rows(strata_of(training)[copies], room, training.seed)]] = True
     enlarged = training.take(kept)
     fit = _fit_exactly(enlarged, targets[kept], tuned)
     if not fit.scored.any():  # nothing can show whether they hurt
         return None
     harm = losses(fit.held_out, targets[kept][fit.scored]) - tuned.losses
-    mean, error = mean_and_error(harm, hold_out(enlarged).cells(strata_of(enlarged)))
+    mean, error = mean_and_error(harm, hold_out(enlarged).clusters(strata_of(enlarged)))
     return _among(kept, fit) if mean <= _HARM_ERRORS * error else None
 
 
 def _among(kept: np.ndarray, fit: RidgeFit) -> RidgeFit:
-    """A fit on the `kept` rows, with its scored rows marked among all."""
+    """Return a fit on the `kept` rows, with its scored rows marked among all the rows."""
     scored = np.zeros_like(kept)
     scored[kept] = fit.scored
     return fit._replace(scored=scored)
 
 
-def _fit_exactly(training: Training, targets: np.ndarray, tuned: Tuned) -> RidgeFit:
+def _fit_exactly(training: Training, targets: np.ndarray, tuned: TunedKernel) -> RidgeFit:
     embedding = tuned.embedding
     centres = embedding.for_saving(embedding.embed(training.X))
     points = embedding.from_saved(centres)
@@ -88,7 +81,7 @@ def _fit_exactly(training: Training, targets: np.ndarray, tuned: Tuned) -> Ridge
     return RidgeFit(embedding, centres, coefficients, holdout.scored, held_out)
 
 
-def _fit_low_rank(training: Training, targets: np.ndarray, tuned: Tuned) -> RidgeFit:
+def _fit_low_rank(training: Training, targets: np.ndarray, tuned: TunedKernel) -> RidgeFit:
     embedding = tuned.embedding
     strata = strata_of(training)
     centres = embedding.for_saving(embedding.embed(training.X[sample_rows(strata, MAX_CENTRES, training.seed)]))
@@ -113,12 +106,12 @@ def predict_ridge(
     X: np.ndarray,
     finish: Callable[[np.ndarray], np.ndarray] = np.asarray,
 ) -> np.ndarray:
-    """The predictions for `X`. `finish` transforms them a block at a time, on the threads that made them."""
+    """Return the predictions for `X`. `finish` transforms them a block at a time, on the threads that made them."""
     points = embedding.from_saved(centres)
     predictions = np.empty((len(X), coefficients.shape[1]))
 
     def predict_block(rows: slice) -> None:
         predictions[rows] = finish(similarity(embedding.embed(X[rows]), points) @ coefficients)
 
-    list(ordered_map(predict_block, blocks(len(X))))
+    list(ordered_map(predict_block, row_blocks(len(X))))
     return predictions

@@ -1,4 +1,11 @@
-"""Kernel ridge regression onto any targets, with predictions for rows that the fit did not see."""
+"""The Matérn 3/2 kernel, and the equations of kernel ridge regression, with predictions for held-out rows.
+
+References
+----------
+Rasmussen and Williams (2006). Gaussian Processes for Machine Learning, sections 4.2.1, 5.4.2 and 8.3.1. MIT Press.
+An, Liu and Venkatesh (2007). Fast cross-validation algorithms for least squares support vector machine and kernel
+ridge regression. Pattern Recognition 40(8).
+"""
 
 from collections.abc import Callable
 
@@ -6,7 +13,7 @@ import numpy as np
 
 from texturekit._core.jit import summing_kernel
 from texturekit._core.parallel import job_count, ordered_map, spans, using_jobs
-from texturekit.learn.base import blocks
+from texturekit.learn.base import row_blocks
 from texturekit.learn.splits import Holdout
 
 _FARTHEST = 40.0  # at this distance the kernel is below float64's rounding error
@@ -17,29 +24,25 @@ _JITTER = 1e-14  # of the trace, added to the diagonal because centres may coinc
 
 
 def similarity(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """The kernel between each row of `first` and each row of `second`."""
+    """Return the kernel between each row of `first` and each row of `second`."""
     products = first @ second.T
-    _to_similarities(products, _squared_lengths(first), _squared_lengths(second))
+    _to_similarities(products, np.vecdot(first, first), np.vecdot(second, second))
     return products
 
 
 def similarity_from_products(products: np.ndarray) -> np.ndarray:
-    """The kernel among some rows, from their dot products. Overwrites `products`."""
+    """Return the kernel among some rows, from their dot products. Overwrites `products`."""
     squared_lengths = products.diagonal().copy()
     _to_similarities(products, squared_lengths, squared_lengths)
     return products
 
 
-def _squared_lengths(rows: np.ndarray) -> np.ndarray:
-    return np.einsum("ij,ij->i", rows, rows)
-
-
 @summing_kernel
 def _to_similarities(products: np.ndarray, first_squares: np.ndarray, second_squares: np.ndarray) -> None:
-    """k = (1 + d) exp(-d), where d² = a·a - 2 a·b + b·b.
+    """Replace each dot product a·b by k = (1 + d) exp(-d), where d² = a·a - 2 a·b + b·b.
 
-    A call of `exp` would keep the loop from vectorising. So this takes exp(-d / 256) from its Taylor series, and
-    squares that eight times, which is right to 13 digits.
+    A call of `exp` would keep the loop from vectorising, and NumPy's makes prediction 40 % slower. So this takes
+    exp(-d / 256) from its Taylor series, and squares that eight times, which is right to 13 digits.
     """
     for i in range(first_squares.size):
         row = products[i]
@@ -59,33 +62,34 @@ def _to_similarities(products: np.ndarray, first_squares: np.ndarray, second_squ
 def solve_exactly(
     gram: np.ndarray, penalty: float, targets: np.ndarray, holdout: Holdout
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The coefficients, and what each scored row would get from a fit without its unit. Overwrites `gram`.
+    """Return the coefficients, and each scored row's prediction from a fit without its group. Overwrites `gram`.
 
-    With A = (gram + penalty I)⁻¹, the coefficients are c = A targets. A unit u needs no refit, as its held-out
-    residuals are A[u, u]⁻¹ c[u].
+    With A = (gram + penalty I)⁻¹, the coefficients are c = A targets. A group g needs no refit, as its held-out
+    residuals are A[g, g]⁻¹ c[g] (An et al.).
     """
     gram.flat[:: len(gram) + 1] += penalty
     root = _invert_cholesky(gram)  # A = rootᵀ root
     coefficients = root.T @ (root @ targets.astype(root.dtype))
     residuals = coefficients / np.einsum("ij,ij->j", root, root)[:, None]
-    for rows in _units_by_size(holdout.units):
+    for rows in _groups_by_size(holdout.groups):
         columns = root.T[rows]
         residuals[rows] = np.linalg.solve(columns @ columns.mT, coefficients[rows])
     return coefficients, (targets - residuals)[holdout.scored]
 
 
-def _units_by_size(units: np.ndarray) -> list[np.ndarray]:
-    """For each size over 1, an array with the rows of one unit of that size on each line."""
-    order = np.argsort(units, kind="stable")
-    sizes = np.bincount(units)[units[order]]
+def _groups_by_size(groups: np.ndarray) -> list[np.ndarray]:
+    """Return an array for each group size over 1, with the rows of one group of that size on each line."""
+    order = np.argsort(groups, kind="stable")
+    sizes = np.bincount(groups)[groups[order]]
     return [order[sizes == size].reshape(-1, size) for size in np.unique(sizes[sizes > 1])]
 
 
 def _invert_cholesky(matrix: np.ndarray) -> np.ndarray:
-    """Overwrite with the inverse of the lower Cholesky factor, by halves.
+    """Overwrite `matrix` with the inverse of its lower Cholesky factor, by recursion on its halves.
 
-    NumPy has no triangular inverse. SciPy's takes 60 % of the time on one thread, but holds the GIL: splits that
-    run on two threads are a tenth slower with it, and gain nothing from more. Its import also costs 0.1 s.
+    NumPy has no triangular inverse, and its general one makes a fit of 1,000 rows nearly three times as slow. SciPy's
+    is quicker on one thread, but holds the GIL, so splits on several threads gain nothing from it. Its import also
+    takes longer than a small fit.
     """
     if len(matrix) <= _BLOCK_SIDE:
         matrix[:] = np.linalg.inv(np.linalg.cholesky(matrix))
@@ -117,7 +121,7 @@ def _solve_positive(matrix: np.ndarray, targets: np.ndarray) -> np.ndarray:
 def solve_low_rank(
     similarity: Callable[[np.ndarray], np.ndarray], ridge: np.ndarray, targets: np.ndarray, validation: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Nyström's form: the coefficients of a few centres, and the `validation` rows' predictions from the other rows.
+    """Fit by Nyström's method. Return the centres' coefficients, and held-out predictions for `validation` rows.
 
     The coefficients solve (KᵀK + ridge) c = Kᵀ targets. `similarity` gives some rows of K, the kernel between the
     rows and the centres. `ridge` is the penalty times the kernel among the centres, and is overwritten.
@@ -130,7 +134,7 @@ def solve_low_rank(
 
     def solve_after_adding(rows: np.ndarray) -> np.ndarray:
         with using_jobs(min(job_count(), _MOST_JOBS)):
-            for square, moment in ordered_map(products, (rows[block] for block in blocks(len(rows)))):
+            for square, moment in ordered_map(products, (rows[block] for block in row_blocks(len(rows)))):
                 np.add(ridge, square, out=ridge)
                 np.add(moments, moment, out=moments)
         ridge.flat[:: len(ridge) + 1] += _JITTER * ridge.trace()
@@ -139,6 +143,6 @@ def solve_low_rank(
     trial = solve_after_adding(np.flatnonzero(~validation))
     rows = np.flatnonzero(validation)
     predictions = np.empty((len(rows), targets.shape[1]))
-    for block in blocks(len(rows)):
+    for block in row_blocks(len(rows)):
         predictions[block] = similarity(rows[block]) @ trial
     return solve_after_adding(rows), predictions

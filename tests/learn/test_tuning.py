@@ -1,4 +1,4 @@
-"""How far the kernel classifier trusts each set of features, and zoomed copies."""
+"""The kernel weight of each feature set, and the use of zoomed copies."""
 
 import numpy as np
 import pytest
@@ -7,7 +7,7 @@ from texturekit._core.columns import Column
 from texturekit.learn.base import Training
 from texturekit.learn.kernel import fitting
 from texturekit.learn.kernel.classifier import KernelRidge
-from texturekit.learn.kernel.embedding import blocks_of
+from texturekit.learn.kernel.embedding import column_blocks
 from texturekit.learn.kernel.tuning import mean_and_error
 from texturekit.learn.pipeline import Learner
 
@@ -28,6 +28,10 @@ def specimens(count, each, seed):
     return np.hstack([general, particular]), y, specimen
 
 
+def squared_errors(predictions, targets):
+    return ((predictions - targets) ** 2).sum(axis=1)
+
+
 def sets(first_prior=1.0):
     return (Column("x", set="general", prior=first_prior),) * 30 + (Column("x", set="particular"),) * 30
 
@@ -38,7 +42,7 @@ def on_new_specimens(training, columns=slice(None)):
 
 
 @pytest.mark.parametrize("first_prior", [1 / 9, 1, 9])
-def test_a_set_that_fails_on_held_out_groups_loses_its_trust(first_prior):
+def test_a_set_that_fails_on_held_out_groups_loses_its_weight(first_prior):
     X, y, groups = specimens(3, 20, seed=0)
     training = Training(X, y, groups, CLASSES, sets(first_prior))
     alone = on_new_specimens(training.take_columns(range(30)), slice(30))
@@ -57,12 +61,12 @@ def test_more_bands_do_not_drown_the_columns_that_relate_them():
     def share_of_relations(bands):
         own = [Column("x", set="a", part="shape", band=band) for band in range(bands) for _ in range(100)]
         columns = own + [Column("x", set="a", part="ratio")] * 25
-        return blocks_of(columns, np.ones(len(columns), bool))[1].prior
+        return column_blocks(columns, np.ones(len(columns), bool))[1].prior
 
     assert share_of_relations(2) == pytest.approx(share_of_relations(13))
 
 
-def test_rows_repeated_within_a_cell_do_not_shrink_the_standard_error():
+def test_rows_repeated_within_a_cluster_do_not_shrink_the_standard_error():
     values = np.random.default_rng(0).normal(size=12)
     expected = values.mean(), values.std(ddof=1) / np.sqrt(12)
     assert mean_and_error(values, np.arange(12)) == pytest.approx(expected)
@@ -87,7 +91,7 @@ def test_copies_are_learnt_where_they_help_and_are_never_scored(monkeypatch):
     random = np.random.default_rng(0)
     y = np.arange(30) % 3
     X = np.c_[random.normal(size=30), y + random.normal(0, 0.1, 30)]
-    fit = fitting.fit_ridge(with_copies(X, y, shift=1), np.eye(3)[np.tile(y, 3)])
+    fit = fitting.fit_ridge(with_copies(X, y, shift=1), np.eye(3)[np.tile(y, 3)], squared_errors)
     assert len(fit.centres) == 90
     assert fit.scored.tolist() == [True] * 30 + [False] * 60
     monkeypatch.setattr(fitting, "TUNING_ROWS", 70)
@@ -97,5 +101,5 @@ def test_copies_are_learnt_where_they_help_and_are_never_scored(monkeypatch):
 def test_copies_do_not_give_their_held_out_image_away():
     random = np.random.default_rng(0)
     X, y = random.normal(size=(100, 20)), np.arange(100) % 2
-    fit = fitting.fit_ridge(with_copies(X, y, shift=0.01), np.eye(2)[np.tile(y, 3)])
+    fit = fitting.fit_ridge(with_copies(X, y, shift=0.01), np.eye(2)[np.tile(y, 3)], squared_errors)
     assert np.mean(fit.held_out.argmax(axis=1) == y) < 0.7
