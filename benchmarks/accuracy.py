@@ -184,9 +184,9 @@ def flag():
         for train, test in splits_of(name, 5):
             for code in range(len(caught)):
                 novelty = fit(train[y[train] != code])
-                caught[code] += novelty.unfamiliar(X[y == code]).mean() / 5
-                alarms.append(novelty.unfamiliar(X[test[y[test] != code]]).mean())
-            foreign.append(fit(train).unfamiliar(others).mean())
+                caught[code] += novelty.out_of_distribution(X[y == code]).mean() / 5
+                alarms.append(novelty.out_of_distribution(X[test[y[test] != code]]).mean())
+            foreign.append(fit(train).out_of_distribution(others).mean())
         row(name, *map(percent, (np.mean(alarms), caught.mean(), caught.min(), caught.max(), np.mean(foreign))))
 
 

@@ -14,7 +14,7 @@ from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import KFold, LeaveOneGroupOut
 
 import texturekit as tk
-from texturekit.learn.contrasts import parting_features
+from texturekit.learn.contrasts import separating_features
 from texturekit.studies.synthetic import texture
 
 QUICK = {"features": "haralick", "classifier": "nearest"}
@@ -211,7 +211,7 @@ def test_the_features_that_part_two_classes_are_the_best_that_differ():
     y = np.arange(300) % 2 == 0
     X = (rng.normal(size=(300, 5)) + np.outer(y, [0, 2, -1, 0, 0])).round(1)
     X[:, 3] = X[:, 1] + 0.4 * rng.normal(size=300)
-    found = parting_features(X[y], X[~y], 2)
+    found = separating_features(X[y], X[~y], 2)
     assert [each.column for each in found] == [1, 2]
     assert_allclose([each.auc for each in found], [roc_auc_score(y, X[:, 1]), roc_auc_score(y, X[:, 2])])
 

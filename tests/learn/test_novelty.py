@@ -21,13 +21,13 @@ def fit(X, y, groups=None):
 @pytest.mark.parametrize("each", [1, 2, 5, 40])
 def test_familiar_rows_are_seldom_flagged(each, columns):
     fresh = clusters(200, columns, 1000)[0]
-    assert np.mean([fit(*clusters(each, columns, seed)).unfamiliar(fresh) for seed in range(30)]) < 0.05
+    assert np.mean([fit(*clusters(each, columns, seed)).out_of_distribution(fresh) for seed in range(30)]) < 0.05
 
 
 def test_new_rows_of_a_class_left_out_are_flagged_and_those_of_the_others_are_not():
     X, y = clusters(60, 20, 0, spreads=(1, 1, 1, 1))
     fresh = clusters(60, 20, 1, spreads=(1, 1, 1, 1))[0]
-    flags = fit(X[y < 3], y[y < 3]).unfamiliar(fresh)
+    flags = fit(X[y < 3], y[y < 3]).out_of_distribution(fresh)
     assert flags[y == 3].all()
     assert flags[y < 3].mean() < 0.06
 
@@ -35,7 +35,7 @@ def test_new_rows_of_a_class_left_out_are_flagged_and_those_of_the_others_are_no
 def test_a_loose_class_does_not_hide_strangers_beside_a_tight_one():
     X, y = clusters(100, 30, 0, spreads=(0.1, 0.1, 2))
     strangers = clusters(100, 30, 1, spreads=(1, 1, 2))[0][y < 2]
-    assert fit(X, y).unfamiliar(strangers).mean() > 0.9
+    assert fit(X, y).out_of_distribution(strangers).mean() > 0.9
 
 
 def test_groups_set_how_far_a_new_specimen_may_lie():
@@ -43,29 +43,29 @@ def test_groups_set_how_far_a_new_specimen_may_lie():
     groups = np.arange(60).repeat(8)
     X = specimens[groups] + 0.05 * np.random.default_rng(1).normal(size=(480, 20))
     fresh = clusters(100, 20, 2)[0]
-    assert fit(X, y[groups], groups).unfamiliar(fresh).mean() < 0.1
-    assert fit(X, y[groups]).unfamiliar(fresh).mean() > 0.9
+    assert fit(X, y[groups], groups).out_of_distribution(fresh).mean() < 0.1
+    assert fit(X, y[groups]).out_of_distribution(fresh).mean() > 0.9
 
 
 @pytest.mark.parametrize("grouping", [lambda y: 0 * y, lambda y: y], ids=["one group", "a group a class"])
 def test_groups_that_cannot_be_held_out_still_give_a_flag(grouping):
     X, y = clusters(50, 10, 0)
     novelty = fit(X, y, grouping(y))
-    assert novelty.unfamiliar(clusters(200, 10, 1)[0]).mean() < 0.06
-    assert novelty.unfamiliar(X + 30).all()
+    assert novelty.out_of_distribution(clusters(200, 10, 1)[0]).mean() < 0.06
+    assert novelty.out_of_distribution(X + 30).all()
 
 
 def test_repeated_and_constant_rows_are_familiar():
     X, y = np.repeat([[0.0, 1], [3, 1]], 20, axis=0), np.arange(2).repeat(20)
-    assert fit(X, y).unfamiliar(np.array([[0, 1], [3, 1], [9, 1.0]])).tolist() == [False, False, True]
-    assert not fit(0 * X, y).unfamiliar(0 * X).any()
+    assert fit(X, y).out_of_distribution(np.array([[0, 1], [3, 1], [9, 1.0]])).tolist() == [False, False, True]
+    assert not fit(0 * X, y).out_of_distribution(0 * X).any()
 
 
 def test_a_large_table_is_kept_small_and_survives_saving():
     X, y = clusters(3000, 5, 0)
     novelty = fit(X, y)
     fresh = clusters(1000, 5, 1)[0]
-    flags = novelty.unfamiliar(fresh)
+    flags = novelty.out_of_distribution(fresh)
     assert len(novelty.landmarks) == MAX_LANDMARKS
     assert 0.01 < flags.mean() < 0.04
-    np.testing.assert_array_equal(Novelty.from_arrays(novelty.arrays(), features=5).unfamiliar(fresh), flags)
+    np.testing.assert_array_equal(Novelty.from_arrays(novelty.arrays(), features=5).out_of_distribution(fresh), flags)

@@ -10,7 +10,7 @@ from matplotlib.ticker import MaxNLocator
 from texturekit._core.parallel import serial_libraries
 from texturekit.classification import score_tables
 from texturekit.dataset.samples import Samples
-from texturekit.learn.contrasts import parting_features
+from texturekit.learn.contrasts import separating_features
 from texturekit.learn.pca import Projection
 from texturekit.learn.pipeline import Imputer
 from texturekit.learn.scores import Answers, Scores
@@ -129,7 +129,7 @@ def _contrast(samples: Samples, scores: Scores, first: int, second: int, share: 
         rows = np.flatnonzero((samples.target == name) & ~samples.zoomed)
         sides.append(samples.values[np.random.default_rng(0).permutation(rows)[:_COMPARED_ROWS]])
     features = []
-    for column, auc in parting_features(sides[0], sides[1], _FEATURES):
+    for column, auc in separating_features(sides[0], sides[1], _FEATURES):
         values = [side[:, column][~np.isnan(side[:, column])] for side in sides]
         if not all(map(len, values)):
             continue

@@ -9,12 +9,12 @@ from texturekit.learn.pipeline import Imputer
 _MOST_CORRELATION = 0.8  # a feature that follows a chosen one more closely than this says nothing new
 
 
-class Parting(NamedTuple):
+class Contrast(NamedTuple):
     column: int
     auc: float  # the share of pairs of rows, one from each class, in which the first class's value is higher
 
 
-def parting_features(first: np.ndarray, second: np.ndarray, count: int) -> list[Parting]:
+def separating_features(first: np.ndarray, second: np.ndarray, count: int) -> list[Contrast]:
     """Rank the features by their area under the ROC curve (AUC), and return the best that do not repeat each other.
 
     `first` and `second` are the rows of the two classes.
@@ -37,7 +37,7 @@ def parting_features(first: np.ndarray, second: np.ndarray, count: int) -> list[
             break
         if (np.abs(within[:, column] @ within[:, chosen]) < _MOST_CORRELATION).all():
             chosen.append(int(column))
-    return [Parting(column, float(aucs[column])) for column in chosen]
+    return [Contrast(column, float(aucs[column])) for column in chosen]
 
 
 def _ranks(values: np.ndarray) -> np.ndarray:

@@ -51,7 +51,7 @@ class Novelty(Embedding):
         radii = np.maximum(growth * spacing, _LEAST_SPACING)
         return cls(**embedding.arrays(), landmarks=embedding.for_saving(landmarks), radii=radii)
 
-    def unfamiliar(self, X: np.ndarray) -> np.ndarray:
+    def out_of_distribution(self, X: np.ndarray) -> np.ndarray:
         landmarks = self.from_saved(self.landmarks)
         flags = np.empty(len(X), bool)
         for rows in row_blocks(len(X)):

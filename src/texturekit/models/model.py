@@ -70,7 +70,7 @@ class FeatureModel(Model):
     def unfamiliar(self, values: np.ndarray) -> np.ndarray:
         """Mark the rows that are out of distribution: they resemble nothing in training."""
         with serial_libraries:
-            return self.novelty.unfamiliar(self.imputer.apply(self.inputs.as_trained(values)))
+            return self.novelty.out_of_distribution(self.imputer.apply(self.inputs.as_trained(values)))
 
     @cached_property
     def novelty(self) -> Novelty:
