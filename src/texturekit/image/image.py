@@ -128,12 +128,15 @@ def make_image(pixels: np.ndarray, valid: np.ndarray | None, channels: Channels,
 def as_image(image: ArrayLike, mask: ArrayLike | None = None, *, volume: bool = False) -> Image:
     """A grey, RGB or RGBA array as an image. A masked array keeps its mask."""
     pixels = np.asarray(image)
-    colour = has_colour_axis(pixels, volume)
+    bands = band_axis_length(pixels, volume)
+    colour = bands > 1
     valid = None
     if hasattr(image, "mask") and np.ma.is_masked(image):
         hidden = np.ma.getmaskarray(np.asanyarray(image))
-        valid = ~(in_any_band(hidden) if colour else hidden)
-    if colour and pixels.shape[-1] == 4:
+        valid = ~(in_any_band(hidden) if bands else hidden)
+    if bands == 1:
+        pixels = pixels[..., 0]
+    if bands == 4:
         valid = _both(valid, pixels[..., 3] != 0)
         pixels = pixels[..., :3]
     if mask is not None:
@@ -155,14 +158,14 @@ def check_same_shape(role: str, shape: tuple[int, ...], image_shape: tuple[int, 
         raise InputError(f"the {role}'s shape {shape} differs from the image's {image_shape}")
 
 
-def has_colour_axis(pixels: np.ndarray, volume: bool) -> bool:
-    """Whether an array's last axis is RGB or RGBA. An array that is neither that nor grey is refused."""
+def band_axis_length(pixels: np.ndarray, volume: bool) -> int:
+    """Return 1, 3 or 4 for a last axis of grey, RGB or RGBA, and 0 if there is none. Refuse any other array."""
     check_numbers(pixels)
     axes = 3 if volume else 2
     if pixels.ndim == axes:
-        return False
-    if pixels.ndim == axes + 1 and pixels.shape[-1] in (3, 4):
-        return True
+        return 0
+    if pixels.ndim == axes + 1 and pixels.shape[-1] in (1, 3, 4):
+        return pixels.shape[-1]
     if volume:
         raise InputError(f"a volume has 3 axes, but this array's shape is {pixels.shape}; channels need channel_axis")
     raise InputError(

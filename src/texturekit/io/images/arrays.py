@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from texturekit._core.errors import InputError, check_whole
-from texturekit.image.image import check_numbers, has_colour_axis
+from texturekit.image.image import band_axis_length, check_numbers
 from texturekit.io.images.failures import check_size, decoding
 from texturekit.io.images.reading import Reading
 from texturekit.io.images.stored import Header, InMemory
@@ -15,7 +15,7 @@ _MOST_GUESSED_BANDS = 16  # enough for a multispectral satellite, and fewer than
 
 
 def open_array(array: Any, reading: Reading) -> InMemory:
-    """A last axis of 3 or 4 is RGB or RGBA, unless `reading` says that the array has channels."""
+    """Open an array. A last axis of 1, 3 or 4 is grey, RGB or RGBA, unless `reading` says that it has channels."""
     pixels = as_array(array)
     check_numbers(pixels)
     axes = 3 if reading.volume else 2
@@ -27,9 +27,10 @@ def open_array(array: Any, reading: Reading) -> InMemory:
         return _stored(np.moveaxis(pixels, axis, -1), colours="channels")
     if reading.chooses_bands and pixels.ndim == axes + 1:
         return _stored(pixels)
-    if not has_colour_axis(pixels, reading.volume):
-        return _stored(pixels[..., None])
-    return _stored(pixels, colours="rgb", alpha=3 if pixels.shape[-1] == 4 else None)
+    bands = band_axis_length(pixels, reading.volume)
+    if bands < 3:
+        return _stored(pixels if bands else pixels[..., None])
+    return _stored(pixels, colours="rgb", alpha=3 if bands == 4 else None)
 
 
 def as_array(array: Any) -> np.ndarray:
@@ -57,7 +58,7 @@ def open_npy(path: str, reading: Reading) -> InMemory:
     if reading.channel_axis is not None or pixels.ndim > 4 or (reading.volume and pixels.ndim == 3):
         return open_array(pixels, reading)
     last = pixels.shape[-1]
-    if last in (3, 4):
+    if last in (1, 3, 4):
         return open_array(pixels, replace(reading, volume=pixels.ndim == 4))
     if last <= _MOST_GUESSED_BANDS and last < min(pixels.shape[-3:-1]):
         return _stored(pixels, colours="channels")

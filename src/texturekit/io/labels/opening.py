@@ -36,7 +36,7 @@ def open_marks(item: Any, image: Frame, role: str) -> LabelImage | Drawing:
         item = as_array(item)
         if item.dtype.kind not in "biuf":
             raise InputError(f"a {role} must be an array of numbers or booleans, not of {item.dtype}")
-        if item.shape not in ((*image.shape, 3), (*image.shape, 4)):
+        if item.shape not in [(*image.shape, bands) for bands in (1, 3, 4)]:
             check_same_shape(role, item.shape, image.shape)
     return LabelImage(open_image(item, Reading(volume=len(image.shape) == 3), as_numbers=True))
 
