@@ -7,7 +7,7 @@ from numpy.testing import assert_array_equal
 from PIL import Image
 
 import texturekit as tk
-from texturekit.image.channels import GREY, RGB, Channels
+from texturekit.image.channels import GREY, RGB, ChannelRules, Channels
 from texturekit.io.images.reading import Reading, as_bands
 from texturekit.io.rasters import load_image
 from writers import geotiff
@@ -199,7 +199,7 @@ def test_a_model_refuses_a_file_that_lacks_its_channels(tmp_path, like, name):
         load_image(tmp_path / name, Reading(like=like))
 
 
-def test_a_model_from_before_channels_reads_files_as_it_did(tmp_path):
+def test_rules_can_prefer_rgb_and_trust_the_alpha_tag(tmp_path):
     bands = BANDS[:4].copy()
     bands[3, :8] = 0
     for path, valid in (
@@ -208,15 +208,15 @@ def test_a_model_from_before_channels_reads_files_as_it_did(tmp_path):
         (geotiff(tmp_path / "c.tif", bands, photometric="rgb"), None),
         (geotiff(tmp_path / "d.tif", bands, photometric="rgb", crs=None, transform=None), None),
     ):
-        image = load_image(path, Reading(photographic=True))
+        image = load_image(path, Reading(rules=ChannelRules(prefer_rgb=True, trust_alpha_tag=True)))
         assert image.channels == RGB
         assert_array_equal(image.pixels, LAST[..., :3])
         assert_array_equal(image.valid, valid)
 
 
-def test_a_model_of_format_one_reads_the_band_that_it_learnt_from(tmp_path):
+def test_rules_can_leave_alpha_out_of_the_band_numbers(tmp_path):
     bands = np.arange(1, 7, dtype=np.uint8) * np.ones((8, 8, 1), np.uint8)
     tifffile.imwrite(tmp_path / "six.tif", bands, photometric="rgb", extrasamples=[2, 0, 0], planarconfig="contig")
     assert load_image(tmp_path / "six.tif", Reading((5,))).pixels[0, 0] == 5
-    image = load_image(tmp_path / "six.tif", Reading((5,), photographic=True))
+    image = load_image(tmp_path / "six.tif", Reading((5,), rules=ChannelRules(skip_alpha_in_numbers=True)))
     assert (image.pixels[0, 0], image.channels.numbers) == (6, (5,))

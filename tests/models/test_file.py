@@ -134,7 +134,8 @@ def test_every_array_is_checked(trained, tmp_path, name):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"format": 3}, "newer model format 3.*upgrade"),
+        ({"format": 4}, "newer model format 4.*upgrade"),
+        ({"channel_rules": ["guess"]}, "damaged"),
         ({"task": "os:system"}, "damaged"),
         ({"channels": {"kind": "bands", "numbers": [1, 2], "names": []}}, "damaged"),
         ({"reading": {"tile": 0}}, "damaged"),

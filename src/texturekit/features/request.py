@@ -12,7 +12,7 @@ from texturekit._core.errors import InputError, check_choice
 from texturekit.features.options import Option, declared_options, positive, several, whole
 from texturekit.features.registry import DEFAULT_SET, FAMILIES, SETS, VOLUME_SET
 from texturekit.features.settings import Settings
-from texturekit.image.channels import Channels
+from texturekit.image.channels import DEFAULT_RULES, ChannelRules, Channels
 
 if TYPE_CHECKING:
     from texturekit.image.image import Form
@@ -42,14 +42,14 @@ def _bands(name: str, value: Any) -> tuple[int | str, ...] | None:
 class Request:
     """`flat` and `volumes` are the settings for those two kinds of image, or the reason why there are none.
 
-    `like` holds the channels that a saved model saw in training, and `photographic` says that it knows only grey and
-    RGB. The other fields say how to read and cut the images.
+    `like` holds the channels that a saved model saw in training, and `rules` say how it found them in a file.
+    The other fields say how to read and cut the images.
     """
 
     flat: Settings | str
     volumes: Settings | str
     like: Channels | None = None
-    photographic: bool = False
+    rules: ChannelRules = DEFAULT_RULES
     band: tuple[int | str, ...] | None = Option(
         None, str, _bands, "LIST", "Use these bands or channels, by name or counted from 1.", many=True
     ).field()
@@ -94,11 +94,11 @@ class Request:
 
     @classmethod
     def for_settings(
-        cls, settings: Settings, like: Channels | None = None, photographic: bool = False, **options: Any
+        cls, settings: Settings, like: Channels | None = None, rules: ChannelRules = DEFAULT_RULES, **options: Any
     ) -> Self:
-        """Measure as a model or a table's columns say. Of `options`, only those that read and cut images count."""
+        """Measure as a model or a table's columns say. Only the `options` that read and cut images apply."""
         own = _own(checked_options(options))
-        return cls(settings, settings, like, photographic, **{"band": settings.bands or None, **own})
+        return cls(settings, settings, like, rules, **{"band": settings.bands or None, **own})
 
     @property
     def presumed(self) -> Settings:
@@ -120,7 +120,7 @@ class Request:
     def reading(self) -> Reading:
         from texturekit.io.images.reading import Reading
 
-        return Reading(self.band, self.volume, self.channel_axis, self.voxel_size, self.like, self.photographic)
+        return Reading(self.band, self.volume, self.channel_axis, self.voxel_size, self.like, self.rules)
 
     def prepare(self) -> None:
         for settings in {self.flat, self.volumes}:

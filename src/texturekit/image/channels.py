@@ -1,4 +1,4 @@
-"""What an image's channels are."""
+"""What an image's channels are, and the rules that find them in a file."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -33,3 +33,28 @@ class Channels:
 
 GREY = Channels("grey")
 RGB = Channels("rgb")
+
+
+@dataclass(frozen=True)
+class ChannelRules:
+    """How a file's bands become channels, where the file leaves room for doubt. A model keeps the rules of training.
+
+    Attributes
+    ----------
+    prefer_rgb : bool
+        Take any three bands for RGB, whatever the file calls them. Of four bands tagged as RGB, take the first three.
+    apply_display_colours : bool
+        Apply a microscopy file's palette, or its white-is-zero, though these only say how it was last displayed.
+    trust_alpha_tag : bool
+        Take a georeferenced band that is tagged as alpha for alpha, even if its values look like data.
+    skip_alpha_in_numbers : bool
+        Leave a TIFF's alpha band out when numbering the bands that follow it.
+    """
+
+    prefer_rgb: bool = False
+    apply_display_colours: bool = False
+    trust_alpha_tag: bool = False
+    skip_alpha_in_numbers: bool = False
+
+
+DEFAULT_RULES = ChannelRules()

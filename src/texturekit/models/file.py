@@ -8,10 +8,10 @@ from texturekit import __version__
 from texturekit._core.errors import InputError, check_choice, check_whole
 from texturekit.io.atomic import PathLike
 from texturekit.models.archive import Archive, UnsupportedModel, read_archive, write_archive
-from texturekit.models.migration import from_format_1
+from texturekit.models.migration import migrated
 from texturekit.models.model import Model
 
-FORMAT = 2
+FORMAT = 3
 
 # Imported by name, so that a prediction loads only its own task's code.
 _MODELS = {
@@ -120,4 +120,4 @@ def _in_present_format(archive: Archive) -> Archive:
         raise UnsupportedModel(
             f"it has the newer model format {number}, and this version reads {FORMAT}; upgrade texturekit"
         )
-    return from_format_1(archive) if number == 1 else archive
+    return migrated(archive, number)

@@ -14,7 +14,7 @@ from texturekit.dataset.samples import Samples
 from texturekit.features.names import describe_columns
 from texturekit.features.request import Request, checked_options
 from texturekit.features.settings import Settings
-from texturekit.image.channels import RGB, Channels
+from texturekit.image.channels import DEFAULT_RULES, RGB, ChannelRules, Channels
 from texturekit.image.image import Form
 from texturekit.io.images.reading import Reading
 from texturekit.models.archive import UnsupportedModel, channels_from_document, distinct_items
@@ -34,7 +34,7 @@ class ModelInputs:
     columns : the features, in the order of the model's arrays.
     settings : how to measure them; None if they are not texturekit's.
     channels : those of the training images; None if the model learnt from a table.
-    photographic : whether the model is from before images had channels, and so takes any three bands for RGB.
+    rules : how the channels are found in a file.
     options : those of `READING_OPTIONS` that were set in training.
     shape : the median size of the training images, or of their tiles; None if the model learnt from a table.
     depths : the number types of the training images.
@@ -44,7 +44,7 @@ class ModelInputs:
     columns: tuple[Column, ...]
     settings: Settings | None
     channels: Channels | None
-    photographic: bool
+    rules: ChannelRules
     options: dict[str, Any]
     shape: tuple[int, ...] | None
     depths: list[str]
@@ -64,7 +64,7 @@ class ModelInputs:
             shape = _usual_shape(samples)
         depths = sorted({form.depth for form in forms})
         options = _reading_options(samples, shape)
-        return cls(samples.columns, settings, channels, False, options, shape, depths, _trained_on(samples))
+        return cls(samples.columns, settings, channels, DEFAULT_RULES, options, shape, depths, _trained_on(samples))
 
     def to_document(self) -> dict[str, Any]:
         return {
@@ -72,7 +72,7 @@ class ModelInputs:
             "features": self.settings and self.settings.to_document(),
             "weights_sha256": self.settings.fingerprint() if self.settings else "",
             "channels": self.channels and asdict(self.channels),
-            "photographic": self.photographic,
+            "channel_rules": [name for name, applies in asdict(self.rules).items() if applies],
             "reading": self.options,
             "shape": self.shape,
             "depths": self.depths,
@@ -104,8 +104,8 @@ class ModelInputs:
         check_choice("kind of training images", document["trained_on"], TRAINED_ON)
         options = checked_options(document["reading"])
         depths = distinct_items(document["depths"], str)
-        photographic = document["photographic"] is True
-        return cls(columns, settings, channels, photographic, options, shape, depths, document["trained_on"])
+        rules = ChannelRules(**dict.fromkeys(distinct_items(document["channel_rules"], str), True))
+        return cls(columns, settings, channels, rules, options, shape, depths, document["trained_on"])
 
     @cached_property
     def names(self) -> tuple[str, ...]:
@@ -127,9 +127,9 @@ class ModelInputs:
         """Read and measure as in training, but for any of `READING_OPTIONS` that are given."""
         settings = self.image_settings()
         like = self.channels
-        if like is None and not settings.bands and not self.photographic:
+        if like is None and not settings.bands:
             like = RGB  # columns that name no band come from grey or RGB images
-        return Request.for_settings(settings, like, self.photographic, **(self.options | options))
+        return Request.for_settings(settings, like, self.rules, **(self.options | options))
 
     @property
     def reading(self) -> Reading:

@@ -1,10 +1,20 @@
-"""Bringing a model file of an earlier format up to the present one."""
+"""Bring a model file of an earlier format up to the present one. No other module knows of earlier formats."""
 
 from texturekit.models.archive import Archive
 
+# Format 1 is from before images had channels. These rules read a file as it did.
+_FORMAT_1_RULES = ["prefer_rgb", "apply_display_colours", "trust_alpha_tag", "skip_alpha_in_numbers"]
 
-def from_format_1(archive: Archive) -> Archive:
-    """Format 1 held only classifiers, and is from before images had channels."""
+
+def migrated(archive: Archive, number: int) -> Archive:
+    """Return an archive of the format `number` in the present format."""
+    for step in (_from_format_1, _from_format_2)[number - 1 :]:
+        archive = step(archive)
+    return archive
+
+
+def _from_format_1(archive: Archive) -> Archive:
+    """Add the task, which was always classification, and the entries about channels and reading."""
     shape = archive.document["shape"]
     added = {
         "format": 2,
@@ -17,3 +27,11 @@ def from_format_1(archive: Archive) -> Archive:
     arrays = dict(archive.arrays)
     arrays["imputer"] = arrays.pop("filler")
     return Archive(archive.document | added, arrays)
+
+
+def _from_format_2(archive: Archive) -> Archive:
+    """Replace `photographic`, which marks a model that began in format 1, with the rules that it stands for."""
+    document = archive.document | {"format": 3}
+    if "photographic" in document:  # a model of defects has none
+        document["channel_rules"] = _FORMAT_1_RULES if document.pop("photographic") is True else []
+    return Archive(document, archive.arrays)

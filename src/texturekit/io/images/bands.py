@@ -38,12 +38,13 @@ _PLAIN_RGB = Selection((0, 1, 2), None, RGB)
 def select_bands(stored: StoredImage, reading: Reading) -> Selection:
     header = stored.header
     like = reading.like
+    rules = reading.rules
     if not reading.chooses_bands:
         if header.band_count == 1:
             return _PLAIN_GREY
         if header.band_count == 3 and header.colours == "rgb" and not header.names:
             return _PLAIN_RGB
-    trusts_the_tag = reading.photographic and 0 in header.alpha_values
+    trusts_the_tag = rules.trust_alpha_tag and 0 in header.alpha_values
     alpha = header.alpha if trusts_the_tag or _is_true_alpha(stored) else None
     data = tuple(band for band in range(header.band_count) if band != alpha)
     names = _band_names(header, data)
@@ -55,15 +56,15 @@ def select_bands(stored: StoredImage, reading: Reading) -> Selection:
         if len(set(bands)) < len(bands):
             raise InputError(f"a band is chosen twice in {','.join(map(str, reading.band))}")
         channels = _separate(bands, names)
-        if reading.photographic and header.is_tiff and header.alpha is not None and bands[0] > header.alpha:
-            bands = (_find_band(bands[0] + 2, names),)  # a model of format 1 did not count a TIFF's alpha band
+        if rules.skip_alpha_in_numbers and header.is_tiff and header.alpha is not None and bands[0] > header.alpha:
+            bands = (_find_band(bands[0] + 2, names),)
     elif len(data) == 1:
         bands, channels = data, GREY
-    elif len(data) == 3 and (reading.photographic or _is_photograph(header, data)):
+    elif len(data) == 3 and (rules.prefer_rgb or _is_photograph(header, data)):
         bands, channels = data, RGB
-    elif len(data) == 4 and reading.photographic and header.colours == "rgb":
+    elif len(data) == 4 and rules.prefer_rgb and header.colours == "rgb":
         bands, channels = data[:3], RGB
-    elif like is not None or reading.photographic:
+    elif like is not None:
         bands, channels = _colour_bands(_separate(data, names)), RGB
     else:
         bands, channels = data, _separate(data, names)

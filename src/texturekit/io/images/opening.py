@@ -47,7 +47,7 @@ def open_image(item: Any, reading: Reading, as_numbers: bool = False) -> StoredI
     else:
         return open_array(item, reading)
     header = stored.header
-    only_for_display = as_numbers or (header.measurement and not reading.photographic)
+    only_for_display = as_numbers or (header.measurement and not reading.rules.apply_display_colours)
     if not (only_for_display and header.colours in ("palette", "white is zero")):
         stored = as_shown(stored)
     return upright(stored)
@@ -140,7 +140,7 @@ def _open_slices(paths: Sequence[str], reading: Reading, as_numbers: bool) -> St
     if len(paths) == 1:
         return open_image(paths[0], reading, as_numbers)
     check_no_gaps(paths)
-    flat = Reading(channel_axis=reading.channel_axis, photographic=reading.photographic)
+    flat = Reading(channel_axis=reading.channel_axis, rules=reading.rules)
     slices: list[Samples] = []
     for path in paths:
         with naming(os.path.basename(path)):

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from texturekit._core.errors import InputError, check_whole
-from texturekit.image.channels import Channels
+from texturekit.image.channels import DEFAULT_RULES, ChannelRules, Channels
 
 
 @dataclass(frozen=True)
@@ -15,8 +15,8 @@ class Reading:
     `band` picks bands by their numbers, from 1, or by their names. `volume` and `channel_axis` say what the axes of an
     array are; a file says so itself. `voxel_size` is x, y and perhaps z, for an image that has none of its own.
 
-    `like` is the channels that a saved model saw in training: an image is read as then, or refused. `photographic` is
-    for a model from before images had channels: any three bands are RGB, and alpha is what the file tags as alpha.
+    `like` is the channels that a saved model saw in training: an image is read as then, or refused. `rules` are
+    those by which it found the channels.
     """
 
     band: tuple[int | str, ...] | None = None
@@ -24,7 +24,7 @@ class Reading:
     channel_axis: int | None = None
     voxel_size: tuple[float, ...] | None = None
     like: Channels | None = None
-    photographic: bool = False
+    rules: ChannelRules = DEFAULT_RULES
 
     @property
     def chooses_bands(self) -> bool:
