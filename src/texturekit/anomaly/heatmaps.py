@@ -10,7 +10,7 @@ from texturekit.anomaly.heat import Heat
 from texturekit.io.atomic import SOFTWARE, PathLike, replacing
 from texturekit.io.images.files import GDAL_ENDINGS, TIFF_ENDINGS
 from texturekit.io.rasters import Raster
-from texturekit.io.sources.names import file_stem
+from texturekit.io.sources import file_stem
 from texturekit.io.writing import tiff_writer
 
 

@@ -33,6 +33,10 @@ class TextureClassifier(ClassifierMixin, TextureEstimator):
         Keep this many principal components.
     columns : list of str, optional
         Use only these features. Then only the families that they need are measured.
+    class_column : str, optional
+        The table's column of classes, if it is not called ``label``.
+    zoom : bool, default True
+        Whether the default classifier also learns from zoomed copies of up to 1,000 training images.
     seed : int, default 0
         Seeds everything random.
     jobs : int, optional
@@ -71,6 +75,8 @@ class TextureClassifier(ClassifierMixin, TextureEstimator):
         *,
         pca: int | str | None = None,
         columns: Sequence[str] | None = None,
+        class_column: str | None = None,
+        zoom: bool = True,
         seed: int = 0,
         jobs: int | None = None,
         **options: Any,
@@ -79,6 +85,8 @@ class TextureClassifier(ClassifierMixin, TextureEstimator):
         self.classifier = classifier
         self.pca = pca
         self.columns = columns
+        self.class_column = class_column
+        self.zoom = zoom
         self.seed = seed
         self.jobs = jobs
 
@@ -111,7 +119,10 @@ class TextureClassifier(ClassifierMixin, TextureEstimator):
         """
         learner = Learner(self.classifier, self.pca)
         with using_jobs(self.jobs):
-            samples = self._samples(X, y, groups, masks, regions, learner)
+            zoom = self.zoom and learner.learns_zooms
+            samples = self._samples(
+                X, y, "classes", masks, regions=regions, groups=groups, class_column=self.class_column, zoom=zoom
+            )
             return self._adopt(ClassModel.fit(samples, learner, self.seed))
 
     def fit_painted(self, image: Any, painted: Any, window: int = DEFAULT_WINDOW, *, mask: Any = None) -> Self:

@@ -19,6 +19,8 @@ from texturekit.cli import parameters
 @click.option("--test", metavar="DATA", help="Train on all of the first DATA, and score on this.")
 @parameters.group_by
 @parameters.regions
+@parameters.class_column
+@parameters.zoom
 @parameters.target
 @click.option("--defects", is_flag=True, help="Score a defect detector that learns from good images alone.")
 @click.option("--false-alarms", metavar="SHARE", help="With --defects, the share of good images that may be flagged.")

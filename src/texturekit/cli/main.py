@@ -12,7 +12,7 @@ import click
 
 from texturekit import __version__
 from texturekit._core.errors import InputError, describe_bug
-from texturekit.cli import demo, evaluate, explore, extract, inspect, predict, reproduce, scenes, select, train
+from texturekit.cli import demo, evaluate, explore, extract, inspect, manifest, predict, reproduce, scenes, select, train
 from texturekit.cli.console import Notices, notice
 
 
@@ -33,6 +33,7 @@ for command in (
     explore.explore,
     extract.extract,
     inspect.inspect,
+    manifest.manifest,
     predict.predict,
     reproduce.reproduce,
     scenes.segment,
@@ -48,6 +49,8 @@ def run(arguments: Sequence[str]) -> int:
     log = logging.getLogger("texturekit")
     handler = Notices()
     log.addHandler(handler)
+    level = log.level
+    log.setLevel(logging.INFO)  # what was inferred about the data
     try:
         return app(list(arguments), prog_name="texturekit", standalone_mode=False) or 0
     except click.ClickException as error:
@@ -68,6 +71,7 @@ def run(arguments: Sequence[str]) -> int:
         message = f"{describe_bug(error)}; TEXTUREKIT_TRACEBACK=1 shows more"
     finally:
         log.removeHandler(handler)
+        log.setLevel(level)
     notice(f"error: {message}")
     return 2
 

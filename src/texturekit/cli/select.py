@@ -22,6 +22,7 @@ _INTERRUPTED = 130  # the shell's exit status for Ctrl-C
 )
 @click.option("--samples", default=10_000, show_default=True, metavar="N", help="Subsets that a random search tries.")
 @parameters.columns
+@parameters.class_column
 @click.option("--test", metavar="DATA", help="Score the best subset on this, in place of the outer folds.")
 @parameters.group_by
 @parameters.regions

@@ -10,9 +10,9 @@ from texturekit.cli import parameters
 
 # Each option on the left chooses a kind of training, in which those on the right would have no effect.
 _EXCLUDED = {
-    "defects": ("target", "labels", "classifier", "pca", "columns", "regions"),
-    "target": ("labels", "classifier", "pca"),
-    "labels": ("regions", "group_by"),
+    "defects": ("target", "labels", "classifier", "pca", "columns", "regions", "zoom"),
+    "target": ("labels", "classifier", "pca", "class_column", "zoom"),
+    "labels": ("regions", "group_by", "class_column", "zoom"),
 }
 _NEEDED = {"window": "labels", "false_alarms": "defects"}
 
@@ -20,6 +20,8 @@ _NEEDED = {"window": "labels", "false_alarms": "defects"}
 @click.command(short_help="Train a model and save it.")
 @parameters.data
 @parameters.output("MODEL", "The model file, such as rocks.tkm.")
+@parameters.class_column
+@parameters.zoom
 @parameters.target
 @click.option("--defects", is_flag=True, help="DATA holds only good images; learn to find defects in others.")
 @click.option("--false-alarms", metavar="SHARE", help="For --defects, the share of good images to flag.  [default: 5%]")
@@ -39,6 +41,8 @@ _NEEDED = {"window": "labels", "false_alarms": "defects"}
 def train(
     data: str,
     output: str,
+    class_column: str | None,
+    zoom: bool,
     target: str | None,
     defects: bool,
     false_alarms: str | None,
@@ -81,7 +85,7 @@ def train(
         elif target:
             trained = train_numbers(data, target, seed, **loading)
         else:
-            trained = train_classes(data, learner, seed, **loading)
+            trained = train_classes(data, learner, seed, zoom, class_column=class_column, **loading)
         save_model(trained.model, output)
     return job.finish(json, {"output": output, **trained.facts}, f"{trained.summary}; wrote {output}{trained.remark}")
 

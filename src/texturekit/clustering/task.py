@@ -9,16 +9,16 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from texturekit.dataset.loading import measure_samples
+from texturekit.dataset.inference import load_dataset
 from texturekit._core.columns import find_columns
 from texturekit._core.errors import InputError, check_seed, check_whole
 from texturekit._core.parallel import using_jobs
 from texturekit.clustering.graph import MOST_CLUSTERS
 from texturekit.clustering.structure import Structure, find_structure
-from texturekit.dataset.image_samples import measure_samples
 from texturekit.dataset.loading import load_samples
 from texturekit.dataset.running.runner import OnFailure, Runner
 from texturekit.dataset.samples import Samples
-from texturekit.dataset.sources import as_sources
 from texturekit.features.request import Request
 from texturekit.features.signatures import takes_options
 from texturekit.io.atomic import PathLike
@@ -212,7 +212,7 @@ class Exploration(Result):
         if samples.settings is None:
             raise InputError("texturekit did not measure this table's columns, so give the position of one of its rows")
         request = replace(samples.request or Request.for_settings(samples.settings), mask_value=None)
-        measured = measure_samples(as_sources([image], request), request, Runner(), thumbnails=False)
+        measured = measure_samples(load_dataset([image], request=request), request, Runner(), thumbnails=False)
         return np.asarray(measured.pooled().values[0, find_columns(samples.names, measured.names)])
 
 
@@ -273,7 +273,7 @@ def explore(
     failed: list[dict[str, str]] = []
     runner = Runner(executor, cache, noting_failures(failed, on_failure))
     with using_jobs(jobs):
-        samples = load_samples(images, features=features, masks=masks, labelled=False, runner=runner, **options)
+        samples = load_samples(images, features=features, masks=masks, task=None, runner=runner, **options)
         samples = samples.pooled()
         originals = samples.original_rows()
         found = find_structure(samples.values, samples.columns, originals, clusters, seed)

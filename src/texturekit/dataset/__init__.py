@@ -1,1 +1,1 @@
-"""From a user's images and tables to samples: rows of features with their targets and origins."""
+"""From a user's folders, tables and lists to one `Dataset`, and from that to rows of features."""

@@ -1,84 +1,94 @@
-"""The one way from a user's data to samples, for every task, in commands and in Python alike."""
+"""From a `Dataset` to `Samples`: measure its images or take its features, and find what must stay together."""
 
-import logging
+import math
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from itertools import takewhile
+from contextlib import closing
+from dataclasses import replace
+from itertools import chain
 from typing import Any
 
 import numpy as np
 
-from texturekit._core.columns import listed
 from texturekit._core.errors import InputError
-from texturekit.dataset.feature_tables import array_samples, frame_samples, is_feature_table, table_samples
-from texturekit.dataset.image_samples import measure_samples, with_zoomed_copies
-from texturekit.dataset.labels import as_classes, as_numbers, one_for_each
+from texturekit.dataset.columns import Wanted, any_found
+from texturekit.dataset.dataset import TEST, Dataset
+from texturekit.dataset.groups import keep_together
+from texturekit.dataset.inference import Task, load_dataset
 from texturekit.dataset.numbering import numbered
-from texturekit.dataset.running.runner import Runner
-from texturekit.dataset.samples import Samples
-from texturekit.dataset.sources import as_sources, find_sources
-from texturekit.dataset.units import keep_together
+from texturekit.dataset.running.runner import Rows, Runner, source_name
+from texturekit.dataset.samples import Samples, is_unmeasured
+from texturekit.dataset.zoom import zooms_for
 from texturekit.features.names import settings_for_columns
 from texturekit.features.request import Request, checked_options
 from texturekit.features.settings import Settings
-from texturekit.io.images.opening import is_path
-from texturekit.io.sources import Source, checked_input, match_groups, table_splits
-from texturekit.io.tables.reading import Table, is_table, read_table
 
-log = logging.getLogger("texturekit")
+_NO_VALUES = np.empty((0, 0))
+_READING_ALONE = {"volume", "channel_axis", "voxel_size"}  # options that a table's columns cannot show
 
 
 def load_samples(
     data: Any,
     y: Any = None,
     *,
+    task: Task | None = "classes",
     features: str | Sequence[str] | Settings | None = None,
     default_features: str | None = None,
+    columns: Sequence[str] | None = None,
+    strict: bool = True,
     masks: Any = None,
     regions: Any = None,
-    columns: Sequence[str] | None = None,
+    target: str | None = None,
+    class_column: str | None = None,
     groups: Any = None,
     group_by: str | None = None,
-    target: str | None = None,
-    numeric: bool = False,
-    labelled: bool = True,
     test: Any = None,
-    with_test: bool = True,
+    training: bool = False,
     zoom: bool = False,
     copies: bool = True,
     runner: Runner | None = None,
     **options: Any,
 ) -> Samples:
-    """Measure or read `data`, and work out which of its rows must stay together.
+    """Load a dataset as `load_dataset` does, and return its rows of features with their groups and copies.
 
-    `data` is a folder, a manifest, a feature table (a file, a DataFrame or an array), or a list of images. Its targets
-    are `y`; or else the column `target`, which holds numbers; or else its labels. `numeric` says that `y` holds
-    numbers, and `labelled=False` that no target is needed. `test` is more data, or a pair of it and its `y`, for the
-    test side of a fixed split. `with_test=False` leaves that side out. `zoom` adds zoomed copies to train on.
-    A table must hold the `features` named, and need not hold the `default_features`.
+    A table must hold the `features` named if `strict`, and need not hold the `default_features`. `zoom` adds zoomed
+    copies of the training images.
     """
     columns = None if columns is None or not len(columns) else list(map(str, columns))
     request = request_for(default_features if features is None else features, columns, options)
-    named = features is not None or bool(checked_options(options).keys() - {"volume", "channel_axis", "voxel_size"})
-    loader = _Loader(request, named, columns, target, labelled, group_by, with_test, runner or Runner())
-    samples = loader.load(data, y, masks, regions, groups)
-    if test is not None:
-        test_data, test_y = test if isinstance(test, tuple) else (test, None)
-        samples = _with_test_side(samples, loader.load(test_data, test_y, *_paths(masks, regions)))
-    if labelled:
-        given = np.asarray(samples.target)
-        if numeric or target:
-            samples = replace(samples, target=as_numbers(given), numeric=True)
-        else:
-            in_folders = is_path(data) and os.path.isdir(data)
-            samples = replace(samples, target=as_classes(given, typed=not in_folders))
-    samples = keep_together(samples, copies)
-    return with_zoomed_copies(samples, loader.runner) if zoom and loader.measured and not samples.numeric else samples
+    is_named = features is not None or bool(checked_options(options).keys() - _READING_ALONE)
+    dataset = load_dataset(
+        data,
+        y,
+        request=request,
+        task=task,
+        wanted=Wanted(columns, request if is_named else None, strict),
+        masks=masks,
+        regions=regions,
+        target=target,
+        class_column=class_column,
+        groups=groups,
+        group_by=group_by,
+        test=test,
+        training=training,
+        expand=task is None,
+    )
+    runner = runner or Runner()
+    if dataset.values is None:
+        samples = measure_samples(dataset, request, runner).only(columns)
+    else:
+        samples = _table_samples(dataset)
+        if copies:
+            samples = replace(samples, thumbnails=_signatures(samples, request, runner))
+    if task == "classes":
+        _check_classes(samples)
+    samples = keep_together(replace(samples, numeric=task == "numbers"), copies)
+    # Zooming would change a target such as a grain size.
+    return with_zoomed_copies(samples, runner) if zoom and task == "classes" else samples
 
 
 def request_for(features: Any, columns: Sequence[str] | None, options: dict[str, Any]) -> Request:
-    """Columns that are all ours say themselves what to measure, and then only their families are."""
+    """Return what to measure. Columns that are all ours say so themselves, and then only their families are."""
     if isinstance(features, Settings):
         return Request.for_settings(features, **options)
     settings = None if columns is None else settings_for_columns(columns)
@@ -93,188 +103,152 @@ def request_for(features: Any, columns: Sequence[str] | None, options: dict[str,
     return Request.for_settings(settings, **given)
 
 
-def _paths(*companions: Any) -> list[Any]:
-    """A file or folder of masks serves the test side too. A list has one for each training image alone."""
-    if any(item is not None and not is_path(item) for item in companions):
-        raise InputError("lists of masks or regions cover only the training images; give manifests that name them")
-    return list(companions)
+def measure_samples(
+    dataset: Dataset, request: Request, runner: Runner, thumbnails: bool = True, keep_empty: bool = False
+) -> Samples:
+    """Measure a dataset's images. A row's target is its polygon's class, or else its image's.
 
-
-@dataclass
-class _Loader:
-    """`named` says that the user named sets or options, which a table must then match."""
-
-    request: Request
-    named: bool
-    columns: Sequence[str] | None
-    target: str | None
-    labelled: bool
-    group_by: str | None
-    with_test: bool
-    runner: Runner
-    measured: bool = False
-
-    def load(self, data: Any, y: Any, masks: Any = None, regions: Any = None, groups: Any = None) -> Samples:
-        if is_path(data):
-            data = self._opened(os.fspath(data))
-        asked = self.request if self.named else None
-        needs_pixels = masks is not None or regions is not None
-        if hasattr(data, "columns"):
-            y = self._frame_target(data) if y is None else y
-            groups = data["group"] if groups is None and "group" in data.columns and self.group_by is None else groups
-        if not is_path(data) and is_feature_table(data, asked, self.target) and not (needs_pixels and _has_paths(data)):
-            if needs_pixels:
-                raise InputError("masks and regions need images, and this is a table of features")
-            samples = self._from_table(data, asked, y is None)
-            count = len(samples)
-            rows = np.arange(count)
-        else:
-            samples = self._from_images(data, masks, regions, y is None)
-            count = len(samples.sources)  # `y` and `groups` have an entry for each image, which its pieces share
-            rows = samples.source
-        if y is not None:
-            samples = replace(samples, target=one_for_each(y, "labels", count)[rows])
-        if groups is not None:
-            names = one_for_each(groups, "groups", count)[rows].tolist()
-            samples = replace(samples, group=names, grouped_by="the groups given")
-        elif not isinstance(data, Table | str):
-            samples = self._grouped_by_path(samples)
-        if self.labelled and samples.target is None:
-            raise InputError("there is nothing to predict: give y, or data that has labels")
-        if not self.with_test and samples.in_test.any() and y is None:
-            samples = samples.take(~samples.in_test)
-        return _one_source_a_file(samples)
-
-    def _opened(self, path: str) -> str | Table:
-        if self.target and is_table(path) and os.path.isfile(path):
-            return read_table(path, [self.target])
-        return checked_input(path)
-
-    def _frame_target(self, frame: Any) -> Any:
-        if self.target and self.target not in frame.columns:
-            raise InputError(f"no column is named {self.target!r}; there are {listed(list(map(str, frame.columns)))}")
-        return frame.get(self.target or "label")
-
-    def _from_table(self, data: Any, asked: Request | None, own_target: bool) -> Samples:
-        if hasattr(data, "columns"):
-            samples = frame_samples(data, self.columns, asked, self.target)
-            if "split" in data.columns:
-                return replace(samples, in_test=(data["split"] == "test").to_numpy())
-            return samples
-        if not isinstance(data, Table):
-            return array_samples(data).only(self.columns)
-        samples = table_samples(data, self.columns, asked, self.target, self.group_by)
-        if own_target:
-            samples = replace(samples, target=self._table_target(data))
-        splits = table_splits(data)
-        if not splits:
-            return samples
-        samples = replace(samples, in_test=np.array(splits) == "test")
-        return samples.take(np.array(list(map(self._wants, splits)))) if own_target else samples
-
-    def _wants(self, split: str) -> bool:
-        """Beside both a training and a test side, a validation side is neither learnt nor scored."""
-        return not self.labelled or (split != "validation" and (self.with_test or split != "test"))
-
-    def _table_target(self, table: Table) -> np.ndarray | None:
-        if self.target:
-            return np.asarray(table.numbers(self.target))
-        if self.labelled:
-            return np.array(table.filled("label"))
-        return np.array(table.text["label"]) if "label" in table.text else None
-
-    def _from_images(self, data: Any, masks: Any, regions: Any, own_target: bool) -> Samples:
-        self.measured = True
-        if not isinstance(data, Table | str):
-            return self._measure(as_sources(data, self.request, masks, regions, expand=not self.labelled))
-        if self.target and not isinstance(data, Table):
-            raise InputError(f"--target names a column, and {data} is no table; give a manifest with path and numbers")
-        found = find_sources([data], self.request, masks, regions, self.group_by)
-        sources = list(found)
-        needs_labels = self.labelled and own_target and not self.target
-        numbers = self._table_target(data) if isinstance(data, Table) and self.target and own_target else None
-        if needs_labels and not any(source.regions for source in sources):
-            if isinstance(data, Table):
-                data.filled("label")
-            sources = _in_class_folders(sources, data)
-            found.check_classes()
-        wanted = [not own_target or self._wants(source.split) for source in sources]
-        samples = self._measure([source for source, keep in zip(sources, wanted, strict=True) if keep])
-        if numbers is not None:
-            samples = replace(samples, target=numbers[wanted][samples.source])
-        elif needs_labels:
-            if samples.target is None or "" in samples.target:
-                raise InputError("some regions have no class; give polygons with a column of classes, or class folders")
-            if not samples.region:
-                found.check_classes(samples.target.tolist())
-        return replace(samples, grouped_by=found.grouped_by)
-
-    def _measure(self, sources: list[Source]) -> Samples:
-        return measure_samples(sources, self.request, self.runner).only(self.columns)
-
-    def _grouped_by_path(self, samples: Samples) -> Samples:
-        """Paths in a list or a DataFrame are grouped as those of a folder are."""
-        if self.group_by == "none":
-            return replace(samples, group=[])
-        if self.group_by is not None:
-            if not samples.paths:
-                raise InputError("group_by matches paths, and these rows have none; give groups instead")
-            return replace(samples, group=match_groups(samples.paths, self.group_by), grouped_by="group_by")
-        if samples.group or not samples.paths or samples.target is None:
-            return samples
-        return replace(samples, group=_subfolders(samples.paths, samples.target.tolist()), grouped_by="subfolders")
-
-
-def _has_paths(data: Any) -> bool:
-    return "path" in (data.text if isinstance(data, Table) else getattr(data, "columns", ()))
-
-
-def _in_class_folders(sources: list[Source], data: str | Table) -> list[Source]:
-    if isinstance(data, str) and not os.path.isdir(data):
-        raise InputError(f"{data} is one file; give a folder with a subfolder for each class, a manifest or a table")
-    if not any(source.label for source in sources):
-        raise InputError(f"{data} has no class folders; put each class's images in a subfolder named after it")
-    if loose := [source.image for source in sources if not source.label and not source.fault]:
-        log.warning("passed over images outside any class folder: %s", listed(loose))
-    return [source for source in sources if source.label or source.fault]
-
-
-def _subfolders(paths: list[str], labels: list[Any]) -> list[str]:
-    """Each path's subfolder, if they lie in a folder for each class and each of those has two or more."""
-    folders = [os.path.dirname(os.path.abspath(path)) for path in paths]
-    parts = {folder: folder.split(os.sep) for folder in folders}
-    depth = sum(1 for _ in takewhile(lambda names: len(set(names)) == 1, zip(*parts.values(), strict=False)))
-    below = [tuple(parts[folder][depth : depth + 2]) for folder in folders]
-    if min(map(len, below)) < 2:
-        return []
-    tops = [top for top, _ in set(below)]
-    by_class = len({(top, label) for (top, _), label in zip(below, labels, strict=True)}) == len(set(tops))
-    return [name for _, name in below] if by_class and min(map(tops.count, set(tops))) > 1 else []
-
-
-def _one_source_a_file(samples: Samples) -> Samples:
-    """A manifest can list one image many times, each with another mask. Its rows are then copies of each other."""
-    if not samples.paths or not samples.sources:
+    Rows with no value at all are dropped, unless `keep_empty`.
+    """
+    parts: list[Rows] = []
+    values = bytearray()  # grows in place, where joining the parts at the end would hold every row twice
+    with closing(runner.measure(dataset, request, thumbnails)) as stream:
+        for rows in stream:
+            if keep_empty or not math.isnan(rows.values[0, 0]) or not is_unmeasured(rows.values).all():
+                values += rows.values.data
+                parts.append(rows._replace(values=_NO_VALUES))
+            elif rows.origins[0].region is None:
+                runner.fail(source_name(rows.source, rows.position), "too few of its pixels count to measure it")
+    if not parts:
+        raise InputError("none of the images could be measured")
+    samples = _image_samples(np.frombuffer(values).reshape(-1, len(parts[0].settings.columns)), parts, dataset, request)
+    if keep_empty:
         return samples
-    files = numbered(map(os.path.normpath, samples.paths))
-    first_rows = np.unique(files, return_index=True)[1]
-    return replace(samples, copy_of=samples.source[first_rows][files])
+    empty = is_unmeasured(samples.values)
+    return samples.take(~empty) if empty.any() else samples
 
 
-def _with_test_side(training: Samples, test: Samples) -> Samples:
-    if training.in_test.any():
-        raise InputError("the data has a test side of its own; give only its training part, or leave test out")
-    test = test.only(training.names)
-    offset = int(training.source.max()) + 1 if training.thumbnails is None else len(training.thumbnails)
-    shifted = replace(
-        test,
-        source=test.source + offset,
-        copy_of=test.copy_of + offset,
-        item=test.item + training.item.max() + 1,
-        in_test=np.ones(len(test), bool),
+def _image_samples(values: np.ndarray, parts: list[Rows], dataset: Dataset, request: Request) -> Samples:
+    counts = [len(part.origins) for part in parts]
+    rows = np.repeat([part.position for part in parts], counts)
+    origins = list(chain.from_iterable(part.origins for part in parts))
+    forms = [part.form for part in parts]
+    if request.tile:
+        forms = [form._replace(shape=tuple(min(side, request.tile) for side in form.shape)) for form in forms]
+    facts = _facts(dataset, rows.tolist())
+    # A number, or a class that the caller gave, is that of the whole image.
+    if any(origin.label for origin in origins) and not dataset.overrules_polygons:
+        labels = dataset.filled("label")
+        facts["target"] = np.array([origin.label or labels[row] for origin, row in zip(origins, rows, strict=True)])
+    if any(origin.region is not None for origin in origins):
+        facts["region"] = [origin.name or origin.region or "" for origin in origins]
+    if facts["paths"]:  # a manifest can list one image many times, each with another mask
+        files = numbered(map(os.path.normpath, facts["paths"]))
+        facts["copy_of"] = rows[np.unique(files, return_index=True)[1]][files]
+    thumbnails = None
+    if parts[0].thumbnail is not None:
+        thumbnails = np.zeros((len(dataset), *parts[0].thumbnail.shape), parts[0].thumbnail.dtype)
+        for part in parts:
+            thumbnails[part.position] = part.thumbnail
+    return Samples.of(
+        values,
+        parts[0].settings.columns,
+        rows,
+        row=rows,
+        item=numbered(zip(rows.tolist(), (origin.region for origin in origins), strict=True)),
+        tile=[origin.tile for origin in origins] if request.tile else [],
+        forms=[form for form, count in zip(forms, counts, strict=True) for _ in range(count)],
+        settings=parts[0].settings,
+        request=request,
+        thumbnails=thumbnails,
+        **facts,
     )
-    both = replace(training.followed_by(shifted), grouped_by=training.grouped_by or test.grouped_by)
-    if training.thumbnails is None or test.thumbnails is None:
-        return replace(both, thumbnails=None)
-    sources = [*training.sources, *test.sources] if training.sources and test.sources else training.sources
-    return replace(both, thumbnails=np.concatenate([training.thumbnails, test.thumbnails]), sources=sources)
+
+
+def _table_samples(dataset: Dataset) -> Samples:
+    assert dataset.values is not None
+    facts = _facts(dataset, None)
+    source = numbered(dataset["source"]) if dataset["source"] else np.arange(len(dataset))
+    if dataset["tile"]:
+        facts["item"] = numbered(zip(source.tolist(), dataset.filled("region"), strict=True))
+    settings = settings_for_columns([column.name for column in dataset.columns])
+    return Samples.of(
+        dataset.values, dataset.columns, source, region=dataset["region"], tile=dataset["tile"], settings=settings, **facts
+    )
+
+
+def _facts(dataset: Dataset, rows: list[int] | None) -> dict[str, Any]:
+    """Return what a dataset knows of some of its rows, or of all, under the names that `Samples` has for it."""
+
+    def pick(cells: list[Any]) -> list[Any]:
+        return cells if rows is None or not cells else [cells[row] for row in rows]
+
+    facts = {
+        "dataset": replace(dataset, values=None if dataset.values is None else dataset.values[:, :0].copy()),
+        "paths": pick(dataset.paths),
+        "group": pick(dataset["group"]),
+        "notes": {name: pick(cells) for name, cells in dataset.notes.items()},
+    }
+    if dataset.has("label"):
+        facts["target"] = np.array(pick(dataset["label"]))
+    if dataset["split"]:
+        facts["in_test"] = np.array(pick(dataset["split"])) == TEST
+    return facts
+
+
+def _signatures(samples: Samples, request: Request, runner: Runner) -> np.ndarray | None:
+    """Sign the images behind a table's rows, for the search for copies. None if any of them is gone."""
+    dataset = samples.dataset
+    if not dataset["source"]:
+        return None
+    first_rows = np.unique(samples.source, return_index=True)[1].tolist()
+    known = [dataset["signature"][row] for row in first_rows] if dataset["signature"] else [None]
+    if all(signature is not None for signature in known):
+        return np.array(known)
+    if len(first_rows) < 2 or not any_found(dataset.paths, dataset.name):
+        return None
+    signatures, _ = runner.signatures([source for row in first_rows if (source := dataset.source(row))], request)
+    return signatures if len(signatures) == len(first_rows) else None
+
+
+def _check_classes(samples: Samples) -> None:
+    """Refuse to go on if a class was lost in measuring, or if only one is left."""
+    labels = set() if samples.target is None else set(samples.target.tolist())
+    if not labels or "" in labels:
+        raise InputError("some regions have no class; give polygons with a column of classes, or class folders")
+    dataset = samples.dataset
+    if os.path.isdir(dataset.name) and not samples.region:
+        for source in dataset:
+            if source.label not in labels and source.split != TEST and not source.fault:
+                raise InputError(f"the class folder of {source.image} holds no usable image; add some, or move it away")
+    if len(labels) == 1:
+        raise InputError(f"there is only one class, {labels.pop()!r}; at least two are needed")
+
+
+def with_zoomed_copies(samples: Samples, runner: Runner) -> Samples:
+    """Append rows for zoomed copies of the training images, where the features gain from them."""
+    if samples.request is None or samples.settings is None or not samples.forms or len(samples.forms[0].shape) > 2:
+        return samples
+    zooms = zooms_for(samples.settings, int(np.count_nonzero(~samples.in_test)))
+    if not zooms:
+        return samples
+    blank = [""] * len(samples)
+    keys = zip(samples.source.tolist(), samples.region or blank, samples.tile or blank, strict=True)
+    row_of = {key: row for row, key in enumerate(keys) if not samples.in_test[row]}
+    used = np.unique(samples.source[~samples.in_test]).tolist()
+    quietly = replace(runner, on_failure=lambda path, reason: None)  # the image itself has its row
+    originals: list[int] = []
+    values = []
+    with closing(quietly.measure(samples.dataset.take(used), samples.request, zooms=zooms)) as stream:
+        for part in stream:
+            rows = np.array(
+                [row_of.get((used[part.position], o.name or o.region or "", o.tile), -1) for o in part.origins]
+            )
+            wanted = (rows >= 0) & ~is_unmeasured(part.values)
+            originals += rows[wanted].tolist()
+            values.append(part.values[wanted])
+    if not originals:
+        return samples
+    copies = replace(samples, values=samples.values[:, :0]).take(np.array(originals))
+    copies = replace(copies, values=np.concatenate(values), columns=samples.settings.columns).only(samples.names)
+    return samples.followed_by(replace(copies, zoomed=np.ones(len(copies), bool)))

@@ -1,5 +1,6 @@
 """Rows of features, each with its target and its origin."""
 
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
@@ -14,10 +15,10 @@ from texturekit.dataset.running.pieces import tile_corner
 from texturekit.features.request import Request
 from texturekit.features.settings import Settings
 from texturekit.image.image import Form, Image
-from texturekit.io.sources import Source, locate
+from texturekit.dataset.dataset import Dataset
 from texturekit.learn.base import Training
 
-_ARRAYS = ("values", "target", "source", "item", "units", "copy_of", "zoomed", "in_test")
+_ARRAYS = ("values", "target", "row", "source", "item", "units", "copy_of", "zoomed", "in_test")
 _LISTS = ("paths", "region", "tile", "group", "forms")
 
 
@@ -28,14 +29,14 @@ class Samples:
     Attributes
     ----------
     target : class labels, or floats if `numeric`; None where there is nothing to predict.
-    source : the number of the row's image, which indexes `sources` and `thumbnails` where there are any.
+    row : its row in `dataset`.
+    source : the number of its image, which indexes `thumbnails`.
     item : rows that are scored as one share a number: an image or a region, with its tiles and zoomed copies.
     units : rows that must stay on one side of every split share a number: an image, its copies and its group.
     copy_of : the `source` of the first image of its set of copies; its own if it has none.
     in_test : whether it is on the test side of a fixed split.
     forms : the size, depth and channels of what was measured, which is the tile where there are tiles.
     notes : a manifest's other columns, by header.
-    grouped_by : what the groups are, such as "subfolders".
     kept_together : a sentence on the units, for the first line of a result.
     settings : how the columns were measured; None if they are not all texturekit's.
     request : how the images were read and cut; None for a table.
@@ -44,6 +45,7 @@ class Samples:
     values: np.ndarray
     columns: tuple[Column, ...]
     target: np.ndarray | None
+    row: np.ndarray
     source: np.ndarray
     item: np.ndarray
     units: np.ndarray
@@ -57,19 +59,18 @@ class Samples:
     forms: list[Form] = field(default_factory=list)
     notes: dict[str, list[str]] = field(default_factory=dict)
     numeric: bool = False
-    grouped_by: str = ""
     kept_together: str = ""
     settings: Settings | None = None
     request: Request | None = None
-    sources: Sequence[Source] = ()
+    dataset: Dataset = Dataset(0)
     thumbnails: np.ndarray | None = None
-    table_path: str | None = None
 
     @classmethod
     def of(cls, values: np.ndarray, columns: tuple[Column, ...], source: Any = None, **facts: Any) -> Self:
         """Rows that have yet to be joined into units. By default, each has an image of its own."""
         source = np.arange(len(values)) if source is None else np.asarray(source)
-        defaults = {"target": None, "item": np.arange(len(values)), "units": source, "copy_of": source}
+        each = np.arange(len(values))
+        defaults = {"target": None, "row": each, "item": each, "units": source, "copy_of": source}
         flags = {"zoomed": np.zeros(len(values), bool), "in_test": np.zeros(len(values), bool)}
         return cls(values, columns, source=source, **{**defaults, **flags, **facts})
 
@@ -79,6 +80,11 @@ class Samples:
     @property
     def names(self) -> tuple[str, ...]:
         return tuple(column.name for column in self.columns)
+
+    @property
+    def grouped_by(self) -> str:
+        """What the groups are, such as "subfolders"."""
+        return self.dataset.inferred.get("groups", "") if self.group else ""
 
     @property
     def n_items(self) -> int:
@@ -107,18 +113,10 @@ class Samples:
         return replace(self, notes={name: pick(cells) for name, cells in self.notes.items()}, **changed)
 
     def followed_by(self, other: Self) -> Self:
-        """The rows of both. Their numbers of sources, items and units must already agree."""
-
-        def join(first: list[Any], second: list[Any]) -> list[Any]:
-            return (first or [""] * len(self)) + (second or [""] * len(other)) if first or second else []
-
-        changed: dict[str, Any] = {name: join(getattr(self, name), getattr(other, name)) for name in _LISTS}
-        for name in _ARRAYS:
-            if getattr(self, name) is not None:
-                changed[name] = np.concatenate([getattr(self, name), getattr(other, name)])
-        changed["forms"] = changed["forms"] if self.forms and other.forms else []
-        notes = {name: join(self.notes.get(name, []), other.notes.get(name, [])) for name in self.notes | other.notes}
-        return replace(self, notes=notes, **changed)
+        """Return these rows and then `other`, which are more rows of the same dataset."""
+        changed: dict[str, Any] = {name: getattr(self, name) + getattr(other, name) for name in _LISTS}
+        changed |= {name: np.concatenate([getattr(self, name), getattr(other, name)]) for name in _ARRAYS}
+        return replace(self, notes={name: cells + other.notes[name] for name, cells in self.notes.items()}, **changed)
 
     def only(self, names: Sequence[str] | None) -> Self:
         """With no columns named, all of them. A name that lacks its band stands for that column of every band."""
@@ -180,12 +178,13 @@ class Samples:
         return f"{name}#{self.region[row]}" if self.region and self.region[row] != "" else name
 
     def file(self, row: int) -> str:
-        """A table's paths are looked for on disk only when one is wanted."""
-        return locate(self.paths[row], self.table_path) if self.table_path else self.paths[row]
+        """Return where a row's image lies on disk."""
+        source = self.dataset.source(self.row[row])
+        return os.fspath(source.image) if source else ""
 
     def image(self, row: int, whole: bool = False) -> Image | None:
         """The pixels behind a row, or with `whole` all those of its image. None if they cannot be had."""
-        source = self._source(row)
+        source = self.dataset.source(self.row[row])
         if source is None:
             return None
         # These sets take any image, so that none is refused for its size or kind.
@@ -203,7 +202,20 @@ class Samples:
         except (InputError, OSError):  # a table can outlive its images
             return None
 
-    def _source(self, row: int) -> Source | None:
-        if self.source[row] < len(self.sources):
-            return self.sources[self.source[row]]
-        return Source(self.file(row)) if self.paths and self.paths[row] else None
+    def as_dataset(self) -> Dataset:
+        """Return the rows as the feature table that they make."""
+        rows = self.dataset.take(self.row.tolist())
+        signatures = [] if self.thumbnails is None else list(self.thumbnails[self.source])
+        labels = [] if self.target is None else self.target.tolist()
+        rows = rows.with_cells(
+            label=labels, source=self.source.tolist(), region=self.region, tile=self.tile, signature=signatures
+        )
+        return replace(rows, values=self.values, columns=self.columns)
+
+
+def is_unmeasured(values: np.ndarray) -> np.ndarray:
+    """Mark the rows that have no value at all."""
+    empty = np.isnan(values[:, 0])
+    if empty.any():
+        empty[empty] = np.isnan(values[empty]).all(axis=1)
+    return empty

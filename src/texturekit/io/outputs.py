@@ -70,7 +70,7 @@ def _refuse_inputs(outputs: Sequence[PathLike], inputs: Inputs) -> None:
     existing = {_identity(path): path for path in outputs if os.path.exists(path)}
     if not existing:
         return
-    from texturekit.io.sources.reads import files_behind  # slow to load, and a new output needs none of it
+    from texturekit.io.manifests import files_behind  # slow to load, and a new output needs none of it
 
     # Looking at every image takes time, which a rerun over its own earlier table need not spend.
     look_inside = not all(map(_is_our_document, existing.values()))

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from texturekit.dataset.samples import is_unmeasured
 from texturekit._core.errors import InputError
 from texturekit.dataset.running.pieces import Origin
 from texturekit.dataset.running.runner import Rows, Runner, SourceList, source_name
@@ -56,7 +57,7 @@ def refused_rows(inputs: ModelInputs, values: np.ndarray) -> dict[int, str]:
     refused = {}
     if inputs.needs_colour:
         refused = dict.fromkeys(np.flatnonzero(inputs.colourless(values)).tolist(), _GREY)
-    return refused | dict.fromkeys(np.flatnonzero(_is_empty(values)).tolist(), "all its features are missing")
+    return refused | dict.fromkeys(np.flatnonzero(is_unmeasured(values)).tolist(), "all its features are missing")
 
 
 class _Refusal(InputError):
@@ -91,7 +92,7 @@ def _pooled(inputs: ModelInputs, rows: Iterable[_Row]) -> Iterator[Scored]:
 def _scored_rows(inputs: ModelInputs, score: Score, parts: Iterable[Rows]) -> Iterator[_Row]:
     for batch in _batches(parts):
         values = np.concatenate([inputs.select(part.values) for part in batch])
-        facts = zip(score(values), _is_empty(values).tolist(), inputs.colourless(values).tolist(), strict=True)
+        facts = zip(score(values), is_unmeasured(values).tolist(), inputs.colourless(values).tolist(), strict=True)
         for part in batch:
             for origin, (scores, empty, colourless) in zip(part.origins, facts, strict=False):
                 yield _Row(part, origin, None if empty else scores, colourless)
@@ -111,5 +112,3 @@ def _batches(parts: Iterable[Rows]) -> Iterator[list[Rows]]:
         yield batch
 
 
-def _is_empty(values: np.ndarray) -> np.ndarray:
-    return np.isnan(np.fmax.reduce(values, axis=1))

@@ -10,35 +10,28 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from scipy.sparse import issparse
+from sklearn import get_config
+from texturekit.io.images.opening import is_path
+from texturekit.dataset.columns import Wanted
+from texturekit.dataset.dataset import Dataset
+from texturekit.dataset.forms import has_header, is_array_of_features, unnamed_columns
+from texturekit.dataset.inference import Task, load_dataset
+from texturekit.dataset.loading import load_samples, request_for
 from texturekit._core.columns import find_columns
 from texturekit._core.errors import InputError
 from texturekit._core.parallel import using_jobs
-from texturekit.dataset.feature_tables import asked_names
-from texturekit.dataset.loading import request_for
 from texturekit.dataset.running.runner import Runner
 from texturekit.dataset.samples import Samples
-from texturekit.dataset.sources import as_sources
 from texturekit.features.request import Request, checked_options
 from texturekit.features.settings import Settings
 from texturekit.features.signatures import options_of
-from texturekit.io.sources import Source
 from texturekit.learn.base import as_values
 from texturekit.learn.pipeline import Learner
 from texturekit.models.applying import MOST_TILES, Score, refused_rows, score_images
 from texturekit.models.file import SaveMixin
 from texturekit.models.inputs import READING_OPTIONS
-from texturekit.models.tables import (
-    array_names,
-    has_names,
-    is_array_table,
-    is_named_table,
-    named_values,
-    unless_routed,
-    unmasked,
-)
-from texturekit.models.training import training_samples
 
-log = logging.getLogger("texturekit")
 
 
 class TextureEstimator(SaveMixin, BaseEstimator):
@@ -119,78 +112,71 @@ class TextureEstimator(SaveMixin, BaseEstimator):
         for name in [name for name in vars(self) if name.endswith("_") or name == "_learnt_with_masks"]:
             delattr(self, name)
 
-    def _samples(self, X: Any, y: Any, groups: Any, masks: Any, regions: Any, learner: Learner | None) -> Samples:
-        """The training rows. Also notes the columns of a table, as scikit-learn expects."""
+    def _samples(self, X: Any, y: Any, task: Task, masks: Any, **loading: Any) -> Samples:
+        """Load the training rows, and note a table's columns as scikit-learn expects."""
         self._forget_training()
-        is_array = is_array_table(X)
-        is_named = is_named_table(X)
+        is_array = _is_array_table(X)
         if is_array:
             X, y = validate_data(self, unmasked(X), y, ensure_all_finite=False)
-        if is_array or is_named:
-            masks = unless_routed(masks, X)
-        loading = {"features": self.features, "columns": self.columns, **options_of(self)}
-        request = request_for(self.features, None if self.columns is None else list(self.columns), options_of(self))
-        if is_named and "path" not in X.columns and not asked_names(list(map(str, X.columns)), request):
-            loading = {"columns": self.columns}  # there are no images to measure, so the table is taken as it is
-        samples = training_samples(X, y, learner, groups=groups, masks=masks, regions=regions, **loading)
+        masks = _unless_routed(masks, X) if is_array or has_header(X) else masks
+        options = options_of(self)
+        samples = load_samples(
+            X,
+            y,
+            task=task,
+            features=self.features,
+            columns=self.columns,
+            strict=False,  # an earlier step of a pipeline may have chosen among the columns
+            masks=masks,
+            training=True,
+            **loading,
+            **options,
+        )
         if is_array:
-            return _with_known_columns(samples, request)
-        if masks is None and regions is None and is_named:
+            columns = None if self.columns is None else list(self.columns)
+            return _with_known_columns(samples, request_for(self.features, columns, options))
+        if samples.dataset.values is not None and has_header(X):
             self.n_features_in_ = X.shape[1]
             self.feature_names_in_ = np.array(list(map(str, X.columns)), object)
-        elif masks is not None:
-            self._learnt_with_masks = True
+        self._learnt_with_masks = masks is not None
         return samples
 
     def _scores(self, score: Score, X: Any, masks: Any, regions: Any, executor: Executor | None) -> np.ndarray:
-        """A row for each image, region or row of a table. A region that is too small to measure has NaN."""
-        with using_jobs(self.jobs):
-            values = self._table_values(X, masks, regions)
-            if values is not None:
-                for row, reason in refused_rows(self.model_.inputs, values).items():
-                    raise InputError(f"row {X.index[row] if hasattr(X, 'columns') else row}: {reason}")
-                return score(values)
-            return self._image_scores(score, X, masks, regions, executor)
-
-    def _image_scores(self, score: Score, X: Any, masks: Any, regions: Any, executor: Executor | None) -> np.ndarray:
+        """Return a row for each image, region or row of a table. A region that is too small to measure has NaN."""
         inputs = self.model_.inputs
         # The tile's size belongs to the training. The other options may be set anew, to suit other files.
         options = checked_options({name: getattr(self, name) for name in READING_OPTIONS if name != "tile"})
-        sources = as_sources(X, inputs.request(**options), masks, regions)
-        if self._learnt_with_masks and not any(map(_is_masked, sources)):
-            log.warning(
-                "the model learnt from masked images, and these have no masks; in cross-validation, "
-                "pass masks on with sklearn.set_config(enable_metadata_routing=True)"
-            )
-        rows = [scored.scores for scored in score_images(inputs, score, sources, Runner(executor), **options)]
+        with using_jobs(self.jobs):
+            dataset = self._dataset(X, masks, regions, options)
+            if dataset.values is not None:
+                for row, reason in refused_rows(inputs, dataset.values).items():
+                    raise InputError(f"row {X.index[row] if hasattr(X, 'columns') else row}: {reason}")
+                return score(dataset.values)
+            if self._learnt_with_masks:
+                refuse_lost_masks(dataset)
+            rows = [scored.scores for scored in score_images(inputs, score, dataset, Runner(executor), **options)]
         measured = next((row for row in rows if row is not None), None)
         if measured is None:
             raise InputError("every region is too small to measure")
         return np.array([np.full(len(measured), np.nan) if row is None else row for row in rows])
 
-    def _table_values(self, X: Any, masks: Any, regions: Any) -> np.ndarray | None:
-        """The model's columns if `X` is a table of features, and None if it is images."""
-        names = self.model_.inputs.names
-        needs_pixels = regions is not None or unless_routed(masks, X) is not None
-        is_named = has_names(X) and self._holds_features(X, needs_pixels)
-        if not is_named and not (is_array_table(X) and self._takes_as_table(X)):
-            return None
-        if needs_pixels:
+    def _dataset(self, X: Any, masks: Any, regions: Any, options: dict[str, Any]) -> Dataset:
+        """Return the images, or the model's columns of a table."""
+        inputs = self.model_.inputs
+        by_position = hasattr(self, "n_features_in_") and not hasattr(self, "feature_names_in_")
+        is_array = (has_header(X) and by_position) or (_is_array_table(X) and self._takes_as_table(X))
+        masks = _unless_routed(masks, X) if is_array or has_header(X) else masks
+        if not is_array:
+            request = inputs.request(**options) if inputs.settings else Request.of()
+            wanted = Wanted(inputs.names) if has_header(X) or is_path(X) else None
+            return load_dataset(X, request=request, wanted=wanted, masks=masks, regions=regions)
+        if masks is not None or regions is not None:
             raise InputError("masks and regions need images, and this is a table of features")
-        learnt_by_position = hasattr(self, "n_features_in_") and not hasattr(self, "feature_names_in_")
-        if is_named and not learnt_by_position:
-            return named_values(X, names)
         values = as_values(validate_data(self, unmasked(X), reset=False, ensure_all_finite=False))
         given = tuple(getattr(self, "feature_names_in_", array_names(values.shape[1])))
-        return values if given == names else values.take(find_columns(names, given), axis=1)
-
-    def _holds_features(self, frame: Any, needs_pixels: bool) -> bool:
-        """As in the command, a table that lacks the model's columns can still name images to measure."""
-        inputs = self.model_.inputs
-        has_columns = set(inputs.names) <= set(frame.columns.tolist())
-        if "path" not in frame.columns:
-            return has_columns or is_named_table(frame)
-        return inputs.settings is None or (has_columns and not needs_pixels) or "region" in frame.columns
+        if given != inputs.names:
+            values = values.take(find_columns(inputs.names, given), axis=1)
+        return Dataset(len(values), values=values, columns=inputs.columns)
 
     def _takes_as_table(self, X: Any) -> bool:
         """An array of two axes is a table or one grey image. What the model learnt from tells which."""
@@ -226,8 +212,36 @@ def _with_known_columns(samples: Samples, request: Request) -> Samples:
     return samples
 
 
-def _is_masked(source: Source) -> bool:
-    return source.mask is not None or source.regions is not None or np.ma.isMaskedArray(source.image)
+def refuse_lost_masks(dataset: Dataset) -> None:
+    """Refuse whole images after training on masked ones. scikit-learn's scorers drop masks without a word."""
+    if not dataset["mask"] and not dataset["regions"] and not any(map(np.ma.isMaskedArray, dataset["image"])):
+        raise InputError(
+            "it was fitted with masks, and these images have none. scikit-learn's scorers and cross_val_predict do "
+            "not pass masks on, so give each image as a masked array: np.ma.masked_array(image, ~mask). "
+            "To measure whole images, pass masks=[None] * len(images)"
+        )
+
+
+def unmasked(X: Any) -> Any:
+    """Fill a masked table's gaps with NaN. scikit-learn's checks would uncover the hidden values."""
+    return np.ma.filled(X.astype(np.float64), np.nan) if np.ma.isMaskedArray(X) else X
+
+
+def array_names(width: int) -> tuple[str, ...]:
+    return tuple(column.name for column in unnamed_columns(width))
+
+
+def _is_array_table(X: Any) -> bool:
+    """Say whether it is rows of numbers whose columns have no names."""
+    if has_header(X):
+        return False
+    return issparse(X) or is_array_of_features(np.asanyarray(X) if hasattr(X, "__array__") else X)
+
+
+def _unless_routed(masks: Any, table: Any) -> Any:
+    """A pipeline routes masks to every step, though an earlier one has used them to make this table."""
+    is_numbers = not has_header(table) or all(kind.kind in "biuf" for kind in table.dtypes)
+    return None if get_config()["enable_metadata_routing"] and is_numbers else masks
 
 
 def _parameters_for(settings: Settings, names: tuple[str, ...]) -> dict[str, Any]:

@@ -7,16 +7,17 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import BaseEstimator, TransformerMixin
 
+from texturekit.dataset.dataset import Dataset
+from texturekit.dataset.inference import load_dataset
+from texturekit.dataset.loading import measure_samples
+from texturekit.models.estimator import refuse_lost_masks
 from texturekit._core.errors import InputError
 from texturekit._core.parallel import using_jobs
-from texturekit.dataset.image_samples import measure_samples
 from texturekit.dataset.running.runner import Runner
 from texturekit.dataset.samples import Samples
-from texturekit.dataset.sources import as_sources
 from texturekit.features.request import Request
 from texturekit.features.settings import Settings
 from texturekit.features.signatures import options_of, takes_options
-from texturekit.io.sources import Source
 from texturekit.models.inputs import READING_OPTIONS
 
 
@@ -50,6 +51,8 @@ class TextureFeatures(TransformerMixin, BaseEstimator):
     __metadata_request__fit = {"masks": True}  # noqa: RUF012
     __metadata_request__transform = {"masks": True}  # noqa: RUF012
 
+    _fitted_with_masks = False
+
     def __init__(self, features: str | Sequence[str] | None = None, *, jobs: int | None = None, **options: Any) -> None:
         self.features = features
         self.jobs = jobs
@@ -78,7 +81,8 @@ class TextureFeatures(TransformerMixin, BaseEstimator):
         (1, 2)
         """
         request = self._request()
-        self.form_ = self._measure(as_sources(X, request, masks)[:1], request).forms[0]
+        self._fitted_with_masks = masks is not None
+        self.form_ = self._measure(load_dataset(X, request=request, masks=masks).take([0]), request).forms[0]
         return self
 
     def fit_transform(self, X: Any, y: Any = None, masks: Any = None) -> np.ndarray:
@@ -105,7 +109,8 @@ class TextureFeatures(TransformerMixin, BaseEstimator):
         (1, 208)
         """
         request = self._request()
-        samples = self._measure(as_sources(X, request, masks), request)
+        self._fitted_with_masks = masks is not None
+        samples = self._measure(load_dataset(X, request=request, masks=masks), request)
         self.form_ = samples.forms[0]
         return samples.values
 
@@ -134,7 +139,10 @@ class TextureFeatures(TransformerMixin, BaseEstimator):
         if hasattr(self, "form_"):
             reading = {name: getattr(request, name) for name in READING_OPTIONS}
             request = Request.for_settings(self._settings(), self.form_.channels, **reading)
-        return self._measure(as_sources(X, request, masks), request).values
+        dataset = load_dataset(X, request=request, masks=masks)
+        if self._fitted_with_masks:
+            refuse_lost_masks(dataset)
+        return self._measure(dataset, request).values
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         """Name the columns. Before `fit`, these are the columns of a grey or RGB image, or of the bands given.
@@ -175,6 +183,6 @@ class TextureFeatures(TransformerMixin, BaseEstimator):
             raise InputError("the columns of bands that are chosen by name depend on the files; call fit first")
         return replace(request.presumed, bands=tuple(map(int, request.band or ())))
 
-    def _measure(self, sources: list[Source], request: Request) -> Samples:
+    def _measure(self, dataset: Dataset, request: Request) -> Samples:
         with using_jobs(self.jobs):
-            return measure_samples(sources, request, Runner(), thumbnails=False, keep_empty=True)
+            return measure_samples(dataset, request, Runner(), thumbnails=False, keep_empty=True)

@@ -95,7 +95,7 @@ class TextureRegressor(RegressorMixin, TextureEstimator):
         1
         """
         with using_jobs(self.jobs):
-            samples = self._samples(X, y, groups, masks, regions, None)
+            samples = self._samples(X, y, "numbers", masks, regions=regions, groups=groups)
             return self._adopt(NumberModel.fit(samples, self.seed))
 
     def predict(

@@ -10,7 +10,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from texturekit._core.columns import find_columns
 from texturekit._core.parallel import using_jobs
 from texturekit.dataset.loading import load_samples
-from texturekit.models.tables import array_names, unmasked
+from texturekit.models.estimator import array_names, unmasked
 from texturekit.selection.selector import Selector
 
 
@@ -99,7 +99,7 @@ class SubsetSelector(SelectorMixin, BaseEstimator):
         values, y = validate_data(self, unmasked(X), y, ensure_all_finite=False)
         has_names = hasattr(self, "feature_names_in_")
         with using_jobs(self.jobs):
-            training, _ = load_samples(X if has_names else values, y, groups=groups).training(self.seed)
+            training, _ = load_samples(X if has_names else values, y, groups=groups, training=True).training(self.seed)
             self.selection_ = selector.run(training)
         names = list(self.feature_names_in_ if has_names else array_names(values.shape[1]))
         self.support_ = np.zeros(len(names), bool)

@@ -139,6 +139,7 @@ def select(
     masks: Any = None,
     regions: Any = None,
     columns: Sequence[str] | None = None,
+    class_column: str | None = None,
     test: Any = None,
     groups: Any = None,
     group_by: str | None = None,
@@ -179,6 +180,8 @@ def select(
         As in `extract`.
     columns : list of str, optional
         Choose among these features only.
+    class_column : str, optional
+        The table's column of classes, if it is not called ``label``.
     test : path, DataFrame, or pair of data and labels, optional
         The search never sees this, and the held-out accuracy is that of the best subset on it. A test side in `X`
         serves likewise.
@@ -230,6 +233,7 @@ def select(
             masks=masks,
             regions=regions,
             columns=columns,
+            class_column=class_column,
             groups=groups,
             group_by=group_by,
             test=test,

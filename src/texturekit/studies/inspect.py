@@ -8,7 +8,7 @@ from matplotlib.colors import LogNorm
 
 from texturekit._core.errors import InputError
 from texturekit.dataset.running.measuring import open_source
-from texturekit.dataset.sources import as_sources
+from texturekit.dataset.inference import load_dataset
 from texturekit.features.glcm.cooccurrence import count_pairs
 from texturekit.features.glcm.offsets import ANGLES, PLANE
 from texturekit.features.papers import autocorrelation
@@ -29,7 +29,7 @@ def inspect_image(path: str, output: str, masks: str | None = None, **options: A
     request = Request.of("spectral,correlative", **options)
     request = replace(request, volumes="it is a volume or stack, and inspect takes one image")
     with naming(path):
-        cutter = open_source(as_sources([path], request, masks)[0], request)
+        cutter = open_source(load_dataset([path], request=request, masks=masks).sources[0], request)
         image = cutter.whole().trimmed()
         if image.channels.kind == "bands":
             raise InputError(f"it has {len(image.channels.numbers)} channels; choose one to draw with --band")

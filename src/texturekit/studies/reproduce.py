@@ -6,6 +6,7 @@ from dataclasses import asdict
 from functools import partial
 from typing import Any, NamedTuple
 
+from texturekit.io.tables.reading import is_table, read_table
 from texturekit._core.errors import InputError, check_whole
 from texturekit._core.progress import progress
 from texturekit.dataset.loading import load_samples
@@ -14,8 +15,6 @@ from texturekit.dataset.samples import Samples
 from texturekit.features.papers.family import CannyView, OriginalView
 from texturekit.features.papers.like_matlab import MatlabMean, MatlabOriginal
 from texturekit.features.settings import Settings
-from texturekit.io.sources import checked_input
-from texturekit.io.tables.reading import Table
 from texturekit.learn.evaluation import score
 from texturekit.learn.pipeline import Learner
 from texturekit.learn.scores import Scores
@@ -105,13 +104,12 @@ def reproduce_correlative(
 
 
 def _has_no_images(data: str) -> bool:
-    table = checked_input(data)
-    return isinstance(table, Table) and "path" not in table.text
+    return is_table(data) and "path" not in read_table(data).text
 
 
 def _load(data: str, runner: Runner, group_by: str | None, **what: Any) -> Samples:
     """The papers split images at random, so nothing is kept together but the groups that the user names."""
-    if group_by is None and os.path.isdir(data):
+    if group_by is None and not (is_table(data) and "group" in read_table(data).text):
         group_by = "none"
     return load_samples(data, group_by=group_by, copies=False, runner=runner, **what)
 

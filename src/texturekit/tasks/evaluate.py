@@ -34,6 +34,8 @@ def evaluate(
     masks: Any = None,
     regions: Any = None,
     columns: Sequence[str] | None = None,
+    class_column: str | None = None,
+    zoom: bool = True,
     classifier: Any = "kernel",
     pca: int | str | None = None,
     splits: int | None = None,
@@ -72,6 +74,10 @@ def evaluate(
         As in `extract`. Each region is scored on its own.
     columns : list of str, optional
         Use only these features.
+    class_column : str, optional
+        The table's column of classes, if it is not called ``label``.
+    zoom : bool, default True
+        Whether the default classifier also learns from zoomed copies of up to 1,000 training images.
     classifier : str or scikit-learn classifier, default "kernel"
         ``"kernel"``, ``"bayes"``, ``"nearest"`` or ``"mlp"``. Another classifier sees the labels as given, and the
         groups if it takes them.
@@ -133,7 +139,7 @@ def evaluate(
     >>> result.accuracy.mean > 0.9
     True
     """
-    of_classes = {"classifier": None if classifier == "kernel" else classifier, "pca": pca}
+    of_classes = {"classifier": None if classifier == "kernel" else classifier, "pca": pca, "zoom": None if zoom else False}
     if defects:
         from texturekit.anomaly.evaluate import evaluate_defects
 
@@ -163,9 +169,10 @@ def evaluate(
             groups=groups,
             group_by=group_by,
             target=target if isinstance(target, str) else None,
-            numeric=bool(target),
+            task="numbers" if target else "classes",
+            class_column=class_column,
             test=test,
-            zoom=learner.learns_zooms,
+            zoom=zoom and learner.learns_zooms,
             runner=runner,
             **options,
         )

@@ -9,17 +9,17 @@ from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from texturekit.dataset.dataset import Dataset
+from texturekit.dataset.inference import load_dataset
+from texturekit.dataset.loading import measure_samples
+from texturekit.dataset.origins import attach_origins
 from texturekit._core.parallel import using_jobs
-from texturekit.dataset.image_samples import measure_samples
-from texturekit.dataset.provenance import attach
 from texturekit.dataset.running.runner import OnFailure, Rows, Runner
-from texturekit.dataset.sources import as_sources, find_sources
 from texturekit.features.request import Request
 from texturekit.features.settings import Settings
 from texturekit.features.signatures import takes_options
 from texturekit.io.atomic import PathLike
 from texturekit.io.images.opening import is_path
-from texturekit.io.sources import Sources
 from texturekit.io.tables.writing import Cell, Row, write_table
 
 if TYPE_CHECKING:
@@ -87,20 +87,20 @@ def extract(
     import pandas as pd
 
     request = Request.of(features, **options)
-    found = find_sources([images], request, masks, regions) if is_path(images) else None
-    sources = list(found) if found else as_sources(images, request, masks, regions)
+    dataset = load_dataset(images, request=request, masks=masks, regions=regions)
     with using_jobs(jobs):
-        samples = measure_samples(sources, request, Runner(executor, cache, on_failure), keep_empty=True)
-    levels = {"path": samples.paths} if found else {"image": samples.source.tolist()}
+        samples = measure_samples(dataset, request, Runner(executor, cache, on_failure), keep_empty=True)
+
+    levels = {"path": samples.paths} if is_path(images) else {"image": samples.source.tolist()}
     levels |= {name: cells for name, cells in (("region", samples.region), ("tile", samples.tile)) if cells}
     if len(levels) > 1:
         index = pd.MultiIndex.from_arrays(list(levels.values()), names=list(levels))
-    elif found:
+    elif is_path(images):
         index = pd.Index(samples.paths, name="path")
     else:
-        index = pd.RangeIndex(len(sources)) if len(samples) == len(sources) else pd.Index(samples.source)
+        index = pd.RangeIndex(len(dataset)) if len(samples) == len(dataset) else pd.Index(samples.source)
     table = pd.DataFrame(samples.values, index, _column_index(samples.settings).copy(), copy=False)
-    attach(table, replace(samples, grouped_by=found.grouped_by if found else ""))
+    attach_origins(table, replace(samples, dataset=dataset.without_arrays()).as_dataset)
     return table
 
 
@@ -135,7 +135,7 @@ def write_features(
 ) -> Written:
     """`extract`, streamed to a CSV or Parquet file in bounded memory. Each row starts with what is known of it."""
     request = Request.of(features, **options)
-    sources = find_sources(inputs, request, masks, regions, group_by)
+    dataset = load_dataset(inputs, request=request, masks=masks, regions=regions, group_by=group_by, expand=True)
     n_images = 0
     n_rows = 0
 
@@ -150,27 +150,27 @@ def write_features(
 
     runner = Runner(executor, cache, on_failure, journal)
     # With thumbnails, what is cached also serves a later `evaluate`.
-    with using_jobs(jobs), closing(runner.measure(sources, request, thumbnails=bool(cache))) as stream:
+    with using_jobs(jobs), closing(runner.measure(dataset, request, thumbnails=bool(cache))) as stream:
         first = next(stream)
-        leading = _leading_names(sources, first)
+        leading = _leading_names(dataset, first)
         named_regions = any(origin.name for origin in first.origins)
         write_table(output, leading, first.settings.names, rows(chain([first], stream)))
     return Written(n_images, n_rows, len(first.settings.names))
 
 
-def _leading_names(sources: Sources, first: Rows) -> list[str]:
+def _leading_names(dataset: Dataset, first: Rows) -> list[str]:
     """A manifest's other columns stand before the features, which is how a reader tells the two apart."""
     present = {
         "path": True,
-        "label": sources.has_labels or any(origin.label for origin in first.origins),
-        "group": sources.has_groups,
-        "split": sources.has_split,
+        "label": dataset.has("label") or any(origin.label for origin in first.origins),
+        "group": dataset.has("group"),
+        "split": dataset.has("split"),
         "region": first.origins[0].region is not None,
         "tile": bool(first.origins[0].tile),
     }
     own = [name for name, there in present.items() if there]
     taken = {*own, *first.settings.names}
-    return own + [name for name in sources.note_names if name.lower() not in taken]
+    return own + [name for name in dataset.notes if name.lower() not in taken]
 
 
 def _leading_cells(part: Rows, names: list[str], named_regions: bool) -> Iterator[list[Cell]]:

@@ -12,15 +12,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from texturekit.dataset.columns import Wanted
+from texturekit.dataset.dataset import Dataset
+from texturekit.dataset.inference import load_dataset
+from texturekit.features.request import Request
 from texturekit._core.columns import find_columns
 from texturekit._core.errors import InputError
 from texturekit._core.parallel import batches, using_jobs
 from texturekit.dataset.numbering import numbered
 from texturekit.dataset.running.runner import OnFailure, Runner
-from texturekit.dataset.sources import find_sources
-from texturekit.features.names import describe_columns
-from texturekit.io.sources import Sources
-from texturekit.io.tables.reading import Table, is_table, read_table
 from texturekit.io.tables.writing import Cell
 from texturekit.learn.base import as_values
 from texturekit.models.applying import MOST_TILES, Scored, refused_rows, score_images
@@ -62,42 +62,23 @@ def predictions(
 ) -> Iterator[Predictions]:
     """The rows are computed as they are read, inside this block. `options` say how to read the images."""
     runner = Runner(executor, cache, on_failure, journal)
-    opened = [_opened(path, model) for path in inputs]
-    needs_pixels = masks is not None or regions is not None
-    tables = [item for item in opened if isinstance(item, Table) and _holds_features(item, model, needs_pixels)]
+    request = model.inputs.request(**{"mask_value": None, **options}) if model.inputs.settings else Request.of()
+    wanted = Wanted(model.inputs.names)
     with using_jobs(jobs):
-        if not tables:
-            sources = find_sources(opened, model.inputs.request(**{"mask_value": None, **options}), masks, regions)
-            scored = score_images(model.inputs, partial(_scores, model), sources, runner, **options)
-            with closing(scored):
-                yield _table(model, _image_items(scored, sources, regions is not None))
-        elif len(tables) < len(opened):
-            raise InputError("give either feature tables or images, not both at once")
-        elif needs_pixels:
-            raise InputError("masks and regions need images, and this is a table of features")
-        else:
-            yield _table(model, _table_items(tables, model, runner))
-
-
-def _opened(path: str, model: FeatureModel) -> str | Table:
-    return read_table(path, model.inputs.names) if is_table(path) and os.path.isfile(path) else path
-
-
-def _holds_features(table: Table, model: FeatureModel, needs_pixels: bool) -> bool:
-    """A table that lacks the model's columns can still name images to measure, unless its rows are parts of them."""
-    if model.inputs.settings is None or "path" not in table.text:
-        return True
-    if needs_pixels:
-        return False
-    has_columns = {name.lower() for name in table.names} >= {name.lower() for name in model.inputs.names}
-    return has_columns or "region" in table.text or "tile" in table.others
+        dataset = load_dataset(inputs, request=request, wanted=wanted, masks=masks, regions=regions, expand=True)
+        if dataset.values is not None:
+            items = _table_items(dataset, dataset.values, model, runner)
+            yield _table(model, _Items(items, bool(dataset["region"]), known_columns(dataset)))
+            return
+        with closing(score_images(model.inputs, partial(_scores, model), dataset, runner, **options)) as scored:
+            yield _table(model, _image_items(scored, dataset))
 
 
 def _scores(model: FeatureModel, values: np.ndarray) -> np.ndarray:
     return np.column_stack([model.scores(values), model.unfamiliar(values)])
 
 
-def _image_items(scored: Iterator[Scored], sources: Sources, with_regions: bool) -> _Items:
+def _image_items(scored: Iterator[Scored], dataset: Dataset) -> _Items:
     first = next(scored, None)
     if first is None:
         raise InputError("none of the images could be used")
@@ -108,32 +89,13 @@ def _image_items(scored: Iterator[Scored], sources: Sources, with_regions: bool)
             region = origin.name or str(origin.region) if named_regions and origin.region else origin.region
             yield _Item(source.image, region, scores, known_cells(source, origin.label))
 
-    return _Items(items(), with_regions or sources.has_regions, known_columns(sources, bool(first.origin.label)))
+    return _Items(items(), dataset.has("regions"), known_columns(dataset, bool(first.origin.label)))
 
 
-def _table_items(tables: list[Table], model: FeatureModel, runner: Runner) -> _Items:
-    known_names = [_known_names(table, model) for table in tables]
-    items = (_items_of(table, names, model, runner) for table, names in zip(tables, known_names, strict=True))
-    has_regions = any("region" in table.text for table in tables)
-    return _Items(chain.from_iterable(items), has_regions, list(dict.fromkeys(chain.from_iterable(known_names))))
-
-
-def _known_names(table: Table, model: FeatureModel) -> list[str]:
-    """Every column but the features: the model's own, and any others that texturekit measures."""
-    features = {table.names[position] for position in find_columns(model.inputs.names, table.names)}
-    features |= {column.name for column in describe_columns(table.names) if column.family}
-    roles = [role for role in ("label", "group", "split") if role in table.text]
-    return roles + [name for name in table.others if name and name != "tile" and name not in features]
-
-
-def _items_of(table: Table, known_names: list[str], model: FeatureModel, runner: Runner) -> Iterator[_Item]:
-    """The rows of one image's tiles get one answer."""
-    positions = find_columns(model.inputs.names, table.names)
-    table.check_numbers(table.names[position] for position in positions)
-    values = as_values(table.values.take(positions, axis=1))
-    paths = table.text.get("path") or [f"row {row}" for row in table.rows]
-    regions: Sequence[Cell] = table.text.get("region") or [None] * len(paths)
-    items = numbered(zip(paths, regions, strict=True)) if "tile" in table.others else np.arange(len(paths))
+def _table_items(dataset: Dataset, values: np.ndarray, model: FeatureModel, runner: Runner) -> Iterator[_Item]:
+    """Score a feature table's rows. Those of one image's tiles get one answer."""
+    regions: Sequence[Cell] = dataset["region"] or [None] * len(dataset)
+    items = numbered(zip(dataset["source"], regions, strict=True)) if dataset["tile"] else np.arange(len(dataset))
     refused = refused_rows(model.inputs, values)
     usable = np.ones(len(items), bool)
     usable[list(refused)] = False
@@ -141,13 +103,13 @@ def _items_of(table: Table, known_names: list[str], model: FeatureModel, runner:
     scores = _scores(model, values)
     totals = np.zeros((len(counts), scores.shape[1]))
     np.add.at(totals, items[usable], scores[usable])
-    known = table.notes(known_names)
-    for item, row in enumerate(np.unique(items, return_index=True)[1].tolist()):
+    first_rows = np.unique(items, return_index=True)[1].tolist()
+    for item, (row, source) in enumerate(zip(first_rows, dataset.take(first_rows), strict=True)):
+        path = dataset.row_name(row)
         if counts[item] or (regions[row] and np.isnan(values[row]).all()):
-            pooled = totals[item] / counts[item] if counts[item] else None
-            yield _Item(paths[row], regions[row], pooled, {name: cells[row] for name, cells in known.items()})
+            yield _Item(path, regions[row], totals[item] / counts[item] if counts[item] else None, known_cells(source))
         else:
-            runner.fail(f"{paths[row]}#{regions[row]}" if regions[row] else paths[row], refused[row])
+            runner.fail(f"{path}#{regions[row]}" if regions[row] else path, refused[row])
 
 
 def _table(model: FeatureModel, found: _Items) -> Predictions:

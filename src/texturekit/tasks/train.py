@@ -2,19 +2,19 @@
 
 from typing import Any
 
+from texturekit.dataset.loading import load_samples
 from texturekit.classification.model import ClassModel
 from texturekit.dataset.samples import Samples
 from texturekit.learn.pipeline import Learner
 from texturekit.learn.regression import CURVES
 from texturekit.models.model import Trained
-from texturekit.models.training import training_samples
 from texturekit.regression.model import NumberModel
 from texturekit.segment.held_out import score_strokes
 from texturekit.segment.painted import DEFAULT_WINDOW, painted_training_samples
 
 
-def train_classes(data: str, learner: Learner, seed: int = 0, **loading: Any) -> Trained:
-    samples = training_samples(data, None, learner, **loading)
+def train_classes(data: str, learner: Learner, seed: int = 0, zoom: bool = True, **loading: Any) -> Trained:
+    samples = load_samples(data, training=True, zoom=zoom and learner.learns_zooms, **loading)
     return _trained_classes(samples, learner, seed, _counted(samples))
 
 
@@ -27,7 +27,7 @@ def train_painted(image: str, labels: str, learner: Learner, window: int | None,
 
 
 def train_numbers(data: str, target: str, seed: int = 0, **loading: Any) -> Trained:
-    samples = training_samples(data, None, None, target=target, **loading)
+    samples = load_samples(data, task="numbers", target=target, training=True, **loading)
     model = NumberModel.fit(samples, seed)
     width = len(samples.columns)
     scale = CURVES[model.regressor.scale.curve]

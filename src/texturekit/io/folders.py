@@ -10,8 +10,8 @@ from pathlib import Path
 from texturekit.io.images.failures import failure_reason
 from texturekit.io.images.files import IMAGE_ENDINGS, POLYGON_ENDINGS, SIDECAR_ENDINGS, holds_dicom
 from texturekit.io.images.series import is_image, join_slices
-from texturekit.io.sources.names import marks_among
-from texturekit.io.sources.source import Source, file_fault
+from texturekit.io.sources import marks_among
+from texturekit.io.sources import Source, file_fault
 
 _CLUTTER = frozenset(
     (
@@ -60,9 +60,6 @@ class FolderWalker:
         self._excluded = frozenset(map(os.path.realpath, companions))
         self._series = series
         self._keep_marks = keep_marks
-        # These two open every slice, and a folder is walked more than once.
-        self._is_dicom_image = cache(is_image)
-        self._join_slices = cache(join_slices)
         self.passed_over: Counter[str] = Counter()  # the files that are not images, by kind
 
     def walk(self, root: str) -> Iterator[Source]:
@@ -94,7 +91,7 @@ class FolderWalker:
         images, outlines = self._images_and_outlines(listing.files, real_folder)
         volumes = {}  # the slices of each series, by its first file
         if self._series:
-            joined = self._join_slices(tuple(images))
+            joined = join_slices(tuple(images))
             images = [files[0] for files in joined]
             volumes = {files[0]: files for files in joined if len(files) > 1 or holds_dicom(files[0])}
         faults = self._faults(listing.unusable)
@@ -121,7 +118,7 @@ class FolderWalker:
             if lower.endswith(SIDECAR_ENDINGS) or (excluded_here and os.path.basename(path) in excluded_here):
                 continue
             is_dicom = holds_dicom(path)
-            if self._is_dicom_image(path) if is_dicom else lower.endswith(IMAGE_ENDINGS):
+            if is_image(path) if is_dicom else lower.endswith(IMAGE_ENDINGS):
                 images.append(path)
             elif is_dicom or lower.endswith(POLYGON_ENDINGS):
                 outlines.append(path)

@@ -15,6 +15,7 @@ from texturekit.dataset.samples import Samples
 log = logging.getLogger("texturekit")
 
 _SHARED_COPIES = 0.25  # of the smaller group
+_UNCHECKED = "Copies were not checked, as the images are not at hand; only equal rows would show."
 _BLOCKS_A_SIDE = 3  # up to nine blocks an image: enough for five folds, with few borders between them
 
 
@@ -140,6 +141,8 @@ def _describe(samples: Samples, parted: np.ndarray) -> str:
     words = (
         f"Kept together: {'; '.join(kept)}." if kept else "Kept together: nothing, as no groups or copies were found."
     )
+    if samples.thumbnails is None:
+        words = f"{words if kept else 'Kept together: nothing.'} {_UNCHECKED}"
     if not parted.any():
         return words
     parts = "blocks" if _parts(samples) == "tiles" else _parts(samples)

@@ -8,16 +8,16 @@ from functools import cache
 from texturekit._core.columns import listed
 from texturekit.io.images.files import IMAGE_ENDINGS, holds_dicom
 from texturekit.io.images.series import is_image
-from texturekit.io.sources.folders import MASK_FOLDERS, FolderWalker
-from texturekit.io.sources.names import file_stem, marked_stem
-from texturekit.io.sources.source import Source
+from texturekit.io.folders import MASK_FOLDERS, FolderWalker
+from texturekit.io.sources import file_stem, marked_stem
+from texturekit.io.sources import Source
 
 _ROLE_WORDS = {"mask": ("mask", "masks"), "regions": ("labels", "label", "regions", "region")}
 _OFTEN_METADATA = (".json", "_seg.npy")  # what converters and Cellpose leave beside a mask
 
 
 class Companions:
-    """The masks or the regions of a job: one file for every image, or a folder of files named like the images.
+    """A folder of masks or of regions, whose files are named like the images.
 
     `measured` are the images that the job finds in that same folder, which are nobody's masks.
     """
@@ -25,15 +25,13 @@ class Companions:
     def __init__(self, role: str, path: str, series: bool, measured: Iterable[str] = ()) -> None:
         self.role = role
         self.path = path
-        self._is_folder = os.path.isdir(path)
         self._real_folder = cache(os.path.realpath)
         self._by_name: dict[tuple[str, ...], list[str]] = defaultdict(list)
         self._structures_in: dict[str, list[str]] = defaultdict(list)  # DICOM RTSTRUCT files, by their real folder
         self._measured = set(map(self._identity, measured))
-        if self._is_folder:
-            for source in FolderWalker(series=series, keep_marks=True).walk(path):
-                if not self._measured or self._identity(source.image) not in self._measured:
-                    self._index(source)
+        for source in FolderWalker(series=series, keep_marks=True).walk(path):
+            if not self._measured or self._identity(source.image) not in self._measured:
+                self._index(source)
 
     def _index(self, companion: Source) -> None:
         path = companion.image
@@ -49,11 +47,10 @@ class Companions:
         if not companion.slices and not companion.fault and holds_dicom(path) and not is_image(path):
             self._structures_in[os.path.realpath(os.path.dirname(path))].append(path)
 
-    def find(self, source: Source) -> tuple[str | None, str]:
-        """The source's companion, or else why it has none."""
-        if not self._is_folder:
-            return self.path, ""
-        matches = self._named_like(source.image) or self._structures_beside(source.image)
+    def find(self, image: str | os.PathLike[str]) -> tuple[str | None, str]:
+        """Return the image's companion, or else why it has none."""
+        image = os.fspath(image)
+        matches = self._named_like(image) or self._structures_beside(image)
         if len(matches) > 1:
             matches = [path for path in matches if not path.lower().endswith(_OFTEN_METADATA)] or matches
             matches = [path for path in matches if _stem(path).lower().endswith(_ROLE_WORDS[self.role])] or matches
@@ -62,7 +59,7 @@ class Companions:
         found = listed(sorted(map(os.path.basename, matches))) or "none"
         if self._measured and not matches:
             found += f"; beside the images, its name must end in _{_ROLE_WORDS[self.role][0]}"
-        return None, f"{self.path} must hold one image named like {source.image}, but holds {found}"
+        return None, f"{self.path} must hold one image named like {image}, but holds {found}"
 
     def _named_like(self, image: str) -> list[str]:
         """Where names repeat, the match that shares the most folders above it wins."""

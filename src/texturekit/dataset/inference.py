@@ -1,0 +1,293 @@
+"""The one way from any input to a `Dataset`. Its targets, split and groups are inferred here, once."""
+
+import logging
+import os
+import re
+from collections import Counter, defaultdict
+from dataclasses import replace
+from typing import Any, Literal
+
+from texturekit._core.columns import listed
+from texturekit._core.errors import InputError
+from texturekit.dataset import layout, targets
+from texturekit.dataset.columns import Wanted
+from texturekit.dataset.dataset import GOOD, TEST, TRAIN, VALIDATION, Dataset, is_empty, joined
+from texturekit.dataset.forms import InputReader
+from texturekit.features.request import Request
+from texturekit.io.companions import Companions
+from texturekit.io.images.opening import is_path
+
+log = logging.getLogger("texturekit")
+
+Task = Literal["classes", "numbers", "defects"]
+
+NO_GROUPS = "none"
+_FROM_FOLDERS = "the folders' names"
+_MOST_NAMED = 5  # of the rows that are left out for one reason; the JSON and the manifest have them all
+_TRUTH_FOLDER = "ground_truth"
+
+
+def load_dataset(
+    data: Any,
+    y: Any = None,
+    *,
+    request: Request,
+    task: Task | None = None,
+    wanted: Wanted | None = None,
+    masks: Any = None,
+    regions: Any = None,
+    target: str | None = None,
+    class_column: str | None = None,
+    groups: Any = None,
+    group_by: str | None = None,
+    test: Any = None,
+    training: bool = False,
+    expand: bool = False,
+) -> Dataset:
+    """Read a folder, a manifest, a feature table, a DataFrame, an array or a list, and infer what it leaves unsaid.
+
+    Parameters
+    ----------
+    data, y : the samples, and a target for each if they do not hold their own.
+    request : how the images will be read.
+    task : what is to be learnt. With None, as for predicting, no target is needed and no row is left out.
+    wanted : the features that a table must hold. With None, only images will do.
+    masks, regions : a file, a folder, or a list with one for each image.
+    target, class_column : the column of numbers, or of classes, to predict.
+    groups, group_by : each sample's group, or a pattern that finds it in the path, or "none".
+    test : more data, or a pair of it and its `y`, for the test side of a fixed split.
+    training : keep only the rows that a model may learn from.
+    expand : take a list of paths as several inputs, each a file, a folder or a table.
+    """
+    if class_column and (target or task == "numbers"):
+        raise InputError("class_column does not go with target; leave one out")
+    if (target or class_column) and y is not None:
+        raise InputError(f"the targets are in the column {target or class_column!r}, so leave y out")
+    if groups is not None and group_by is not None:
+        raise InputError("groups does not go with group_by; leave one out")
+    reader = InputReader(request, masks, regions, target or class_column, task == "numbers", wanted)
+    # A list that is given to `fit` has been chosen already, often by cross-validation.
+    sides_from_paths = not training or is_path(data) or hasattr(data, "columns")
+    parts = [_placed(part, y, task, reader, sides_from_paths) for part in reader.read(data, expand)]
+    dataset = joined(parts)
+    if groups is not None:
+        names = targets.one_for_each(groups, "groups", len(dataset))
+        dataset = dataset.with_cells(group=names).noting(groups="the groups given")
+    if task and group_by is None:
+        _check_groups_filled(dataset)
+    if test is not None:
+        dataset = _with_test_side(dataset, test, task, reader)
+    if task:
+        dataset = _with_targets(dataset, task, exact=y is not None, training=training)
+        dataset = replace(dataset, overrules_polygons=task == "numbers" or y is not None)
+    dataset = _with_groups(dataset, group_by)
+    if task:
+        dataset = _for_task(dataset, task, training)
+    elif "target" in dataset.inferred:
+        dataset = dataset.noting(target=f"labels from {dataset.inferred['target']}")
+    _announce(dataset)
+    return dataset
+
+
+def _placed(dataset: Dataset, y: Any, task: Task | None, reader: InputReader, sides_from_paths: bool) -> Dataset:
+    """Give one input's rows their labels and sides: those that are stated, or else those of their folders."""
+    if y is not None:
+        dataset = dataset.with_cells(label=targets.one_for_each(y, "labels", len(dataset))).noting(target="y")
+    is_folder = os.path.isdir(dataset.name)
+    root = layout.root_folder(dataset) if task or is_folder or dataset["label"] else ""
+    if not root:
+        return _with_split(dataset, task, "the split column")
+
+    folders = layout.folders_below(root, dataset)
+    sides = layout.side_folders(folders)
+    tops = [names[0] if names else "" for names in folders]
+    if sides:
+        folders = [names[1:] if top in sides else () for names, top in zip(folders, tops, strict=True)]
+    dataset = dataset.with_cells(folders=folders)
+    # A table with other columns may well hold its classes under another name.
+    may_use_folders = task == "defects" or (task != "numbers" and not dataset.notes)
+    if not dataset["label"] and any(folders) and may_use_folders:
+        dataset = dataset.with_cells(label=[names[0] if names else "" for names in folders])
+        dataset = dataset.noting(target=_FROM_FOLDERS)
+        if task == "classes" and is_folder and not dataset.has("regions"):
+            _check_class_folders(dataset, sorted(sides), reader)
+    if task == "defects":
+        dataset = _with_defect_masks(dataset, os.path.join(root, _TRUTH_FOLDER))
+    if dataset.has("split") or not sides or not sides_from_paths:
+        return _with_split(dataset, task, "the split column")
+
+    # A side with no labels, such as a competition's `test`, cannot be scored.
+    labelled = {top for top, label in zip(tops, dataset.filled("label"), strict=True) if not is_empty(label)}
+    usable = {top for top in sides if top in labelled or layout.side_named(top) == TRAIN}
+    dataset = dataset.with_cells(split=[top if top in usable else "" for top in tops])
+    if task:
+        dataset = dataset.without([top not in usable for top in tops], "outside the labelled sides of the split")
+    placed = _with_split(dataset, task, "the folders")
+    return placed.with_cells(split=[side if top else "" for side, top in zip(placed["split"], dataset["split"], strict=False)])
+
+
+def _with_split(dataset: Dataset, task: Task | None, origin: str) -> Dataset:
+    """Turn the words of a split into its sides. Where nothing is learnt, words that make no split are a note."""
+    words = dataset["split"]
+    if not words:
+        return dataset
+    try:
+        sides = layout.split_sides(words)
+    except InputError as error:
+        if task:
+            raise InputError(f"{dataset.name or 'the table'}: {error}") from error
+        sides = {}
+    if sides:
+        return dataset.with_cells(split=[sides[word] for word in words]).noting(split=f"a fixed split from {origin}")
+    if dataset["row"] and any(words):
+        dataset = dataset.with_notes({"split": words})
+    return dataset.with_cells(split=[])
+
+
+def _check_class_folders(dataset: Dataset, sides: list[str], reader: InputReader) -> None:
+    """Refuse to go on without one of the classes. A folder that cannot be read at all is named among the failures."""
+    depth = 2 if sides else 1
+    usable = {tuple(source.name.split("/")[:depth]) for source in dataset if not source.fault}
+    for side in sides or [""]:
+        for name in reader.subfolders(os.path.join(dataset.name, side)):
+            folder = os.path.join(dataset.name, side, name)
+            if (side, name)[-depth:] not in usable and os.access(folder, os.R_OK | os.X_OK):
+                raise InputError(f"the class folder {folder} holds no usable image; add some, or move it away")
+
+
+def _with_defect_masks(dataset: Dataset, folder: str) -> Dataset:
+    if dataset.has("defect_mask") or not os.path.isdir(folder):
+        return dataset
+    companions = Companions("mask", folder, series=False)
+    pairs = zip(dataset.paths, dataset.filled("label"), strict=True)
+    masks = [None if targets.says_good(label) or is_empty(label) else companions.find(path)[0] for path, label in pairs]
+    return dataset.with_cells(defect_mask=masks)
+
+
+def _with_test_side(dataset: Dataset, test: Any, task: Task | None, reader: InputReader) -> Dataset:
+    if any(item is not None and not is_path(item) for item in (reader.masks, reader.regions)):
+        raise InputError("lists of masks or regions cover only the training images; give manifests that name them")
+    if TEST in dataset["split"]:
+        if task != "defects":
+            raise InputError("the data has a test side of its own; give only its training part, or leave test out")
+        dataset = dataset.without([side != TRAIN for side in dataset["split"]], "on the data's own test side")
+    data, y = test if isinstance(test, tuple) else (test, None)
+    if dataset.values is not None and reader.wanted is not None:
+        reader.wanted = Wanted([column.name for column in dataset.columns])
+    (part,) = reader.read(data)
+    part = _placed(part, y, task, reader, sides_from_paths=False)
+    if task == "defects" and part.paths:
+        part = _with_defect_masks(part, os.path.join(os.path.dirname(layout.root_folder(part)), _TRUTH_FOLDER))
+    if not part.has("label") and not part.has("regions") and task != "defects":
+        raise targets.no_classes(part)
+    sides = [dataset.with_cells(split=[TRAIN] * len(dataset)), part.with_cells(split=[TEST] * len(part))]
+    return joined(sides).noting(split="a fixed split, with the test side given")
+
+
+def _with_targets(dataset: Dataset, task: Task, exact: bool, training: bool) -> Dataset:
+    """Check the targets, and leave out the rows that have none."""
+    dataset = dataset.without([side == VALIDATION for side in dataset["split"]], "for validation, beside a test side")
+    in_folders = dataset.inferred.get("target") == _FROM_FOLDERS
+    if "target" in dataset.inferred:
+        what = "labels" if task == "defects" else task
+        dataset = dataset.noting(target=f"{what} from {dataset.inferred['target']}")
+    if task == "defects":
+        return targets.as_good_or_defective(dataset, in_folders)
+    if dataset.has("regions") and task == "classes":  # polygons can bring their own classes
+        return dataset.with_cells(label=targets.as_classes(dataset["label"], exact, in_folders))
+    if not dataset.has("label"):
+        raise targets.no_classes(dataset) if task == "classes" else InputError("there are no numbers to predict; give y")
+    missing = list(map(is_empty, dataset["label"]))
+    if exact and training and any(missing):  # as scikit-learn expects of `fit`
+        raise InputError(f"row {missing.index(True)} of the labels is missing (NaN); fill it in or drop the row")
+    if in_folders:  # a folder that cannot be read stays, to be named among the failures
+        missing = [gap and not fault for gap, fault in zip(missing, dataset.filled("fault"), strict=True)]
+    dataset = dataset.without(missing, "outside any class folder" if in_folders else "with no target")
+    if task == "numbers":
+        return targets.as_numbers(dataset)
+    return dataset.with_cells(label=targets.as_classes(dataset["label"], exact, in_folders))
+
+
+def _check_groups_filled(dataset: Dataset) -> None:
+    """A row with no group could belong to any. One that has no label either is left out anyway."""
+    if dataset.has("group"):
+        for row, (group, label) in enumerate(zip(dataset["group"], dataset["label"] or dataset["group"], strict=True)):
+            if is_empty(group) and (not dataset["label"] or not is_empty(label)):
+                place = f"{dataset.name}: " if dataset.name else ""
+                number = dataset["row"][row] if dataset["row"] else row
+                raise InputError(f"{place}row {number}, column 'group' is empty; fill it in or delete the row")
+
+
+def _with_groups(dataset: Dataset, group_by: str | None) -> Dataset:
+    if group_by == NO_GROUPS:
+        return dataset.with_cells(group=[])
+    if group_by is not None:
+        if not dataset.paths:
+            raise InputError("group_by matches paths, and these rows have none; give groups, or a 'group' column")
+        names = [name or path for name, path in zip(dataset.filled("name"), dataset.paths, strict=True)]
+        groups, origin = match_groups(names, group_by), f"the pattern {group_by}"
+    elif dataset.has("group"):
+        groups, origin = dataset["group"], dataset.inferred.get("groups", "the group column")
+    else:
+        groups, origin = layout.subfolder_groups(dataset) if dataset.has("label") else [], "subfolders"
+    if not groups:
+        return dataset.with_cells(group=[])
+    return dataset.with_cells(group=_one_spelling(groups)).noting(groups=origin)
+
+
+def match_groups(names: list[str], pattern: str) -> list[str]:
+    r"""Return each name's group: the text in the pattern's brackets, or the whole match if it has none.
+
+    >>> match_groups(["a/slide3_7.png", "b/slide12_1.png"], r"slide(\d+)")
+    ['3', '12']
+    """
+    try:
+        expression = re.compile(pattern)
+    except (re.error, OverflowError) as error:
+        raise InputError(f"--group-by {pattern!r} is not a regular expression: {error}") from error
+    groups = []
+    for name in names:
+        match = expression.search(name.replace("\\", "/"))
+        if match is None:
+            raise InputError(f"--group-by {pattern!r} does not match {name}; it must match every path")
+        groups.append("/".join(match.groups("")) or match[0])
+    return groups
+
+
+def _one_spelling(groups: list[Any]) -> list[Any]:
+    """Names that differ only in case or spaces are one group. Joining two by mistake is safe; parting one is not."""
+    usual: dict[Any, Any] = {}
+    spellings = {}
+    for group, _ in Counter(groups).most_common():
+        plain = targets.plain_text(group) if isinstance(group, str) else group
+        spellings[group] = usual.setdefault(plain.casefold() if isinstance(plain, str) else plain, plain)
+    return [spellings[group] for group in groups]
+
+
+def _for_task(dataset: Dataset, task: Task, training: bool) -> Dataset:
+    """Leave out the rows that must not be learnt."""
+    has_test = TEST in dataset["split"]
+    if training:
+        dataset = dataset.without([side == TEST for side in dataset["split"]], "on the test side")
+    if task != "defects":
+        return dataset
+    unlabelled = [not source.label and not source.fault for source in dataset]
+    tests = [side == TEST for side in dataset.filled("split")]
+    if names := [dataset.row_name(row) for row in range(len(dataset)) if unlabelled[row] and tests[row]]:
+        raise InputError(
+            f"each test image needs a label or a subfolder, {GOOD!r} or its kind of defect; not so {listed(names)}"
+        )
+    dataset = dataset.without(unlabelled, "with no label")
+    if training or has_test:
+        defective = [source.label not in (GOOD, "") and source.split != TEST for source in dataset]
+        dataset = dataset.without(defective, "as the detector learns from good images alone")
+    return dataset
+
+
+def _announce(dataset: Dataset) -> None:
+    """Log what was inferred, and name the rows that were left out."""
+    if log.isEnabledFor(logging.INFO):
+        log.info("%s", dataset.summary())
+    for reason, part in dataset.left_out:
+        names = [part.row_name(row) for row in range(len(part))]
+        log.warning("left out %s %s: %s", f"{len(names):,}", reason, listed(names, _MOST_NAMED))

@@ -1,0 +1,121 @@
+"""What the folders above an image say about it: its side of a fixed split, its class and its group.
+
+[train/ or test/] CLASS/ [GROUP/ ...] image
+
+A folder, a manifest and a list of paths all come here, so they are understood alike.
+"""
+
+import logging
+import os
+import re
+from collections import defaultdict
+from collections.abc import Collection, Iterable
+from functools import cache
+
+from texturekit._core.columns import listed
+from texturekit._core.errors import InputError
+from texturekit.dataset.dataset import TEST, TRAIN, VALIDATION, Dataset
+from texturekit.io.images.files import IMAGE_ENDINGS
+
+log = logging.getLogger("texturekit")
+
+Folders = tuple[str, ...]
+
+_SIDES = {
+    TRAIN: re.compile(r"train(ing)?([ _-]?(set|data|images))?"),
+    TEST: re.compile(r"test(ing)?([ _-]?(set|data|images))?"),
+    VALIDATION: re.compile(r"(val|valid|validation)([ _-]?(set|data|images))?"),
+    "held out": re.compile(r"(hold|held)[ _-]?out|dev|eval(uation)?"),
+}
+
+
+def side_named(word: str) -> str:
+    """Return the side of a fixed split that a word names, or nothing."""
+    return next((side for side, pattern in _SIDES.items() if pattern.fullmatch(word.casefold())), "")
+
+
+def split_sides(words: Iterable[str]) -> dict[str, str]:
+    """Return the side for each word of a fixed split, or nothing if the words make none. An empty word trains.
+
+    >>> split_sides(["Train", "holdout", ""])
+    {'': 'train', 'Train': 'train', 'holdout': 'test'}
+    """
+    kinds = {word: side_named(word) or word.casefold() if word else TRAIN for word in sorted(set(words))}
+    present = set(kinds.values())
+    if len(present) < 2:
+        return {}
+    if TRAIN in present and len(present) == 2:
+        return {word: TRAIN if kind == TRAIN else TEST for word, kind in kinds.items()}
+    if present == {TRAIN, VALIDATION, TEST}:
+        return kinds
+    shown = listed([repr(word) for word in kinds if word], 8)
+    raise InputError(f"the split has the words {shown}; use train and one other word, or train, val and test")
+
+
+def root_folder(dataset: Dataset) -> str:
+    """Return the folder that was given, or else the deepest that holds every image."""
+    if os.path.isdir(dataset.name):
+        return os.path.abspath(dataset.name)
+    folders = {os.path.dirname(path.replace("\\", "/")) for path in dataset.paths if path}
+    try:
+        return os.path.commonpath(list(map(os.path.abspath, folders)))
+    except ValueError:  # no paths, or paths on several drives
+        return ""
+
+
+def folders_below(root: str, dataset: Dataset) -> list[Folders]:
+    """Return the folders between `root` and each image. A volume that is a folder of slices ends in that folder."""
+
+    @cache
+    def below(folder: str) -> Folders:
+        return tuple(name for name in os.path.abspath(folder)[len(root) :].split(os.sep) if name)
+
+    paths = [path.replace("\\", "/") for path in dataset.paths] if dataset.values is not None else dataset.paths
+    return [below(path if _is_folder(path) else os.path.dirname(path)) if path else () for path in paths]
+
+
+def side_folders(folders: Collection[Folders]) -> set[str]:
+    """Return the top folders that are sides of a fixed split. There are none if the top folders are classes."""
+    classes: dict[str, set[str]] = defaultdict(set)
+    for names in filter(None, set(folders)):
+        classes[names[0]].update(names[1:2])
+    named = {top for top in classes if side_named(top)}
+    if TRAIN not in map(side_named, named):
+        return set()
+    if len(classes) == 2:
+        first, second = classes.values()
+        if len(first & second) > 1:  # whatever the other side is called
+            return set(classes)
+    has_classes = any(classes[top] for top in named)
+    if len(named) == len(classes):
+        return named if has_classes or len(named) > 1 else set()
+    return named if has_classes and len(named) > 1 else set()  # flat classes can be called bus, train and test
+
+
+def subfolder_groups(dataset: Dataset) -> list[str]:
+    """Return each image's subfolder, if there is a folder for each class and each of those has two or more."""
+    subfolders: dict[str, set[str]] = defaultdict(set)
+    labels = defaultdict(set)
+    any_nested = False
+    for source, folders in zip(dataset, dataset["folders"], strict=False):
+        # Test images are never split, so their folders have no say.
+        if folders and not source.fault and source.split in ("", TRAIN):
+            subfolders[folders[0]].update(folders[1:2])
+            labels[folders[0]].add(str(source.label).casefold())
+            any_nested = any_nested or len(folders) > 1 + (len(folders) == 2 and _is_folder(os.fspath(source.image)))
+    if not any_nested or any(len(own - {""}) > 1 for own in labels.values()):
+        return []
+    lacking = [name for name, own in subfolders.items() if len(own) < 2]
+    if lacking:
+        if 2 * len(lacking) <= len(subfolders):
+            log.warning(
+                "subfolders are not kept together, as there are fewer than two in %s; use --group-by", listed(lacking)
+            )
+        return []
+    # An image that lies beside the subfolders is a group of its own.
+    pairs = zip(dataset["folders"], dataset.paths, strict=True)
+    return [folders[1] if len(folders) > 1 else "/".join((*folders, os.path.basename(path))) for folders, path in pairs]
+
+
+def _is_folder(path: str) -> bool:
+    return not path.lower().endswith(IMAGE_ENDINGS) and os.path.isdir(path)
