@@ -72,7 +72,7 @@ def test_a_manifests_other_columns_are_kept_and_never_become_features(cli, textu
     assert list(written.columns[:4]) == ["path", "label", "depth", "site"] and set(written["site"]) == {"'=007"}
     for data in ("t.csv", written):
         assert len(load_samples(data).columns) == 30
-        assert_array_equal(load_samples(data, target="depth").target, notes["depth"])
+        assert_array_equal(load_samples(data, task="numbers", target="depth").target, notes["depth"])
     assert load_samples(written.assign(own=RNG.random(48))).names[-1] == "own"
 
 

@@ -11,9 +11,8 @@ from texturekit._core.parallel import using_jobs
 from texturekit.anomaly.model import THRESHOLD, DefectModel, survey_good
 from texturekit.anomaly.options import FALSE_ALARMS, UNHEEDED, DefectOptions, reading_request
 from texturekit.anomaly.tiles import each_source
-from texturekit.dataset.defects import good_among, training_side
+from texturekit.dataset.inference import load_dataset
 from texturekit.dataset.running.runner import Runner
-from texturekit.dataset.sources import as_sources
 from texturekit.features.request import Request
 from texturekit.features.signatures import options_of, takes_options
 from texturekit.io.sources import Source
@@ -102,7 +101,9 @@ class DefectDetector(SaveMixin, OutlierMixin, BaseEstimator):
         -1.0
         """
         options = DefectOptions.of(self.features, self.false_alarms, self.seed, **options_of(self))
-        sources = good_among(training_side(X, y, options.request, masks, groups))
+        sources = load_dataset(
+            X, y, task="defects", request=options.request, masks=masks, groups=groups, training=True
+        ).sources
         with using_jobs(self.jobs):
             return self._adopt(DefectModel.fit(survey_good(sources, options, Runner()), options))
 
@@ -252,4 +253,4 @@ class DefectDetector(SaveMixin, OutlierMixin, BaseEstimator):
         options = options_of(self)
         mask_value = None if masks is None else options["mask_value"]
         request = reading_request(mask_value=mask_value, channel_axis=options["channel_axis"])
-        return request, as_sources(X, request, masks)
+        return request, load_dataset(X, request=request, masks=masks).sources

@@ -17,15 +17,8 @@ from texturekit.anomaly.report import Judged
 from texturekit.anomaly.scores import N_LEVELS, counts_by_level
 from texturekit.anomaly.survey import Survey
 from texturekit.anomaly.tiles import each_source
-from texturekit.dataset.defects import (
-    GOOD,
-    good_among,
-    is_good,
-    labelled_sources,
-    side_folder,
-    training_side,
-    truth_masks,
-)
+from texturekit.dataset.dataset import GOOD, TEST
+from texturekit.dataset.inference import load_dataset
 from texturekit.dataset.running.runner import OnFailure, Runner, source_name
 from texturekit.io.images.opening import is_path
 from texturekit.io.labels.masks import Mask
@@ -53,14 +46,18 @@ def evaluate_defects(
     options = DefectOptions.of(features, false_alarms, seed, **reading)
     failed: list[dict[str, str]] = []
     runner = Runner(on_failure=noting_failures(failed, on_failure))
-    training = training_side(X, y, options.request, masks, groups, group_by)
-    test = (side_folder(X, "test") or side_folder(X, "validation")) if test is None else test
-    tests = _test_side(X, y, test, options, masks, groups, group_by)
+    dataset = load_dataset(
+        X, y, task="defects", request=options.request, masks=masks, groups=groups, group_by=group_by, test=test
+    )
+    training = [source for source in dataset if source.split != TEST]
+    tests = [source for source in dataset if source.split == TEST]
+    if tests and not any(map(is_good, tests)):
+        log.warning("no test image is labelled %s, so false alarms and the image AUROC cannot be measured", GOOD)
     if tests:
-        good = survey_good(good_among(training), options, runner, list(filter(is_good, tests)))
+        good = survey_good(training, options, runner, list(filter(is_good, tests)))
     else:
         good, tests = _held_out_quarter(training, options, runner)
-    truths = truth_masks(test, tests)
+    truths = [source.defect_mask for source in tests]
     model = DefectModel.fit(good, options)
 
     def score(position: int, source: Source) -> tuple[float, np.ndarray | None]:
@@ -84,28 +81,8 @@ def evaluate_defects(
     return DefectEvaluation(tested, pixel_counts, model, good, title, failed=failed)
 
 
-def _test_side(
-    X: Any, y: Any, test: Any, options: DefectOptions, masks: Any, groups: Any, group_by: str | None
-) -> list[Source]:
-    """The images of `test`, or the rows of a manifest's test side; none if the data has no such side."""
-    if test is None:
-        if not is_path(X) or os.path.isdir(X):
-            return []
-        sources = labelled_sources(X, y, options.request, masks, groups, group_by)
-        tests = [source for source in sources if source.split == "test"]
-    else:
-        if masks is not None and not is_path(masks):
-            raise InputError("a list of masks covers only the training images; give manifests that name them")
-        data, labels = test if isinstance(test, tuple) else (test, None)
-        tests = labelled_sources(data, labels, options.request, masks, group_by=group_by)
-    unlabelled = [source_name(each, at) for at, each in enumerate(tests) if not each.label and not each.fault]
-    if unlabelled:
-        raise InputError(
-            f"each test image needs a label or a subfolder, {GOOD!r} or its kind of defect; not so {listed(unlabelled)}"
-        )
-    if tests and not any(map(is_good, tests)):
-        log.warning("no test image is labelled %s, so false alarms and the image AUROC cannot be measured", GOOD)
-    return tests
+def is_good(source: Source) -> bool:
+    return source.label == GOOD
 
 
 def _held_out_quarter(sources: list[Source], options: DefectOptions, runner: Runner) -> tuple[Survey, list[Source]]:

@@ -13,7 +13,7 @@ from texturekit.anomaly.model import DefectModel
 from texturekit.anomaly.report import Judged
 from texturekit.anomaly.scores import area_under_roc
 from texturekit.anomaly.survey import Survey
-from texturekit.dataset.defects import GOOD
+from texturekit.dataset.dataset import GOOD
 from texturekit.models.results import Result
 from texturekit.report.tables import TextTable, percent
 

@@ -11,8 +11,8 @@ from texturekit.anomaly.heatmaps import heatmap_names, write_heatmap
 from texturekit.anomaly.model import THRESHOLD, DefectModel
 from texturekit.anomaly.options import reading_request
 from texturekit.anomaly.tiles import each_source
+from texturekit.dataset.inference import load_dataset
 from texturekit.dataset.running.runner import OnFailure, Runner
-from texturekit.dataset.sources import find_sources
 from texturekit.io.outputs import Inputs, claim_folder, is_our_image
 from texturekit.io.sources import Source
 from texturekit.io.tables.writing import Cell
@@ -32,7 +32,7 @@ def defect_predictions(
 ) -> Iterator[Predictions]:
     """The rows are computed as they are read, inside this block. No heat map replaces a file of `protected`."""
     request = reading_request(**reading)
-    found = find_sources(inputs, request, masks)
+    found = load_dataset(inputs, request=request, masks=masks, expand=True)
     sources = list(found)
     known = known_columns(found)
     opener = model.opener(request, any(source.mask is not None for source in sources))

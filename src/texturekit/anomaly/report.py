@@ -15,7 +15,7 @@ from texturekit.anomaly.model import THRESHOLD, DefectModel
 from texturekit.anomaly.scores import area_under_roc, counts_by_rank, roc_curve
 from texturekit.anomaly.survey import overview
 from texturekit.anomaly.tiles import WHOLE_SIDE, Opener
-from texturekit.dataset.defects import GOOD
+from texturekit.dataset.dataset import GOOD
 from texturekit.io.labels.masks import Mask
 from texturekit.io.rasters import Raster
 from texturekit.io.sources import Source

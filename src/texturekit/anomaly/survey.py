@@ -24,10 +24,10 @@ from texturekit.anomaly.tiles import (
 )
 from texturekit.dataset.copies.search import find_copies
 from texturekit.dataset.copies.thumbnails import thumbnail
+from texturekit.dataset.groups import merged
 from texturekit.dataset.numbering import numbered
 from texturekit.dataset.running.runner import Runner
 from texturekit.dataset.running.work import failure
-from texturekit.dataset.units import merged
 from texturekit.image.channels import Channels
 from texturekit.image.image import Image
 from texturekit.io.rasters import Raster

@@ -4,7 +4,7 @@ from typing import Any
 
 from texturekit.anomaly.model import DefectModel, survey_good
 from texturekit.anomaly.options import DefectOptions
-from texturekit.dataset.defects import good_among, training_side
+from texturekit.dataset.inference import load_dataset
 from texturekit.dataset.running.runner import Runner
 from texturekit.models.model import Trained
 
@@ -21,7 +21,9 @@ def train_defects(
     **reading: Any,
 ) -> Trained:
     options = DefectOptions.of(features, false_alarms, seed, **reading)
-    sources = good_among(training_side(data, None, options.request, masks, group_by=group_by))
+    sources = load_dataset(
+        data, task="defects", request=options.request, masks=masks, group_by=group_by, training=True
+    ).sources
     good = survey_good(sources, options, runner)
     model = DefectModel.fit(good, options)
     facts = {

@@ -12,7 +12,19 @@ import click
 
 from texturekit import __version__
 from texturekit._core.errors import InputError, describe_bug
-from texturekit.cli import demo, evaluate, explore, extract, inspect, manifest, predict, reproduce, scenes, select, train
+from texturekit.cli import (
+    demo,
+    evaluate,
+    explore,
+    extract,
+    inspect,
+    manifest,
+    predict,
+    reproduce,
+    scenes,
+    select,
+    train,
+)
 from texturekit.cli.console import Notices, notice
 
 

@@ -9,14 +9,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from texturekit.dataset.loading import measure_samples
-from texturekit.dataset.inference import load_dataset
 from texturekit._core.columns import find_columns
 from texturekit._core.errors import InputError, check_seed, check_whole
 from texturekit._core.parallel import using_jobs
 from texturekit.clustering.graph import MOST_CLUSTERS
 from texturekit.clustering.structure import Structure, find_structure
-from texturekit.dataset.loading import load_samples
+from texturekit.dataset.inference import load_dataset
+from texturekit.dataset.loading import load_samples, measure_samples
 from texturekit.dataset.running.runner import OnFailure, Runner
 from texturekit.dataset.samples import Samples
 from texturekit.features.request import Request

@@ -190,7 +190,9 @@ def joined(parts: Sequence[Dataset]) -> Dataset:
         first,
         size=sum(map(len, parts)),
         cells={name: [cell for part in parts for cell in part.filled(name)] for name in names},
-        notes={name: [cell for part in parts for cell in part.notes.get(name, [""] * len(part))] for name in note_names},
+        notes={
+            name: [cell for part in parts for cell in part.notes.get(name, [""] * len(part))] for name in note_names
+        },
         values=None if first.values is None else np.concatenate([_values_like(first, part) for part in parts]),
         inferred={topic: words for part in reversed(parts) for topic, words in part.inferred.items()},
         left_out=tuple(row for part in parts for row in part.left_out),

@@ -54,7 +54,9 @@ class InputReader:
     wanted: Wanted | None = None
 
     def __post_init__(self) -> None:
-        self._marks = {role: item for role, item in (("mask", self.masks), ("regions", self.regions)) if item is not None}
+        self._marks = {
+            role: item for role, item in (("mask", self.masks), ("regions", self.regions)) if item is not None
+        }
         paths = [os.fspath(item) for item in self._marks.values() if is_path(item)]
         for path in paths:
             _check_exists(path)
@@ -150,7 +152,9 @@ class InputReader:
         faults = [""] * len(dataset)
         found: dict[str, list[Any]] = {}
         for role in FILE_ROLES:
-            found[role] = [None if is_empty(cell) else cell for cell in table.objects(role)] if role in table.text else []
+            found[role] = (
+                [None if is_empty(cell) else cell for cell in table.objects(role)] if role in table.text else []
+            )
             for row, cell in enumerate(found[role]):
                 if cell is not None and np.ndim(cell) == 0 and not hasattr(cell, "getbands"):
                     path, fault = locator.find(table.text[role][row])
@@ -202,7 +206,9 @@ def has_header(data: Any) -> bool:
     """Say whether it is a DataFrame that is read as a table, and not as an array or as one column of images."""
     if not any(isinstance(name, str) for name in getattr(data, "columns", ())):
         return False
-    return data.shape[1] > 1 or str(data.columns[0]).lower() == "path" or not len(data) or not _is_image(data.iloc[0, 0])
+    return (
+        data.shape[1] > 1 or str(data.columns[0]).lower() == "path" or not len(data) or not _is_image(data.iloc[0, 0])
+    )
 
 
 def is_array_of_features(data: Any) -> bool:
@@ -279,7 +285,9 @@ def _refuse_mask_values_as_labels(dataset: Dataset, table: Table) -> None:
         measured = (image, os.path.normpath(source.mask), source.mask_value, regions)
         first_row, first_label = first_rows.setdefault(measured, (row, source.label))
         if first_label != source.label:
-            raise InputError(f"{place}rows {first_row} and {row} have the same image and mask but different labels; {fix}")
+            raise InputError(
+                f"{place}rows {first_row} and {row} have the same image and mask but different labels; {fix}"
+            )
 
     header = [table.header[table.roles[role]].lower() for role in ("path", "label")]
     labels = [_mask_value(cell) for cell in table.text["label"] if cell]

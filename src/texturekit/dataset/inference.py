@@ -3,7 +3,7 @@
 import logging
 import os
 import re
-from collections import Counter, defaultdict
+from collections import Counter
 from dataclasses import replace
 from typing import Any, Literal
 
@@ -123,7 +123,9 @@ def _placed(dataset: Dataset, y: Any, task: Task | None, reader: InputReader, si
     if task:
         dataset = dataset.without([top not in usable for top in tops], "outside the labelled sides of the split")
     placed = _with_split(dataset, task, "the folders")
-    return placed.with_cells(split=[side if top else "" for side, top in zip(placed["split"], dataset["split"], strict=False)])
+    return placed.with_cells(
+        split=[side if top else "" for side, top in zip(placed["split"], dataset["split"], strict=False)]
+    )
 
 
 def _with_split(dataset: Dataset, task: Task | None, origin: str) -> Dataset:
@@ -196,7 +198,9 @@ def _with_targets(dataset: Dataset, task: Task, exact: bool, training: bool) -> 
     if dataset.has("regions") and task == "classes":  # polygons can bring their own classes
         return dataset.with_cells(label=targets.as_classes(dataset["label"], exact, in_folders))
     if not dataset.has("label"):
-        raise targets.no_classes(dataset) if task == "classes" else InputError("there are no numbers to predict; give y")
+        raise (
+            targets.no_classes(dataset) if task == "classes" else InputError("there are no numbers to predict; give y")
+        )
     missing = list(map(is_empty, dataset["label"]))
     if exact and training and any(missing):  # as scikit-learn expects of `fit`
         raise InputError(f"row {missing.index(True)} of the labels is missing (NaN); fill it in or drop the row")

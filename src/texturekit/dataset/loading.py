@@ -173,7 +173,13 @@ def _table_samples(dataset: Dataset) -> Samples:
         facts["item"] = numbered(zip(source.tolist(), dataset.filled("region"), strict=True))
     settings = settings_for_columns([column.name for column in dataset.columns])
     return Samples.of(
-        dataset.values, dataset.columns, source, region=dataset["region"], tile=dataset["tile"], settings=settings, **facts
+        dataset.values,
+        dataset.columns,
+        source,
+        region=dataset["region"],
+        tile=dataset["tile"],
+        settings=settings,
+        **facts,
     )
 
 

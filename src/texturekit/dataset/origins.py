@@ -70,7 +70,9 @@ def with_origins(dataset: Dataset, frame: Any) -> Dataset:
         else:
             return dataset
 
-    known = joined([Dataset(len(part), part.cells, part.notes, np.empty((len(part), 0))) for part, _ in parts]).take(rows)
+    known = joined([Dataset(len(part), part.cells, part.notes, np.empty((len(part), 0))) for part, _ in parts]).take(
+        rows
+    )
     cells = known.cells | dataset.cells | {"source": known["source"]}
     inferred = parts[0][0].inferred | dataset.inferred
     return Dataset(len(dataset), cells, known.notes | dataset.notes, dataset.values, dataset.columns, "", inferred)

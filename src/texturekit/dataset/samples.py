@@ -9,13 +9,13 @@ import numpy as np
 
 from texturekit._core.columns import Column, find_columns
 from texturekit._core.errors import InputError, check_seed
+from texturekit.dataset.dataset import Dataset
 from texturekit.dataset.numbering import count_distinct, without_gaps
 from texturekit.dataset.running.measuring import open_source
 from texturekit.dataset.running.pieces import tile_corner
 from texturekit.features.request import Request
 from texturekit.features.settings import Settings
 from texturekit.image.image import Form, Image
-from texturekit.dataset.dataset import Dataset
 from texturekit.learn.base import Training
 
 _ARRAYS = ("values", "target", "row", "source", "item", "units", "copy_of", "zoomed", "in_test")

@@ -6,11 +6,10 @@ from collections.abc import Iterable
 from functools import cache
 
 from texturekit._core.columns import listed
+from texturekit.io.folders import MASK_FOLDERS, FolderWalker
 from texturekit.io.images.files import IMAGE_ENDINGS, holds_dicom
 from texturekit.io.images.series import is_image
-from texturekit.io.folders import MASK_FOLDERS, FolderWalker
-from texturekit.io.sources import file_stem, marked_stem
-from texturekit.io.sources import Source
+from texturekit.io.sources import Source, file_stem, marked_stem
 
 _ROLE_WORDS = {"mask": ("mask", "masks"), "regions": ("labels", "label", "regions", "region")}
 _OFTEN_METADATA = (".json", "_seg.npy")  # what converters and Cellpose leave beside a mask

@@ -4,14 +4,12 @@ import os
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from functools import cache
 from pathlib import Path
 
 from texturekit.io.images.failures import failure_reason
 from texturekit.io.images.files import IMAGE_ENDINGS, POLYGON_ENDINGS, SIDECAR_ENDINGS, holds_dicom
 from texturekit.io.images.series import is_image, join_slices
-from texturekit.io.sources import marks_among
-from texturekit.io.sources import Source, file_fault
+from texturekit.io.sources import Source, file_fault, marks_among
 
 _CLUTTER = frozenset(
     (

@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from texturekit.dataset.samples import is_unmeasured
 from texturekit._core.errors import InputError
 from texturekit.dataset.running.pieces import Origin
 from texturekit.dataset.running.runner import Rows, Runner, SourceList, source_name
+from texturekit.dataset.samples import is_unmeasured
 from texturekit.io.sources import Source
 from texturekit.models.inputs import ModelInputs
 
@@ -110,5 +110,3 @@ def _batches(parts: Iterable[Rows]) -> Iterator[list[Rows]]:
             size = 0
     if batch:
         yield batch
-
-

@@ -1,37 +1,34 @@
 """What the classifier and the regressor share: taking images or tables, as scikit-learn's contract asks."""
 
-import logging
 from collections.abc import Sequence
 from concurrent.futures import Executor
 from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
+from scipy.sparse import issparse
+from sklearn import get_config
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from scipy.sparse import issparse
-from sklearn import get_config
-from texturekit.io.images.opening import is_path
+from texturekit._core.columns import find_columns
+from texturekit._core.errors import InputError
+from texturekit._core.parallel import using_jobs
 from texturekit.dataset.columns import Wanted
 from texturekit.dataset.dataset import Dataset
 from texturekit.dataset.forms import has_header, is_array_of_features, unnamed_columns
 from texturekit.dataset.inference import Task, load_dataset
 from texturekit.dataset.loading import load_samples, request_for
-from texturekit._core.columns import find_columns
-from texturekit._core.errors import InputError
-from texturekit._core.parallel import using_jobs
 from texturekit.dataset.running.runner import Runner
 from texturekit.dataset.samples import Samples
 from texturekit.features.request import Request, checked_options
 from texturekit.features.settings import Settings
 from texturekit.features.signatures import options_of
+from texturekit.io.images.opening import is_path
 from texturekit.learn.base import as_values
-from texturekit.learn.pipeline import Learner
 from texturekit.models.applying import MOST_TILES, Score, refused_rows, score_images
 from texturekit.models.file import SaveMixin
 from texturekit.models.inputs import READING_OPTIONS
-
 
 
 class TextureEstimator(SaveMixin, BaseEstimator):

@@ -10,7 +10,6 @@ from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
-from texturekit.dataset.dataset import Dataset
 from texturekit._core.parallel import serial_libraries
 from texturekit.features.request import Request
 from texturekit.io.sources import Source

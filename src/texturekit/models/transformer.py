@@ -7,17 +7,17 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import BaseEstimator, TransformerMixin
 
+from texturekit._core.errors import InputError
+from texturekit._core.parallel import using_jobs
 from texturekit.dataset.dataset import Dataset
 from texturekit.dataset.inference import load_dataset
 from texturekit.dataset.loading import measure_samples
-from texturekit.models.estimator import refuse_lost_masks
-from texturekit._core.errors import InputError
-from texturekit._core.parallel import using_jobs
 from texturekit.dataset.running.runner import Runner
 from texturekit.dataset.samples import Samples
 from texturekit.features.request import Request
 from texturekit.features.settings import Settings
 from texturekit.features.signatures import options_of, takes_options
+from texturekit.models.estimator import refuse_lost_masks
 from texturekit.models.inputs import READING_OPTIONS
 
 

@@ -7,8 +7,8 @@ import numpy as np
 from matplotlib.colors import LogNorm
 
 from texturekit._core.errors import InputError
-from texturekit.dataset.running.measuring import open_source
 from texturekit.dataset.inference import load_dataset
+from texturekit.dataset.running.measuring import open_source
 from texturekit.features.glcm.cooccurrence import count_pairs
 from texturekit.features.glcm.offsets import ANGLES, PLANE
 from texturekit.features.papers import autocorrelation

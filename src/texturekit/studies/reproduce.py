@@ -1,12 +1,10 @@
 """Rerunning the two papers' experiments."""
 
-import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict
 from functools import partial
 from typing import Any, NamedTuple
 
-from texturekit.io.tables.reading import is_table, read_table
 from texturekit._core.errors import InputError, check_whole
 from texturekit._core.progress import progress
 from texturekit.dataset.loading import load_samples
@@ -15,6 +13,7 @@ from texturekit.dataset.samples import Samples
 from texturekit.features.papers.family import CannyView, OriginalView
 from texturekit.features.papers.like_matlab import MatlabMean, MatlabOriginal
 from texturekit.features.settings import Settings
+from texturekit.io.tables.reading import is_table, read_table
 from texturekit.learn.evaluation import score
 from texturekit.learn.pipeline import Learner
 from texturekit.learn.scores import Scores

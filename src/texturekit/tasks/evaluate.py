@@ -139,7 +139,11 @@ def evaluate(
     >>> result.accuracy.mean > 0.9
     True
     """
-    of_classes = {"classifier": None if classifier == "kernel" else classifier, "pca": pca, "zoom": None if zoom else False}
+    of_classes = {
+        "classifier": None if classifier == "kernel" else classifier,
+        "pca": pca,
+        "zoom": None if zoom else False,
+    }
     if defects:
         from texturekit.anomaly.evaluate import evaluate_defects
 

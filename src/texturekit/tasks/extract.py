@@ -9,11 +9,11 @@ from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from texturekit._core.parallel import using_jobs
 from texturekit.dataset.dataset import Dataset
 from texturekit.dataset.inference import load_dataset
 from texturekit.dataset.loading import measure_samples
 from texturekit.dataset.origins import attach_origins
-from texturekit._core.parallel import using_jobs
 from texturekit.dataset.running.runner import OnFailure, Rows, Runner
 from texturekit.features.request import Request
 from texturekit.features.settings import Settings

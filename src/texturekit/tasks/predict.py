@@ -1,7 +1,6 @@
 """The table of predictions, streamed from images or from tables of features."""
 
 import logging
-import os
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Executor
 from contextlib import closing, contextmanager
@@ -12,17 +11,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from texturekit._core.errors import InputError
+from texturekit._core.parallel import batches, using_jobs
 from texturekit.dataset.columns import Wanted
 from texturekit.dataset.dataset import Dataset
 from texturekit.dataset.inference import load_dataset
-from texturekit.features.request import Request
-from texturekit._core.columns import find_columns
-from texturekit._core.errors import InputError
-from texturekit._core.parallel import batches, using_jobs
 from texturekit.dataset.numbering import numbered
 from texturekit.dataset.running.runner import OnFailure, Runner
+from texturekit.features.request import Request
 from texturekit.io.tables.writing import Cell
-from texturekit.learn.base import as_values
 from texturekit.models.applying import MOST_TILES, Scored, refused_rows, score_images
 from texturekit.models.model import FeatureModel, Predictions, known_cells, known_columns, with_known_columns
 

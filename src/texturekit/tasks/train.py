@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from texturekit.dataset.loading import load_samples
 from texturekit.classification.model import ClassModel
+from texturekit.dataset.loading import load_samples
 from texturekit.dataset.samples import Samples
 from texturekit.learn.pipeline import Learner
 from texturekit.learn.regression import CURVES
