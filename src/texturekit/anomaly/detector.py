@@ -105,7 +105,7 @@ class DefectDetector(SaveMixin, OutlierMixin, BaseEstimator):
             X, y, task="defects", request=options.request, masks=masks, groups=groups, training=True
         ).sources
         with using_jobs(self.jobs):
-            return self._adopt(DefectModel.fit(survey_good(sources, options, Runner()), options))
+            return self._adopt(DefectModel.fit(survey_good(good.sources, options, Runner()), options))
 
     def score_samples(self, X: Any, masks: Any = None) -> np.ndarray:
         """Score each image. As in scikit-learn, a lower score is more abnormal.

@@ -24,7 +24,7 @@ def train_defects(
     sources = load_dataset(
         data, task="defects", request=options.request, masks=masks, group_by=group_by, training=True
     ).sources
-    good = survey_good(sources, options, runner)
+    good = survey_good(sources.sources, options, runner)
     model = DefectModel.fit(good, options)
     facts = {
         "n_images": good.n_images,

@@ -53,9 +53,7 @@ regions = click.option(
     help="A label image or polygons, or a folder of them named like the images: one row for each region.",
 )
 class_column = click.option("--class-column", metavar="NAME", help="The table's column of classes.  [default: label]")
-zoom = click.option(
-    "--zoom/--no-zoom", default=True, help="Also learn from zoomed copies of the images.  [default: on]"
-)
+zoom = click.option("--zoom/--no-zoom", default=True, help="Also learn from zoomed copies.  [default: on]")
 target = click.option("--target", metavar="COLUMN", help="Predict this column's numbers, in place of classes.")
 
 

@@ -185,7 +185,10 @@ def joined(parts: Sequence[Dataset]) -> Dataset:
         for number, part in enumerate(parts)
     ]
     names = dict.fromkeys(name for part in parts for name in part.cells)
-    note_names = dict.fromkeys(name for part in parts for name in part.notes)
+    notes: dict[str, list[str]] = {name: [] for part in parts for name in part.notes}
+    for name, cells in notes.items():
+        for part in parts:
+            cells += part.notes.get(name, [""] * len(part))
     return replace(
         first,
         size=sum(map(len, parts)),

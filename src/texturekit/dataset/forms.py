@@ -150,17 +150,15 @@ class InputReader:
         names = table.filled("path")
         locator = Locator(table.path)
         faults = [""] * len(dataset)
-        found: dict[str, list[Any]] = {}
-        for role in FILE_ROLES:
-            found[role] = (
-                [None if is_empty(cell) else cell for cell in table.objects(role)] if role in table.text else []
-            )
-            for row, cell in enumerate(found[role]):
-                if cell is not None and np.ndim(cell) == 0 and not hasattr(cell, "getbands"):
-                    path, fault = locator.find(table.text[role][row])
-                    found[role][row] = path
+        found = {role: list(table.objects(role)) for role in FILE_ROLES if role in table.text}
+        for role, cells in found.items():
+            for row, cell in enumerate(cells):
+                if is_empty(cell):
+                    cells[row] = None
+                elif is_path(cell) or not _is_image(cell):  # a DataFrame can hold the images themselves
+                    cells[row], fault = locator.find(table.text[role][row])
                     if fault and not faults[row]:
-                        faults[row] = fault if role == "path" else f"{path}: {fault}"
+                        faults[row] = fault if role == "path" else f"{cells[row]}: {fault}"
         images = found.pop("path")
         values = list(map(_mask_value, table.text.get("mask_value", ())))
         dataset = dataset.with_cells(image=images, name=names, fault=faults, mask_value=values, **found)

@@ -122,10 +122,9 @@ def _placed(dataset: Dataset, y: Any, task: Task | None, reader: InputReader, si
     dataset = dataset.with_cells(split=[top if top in usable else "" for top in tops])
     if task:
         dataset = dataset.without([top not in usable for top in tops], "outside the labelled sides of the split")
-    placed = _with_split(dataset, task, "the folders")
-    return placed.with_cells(
-        split=[side if top else "" for side, top in zip(placed["split"], dataset["split"], strict=False)]
-    )
+    words = dataset["split"]
+    dataset = _with_split(dataset, task, "the folders")
+    return dataset.with_cells(split=[side if word else "" for side, word in zip(dataset["split"], words, strict=False)])
 
 
 def _with_split(dataset: Dataset, task: Task | None, origin: str) -> Dataset:

@@ -52,7 +52,7 @@ def with_origins(dataset: Dataset, frame: Any) -> Dataset:
     keys = [name for name in names if name in shared]
     keys = keys[:: len(keys) // _KEY_COLUMNS + 1]
 
-    # Tables get shuffled and renumbered, so a row goes by its values. In a table that was rescaled, it goes by its index.
+    # Tables get shuffled and renumbered, so a row goes by its values. One that was rescaled goes by its index.
     labels = [label for _, index in parts for label in index]
     by_values: dict[bytes, deque[int]] = defaultdict(deque)
     for row, key in enumerate(key for part, _ in parts for key in _row_keys(part, keys)):
