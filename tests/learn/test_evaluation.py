@@ -17,7 +17,7 @@ from sklearn.svm import LinearSVC
 import texturekit as tk
 from reference import classifiers as naive
 from texturekit.learn.base import Training
-from texturekit.learn.evaluation import score
+from texturekit.learn.evaluation import held_out_predictions, score
 from texturekit.learn.pipeline import CLASSIFIERS, Learner
 from texturekit.learn.splits import Protocol
 
@@ -207,3 +207,14 @@ def test_too_many_classes_are_refused_before_any_work(classifier):
         tk.evaluate(X, labels, classifier=classifier)
     with pytest.raises(tk.InputError, match="10,000 classes, and the limit is 3,000"):
         tk.select(X, labels, size=1)
+
+
+@pytest.mark.parametrize("options", [{}, {"splits": 12}, {"leave_one_out": True}])
+@pytest.mark.parametrize("classifier", ["bayes", "nearest", None], ids=["bayes", "nearest", "numbers"])
+def test_progress_counts_every_split(classifier, options):
+    X, y = table(rows=24)
+    data = Training(X, y if classifier else X[:, 0], np.arange(24) // 2, 3 if classifier else 0, None)
+    protocol, calls = Protocol.of(**options), []
+    list(held_out_predictions(data, Learner(classifier or "kernel"), protocol, lambda *call: calls.append(call)))
+    total = protocol.n_splits(data)
+    assert calls[0] == (0, total) and calls[-1] == (total, total) and calls == sorted(set(calls))

@@ -9,12 +9,12 @@ from texturekit.learn.pipeline import Imputer
 _MOST_CORRELATION = 0.8  # a feature that follows a chosen one more closely than this says nothing new
 
 
-class Contrast(NamedTuple):
+class FeatureContrast(NamedTuple):
     column: int
     auc: float  # the share of pairs of rows, one from each class, in which the first class's value is higher
 
 
-def separating_features(first: np.ndarray, second: np.ndarray, count: int) -> list[Contrast]:
+def separating_features(first: np.ndarray, second: np.ndarray, count: int) -> list[FeatureContrast]:
     """Rank the features by their area under the ROC curve (AUC), and return the best that do not repeat each other.
 
     `first` and `second` are the rows of the two classes.
@@ -37,7 +37,7 @@ def separating_features(first: np.ndarray, second: np.ndarray, count: int) -> li
             break
         if (np.abs(within[:, column] @ within[:, chosen]) < _MOST_CORRELATION).all():
             chosen.append(int(column))
-    return [Contrast(column, float(aucs[column])) for column in chosen]
+    return [FeatureContrast(column, float(aucs[column])) for column in chosen]
 
 
 def _ranks(values: np.ndarray) -> np.ndarray:

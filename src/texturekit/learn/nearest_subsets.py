@@ -25,7 +25,7 @@ _ROWS_A_SUBSET = 300  # a run of subsets repays its pass over all rows if it has
 _QUERY_CHUNK = 128  # rows that are screened between two looks at the bounds
 _PROBED_QUERIES = 32
 
-_CANDIDATES = 64
+_CANDIDATES = 64  # a row's nearest rows on all columns, which are likely to be near on a subset too
 _LANES = 64  # rows are padded to this, so that no loop has a remainder
 _FAR = np.float32(1e30)  # for padding, and for rows of the query's own group
 _LONG_RUN = 4  # subsets that repay a run's filtering

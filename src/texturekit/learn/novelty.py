@@ -80,7 +80,7 @@ def _growth(needed: np.ndarray) -> float:
 
 
 def _distances(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """Return |a − b| = √(|a|² − 2 a·b + |b|²) for each pair of rows. SciPy's `cdist` is slow to import and to run."""
+    """Return |a − b| = √(|a|² − 2 a·b + |b|²) for each pair of rows. Prediction must not import SciPy."""
     squares = (-2 * first) @ second.T
     squares += np.vecdot(first, first)[:, None]
     squares += np.vecdot(second, second)

@@ -29,7 +29,7 @@ _LEAST_UNIT = 1e-12  # of the farthest value, so that no ratio overflows
 _LARGEST_EXPONENT = 200.0  # sinh(200), times any target that we accept, is still finite
 _UNBOUNDED = np.finfo(np.float64).max  # a model file holds no infinity
 
-_KNOT_COUNTS = (5, 6, 7, 9, 12)  # the mean of several broken lines depends less on where the knots happen to fall
+_KNOT_COUNTS = (5, 6, 7, 9, 12)  # the mean of several piecewise linear fits depends less on where the knots fall
 _PRIOR_ROWS = 1.0  # an imagined row at each knot that needs no shift, so that a lone extreme one does not set it
 _STRENGTHS = (0.0, 0.5, 1.0)  # the share of the shifts that is applied
 _FOLDS = 5

@@ -105,7 +105,7 @@ def _invert_cholesky(matrix: np.ndarray) -> np.ndarray:
 
 
 def _solve_positive(matrix: np.ndarray, targets: np.ndarray) -> np.ndarray:
-    """By Cholesky's factor, in half the time of `np.linalg.solve`. SciPy's solver holds the GIL too."""
+    """Solve by Cholesky's factor, in 60 % of the time of `np.linalg.solve`. SciPy is avoided as above."""
     lower = np.linalg.cholesky(matrix.T)
     solution = np.zeros_like(targets)
     runs = spans(len(matrix), _BLOCK_SIDE)
