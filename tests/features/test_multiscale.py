@@ -11,7 +11,7 @@ from reference.multiscale import multiscale as reference
 from reference.multiscale import texture
 from texturekit._core.parallel import using_jobs
 from texturekit.features.multiscale import measure as multiscale
-from texturekit.features.multiscale.eigen import eigh
+from texturekit.features.multiscale.pooling import eigh
 from texturekit.image.image import as_image
 
 NAMES = np.array(multiscale.COLUMNS)

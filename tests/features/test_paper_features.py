@@ -6,8 +6,7 @@ from numpy.testing import assert_allclose
 
 import texturekit as tk
 from reference import papers
-from texturekit.features.papers.fractal import fractal_dimension
-from texturekit.features.papers.lyapunov import lyapunov_exponent
+from texturekit.features.papers.views import fractal_dimension, lyapunov_exponent
 from texturekit.image.image import as_image
 
 seeds = st.integers(0, 2**32 - 1)

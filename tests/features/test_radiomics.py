@@ -14,7 +14,8 @@ from scipy import ndimage
 import texturekit as tk
 from reference import glcm
 from reference import radiomics as reference
-from texturekit.features.radiomics import frames, matrices, zones
+from texturekit.features.radiomics import frames, zones
+from texturekit.features.radiomics import measure as matrices
 
 AGGREGATES = ("2d-averaged", "2d-slice-merged", "2.5d-direction-merged", "2.5d-merged", "3d-averaged", "3d-merged")
 IBSI_SETTINGS = {

@@ -51,39 +51,40 @@ class Family:
         return True
 
     def tags(self) -> dict[str, Any]:
+        """Return the options that join its columns' names."""
         return changed_options(self)
 
     def columns(self) -> Sequence[Column]:
-        """With bare names, of words joined by underscores. `Settings` adds the family, the band and the tags."""
+        """Return the columns, with bare names. `Settings` adds the family, the band and the tags."""
         raise NotImplementedError
 
     def measure(self, images: Sequence[Image]) -> np.ndarray:
-        """A row for each grey or RGB image. Each is cropped to its valid pixels, and has at least one."""
+        """Return a row for each grey or RGB image. Each is cropped to its valid pixels, and has at least one."""
         raise NotImplementedError
 
     @classmethod
     def measure_together(cls, families: Sequence[Any], images: Sequence[Image]) -> list[np.ndarray]:
-        """The rows of each of a group's families."""
+        """Return the rows of each family of a group."""
         return [family.measure(images) for family in families]
 
     def relation_columns(self, bands: tuple[int, ...]) -> Sequence[Column]:
-        """Columns on how two or more bands, which have these numbers, relate."""
+        """Return the columns on how two or more bands, which have these numbers, relate."""
         return ()
 
     def measure_relations(self, images: Sequence[Image]) -> np.ndarray:
-        """A row of `relation_columns` for each image of several bands."""
+        """Return a row of `relation_columns` for each image of several bands."""
         raise NotImplementedError
 
     def check_pixels(self, image: Image) -> None:
         """Raise `InputError` for a whole image whose values leave nothing to measure. A group is asked once."""
 
     def notice(self, spacing: tuple[float, ...] | None) -> str:
-        """What a user should know about measuring voxels of this size without resampling them."""
+        """Return a warning about measuring voxels of this size without resampling them, or an empty string."""
         return ""
 
     def prepare(self) -> None:
         """Fetch whatever measuring needs, or raise `InputError`, once before a job's first image."""
 
     def fingerprint(self) -> str:
-        """What its values depend on besides its options and its code, such as a hash of a network's weights."""
+        """Return what its values depend on besides its options and its code, such as a hash of weights."""
         return ""

@@ -13,7 +13,7 @@ _MOST_BANDS = 65_535  # as in a TIFF file
 
 
 def describe_columns(names: Sequence[str]) -> tuple[Column, ...]:
-    """Each name's facts. One that texturekit does not measure has no family."""
+    """Return each name's `Column`. One that texturekit does not measure has no family."""
     return _described(tuple(names))
 
 
@@ -30,7 +30,7 @@ def _described(names: tuple[str, ...]) -> tuple[Column, ...]:
 
 
 def settings_for_columns(names: Sequence[str]) -> Settings | None:
-    """The least settings that yield these columns; None if any is not one of ours."""
+    """Return the least settings that yield these columns, or None if any is not one of ours."""
     return _settings(tuple(names))
 
 
@@ -41,7 +41,7 @@ def _settings(names: tuple[str, ...]) -> Settings | None:
 
 
 def _least_settings(names: Iterable[str]) -> Settings | None:
-    """The families that yield any of these names, with the options that their tags give."""
+    """Return the families that yield any of these names, with the options that their tags give."""
     try:
         options = _tagged_options(names)
     except (KeyError, ValueError):
@@ -77,7 +77,7 @@ def _tagged_options(names: Iterable[str]) -> dict[str, object]:
 
 
 def _parse_runs(text: str) -> list[int]:
-    """ "1-3:8" gives [1, 2, 3, 8]."""
+    """Parse runs of numbers: "1-3:8" gives [1, 2, 3, 8]."""
     numbers: list[int] = []
     for run in text.split(":"):
         first, _, last = run.partition("-")

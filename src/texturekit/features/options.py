@@ -15,7 +15,7 @@ Check = Callable[[str, Any], Any]
 
 @dataclass(frozen=True)
 class Option:
-    """The name is that of the dataclass field which `field` declares.
+    """An option of measuring. Its name is that of the dataclass field which `field` declares.
 
     `kind` turns typed text into a value; with `many`, into each of several. A `tagged` option changes the features'
     values, so it joins the names of their columns when it is not the default.
@@ -36,25 +36,25 @@ class Option:
         return None if value is None and self.default is None else self.check(name, value)
 
     def parse(self, text: str, separator: str) -> Any:
-        """Raises `ValueError` for text of another kind."""
+        """Return the value of typed text, or raise `ValueError`."""
         if self.many:
             return tuple(self.kind(part.strip()) for part in text.split(separator))
         return self.kind(text)
 
 
 def spell(value: object, separator: str) -> str:
-    """The text that `Option.parse` reads back."""
+    """Return the text that `Option.parse` reads back."""
     parts = value if isinstance(value, tuple) else (value,)
     return separator.join(str(part).removesuffix(".0") for part in parts)
 
 
 def declared_options(owner: Any) -> dict[str, Option]:
-    """Those of a dataclass, by name."""
+    """Return the options of a dataclass, by name."""
     return {each.name: each.metadata["option"] for each in fields(owner) if "option" in each.metadata}
 
 
 def changed_options(owner: Any) -> dict[str, Any]:
-    """The values of a dataclass's tagged options, where they are not the defaults."""
+    """Return the values of a dataclass's tagged options that are not their defaults."""
     options = declared_options(owner).items()
     return {
         name: getattr(owner, name) for name, each in options if each.tagged and getattr(owner, name) != each.default
@@ -84,7 +84,7 @@ def interval(name: str, value: Any) -> tuple[float, float]:
 
 
 def several(check: Check, most: int | None = None, distinct: bool = False) -> Check:
-    """One value, or a list of them."""
+    """Return a check that takes one value or a list of them, and gives a tuple."""
 
     def check_each(name: str, value: Any) -> tuple[Any, ...]:
         value = value.tolist() if hasattr(value, "tolist") else value

@@ -56,22 +56,22 @@ class Settings:
 
     @classmethod
     def of(cls, features: str | Sequence[str] = DEFAULT_SET, **options: Any) -> Self:
-        """From the names of sets. Options that none of them heeds are passed over."""
+        """Build settings from the names of sets. Options that none of them uses are ignored."""
         return cls.of_families(family_names(features), options)
 
     @classmethod
     def of_families(cls, names: Iterable[str], options: Mapping[str, Any]) -> Self:
-        def heeded(owner: type) -> dict[str, Any]:
+        def checked_for(owner: type) -> dict[str, Any]:
             declared = declared_options(owner)
             return {name: declared[name].checked(name, value) for name, value in options.items() if name in declared}
 
-        families = tuple(FAMILIES[name](**heeded(FAMILIES[name])) for name in names)
+        families = tuple(FAMILIES[name](**checked_for(FAMILIES[name])) for name in names)
         bands = options.get("band")
         numbers = () if bands is None else several(whole(1), distinct=True)("band", bands)
-        return cls(families, numbers, **heeded(cls))
+        return cls(families, numbers, **checked_for(cls))
 
     def to_document(self) -> dict[str, Any]:
-        """For a model file."""
+        """Return the settings as JSON values, for a model file."""
         return {"families": [family.name for family in self.families], **self.options}
 
     @classmethod
@@ -82,7 +82,7 @@ class Settings:
 
     @property
     def options(self) -> dict[str, Any]:
-        """The value of every option that these settings heed."""
+        """The value of every option that these settings use."""
         options = {each.name: getattr(family, each.name) for family in self.families for each in fields(family)}
         own = {name: getattr(self, name) for name in declared_options(self)}
         return {**options, **own, "band": self.bands or None}
@@ -154,7 +154,7 @@ class Settings:
         return list({family.group or family.name: family for family in reversed(self.families)}.values())
 
     def measure(self, images: Sequence[Image | None]) -> np.ndarray:
-        """A row for each trimmed image. None gives NaN, as do families that need more room than a region has."""
+        """Return a row for each trimmed image. None gives NaN, as does a region too small for a family."""
         from texturekit.features.measuring import measure_families
 
         if self.grey and not self.bands:
@@ -163,7 +163,7 @@ class Settings:
 
 
 def family_names(features: str | Sequence[str]) -> tuple[str, ...]:
-    """The families of the sets that a user named."""
+    """Return the families of the sets that a user named."""
     sets = [name.strip() for name in features.split(",")] if isinstance(features, str) else list(features)
     for name in sets or [""]:
         check_choice("feature set", name, SETS)
@@ -190,6 +190,6 @@ def _family_columns(family: Family, suffix: str, bands: tuple[int, ...]) -> tupl
 
 
 def _spell_runs(numbers: Sequence[int]) -> str:
-    """(1, 2, 3, 8) gives "1-3:8"."""
+    """Spell runs of numbers: (1, 2, 3, 8) gives "1-3:8"."""
     runs = [[number for _, number in run] for _, run in groupby(enumerate(numbers), lambda pair: pair[1] - pair[0])]
     return ":".join(f"{run[0]}-{run[-1]}" if len(run) > 1 else str(run[0]) for run in runs)

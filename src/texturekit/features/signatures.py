@@ -35,7 +35,7 @@ def takes_options(without: Collection[str] = ()) -> Callable[[Taker], Taker]:
 
 
 def options_of(estimator: object) -> dict[str, Any]:
-    """What `takes_options` stored."""
+    """Return the options that `takes_options` stored on an estimator."""
     return {name: getattr(estimator, name) for name in OPTIONS if hasattr(estimator, name)}
 
 

@@ -10,7 +10,7 @@ from texturekit._core.progress import progress
 from texturekit.dataset.loading import load_samples
 from texturekit.dataset.running.runner import Runner
 from texturekit.dataset.samples import Samples
-from texturekit.features.papers.family import CannyView, OriginalView
+from texturekit.features.papers import CannyView, OriginalView
 from texturekit.features.papers.like_matlab import MatlabMean, MatlabOriginal
 from texturekit.features.settings import Settings
 from texturekit.io.tables.reading import is_table, read_table

@@ -10,8 +10,8 @@ from numpy.typing import ArrayLike
 from texturekit._core.errors import InputError
 from texturekit._core.jit import kernel
 from texturekit._core.parallel import job_count, ordered_map, spans, using_jobs
+from texturekit.features.glcm.counts import tally
 from texturekit.features.glcm.offsets import PLANE, VOLUME, Offsets, resolve_offsets
-from texturekit.features.glcm.tally import tally
 from texturekit.image.image import THREAD_PIXELS, Image
 from texturekit.image.levels import Levels, Range, Real, choose_levels, quantise_framed
 from texturekit.io.images.reading import Reading
@@ -19,7 +19,7 @@ from texturekit.io.labels.masks import load_mask
 from texturekit.io.rasters import load_image
 
 MAX_CELLS = 2**28  # 1 GB of counters
-_BAND_PIXELS = 2**22  # bounds the scratch memory, and keeps 32-bit counters far from overflow
+_STRIP_PIXELS = 2**22  # bounds the scratch memory, and keeps 32-bit counters far from overflow
 _READINGS = {False: Reading(), True: Reading(volume=True)}
 
 
@@ -37,6 +37,8 @@ def cooccurrence(
 ) -> np.ndarray:
     """Count how often each grey level lies one offset away from each other level.
 
+    These are the grey-level co-occurrence matrices of Haralick et al. [1]_.
+
     Parameters
     ----------
     image : array_like, Pillow image or path
@@ -44,7 +46,7 @@ def cooccurrence(
     levels : int, default 64
         The number of grey levels. A value v has level ``floor(levels * (v - low) / (high - low))``.
     value_range : (float, float), optional
-        The low and high of that formula. By default, they are the least and greatest value that counts.
+        The low and high of that formula. By default, they are the least and greatest valid value.
     offsets : array_like of int, optional
         Steps of (row, column), or (slice, row, column). The default is 0°, 45°, 90° and 135°, or the 13 directions
         of a volume.
@@ -68,6 +70,11 @@ def cooccurrence(
     --------
     haralick : The statistics of these matrices.
 
+    References
+    ----------
+    .. [1] R. M. Haralick, K. Shanmugam and I. Dinstein, "Textural Features for Image Classification", IEEE
+       Transactions on Systems, Man, and Cybernetics 3(6), 1973.
+
     Examples
     --------
     >>> image = [[0, 0, 1, 1], [0, 0, 1, 1], [0, 2, 2, 2], [2, 2, 3, 3]]
@@ -84,7 +91,7 @@ def cooccurrence(
 
 
 def load_grey(image: Any, mask: Any, volume: bool) -> Image:
-    """What a user passed, as one grey image."""
+    """Return what a user passed as one grey image."""
     loaded = load_image(image, _READINGS[bool(volume)])
     if loaded.channels.kind == "bands":
         raise InputError(
@@ -98,30 +105,30 @@ def default_offsets(grey: Image) -> Offsets:
 
 
 def count_pairs(grey: Image, levels: Levels, offsets: Offsets, symmetric: bool) -> np.ndarray:
-    """A matrix for each offset. A large image is counted in bands of its first axis, on threads."""
+    """Return a co-occurrence matrix for each offset. A large image is counted in strips, on threads."""
     if len(offsets) * levels.number**2 > MAX_CELLS:
         raise InputError(f"the matrices would pass the limit of {MAX_CELLS:,} cells; use fewer levels or offsets")
     size = grey.pixels.size
     length = len(grey.pixels)
     if size < 2 * THREAD_PIXELS:
-        return _count_band(grey, levels, offsets, symmetric, slice(0, length))
-    n_bands = max(min(job_count(), size // THREAD_PIXELS), -(-size // _BAND_PIXELS))
-    bands = spans(length, -(-length // n_bands))
-    counted = ordered_map(partial(_count_band, grey, levels, offsets, symmetric), bands)
+        return _count_strip(grey, levels, offsets, symmetric, slice(0, length))
+    n_strips = max(min(job_count(), size // THREAD_PIXELS), -(-size // _STRIP_PIXELS))
+    strips = spans(length, -(-length // n_strips))
+    counted = ordered_map(partial(_count_strip, grey, levels, offsets, symmetric), strips)
     total = next(counted).astype(np.int64)
     for counts in counted:
         total += counts
     return total
 
 
-class _Layout(NamedTuple):
+class _Steps(NamedTuple):
     shape: tuple[int, ...]  # of three axes: a flat image's rows are slices of one row
     reach: np.ndarray  # the longest step along each axis
     steps: np.ndarray  # each offset, as a step along the framed array
 
 
 @lru_cache(maxsize=4096)
-def _layout(shape: tuple[int, ...], offsets: Offsets) -> _Layout:
+def _steps(shape: tuple[int, ...], offsets: Offsets) -> _Steps:
     if len(shape) == 2:
         shape = (shape[0], 1, shape[1])
         offsets = tuple((row, 0, column) for row, column in offsets)
@@ -130,16 +137,16 @@ def _layout(shape: tuple[int, ...], offsets: Offsets) -> _Layout:
     reach = [max(map(abs, parts)) for parts in zip(*clipped, strict=True)]
     height = shape[1] + reach[1]
     width = shape[2] + reach[2]
-    return _Layout(shape, np.array(reach), np.array([(z * height + y) * width + x for z, y, x in clipped]))
+    return _Steps(shape, np.array(reach), np.array([(z * height + y) * width + x for z, y, x in clipped]))
 
 
-def _count_band(grey: Image, levels: Levels, offsets: Offsets, symmetric: bool, band: slice) -> np.ndarray:
-    """Count the pairs whose first pixel lies in a band of the first axis."""
-    shape, reach, steps = _layout(grey.pixels.shape, offsets)
+def _count_strip(grey: Image, levels: Levels, offsets: Offsets, symmetric: bool, strip: slice) -> np.ndarray:
+    """Count the pairs whose first pixel lies in a strip of the first axis."""
+    shape, reach, steps = _steps(grey.pixels.shape, offsets)
     values = grey.numbers.reshape(shape)
     valid = None if grey.valid is None else grey.valid.reshape(shape)
     counts = np.empty((len(offsets), levels.number, levels.number), np.uint32)
-    _count(values, valid, *levels, band.start, band.stop, reach, steps, bool(symmetric), counts)
+    _count(values, valid, *levels, strip.start, strip.stop, reach, steps, bool(symmetric), counts)
     return counts
 
 
@@ -172,6 +179,7 @@ def _count(
 
 @kernel
 def _drop_the_frame(tables: np.ndarray, symmetric: bool, counts: np.ndarray) -> None:
+    """Copy the tables into `counts`, without level 0, which marks the frame and invalid pixels."""
     levels = counts.shape[1]
     for k in range(len(counts)):
         for i in range(levels):

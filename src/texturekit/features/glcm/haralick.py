@@ -8,9 +8,8 @@ from numpy.typing import ArrayLike
 from texturekit._core.errors import InputError, check_choice
 from texturekit._core.jit import kernel
 from texturekit._core.parallel import using_jobs
-from texturekit.features.glcm.aggregates import AGGREGATES, Aggregate
 from texturekit.features.glcm.cooccurrence import count_pairs, default_offsets, load_grey
-from texturekit.features.glcm.offsets import IN_SLICE, checked_distances, resolve_offsets
+from texturekit.features.glcm.offsets import AGGREGATES, IN_SLICE, Aggregate, checked_distances, resolve_offsets
 from texturekit.features.glcm.statistics import checked_names, checked_q, matrix_statistics
 from texturekit.image.image import Image
 from texturekit.image.levels import Levels, Range, choose_levels
@@ -31,10 +30,10 @@ def haralick(
     q: float = 0.1,
     jobs: int | None = None,
 ) -> dict[str, np.ndarray]:
-    """Compute statistics of an image's grey-level co-occurrence matrices.
+    """Compute Haralick's statistics [1]_ of an image's grey-level co-occurrence matrices.
 
-    The definitions are those of the Image Biomarker Standardisation Initiative (IBSI): levels count from 1, and
-    logarithms are base 2.
+    The definitions are those of the Image Biomarker Standardisation Initiative (IBSI) [2]_: levels count from 1,
+    and logarithms are base 2.
 
     Parameters
     ----------
@@ -46,7 +45,7 @@ def haralick(
     levels : int, default 64
         The number of grey levels. A value v has level ``floor(levels * (v - low) / (high - low))``.
     value_range : (float, float), optional
-        The low and high of that formula. By default, they are the least and greatest value that counts.
+        The low and high of that formula. By default, they are the least and greatest valid value.
     offsets : array_like of int, optional
         Steps of (row, column), or (slice, row, column). The default is 0°, 45°, 90° and 135°, or the 13 directions
         of a volume.
@@ -74,6 +73,12 @@ def haralick(
     See Also
     --------
     cooccurrence : The matrices themselves.
+
+    References
+    ----------
+    .. [1] R. M. Haralick, K. Shanmugam and I. Dinstein, "Textural Features for Image Classification", IEEE
+       Transactions on Systems, Man, and Cybernetics 3(6), 1973.
+    .. [2] A. Zwanenburg et al., "The Image Biomarker Standardization Initiative", Radiology 295(2), 2020.
 
     Examples
     --------
@@ -104,7 +109,7 @@ def haralick(
 def _pooled(
     grey: Image, levels: Levels, aggregate: Aggregate, distance: int, names: tuple[str, ...], q: float, symmetric: bool
 ) -> np.ndarray:
-    """One value for each name. A flat image counts as a volume of one slice."""
+    """Return one aggregated value for each name. A flat image counts as a volume of one slice."""
     is_volume = grey.pixels.ndim == 3
     directions = IN_SLICE if is_volume and aggregate.in_plane else default_offsets(grey)
     steps = resolve_offsets(None, (distance,), directions)

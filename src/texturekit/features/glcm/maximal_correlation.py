@@ -1,7 +1,11 @@
-"""Haralick's 14th statistic: the second singular value of A(i, j) = p(i, j) / √(p(i)·p(j)).
+"""The maximal correlation coefficient, Haralick's 14th statistic.
 
-The first is always 1, with the known vectors √p(i) and √p(j). Once it is taken out, Lanczos's iteration finds the
-next in a few products of the matrix with a vector, many times sooner than a full decomposition.
+It is the second singular value of A(i, j) = p(i, j) / √(p(i)·p(j)). The first is always 1, with the known vectors √p(i)
+and √p(j). Once that is taken out, Lanczos's iteration [1]_ finds the next, many times sooner than a full decomposition.
+
+References
+----------
+.. [1] G. H. Golub and C. F. Van Loan, "Matrix Computations", 4th edition, 2013, chapter 10.
 """
 
 import math
@@ -10,12 +14,17 @@ from typing import NamedTuple
 import numpy as np
 
 from texturekit._core.jit import inner_kernel, kernel, summing_kernel, unsigned
-from texturekit.features.glcm.cells import COLUMN_BITS, COLUMN_MASK, Cells
+from texturekit.features.glcm.counts import COLUMN_BITS, COLUMN_MASK, SparseCounts
 
 _SETTLED = 1e-13  # it stops when the squared residual, which the error follows, is this share of the estimate
 _STEPS_A_CHECK = 3  # an estimate costs about as much as a step
 _FULL_ENOUGH = 8  # a product with the whole matrix is about this many times quicker, cell for cell, than with a list
 _TINY = 2.0**-256  # minors shrink with every step, and are scaled up before they underflow
+_GOLDEN_RATIO = 0.6180339887
+_RIPPLE = 0.3  # its height, beside a ramp from -1 to 1
+_EXHAUSTED = 1e-20  # a squared residual below this share of α² is rounding error
+_EXHAUSTED_FLOOR = 1e-60  # the same, where α is 0
+_MOST_ROOT_STEPS = 60  # a few suffice, as Laguerre's method converges cubically
 _BLOCK = 16  # the whole matrix is padded to a multiple of this, so that its vector loops have no odd end
 
 # The rows of the scratch array. A small matrix takes a few microseconds, so it cannot afford arrays of its own.
@@ -33,8 +42,8 @@ class _Matrix(NamedTuple):
 
 
 @kernel
-def maximal_correlations(cells: Cells, levels: int, symmetric: bool) -> np.ndarray:
-    """For each matrix; 1 if either pixel of the pairs is constant, and NaN if there are no pairs."""
+def maximal_correlations(cells: SparseCounts, levels: int, symmetric: bool) -> np.ndarray:
+    """Return each matrix's coefficient: 1 if either pixel of the pairs is constant, and NaN if there are no pairs."""
     out = np.empty(len(cells.starts) - 1)
     scratch = np.empty((_SQUARED_BETAS + 1, 2 * _padded(levels)))
     totals = np.empty((2, levels), np.int64)
@@ -61,7 +70,7 @@ def _padded(size: int) -> int:
 
 @inner_kernel
 def _total_both_ways(keys: np.ndarray, counts: np.ndarray, symmetric: bool, totals: np.ndarray) -> None:
-    """The totals of the rows, and those of the columns."""
+    """Fill in the totals of the rows, and those of the columns."""
     for level in range(totals.shape[1]):
         totals[0, level] = 0
         totals[1, level] = 0
@@ -119,7 +128,7 @@ def _scaled(
 
 @summing_kernel
 def _greatest_square(matrix: _Matrix, width: int, size: int, scratch: np.ndarray) -> float:
-    """The greatest eigenvalue of BᵀB, where B = A - left·rightᵀ. It is at most 1.
+    """Return the greatest eigenvalue of BᵀB, where B = A - left·rightᵀ. It is at most 1.
 
     Lanczos's vectors follow βₖ·vₖ₊₁ = BᵀB·vₖ - αₖ·vₖ - βₖ₋₁·vₖ₋₁. The greatest eigenvalue of the tridiagonal matrix
     of the α and β rises to the answer. Rounding spoils the vectors' orthogonality only once it has got there.
@@ -133,8 +142,8 @@ def _greatest_square(matrix: _Matrix, width: int, size: int, scratch: np.ndarray
     alphas = scratch[_ALPHAS]
     squared_betas = scratch[_SQUARED_BETAS]
     for j in range(size):  # a ramp is near the answer, and a ripple by the golden ratio keeps any other in play
-        ripple = j * j * 0.6180339887
-        ramp = 2 * j / width - 1 + 0.3 * (ripple - math.floor(ripple))
+        ripple = j * j * _GOLDEN_RATIO
+        ramp = 2 * j / width - 1 + _RIPPLE * (ripple - math.floor(ripple))
         product[j] = ramp * math.sqrt(scratch[_RIGHT, j])
         vector[j] = 0.0
     square = _take_out(scratch[_RIGHT], product)
@@ -164,7 +173,7 @@ def _greatest_square(matrix: _Matrix, width: int, size: int, scratch: np.ndarray
             square += product[j] * product[j]
         alphas[step] = alpha
         squared_betas[step] = square
-        exhausted = square <= 1e-20 * alpha * alpha + 1e-60  # nothing but rounding is left
+        exhausted = square <= _EXHAUSTED * alpha * alpha + _EXHAUSTED_FLOOR
         if exhausted or (step + 1) % _STEPS_A_CHECK == 0:
             estimate, weight = _greatest_root(alphas, squared_betas, step + 1)
             if exhausted or square * weight < _SETTLED * estimate:
@@ -217,14 +226,14 @@ def _add_transposed_product(whole: np.ndarray, vector: np.ndarray, out: np.ndarr
 
 @inner_kernel
 def _greatest_root(diagonal: np.ndarray, squared_links: np.ndarray, degree: int) -> tuple[float, float]:
-    """Of a tridiagonal matrix's characteristic polynomial P; and the square of its eigenvector's last entry.
+    """Return the greatest root of a tridiagonal matrix's polynomial P, and its eigenvector's last entry squared.
 
     Laguerre's method closes in from above: x -= n / (G + √((n - 1)·(n·H - G²))), where G = P'/P and H = G² - P''/P.
     The leading minors follow Pₖ = (x - αₖ)·Pₖ₋₁ - βₖ₋₁²·Pₖ₋₂, and the last entry's square is Pₙ₋₁ / Pₙ' at the root.
     """
     x = 1.000001
     weight = 1.0
-    for _ in range(60):
+    for _ in range(_MOST_ROOT_STEPS):
         # The latest two minors, each with its first and second derivative.
         p, slope, bend = 1.0, 0.0, 0.0
         old_p, old_slope, old_bend = 0.0, 0.0, 0.0

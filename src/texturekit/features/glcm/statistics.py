@@ -1,7 +1,13 @@
-"""The co-occurrence statistics, each written once, as formulas over a few sums.
+"""Haralick's co-occurrence statistics [1]_, as IBSI defines them [2]_, each written once over a few sums.
 
 Whole matrices (`cell_statistics`) and sliding windows both produce the sums. In them, levels i and j count
 from 0, d is |i - j|, s is i + j - ORIGIN, and c is the count in a cell or in a histogram's bin.
+
+References
+----------
+.. [1] R. M. Haralick, K. Shanmugam and I. Dinstein, "Textural Features for Image Classification", IEEE Transactions on
+   Systems, Man, and Cybernetics 3(6), 1973.
+.. [2] A. Zwanenburg et al., "The Image Biomarker Standardization Initiative", Radiology 295(2), 2020.
 """
 
 import math
@@ -13,7 +19,7 @@ import numpy as np
 
 from texturekit._core.errors import check_choice
 from texturekit._core.jit import inner_kernel, kernel, signed, summing_kernel, unsigned
-from texturekit.features.glcm.cells import COLUMN_BITS, COLUMN_MASK, Cells, pair_cells
+from texturekit.features.glcm.counts import COLUMN_BITS, COLUMN_MASK, SparseCounts, pair_cells
 from texturekit.features.glcm.maximal_correlation import maximal_correlations
 from texturekit.features.options import Q
 
@@ -101,6 +107,7 @@ TABULATED = 4096  # counts below this, which are nearly all, have their logarith
 _WHOLE_MATRIX = "maximal_correlation_coefficient"
 _N_WEIGHTS = D_VARIANCE - D1 + 1
 _ROUNDING = 1e-12  # of an entropy, in bits
+_TSALLIS_ROUNDING = 1e-13
 
 
 def checked_names(features: str | Sequence[str] | None) -> tuple[str, ...]:
@@ -123,7 +130,7 @@ def _codes(names: tuple[str, ...]) -> np.ndarray:
 
 @lru_cache(maxsize=16)
 def difference_weights(levels: int) -> np.ndarray:
-    """The weight of each d in the sums from D1 to D_VARIANCE."""
+    """Return the weight of each d in the sums from D1 to D_VARIANCE."""
     weights = np.empty((_N_WEIGHTS, levels))
     _fill_weights(levels, weights)
     return weights
@@ -131,21 +138,23 @@ def difference_weights(levels: int) -> np.ndarray:
 
 @lru_cache(maxsize=16)
 def count_terms(length: int, q: float) -> np.ndarray:
-    """c·log2(c), c² and c^q in the columns, for each count c below `length`."""
+    """Tabulate c·log2(c), c² and c^q in the columns, for each count c below `length`."""
     c = np.arange(length, dtype=float)
     return np.stack([c * np.log2(np.maximum(c, 1)), c**2, np.where(c > 0, c**q, 0)], axis=1)
 
 
 def matrix_statistics(counts: np.ndarray, names: tuple[str, ...], q: float, symmetric: bool = False) -> np.ndarray:
-    """A row for each name and a column for each matrix. `symmetric` first adds each matrix to its transpose."""
+    """Return a row for each name and a column for each matrix. `symmetric` first adds each to its transpose."""
     if _WHOLE_MATRIX not in names:
         return from_sums(matrix_sums(counts, q, symmetric), names, q)
     levels = np.full(len(counts), counts.shape[1])
     return cell_statistics(pair_cells(counts, bool(symmetric)), levels, names, q, bool(symmetric))
 
 
-def cell_statistics(cells: Cells, levels: np.ndarray, names: tuple[str, ...], q: float, symmetric: bool) -> np.ndarray:
-    """The same, of matrices as `pair_cells` lists them, which have these numbers of levels. No pairs gives NaN."""
+def cell_statistics(
+    cells: SparseCounts, levels: np.ndarray, names: tuple[str, ...], q: float, symmetric: bool
+) -> np.ndarray:
+    """Return `matrix_statistics` of sparse matrices with these numbers of levels. An empty matrix gives NaN."""
     sums = np.empty((N_SUMS, len(levels)))
     _sum_cells(cells, levels, symmetric, count_terms(TABULATED, q), q, sums)
     values = from_sums(sums, names, q)
@@ -155,14 +164,14 @@ def cell_statistics(cells: Cells, levels: np.ndarray, names: tuple[str, ...], q:
 
 
 def matrix_sums(counts: np.ndarray, q: float, symmetric: bool = False) -> np.ndarray:
-    """A row for each sum, and a column for each matrix."""
+    """Return a row for each sum, and a column for each matrix."""
     sums = np.empty((N_SUMS, len(counts)))
     _sum_matrices(counts, bool(symmetric), count_terms(TABULATED, q), q, sums)
     return sums
 
 
 def from_sums(sums: np.ndarray, names: tuple[str, ...], q: float) -> np.ndarray:
-    """A row for each name, and a column for each column of sums."""
+    """Return a row for each named statistic, and a column for each column of sums."""
     values = np.empty((len(names), sums.shape[1]))
     _apply_formulas(_codes(names), sums, q, values)
     return values
@@ -190,9 +199,9 @@ def _sum_matrices(counts: np.ndarray, symmetric: bool, terms: np.ndarray, q: flo
 
 @kernel
 def _sum_cells(
-    cells: Cells, all_levels: np.ndarray, symmetric: bool, terms: np.ndarray, q: float, sums: np.ndarray
+    cells: SparseCounts, all_levels: np.ndarray, symmetric: bool, terms: np.ndarray, q: float, sums: np.ndarray
 ) -> None:
-    """One pass over a matrix's cells gives their own sums, and the four histograms that give the rest."""
+    """Fill `sums`. One pass over a matrix's cells gives their own sums, and four histograms that give the rest."""
     most_levels = 0
     for levels in all_levels:
         most_levels = max(most_levels, levels)
@@ -278,7 +287,7 @@ def _sum_histograms(
 
 @inner_kernel
 def count_log(count: int, terms: np.ndarray) -> float:
-    """count·log2(count), where `terms` is `count_terms(TABULATED, q)`."""
+    """Return count·log2(count), where `terms` is `count_terms(TABULATED, q)`."""
     return terms[unsigned(count), 0] if count < TABULATED else count * math.log2(count)
 
 
@@ -352,7 +361,7 @@ def _apply_formulas(wanted: np.ndarray, sums: np.ndarray, q: float, out: np.ndar
                     value = entropy_of(sums[CELL_LOG, m], per, bits) * math.log(2)
                 else:
                     value = (1 - sums[CELL_POWER, m] * per_power) / (q - 1)
-                    value = value if value > 1e-13 else 0.0  # one occupied cell leaves only rounding
+                    value = value if value > _TSALLIS_ROUNDING else 0.0  # one occupied cell leaves only rounding
             elif name == Statistic.joint_average:
                 value = i1 / n + 1
             elif name == Statistic.difference_average or name == Statistic.dissimilarity:
@@ -374,6 +383,6 @@ def _apply_formulas(wanted: np.ndarray, sums: np.ndarray, q: float, out: np.ndar
 
 @kernel
 def entropy_of(count_logs: float, per_pair: float, bits: float) -> float:
-    """-Σ p·log2(p) = log2(n) - Σ c·log2(c) / n, where p = c / n."""
+    """Return the entropy -Σ p·log2(p) = log2(n) - Σ c·log2(c) / n, where p = c / n."""
     entropy = bits - count_logs * per_pair
     return entropy if entropy > _ROUNDING else 0.0  # one occupied bin leaves only rounding

@@ -1,6 +1,13 @@
-"""Rotation-invariant local binary patterns (Ojala et al., 2002), of signs and of magnitudes.
+"""Rotation-invariant uniform local binary patterns [1]_, of signs and of magnitudes (completed LBP [2]_).
 
 Each scale compares a pixel with eight points on a circle, on a copy blurred to suit the radius.
+
+References
+----------
+.. [1] T. Ojala, M. Pietikäinen and T. Mäenpää, "Multiresolution Gray-Scale and Rotation Invariant Texture
+   Classification with Local Binary Patterns", IEEE TPAMI 24(7), 2002.
+.. [2] Z. Guo, L. Zhang and D. Zhang, "A Completed Modeling of Local Binary Pattern Operator for Texture
+   Classification", IEEE Transactions on Image Processing 19(6), 2010.
 """
 
 from collections.abc import Sequence
@@ -9,8 +16,7 @@ import numpy as np
 
 from texturekit._core.jit import kernel, unsigned
 from texturekit.features.multiscale.scalespace import MARGIN, STEPS, ScaleSpace, f32, scale_space
-from texturekit.features.multiscale.tiling import Stack, mean_over_tiles
-from texturekit.features.multiscale.workspace import Workspace
+from texturekit.features.multiscale.tiling import Stack, Workspace, mean_over_tiles
 from texturekit.image.image import Image
 
 # In standard deviations of the tile. A smaller difference is a tie, whatever rounding made of it.
@@ -35,7 +41,7 @@ COLUMNS = {
 
 
 def _pattern(bits: int) -> int:
-    """The length of the one arc of set bits in a circle of eight, or `_MIXED`."""
+    """Return the length of the one arc of set bits in a circle of eight, or `_MIXED`."""
     turned = bits >> 1 | (bits & 1) << 7
     return bits.bit_count() if (bits ^ turned).bit_count() <= 2 else _MIXED
 
@@ -46,7 +52,7 @@ _SIGN_BINS = np.concatenate([_MAGNITUDE_BINS, _MAGNITUDE_BINS + _N_PATTERNS]) * 
 
 
 def measure(images: Sequence[Image]) -> np.ndarray:
-    """The square root of each pattern's share of the pixels."""
+    """Return the square root of each pattern's share of the pixels, for each image."""
 
     def measure_stack(stack: Stack, workspace: Workspace) -> np.ndarray:
         return patterns(scale_space(stack, workspace), workspace)

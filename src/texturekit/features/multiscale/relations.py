@@ -13,11 +13,14 @@ import numpy as np
 
 from texturekit._core.columns import Column
 from texturekit._core.jit import kernel, summing_kernel
-from texturekit.features.multiscale import covariance
-from texturekit.features.multiscale.quantiles import RANGES, quantile_means
+from texturekit.features.multiscale.pooling import (
+    RANGES,
+    covariance_descriptor,
+    pair_positions,
+    quantile_means,
+)
 from texturekit.features.multiscale.scalespace import DERIVATIVE_STEPS, TINY, blurred, differentiated, f32
-from texturekit.features.multiscale.tiling import TILE_SIDE, Stack, mean_over_tiles
-from texturekit.features.multiscale.workspace import Workspace
+from texturekit.features.multiscale.tiling import TILE_SIDE, Stack, Workspace, mean_over_tiles
 from texturekit.image.image import Image
 
 _PARTNERS = 3
@@ -47,7 +50,7 @@ def _pairs(n_bands: int) -> _Pairs:
 
 
 def columns(bands: Sequence[int]) -> list[Column]:
-    """The columns of `measure`, for bands with these numbers."""
+    """Return the columns of `measure`, for bands with these numbers."""
     neighbours, partners, coupled = (np.take(bands, pairs).tolist() for pairs in _pairs(len(bands)))
     meanings = {f"ms_level_b{band}": f"how bright band {band} is beside all bands" for band in bands}
     for a, b in partners:
@@ -68,7 +71,7 @@ def columns(bands: Sequence[int]) -> list[Column]:
 
 
 def measure(images: Sequence[Image]) -> np.ndarray:
-    """A row of `columns` for each image. They all have the same bands, on their last axis."""
+    """Return a row of `columns` for each image. They all have the same bands, on their last axis."""
     n_bands = images[0].pixels.shape[-1]
     side = min(max(isqrt(_TILE_VALUES // n_bands), _LEAST_TILE_SIDE), TILE_SIDE)
     return mean_over_tiles(images, _measure_stack, _count_columns(n_bands), side)
@@ -96,7 +99,7 @@ def _measure_stack(stack: Stack, workspace: Workspace) -> np.ndarray:
 
 
 def _level_values(levels: np.ndarray, pairs: np.ndarray) -> np.ndarray:
-    """The logarithm of each band's level over the geometric mean of all, and over each partner's level."""
+    """Return the logarithm of each band's level over the geometric mean of all, and over each partner's level."""
     logarithms = np.log(levels)
     over_all = logarithms - logarithms.mean(axis=1, keepdims=True)
     over_partner = logarithms[:, pairs[:, 0]] - logarithms[:, pairs[:, 1]]
@@ -106,7 +109,7 @@ def _level_values(levels: np.ndarray, pairs: np.ndarray) -> np.ndarray:
 def _ratio_values(
     planes: np.ndarray, levels: np.ndarray, weights: np.ndarray, pairs: np.ndarray, workspace: Workspace
 ) -> np.ndarray:
-    """The quantiles of each pair's normalised difference, and the logarithm of its mean slope at each step."""
+    """Return the quantile means of each pair's normalised difference, and the logarithm of its mean slopes."""
     n_tiles, n_bands, height, width = planes.shape
     ratios = workspace.array(n_tiles, len(pairs), height * width)
     _normalised_differences(planes.reshape(n_tiles, n_bands, -1), levels, pairs, ratios)
@@ -121,19 +124,19 @@ def _ratio_values(
 
 
 def _coupling_values(planes: np.ndarray, weights: np.ndarray, pairs: np.ndarray, workspace: Workspace) -> np.ndarray:
-    """The pairs' entries in the log covariance of all bands, and in that of their Laplacians."""
+    """Return the pairs' entries in the log covariance of all bands, and in that of their Laplacians."""
     n_tiles, n_bands, height, width = planes.shape
     values = planes.reshape(n_tiles, n_bands, -1)
     derivatives = differentiated(blurred(planes.reshape(-1, height, width), 1, workspace), workspace)
     detail = workspace.array(*values.shape)
     detail[:] = derivatives[:, 0, 2].reshape(values.shape)
-    positions = covariance.pair_positions(pairs, n_bands)
-    return np.hstack([covariance.describe(stack, weights)[:, positions] for stack in (values, detail)])
+    positions = pair_positions(pairs, n_bands)
+    return np.hstack([covariance_descriptor(stack, weights)[:, positions] for stack in (values, detail)])
 
 
 @kernel
 def _normalise(pixels: np.ndarray, weights: np.ndarray, planes: np.ndarray, levels: np.ndarray) -> None:
-    """level = √(Σ w v²) and plane = v / level, for each band. So bands in unlike units get an equal hearing."""
+    """Divide each band by its level √(Σ w v²), so that bands in different units weigh the same."""
     n_tiles, size, n_bands = pixels.shape
     for tile in range(n_tiles):
         for band in range(n_bands):

@@ -1,7 +1,11 @@
-"""Ever more blurred copies of a stack of tiles, and their derivatives.
+"""A scale space [1]_: ever more blurred copies of a stack of tiles, and their derivatives.
 
-No copy is decimated: the blur's taps and the stencils spread out instead. So nothing aliases, and a
-quarter turn or a mirror image only permutes the pixels.
+No copy is subsampled: the blur's taps and the stencils spread out instead, as in the à trous algorithm. So nothing
+aliases, and a quarter turn or a mirror image only permutes the pixels.
+
+References
+----------
+.. [1] J. J. Koenderink, "The Structure of Images", Biological Cybernetics 50, 1984.
 """
 
 from functools import lru_cache
@@ -11,8 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from texturekit._core.jit import kernel, summing_kernel, unsigned
-from texturekit.features.multiscale.tiling import Stack
-from texturekit.features.multiscale.workspace import Workspace
+from texturekit.features.multiscale.tiling import Stack, Workspace
 from texturekit.image.channels import RGB
 from texturekit.image.image import Image
 
@@ -29,7 +32,7 @@ TINY = 1e-290  # stands in for the peak of a plane of zeros; its inverse is stil
 
 
 class ScaleSpace(NamedTuple):
-    """The first axis runs over tiles."""
+    """The scale space of each tile, along the first axis."""
 
     pixels: np.ndarray
     weights: np.ndarray
@@ -50,7 +53,7 @@ def scale_space(stack: Stack, workspace: Workspace) -> ScaleSpace:
 
 
 def blurred(planes: np.ndarray, n_levels: int, workspace: Workspace) -> np.ndarray:
-    """Levels of each plane: itself, then binomial blurs of the level before, with taps 1, 2 and 4 apart."""
+    """Return each plane's levels: itself, then binomial blurs of the level before, with taps 1, 2 and 4 apart."""
     n_planes, height, width = planes.shape
     levels = workspace.array(n_planes, n_levels, height + 2 * MARGIN, width + 2 * MARGIN)
     _blur(planes, levels, np.empty(width + 2 * MARGIN, f32))
@@ -58,7 +61,7 @@ def blurred(planes: np.ndarray, n_levels: int, workspace: Workspace) -> np.ndarr
 
 
 def differentiated(levels: np.ndarray, workspace: Workspace) -> np.ndarray:
-    """For each plane and each of its first three levels: Lx, Ly, Lxx + Lyy, Lxx − Lyy and 2 Lxy, flattened."""
+    """Return Lx, Ly, Lxx + Lyy, Lxx − Lyy and 2 Lxy, flattened, for the first three levels of each plane."""
     n_planes, n_levels, padded_height, padded_width = levels.shape
     size = (padded_height - 2 * MARGIN) * (padded_width - 2 * MARGIN)
     derivatives = workspace.array(n_planes, min(n_levels, len(DERIVATIVE_STEPS)), 5, size)
@@ -67,7 +70,7 @@ def differentiated(levels: np.ndarray, workspace: Workspace) -> np.ndarray:
 
 
 def shrunk(planes: np.ndarray, workspace: Workspace) -> np.ndarray:
-    """Each plane √2 times smaller, by area. OpenCV would need a call for each, and so the GIL."""
+    """Shrink each plane √2 times, by area. OpenCV would need a call for each, and so the GIL."""
     n_planes, height, width = planes.shape
     rows, row_shares = _area_taps(height)
     columns, column_shares = _area_taps(width)
@@ -78,7 +81,7 @@ def shrunk(planes: np.ndarray, workspace: Workspace) -> np.ndarray:
 
 @lru_cache(maxsize=512)
 def _area_taps(length: int) -> tuple[np.ndarray, np.ndarray]:
-    """For each pixel of the shorter line, the three that it may cover, and their shares."""
+    """Return, for each pixel of the shorter line, the three pixels that it may cover, and their shares."""
     edges = np.linspace(0, length, round(length / sqrt(2)) + 1)
     starts, stops = edges[:-1, None], edges[1:, None]
     taps = starts.astype(int) + np.arange(3)
@@ -183,7 +186,7 @@ def _blur(planes: np.ndarray, levels: np.ndarray, line: np.ndarray) -> None:
 
 @kernel
 def _differentiate(levels: np.ndarray, out: np.ndarray) -> None:
-    """Stencils of 3×3 taps, 2ᵏ apart, named by the compass. The first three err alike in every direction.
+    """Apply stencils of 3×3 taps, 2ᵏ apart, named by the compass. The first three err alike in every direction.
 
     Lx = (4 (e − w) + (ne − nw) + (se − sw)) / 12, and Ly likewise
     Lxx + Lyy = (4 (e + w + n + s) + (nw + ne + sw + se) − 20 centre) / 6

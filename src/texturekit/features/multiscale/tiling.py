@@ -4,6 +4,7 @@ A kernel takes a whole stack, so even tiny tiles spend their time outside the GI
 """
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from itertools import groupby, pairwise, product
 from math import ceil, prod
 from typing import NamedTuple
@@ -12,7 +13,6 @@ import cv2
 import numpy as np
 
 from texturekit._core.parallel import batches
-from texturekit.features.multiscale.workspace import Workspace, borrowed_workspace
 from texturekit.image.filling import fill_holes
 from texturekit.image.image import Image, map_over
 
@@ -22,7 +22,7 @@ _STACK_TILES = 128  # enough to hide Python's cost for each stack
 
 
 class Stack(NamedTuple):
-    """The first axis runs over tiles."""
+    """Tiles of one shape, along the first axis."""
 
     pixels: np.ndarray  # float64, with a last axis of channels unless the tiles are grey
     weights: np.ndarray  # float32, flat; each tile's sum to 1
@@ -34,10 +34,52 @@ class _Tile(NamedTuple):
     image: Image
 
 
+class Workspace:
+    """Working arrays that are reused from one stack to the next, since page faults cost more than the arithmetic.
+
+    They never overlap. Each stack asks for them in the same order, so each buffer keeps its size.
+    """
+
+    def __init__(self) -> None:
+        self._buffers: list[np.ndarray] = []
+        self._in_use = 0
+
+    def array(self, *shape: int) -> np.ndarray:
+        """Return an uninitialised float32 array, which is valid until `release`."""
+        size = prod(shape)
+        position = self._in_use
+        if position == len(self._buffers):
+            self._buffers.append(np.empty(size, np.float32))
+        elif self._buffers[position].size < size:
+            self._buffers[position] = np.empty(size, np.float32)
+        self._in_use += 1
+        return self._buffers[position][:size].reshape(shape)
+
+    def release(self) -> None:
+        self._in_use = 0
+
+
+_idle: list[Workspace] = []  # `pop` and `append` are atomic, so threads need no lock
+
+
+@contextmanager
+def borrowed_workspace() -> Iterator[Workspace]:
+    """Lend a workspace that no other thread is using. It outlives the call, so later images reuse it."""
+    try:
+        workspace = _idle.pop()
+    except IndexError:
+        workspace = Workspace()
+    try:
+        yield workspace
+    finally:
+        workspace.release()
+        _idle.append(workspace)
+
+
 def mean_over_tiles(
     images: Sequence[Image], measure: Callable[[Stack, Workspace], np.ndarray], n_columns: int, side: int = TILE_SIDE
 ) -> np.ndarray:
-    """A row for each image. Memory stays bounded, and a photograph resembles its own crops."""
+    """Return each image's mean over its tiles. So memory stays bounded, and a photograph resembles its own crops."""
 
     def measure_stack(tiles: list[_Tile]) -> tuple[list[_Tile], np.ndarray]:
         with borrowed_workspace() as workspace:
@@ -91,7 +133,7 @@ def _stack(tiles: Sequence[Image]) -> Stack:
 
 
 def _pixel_weights(valid: np.ndarray) -> np.ndarray:
-    """A valid pixel weighs 4^−h, where h counts the holes that it touches.
+    """Weight each valid pixel by 4^−h, where h is the number of holes that it touches.
 
     A pixel beside a hole sees invented neighbours, so it only matters where there are no others.
     """

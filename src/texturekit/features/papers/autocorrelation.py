@@ -1,4 +1,9 @@
-"""Turkova and Gaidel's correlative features: the autocorrelation at short lags, and two fitted surfaces."""
+"""The correlative features [1]_: the autocorrelation at short lags, and two surfaces fitted to it.
+
+References
+----------
+.. [1] M. A. Turkova and A. V. Gaidel, "Correlative features for the classification of textural images".
+"""
 
 from collections.abc import Sequence
 from functools import lru_cache
@@ -14,9 +19,9 @@ from texturekit.image.levels import value_span
 from texturekit.image.views import valid_mean
 
 _FLOOR = 0.01  # the fits take logarithms, and correlations can be negative
-_EXTREME = 1e100
+_EXTREME = 1e100  # squares of values beyond this, or below its inverse, could leave float64's range
 _SAMPLED_ROWS = 4  # enough to tell the size of an image's values, which spares most images a pass
-_BAND_PIXELS = 2**20
+_STRIP_PIXELS = 2**20  # that a thread sums at a time
 
 
 def columns(max_lag: int) -> list[Column]:
@@ -42,7 +47,7 @@ def measure(greys: Sequence[Image], max_lag: int) -> np.ndarray:
 
 
 def autocorrelation(grey: Image, max_lag: int) -> np.ndarray:
-    """ρ(x, y) for x rows down and y columns across, x changing slowest, and then ρ(−1, 1)."""
+    """Return ρ(x, y) for x rows down and y columns across, x changing slowest, and then ρ(−1, 1)."""
     if grey.pixels.dtype == np.float64:
         grey = _moderated(grey)
     mean = valid_mean(grey)
@@ -58,7 +63,7 @@ def autocorrelation(grey: Image, max_lag: int) -> np.ndarray:
 
 
 def _moderated(grey: Image) -> Image:
-    """Values whose squares would overflow or vanish are scaled, which changes no correlation."""
+    """Rescale values whose squares would overflow or vanish. That changes no correlation."""
     step = max(len(grey.pixels) // _SAMPLED_ROWS, 1)
     sample = grey.pixels[::step] if grey.valid is None else grey.pixels[::step][grey.valid[::step]]
     if sample.size and 1 / _EXTREME < np.abs(sample).max() < _EXTREME:
@@ -68,13 +73,13 @@ def _moderated(grey: Image) -> Image:
 
 
 def fit_surfaces(rho: np.ndarray, max_lag: int) -> np.ndarray:
-    """Least-squares a1, a2, a3, b1, b2 in ln ρ = a1·x² + a2·y² + a3 and ln ρ = b1·√(x² + y²) + b2."""
+    """Fit a1, a2, a3, b1, b2 in ln ρ = a1·x² + a2·y² + a3 and ln ρ = b1·√(x² + y²) + b2, by least squares."""
     # Not a matrix product, whose rounding would depend on how many rows come at once.
     return (np.log(np.maximum(rho, _FLOOR))[..., None, :] * _fitter(max_lag)).sum(axis=-1)
 
 
 def surface_terms(x: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """What the a and the b coefficients multiply, on a last axis."""
+    """Return the terms that the a and the b coefficients multiply, on a last axis."""
     one = np.ones(x.shape)
     return np.stack([x**2, y**2, one], axis=-1), np.stack([np.hypot(x, y), one], axis=-1)
 
@@ -95,20 +100,20 @@ def _fitter(max_lag: int) -> np.ndarray:
 
 
 def _lag_sums(pixels: np.ndarray, valid: np.ndarray | None, mean: float, max_lag: int) -> np.ndarray:
-    def band_sums(band: slice) -> np.ndarray:
-        return _band_products(pixels, valid, mean, max_lag, band.start, band.stop)
+    def strip_sums(strip: slice) -> np.ndarray:
+        return _strip_products(pixels, valid, mean, max_lag, strip.start, strip.stop)
 
-    bands = spans(len(pixels), max(_BAND_PIXELS // pixels.shape[1], 8 * max_lag))
-    return band_sums(bands[0]) if len(bands) == 1 else np.sum(list(ordered_map(band_sums, bands)), axis=0)
+    strips = spans(len(pixels), max(_STRIP_PIXELS // pixels.shape[1], 8 * max_lag))
+    return strip_sums(strips[0]) if len(strips) == 1 else np.sum(list(ordered_map(strip_sums, strips)), axis=0)
 
 
 @summing_kernel
-def _band_products(
+def _strip_products(
     pixels: np.ndarray, valid: np.ndarray | None, mean: float, max_lag: int, first: int, last: int
 ) -> np.ndarray:
     """Σ v(row − x, column) · v(row, column + y) for each lag, where v is a pixel less the mean.
 
-    A pixel that does not count is 0. The sums are over the rows from `first` to `last`. Only the latest rows are
+    An invalid pixel is 0. The sums are over the rows from `first` to `last`. Only the latest rows are
     kept, so that they stay in cache.
     """
     side = max_lag + 1

@@ -10,9 +10,8 @@ from typing import Any
 import cv2
 import numpy as np
 
-from texturekit.features.papers.family import MeanView, OriginalView
-from texturekit.features.papers.lyapunov import lyapunov_exponent
-from texturekit.features.papers.views import cooccurrence_sums, view_rows
+from texturekit.features.papers import MeanView, OriginalView
+from texturekit.features.papers.views import cooccurrence_sums, lyapunov_exponent, view_rows
 from texturekit.image.image import Image
 
 _SATURATED = 0.01  # at each end, as `imadjust` has it
@@ -43,19 +42,19 @@ class MatlabMean(MatlabOriginal):
 
 
 def _filled(grey: Image) -> np.ndarray:
-    """MATLAB has no masks: a pixel that does not count is black."""
+    """Make invalid pixels black, since MATLAB has no masks."""
     return grey.numbers if grey.valid is None else np.where(grey.valid, grey.numbers, 0)
 
 
 def stretched(grey: np.ndarray) -> np.ndarray:
-    """To whole numbers from 0 to 255, with a hundredth of the pixels saturated at each end."""
+    """Stretch to whole numbers from 0 to 255, with a hundredth of the pixels saturated at each end."""
     ranks = [math.floor(_SATURATED * grey.size), math.ceil((1 - _SATURATED) * grey.size) - 1]
     low, high = np.partition(grey.ravel(), ranks)[ranks].astype(float)
     return _rounded(np.clip((grey - low) / ((high - low) or 1), 0, 1) * _WHITE)
 
 
 def full_box_mean(grey: np.ndarray) -> np.ndarray:
-    """`conv2`'s default: zeros lie outside the image, and the result is four pixels larger."""
+    """Blur as `conv2` does by default: zeros lie outside the image, and the result is four pixels larger."""
     padded = np.pad(grey, _BOX // 2)
     return _rounded(cv2.boxFilter(padded, cv2.CV_64F, (_BOX, _BOX), borderType=cv2.BORDER_CONSTANT))
 
@@ -65,7 +64,7 @@ def _rounded(values: np.ndarray) -> np.ndarray:
 
 
 def padded_box_dimension(marked: np.ndarray) -> float:
-    """Box counting on a canvas padded to a power of two, with boxes from one pixel to the whole canvas."""
+    """Count boxes on a canvas padded to a power of two, with sides from one pixel to the whole canvas."""
     if not marked.any():
         return 0.0
     side = 1 << (max(marked.shape) - 1).bit_length()

@@ -3,88 +3,90 @@
 from typing import NamedTuple
 
 
-class Feature(NamedTuple):
+class Definition(NamedTuple):
     name: str
     tag: str  # empty for a feature that IBSI does not define
     meaning: str
 
 
-def _of_a_distribution(value: str) -> list[Feature]:
+def _of_a_distribution(value: str) -> list[Definition]:
     return [
-        Feature("mean", "mean", f"the mean {value}"),
-        Feature("variance", "var", f"the variance of the {value}s"),
-        Feature("skewness", "skew", f"how far the {value}s trail off on the bright side"),
-        Feature("kurtosis", "kurt", f"how heavy the tails of the {value}s are"),
-        Feature("median", "median", f"the median {value}"),
-        Feature("minimum", "min", f"the least {value}"),
-        Feature("percentile_10", "p10", f"the {value} that a tenth are below"),
-        Feature("percentile_90", "p90", f"the {value} that a tenth are above"),
-        Feature("maximum", "max", f"the greatest {value}"),
-        Feature("interquartile_range", "iqr", f"the spread of the middle half of the {value}s"),
-        Feature("range", "range", f"the greatest {value} less the least"),
-        Feature("mean_absolute_deviation", "mad", f"how far the {value}s lie from their mean"),
-        Feature("robust_mean_absolute_deviation", "rmad", f"how far the middle 80 % of {value}s lie from their mean"),
-        Feature("median_absolute_deviation", "medad", f"how far the {value}s lie from their median, on average"),
-        Feature("coefficient_of_variation", "cov", f"the standard deviation of the {value}s over their mean"),
-        Feature("quartile_coefficient_of_dispersion", "qcod", f"the {value}s' quartiles: their gap over their sum"),
+        Definition("mean", "mean", f"the mean {value}"),
+        Definition("variance", "var", f"the variance of the {value}s"),
+        Definition("skewness", "skew", f"how far the {value}s trail off on the bright side"),
+        Definition("kurtosis", "kurt", f"how heavy the tails of the {value}s are"),
+        Definition("median", "median", f"the median {value}"),
+        Definition("minimum", "min", f"the least {value}"),
+        Definition("percentile_10", "p10", f"the {value} that a tenth are below"),
+        Definition("percentile_90", "p90", f"the {value} that a tenth are above"),
+        Definition("maximum", "max", f"the greatest {value}"),
+        Definition("interquartile_range", "iqr", f"the spread of the middle half of the {value}s"),
+        Definition("range", "range", f"the greatest {value} less the least"),
+        Definition("mean_absolute_deviation", "mad", f"how far the {value}s lie from their mean"),
+        Definition(
+            "robust_mean_absolute_deviation", "rmad", f"how far the middle 80 % of {value}s lie from their mean"
+        ),
+        Definition("median_absolute_deviation", "medad", f"how far the {value}s lie from their median, on average"),
+        Definition("coefficient_of_variation", "cov", f"the standard deviation of the {value}s over their mean"),
+        Definition("quartile_coefficient_of_dispersion", "qcod", f"the {value}s' quartiles: their gap over their sum"),
     ]
 
 
 STATISTICS = (
     *_of_a_distribution("value"),
-    Feature("energy", "energy", "the sum of the squared values"),
-    Feature("root_mean_square", "rms", "the root of the mean squared value"),
-    Feature("pixel_count", "", "the number of pixels measured"),
+    Definition("energy", "energy", "the sum of the squared values"),
+    Definition("root_mean_square", "rms", "the root of the mean squared value"),
+    Definition("pixel_count", "", "the number of pixels measured"),
 )
 
 HISTOGRAM = (
     *_of_a_distribution("grey level"),
-    Feature("mode", "mode", "the commonest grey level"),
-    Feature("entropy", "entropy", "how evenly the grey levels are used"),
-    Feature("uniformity", "uniformity", "how much a few grey levels dominate"),
-    Feature("maximum_gradient", "max_grad", "the histogram's steepest rise"),
-    Feature("maximum_gradient_level", "max_grad_g", "the grey level of the histogram's steepest rise"),
-    Feature("minimum_gradient", "min_grad", "the histogram's steepest fall"),
-    Feature("minimum_gradient_level", "min_grad_g", "the grey level of the histogram's steepest fall"),
+    Definition("mode", "mode", "the commonest grey level"),
+    Definition("entropy", "entropy", "how evenly the grey levels are used"),
+    Definition("uniformity", "uniformity", "how much a few grey levels dominate"),
+    Definition("maximum_gradient", "max_grad", "the histogram's steepest rise"),
+    Definition("maximum_gradient_level", "max_grad_g", "the grey level of the histogram's steepest rise"),
+    Definition("minimum_gradient", "min_grad", "the histogram's steepest fall"),
+    Definition("minimum_gradient_level", "min_grad_g", "the grey level of the histogram's steepest fall"),
 )
 
 GLCM = (
-    Feature("angular_second_moment", "energy", "how much a few pairs of levels dominate"),
-    Feature("contrast", "contrast", "the mean squared difference between neighbours"),
-    Feature("correlation", "corr", "the correlation between neighbours"),
-    Feature("variance", "joint_var", "the variance of the paired levels"),
-    Feature("inverse_difference_moment", "inv_diff_mom", "how alike neighbours are, by their squared difference"),
-    Feature("sum_average", "sum_avg", "the mean sum of two neighbours"),
-    Feature("sum_variance", "sum_var", "the variance of the sum of two neighbours"),
-    Feature("sum_entropy", "sum_entr", "how varied the sums of two neighbours are"),
-    Feature("entropy", "joint_entr", "how varied the pairs of levels are"),
-    Feature("difference_variance", "diff_var", "the variance of the difference between neighbours"),
-    Feature("difference_entropy", "diff_entr", "how varied the differences between neighbours are"),
-    Feature("information_correlation_1", "info_corr1", "how much a level tells of its neighbour, from 0 down to -1"),
-    Feature("information_correlation_2", "info_corr2", "how much a level tells of its neighbour, from 0 up to 1"),
-    Feature("max_probability", "joint_max", "the share of the commonest pair of levels"),
-    Feature("cluster_shade", "clust_shade", "how far the pairs trail off on the bright side"),
-    Feature("cluster_prominence", "clust_prom", "how much very bright or very dark pairs stand out"),
-    Feature("tsallis_entropy", "", "how varied the pairs of levels are, by Tsallis's entropy"),
-    Feature("joint_average", "joint_avg", "the mean of the paired levels"),
-    Feature("difference_average", "diff_avg", "the mean difference between neighbours"),
-    Feature("dissimilarity", "dissimilarity", "the mean difference between neighbours"),
-    Feature("inverse_difference", "inv_diff", "how alike neighbours are"),
-    Feature("normalised_inverse_difference", "inv_diff_norm", "how alike neighbours are, for the number of levels"),
-    Feature(
+    Definition("angular_second_moment", "energy", "how much a few pairs of levels dominate"),
+    Definition("contrast", "contrast", "the mean squared difference between neighbours"),
+    Definition("correlation", "corr", "the correlation between neighbours"),
+    Definition("variance", "joint_var", "the variance of the paired levels"),
+    Definition("inverse_difference_moment", "inv_diff_mom", "how alike neighbours are, by their squared difference"),
+    Definition("sum_average", "sum_avg", "the mean sum of two neighbours"),
+    Definition("sum_variance", "sum_var", "the variance of the sum of two neighbours"),
+    Definition("sum_entropy", "sum_entr", "how varied the sums of two neighbours are"),
+    Definition("entropy", "joint_entr", "how varied the pairs of levels are"),
+    Definition("difference_variance", "diff_var", "the variance of the difference between neighbours"),
+    Definition("difference_entropy", "diff_entr", "how varied the differences between neighbours are"),
+    Definition("information_correlation_1", "info_corr1", "how much a level tells of its neighbour, from 0 down to -1"),
+    Definition("information_correlation_2", "info_corr2", "how much a level tells of its neighbour, from 0 up to 1"),
+    Definition("max_probability", "joint_max", "the share of the commonest pair of levels"),
+    Definition("cluster_shade", "clust_shade", "how far the pairs trail off on the bright side"),
+    Definition("cluster_prominence", "clust_prom", "how much very bright or very dark pairs stand out"),
+    Definition("tsallis_entropy", "", "how varied the pairs of levels are, by Tsallis's entropy"),
+    Definition("joint_average", "joint_avg", "the mean of the paired levels"),
+    Definition("difference_average", "diff_avg", "the mean difference between neighbours"),
+    Definition("dissimilarity", "dissimilarity", "the mean difference between neighbours"),
+    Definition("inverse_difference", "inv_diff", "how alike neighbours are"),
+    Definition("normalised_inverse_difference", "inv_diff_norm", "how alike neighbours are, for the number of levels"),
+    Definition(
         "normalised_inverse_difference_moment",
         "inv_diff_mom_norm",
         "how alike neighbours are, by their squared difference and for the number of levels",
     ),
-    Feature("inverse_variance", "inv_var", "how often neighbours differ, but only a little"),
-    Feature("autocorrelation", "auto_corr", "the mean product of two neighbours"),
-    Feature("cluster_tendency", "clust_tend", "the variance of the sum of two neighbours"),
-    Feature("maximal_correlation_coefficient", "", "the most that any rescaling makes neighbours correlate"),
+    Definition("inverse_variance", "inv_var", "how often neighbours differ, but only a little"),
+    Definition("autocorrelation", "auto_corr", "the mean product of two neighbours"),
+    Definition("cluster_tendency", "clust_tend", "the variance of the sum of two neighbours"),
+    Definition("maximal_correlation_coefficient", "", "the most that any rescaling makes neighbours correlate"),
 )
 
 
-def _emphases(thing: str, things: str, size: str, small: str, large: str, tags: str) -> tuple[Feature, ...]:
-    """The features of emphasis.py, for `things` whose `size` is `small` or `large`. Only dependence has the last."""
+def _emphases(thing: str, things: str, size: str, small: str, large: str, tags: str) -> tuple[Definition, ...]:
+    """List the features of emphasis.py, for `things` whose `size` is `small` or `large`. Only dependence has energy."""
     few = f"{things} of {small} {size}"
     many = f"{things} of {large} {size}"
     measure = f"{thing}_{size}" if thing != size else size
@@ -107,7 +109,7 @@ def _emphases(thing: str, things: str, size: str, small: str, large: str, tags: 
         ("entropy", f"how varied {things} are in level and {size}"),
         ("energy", f"how much {things} of a few kinds dominate"),
     ]
-    return tuple(Feature(name, tag, meaning) for (name, meaning), tag in zip(features, tags.split(), strict=False))
+    return tuple(Definition(name, tag, meaning) for (name, meaning), tag in zip(features, tags.split(), strict=False))
 
 
 GLRLM = _emphases(
@@ -128,9 +130,9 @@ NGLDM = _emphases(
 )
 
 NGTDM = (
-    Feature("coarseness", "coarseness", "how little voxels differ from their surroundings"),
-    Feature("contrast", "contrast", "how wide the levels range, and how much voxels differ from their surroundings"),
-    Feature("busyness", "busyness", "how quickly the level changes from voxel to voxel"),
-    Feature("complexity", "complexity", "how many large, rapid changes of level there are"),
-    Feature("strength", "strength", "how distinct and large the texture's patches are"),
+    Definition("coarseness", "coarseness", "how little voxels differ from their surroundings"),
+    Definition("contrast", "contrast", "how wide the levels range, and how much voxels differ from their surroundings"),
+    Definition("busyness", "busyness", "how quickly the level changes from voxel to voxel"),
+    Definition("complexity", "complexity", "how many large, rapid changes of level there are"),
+    Definition("strength", "strength", "how distinct and large the texture's patches are"),
 )

@@ -12,16 +12,15 @@ import math
 import numpy as np
 
 from texturekit._core.jit import kernel, signed, summing_kernel, unsigned
-from texturekit.features.glcm.cells import COLUMN_BITS, COLUMN_MASK, Cells, move_row
+from texturekit.features.glcm.counts import COLUMN_BITS, COLUMN_MASK, SparseCounts, increment, move_row
 from texturekit.features.glcm.statistics import TABULATED, count_log, count_terms, entropy_of
-from texturekit.features.glcm.tally import increment
 
 N_FEATURES = 17
 SIZES_A_ROUND = 62  # nearly all things are smaller; and one number has a bit for each, and one for the larger
 
 
-def emphases(cells: Cells, levels: np.ndarray, voxels: np.ndarray) -> np.ndarray:
-    """A row for each feature and a column for each matrix; NaN for an empty one.
+def emphases(cells: SparseCounts, levels: np.ndarray, voxels: np.ndarray) -> np.ndarray:
+    """Return a row for each feature and a column for each matrix; NaN for an empty one.
 
     A cell's row is its size, and cells of one size lie together. Each matrix has so many `levels` and `voxels`.
     """
@@ -31,7 +30,9 @@ def emphases(cells: Cells, levels: np.ndarray, voxels: np.ndarray) -> np.ndarray
 
 
 @kernel
-def tabulate(levels: np.ndarray, sizes: np.ndarray, side: int, table: np.ndarray, cells: Cells, found: int) -> int:
+def tabulate(
+    levels: np.ndarray, sizes: np.ndarray, side: int, table: np.ndarray, cells: SparseCounts, found: int
+) -> int:
     """Append the matrix of things that have these levels and sizes. Returns the new number of cells.
 
     A size can be many millions, so each round counts a window of sizes, and leaves the larger ones in `levels` and
@@ -69,7 +70,7 @@ def tabulate(levels: np.ndarray, sizes: np.ndarray, side: int, table: np.ndarray
 
 @kernel
 def _apply_formulas(
-    cells: Cells, levels: np.ndarray, most_levels: int, voxels: np.ndarray, terms: np.ndarray, out: np.ndarray
+    cells: SparseCounts, levels: np.ndarray, most_levels: int, voxels: np.ndarray, terms: np.ndarray, out: np.ndarray
 ) -> None:
     keys = cells.keys
     counts = cells.counts
@@ -126,7 +127,7 @@ def _apply_formulas(
 
 @summing_kernel
 def _level_spread(by_level: np.ndarray, n: float) -> tuple[float, float]:
-    """Σc² over the levels, and their variance. `by_level` is left clear."""
+    """Return Σc² over the levels, and their variance. `by_level` is left clear."""
     squares = mean = scatter = 0.0
     for level in range(by_level.size):
         squares += by_level[level] * by_level[level]

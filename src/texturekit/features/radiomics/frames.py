@@ -1,18 +1,20 @@
-"""The levels of many regions in one flat array, so that one call of a kernel measures them all.
+"""The grey levels of many regions in one flat array, so that one call of a kernel measures them all.
 
 Each region is framed by level 0, which also marks its holes. A direction is then a single step along the array, and
-no kernel tests any bounds.
+no kernel tests any bounds. What several families need to know of each voxel is found once, in a `Batch`.
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import lru_cache, partial
 from typing import NamedTuple
 
 import numpy as np
 
 from texturekit._core.errors import InputError
+from texturekit._core.jit import inner_kernel, kernel, signed, unsigned
 from texturekit._core.parallel import Item, Result, ordered_map, spans
+from texturekit.features.glcm.counts import COPIES, SparseCounts, empty_cells, fold_copies, increment, move_row
 from texturekit.features.glcm.offsets import IN_SLICE, VOLUME
 from texturekit.image.image import Image
 from texturekit.image.levels import Levels, quantise_framed
@@ -20,7 +22,7 @@ from texturekit.image.levels import Levels, quantise_framed
 # Each direction as the step back, in (slice, row, column), to a neighbour that comes earlier in the array.
 BACKWARD = np.array([min(step, tuple(-part for part in step)) for step in VOLUME])
 BATCH_SIZE = 2**17  # places; small regions are measured together while their arrays fit the second-level cache
-SLACK = 64  # places after the last frame, so that vector loops may run past a region's end
+_SLACK = 64  # places after the last frame, so that vector loops may run past a region's end
 _MOST_PLACES = 2**31 - 1  # zones number them in 32 bits
 _FILL_SIZE = 2**21  # places that a thread quantises at a time
 
@@ -28,9 +30,14 @@ _FILL_SIZE = 2**21  # places that a thread quantises at a time
 # pages again for every frame then costs a fifth of the time. So it is shown a block near its limit, never touched.
 np.empty(31 * 2**20, np.uint8)
 
+CHUNK = 2048  # places whose scratch arrays stay in the first-level cache
+_SETS = np.arange(2 ** len(BACKWARD))  # of directions, as bits
+BIT_COUNTS = np.bitwise_count(_SETS)
+LOWEST_BITS = np.where(_SETS, np.bitwise_count((_SETS & -_SETS) - 1), len(BACKWARD)).astype(np.uint8)
+
 
 class Region(NamedTuple):
-    """`grey` has the voxels whose values count. `outline` is the whole mask, from before any were taken out."""
+    """A region to measure. `grey` has its valid voxels, and `outline` is its mask from before re-segmentation."""
 
     grey: Image
     outline: np.ndarray | None
@@ -50,7 +57,7 @@ class Parts(NamedTuple):
         return Parts(*(field[rows] for field in self))
 
 
-class _Layout(NamedTuple):
+class _RegionLayout(NamedTuple):
     shape: tuple[int, ...]  # of three axes: a flat image's rows are slices of one row
     framed_shape: tuple[int, ...]
     margin: int  # the places that must be 0 before and after it
@@ -64,8 +71,8 @@ class _Layout(NamedTuple):
 
 
 @lru_cache(maxsize=4096)
-def _layout(shape: tuple[int, ...], in_plane: bool, distance: int) -> _Layout:
-    """The frame after each row also lies before the next one, so one side of each axis is enough."""
+def _layout(shape: tuple[int, ...], in_plane: bool, distance: int) -> _RegionLayout:
+    """Lay a region out with its frame. The frame after a row also lies before the next, so one side is enough."""
     depth, height, width = (1, *shape)[-3:]
     # A step as long as the region already finds no neighbour.
     reach = [min(distance, length) for length in (depth, height, width)]
@@ -76,28 +83,28 @@ def _layout(shape: tuple[int, ...], in_plane: bool, distance: int) -> _Layout:
     steps = (directions @ np.multiply(reach, [-plane, -row, -1])).tolist()
     strides = [row, 1] if flat else [plane, row, 1]
     if len(shape) == 2:
-        return _Layout((height, 1, width), (height, 1, row), max(steps) + 1, steps, strides)
-    return _Layout(shape, (depth, height + reach[1], row), max(steps) + 1, steps, strides)
+        return _RegionLayout((height, 1, width), (height, 1, row), max(steps) + 1, steps, strides)
+    return _RegionLayout(shape, (depth, height + reach[1], row), max(steps) + 1, steps, strides)
 
 
 @dataclass(frozen=True)
-class Frame:
-    """`grey` holds the regions' levels, from 1. `whole` has a part for each region."""
+class FramedRegions:
+    """Regions in one flat array. `grey` holds their levels, from 1, and `whole` has a part for each region."""
 
     grey: np.ndarray
     regions: Sequence[Region]
-    layouts: list[_Layout]
+    layouts: list[_RegionLayout]
     whole: Parts
     longest: int  # axis of any region
 
     @classmethod
-    def of(cls, regions: Sequence[Region], in_plane: bool, distance: int) -> "Frame":
-        """The regions are all flat, or all volumes. A voxel's neighbours lie `distance` away."""
+    def of(cls, regions: Sequence[Region], in_plane: bool, distance: int) -> "FramedRegions":
+        """Frame regions that are all flat, or all volumes. A voxel's neighbours lie `distance` away."""
         layouts = [_layout(region.grey.pixels.shape, in_plane, distance) for region in regions]
         margin = max(layout.margin for layout in layouts)
         sizes = np.array([layout.size for layout in layouts])
         stops = margin + np.cumsum(sizes + margin)  # a run is traced back up to two steps before the first
-        length = int(stops[-1]) + margin + SLACK
+        length = int(stops[-1]) + margin + _SLACK
         if length > _MOST_PLACES:
             raise InputError(f"with its frame it has {length:,} voxels, and the limit is {_MOST_PLACES:,}; use tiles")
         whole = Parts(
@@ -114,12 +121,12 @@ class Frame:
         return frame
 
     def blocks(self, array: np.ndarray) -> Iterator[np.ndarray]:
-        """Each region's stretch of an array that is laid out like `grey`, with three axes."""
+        """Yield each region's stretch of an array that is laid out like `grey`, with three axes."""
         for start, layout in zip(self.whole.starts.tolist(), self.layouts, strict=True):
             yield array[start : start + layout.size].reshape(layout.framed_shape)
 
     def slices(self) -> tuple[Parts, np.ndarray]:
-        """A part for each slice, and how many of them each region has. A flat image is one slice."""
+        """Return a part for each slice, and the number of slices in each region. A flat image is one slice."""
         if self.regions[0].grey.pixels.ndim == 2:
             return self.whole, np.ones(len(self.regions), np.int64)
         depths = np.array([layout.shape[0] for layout in self.layouts])
@@ -130,7 +137,7 @@ class Frame:
         return repeated._replace(starts=starts, stops=starts + sizes), depths
 
 
-def _fill(region: Region, layout: _Layout, block: np.ndarray) -> None:
+def _fill(region: Region, layout: _RegionLayout, block: np.ndarray) -> None:
     values = region.grey.numbers.reshape(layout.shape)
     valid = None if region.grey.valid is None else region.grey.valid.reshape(layout.shape)
     quantise = partial(quantise_framed, values, valid, *region.levels)
@@ -142,7 +149,7 @@ def _fill(region: Region, layout: _Layout, block: np.ndarray) -> None:
 
 
 def batch_spans(sizes: Sequence[int]) -> list[slice]:
-    """Runs of neighbours that hold up to `BATCH_SIZE` together. A larger one is alone."""
+    """Group consecutive sizes into batches of up to `BATCH_SIZE`. A larger size is alone in its batch."""
     batches = []
     first = 0
     total = 0
@@ -156,5 +163,139 @@ def batch_spans(sizes: Sequence[int]) -> list[slice]:
 
 
 def map_threads(function: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
-    """`ordered_map`, which a lone item need not pay for."""
+    """Run `ordered_map`, but skip its overhead for a single item."""
     return map(function, items) if len(items) == 1 else ordered_map(function, items)
+
+
+class Voxels(NamedTuple):
+    """The valid voxels. Part p has those from `bounds[p]` to `bounds[p + 1]`."""
+
+    places: np.ndarray
+    levels: np.ndarray
+    bounds: np.ndarray
+    histograms: np.ndarray  # for each part, its voxels of each level
+
+
+class Likeness(NamedTuple):
+    """For each voxel, bit d is set if its neighbour one step behind, or ahead, in direction d has its level."""
+
+    behind: np.ndarray
+    ahead: np.ndarray
+
+
+@dataclass
+class Batch:
+    """Parts of a frame that kernels count in one call. Its facts are found when a family first asks for them."""
+
+    grey: np.ndarray
+    parts: Parts
+    _voxels: Voxels | None = field(default=None, init=False)
+    _likeness: Likeness | None = field(default=None, init=False)
+
+    @property
+    def voxels(self) -> Voxels:
+        if self._voxels is None:  # cached_property would make all threads take turns on Python 3.11
+            parts = self.parts
+            most = parts.stops[-1] - parts.starts[0] + 1
+            places = np.empty(most, np.uint32)
+            levels = np.empty(most, np.uint16)
+            bounds = np.zeros(len(parts.starts) + 1, np.int64)
+            histograms = np.zeros((len(parts.starts), parts.levels.max() + 1), np.int64)
+            _find_voxels(self.grey, parts, Voxels(places, levels, bounds, histograms))
+            self._voxels = Voxels(places[: bounds[-1]], levels[: bounds[-1]], bounds, histograms)
+        return self._voxels
+
+    @property
+    def likeness(self) -> Likeness:
+        if self._likeness is None:
+            self._likeness = Likeness(*np.empty((2, self.voxels.places.size), np.uint16))
+            _compare_neighbours(self.grey, self.parts, self.voxels, self._likeness)
+        return self._likeness
+
+
+def count_levels(batch: Batch) -> SparseCounts:
+    """Return each part's histogram, as a matrix of one row."""
+    histograms = batch.voxels.histograms
+    cells = empty_cells(len(histograms), histograms.size)
+    _list_histograms(histograms.copy(), cells)
+    return cells
+
+
+@kernel
+def _list_histograms(histograms: np.ndarray, cells: SparseCounts) -> None:
+    for part in range(len(histograms)):
+        cells.starts[part + 1] = move_row(histograms[part], signed(0), cells, cells.starts[part])
+
+
+@kernel
+def _find_voxels(grey: np.ndarray, parts: Parts, voxels: Voxels) -> None:
+    places, levels, bounds, histograms = voxels
+    side = histograms.shape[1]
+    histogram = np.zeros(COPIES * side, np.int64)
+    for part in range(parts.starts.size):
+        first = bounds[part]
+        found = unsigned(first)
+        for place in range(unsigned(parts.starts[part]), unsigned(parts.stops[part])):
+            places[found] = place  # and overwritten if it is outside, which spares a branch
+            found += unsigned(grey[place] != 0)
+        bounds[part + 1] = found
+        for k in range(unsigned(first), found):
+            levels[k] = grey[places[k]]
+        increment(levels[first:], bounds[part + 1] - first, histogram, side)
+        fold_copies(histogram, side)
+        for level in range(side):
+            histograms[part, level] = histogram[level]
+            histogram[level] = 0
+
+
+@kernel
+def chunk_length(first: int, stop: int) -> int:
+    """Return the next chunk's length, rounded up into the frame's slack, since a vector loop's odd end is slow."""
+    return min(CHUNK, (stop - first + _SLACK - 1) // _SLACK * _SLACK)
+
+
+@inner_kernel
+def count_before(places: np.ndarray, limit: int) -> int:
+    """Count, by bisection, how many of these rising places are below the limit."""
+    low = 0
+    high = min(places.size, CHUNK)
+    while low < high:
+        middle = (low + high) // 2
+        if places[middle] < limit:
+            low = middle + 1
+        else:
+            high = middle
+    return low
+
+
+@kernel
+def _compare_neighbours(grey: np.ndarray, parts: Parts, voxels: Voxels, likeness: Likeness) -> None:
+    """Fill `likeness`. Vector loops compare every place of a chunk, and the valid voxels pick out their bits."""
+    places = voxels.places
+    behind = np.empty(CHUNK, np.uint16)
+    ahead = np.empty(CHUNK, np.uint16)
+    none = np.uint16(0)
+    for part in range(parts.starts.size):
+        k = voxels.bounds[part]
+        end = voxels.bounds[part + 1]
+        while k < end:
+            first = signed(places[k])
+            length = chunk_length(first, parts.stops[part])
+            own = grey[first:]
+            for i in range(length):
+                behind[i] = 0
+                ahead[i] = 0
+            for direction in range(parts.steps.shape[1]):
+                bit = np.uint16(1 << direction)
+                earlier = grey[first - parts.steps[part, direction] :]
+                later = grey[first + parts.steps[part, direction] :]
+                for i in range(length):
+                    level = own[i]
+                    behind[i] |= bit if earlier[i] == level else none
+                    ahead[i] |= bit if later[i] == level else none
+            n = count_before(places[k:end], first + length)
+            for voxel in range(unsigned(k), unsigned(k + n)):
+                offset = unsigned(places[voxel] - first)
+                likeness.behind[voxel] = behind[offset]
+                likeness.ahead[voxel] = ahead[offset]
+            k += n

@@ -1,22 +1,25 @@
-"""Features of the values alone: the intensity statistics, and those of the histogram of levels."""
+"""What depends on the values alone: IBSI's intensity statistics, histogram features and re-segmentation."""
 
 import math
 from collections.abc import Sequence
 
 import numpy as np
 
+from texturekit._core.errors import InputError
 from texturekit._core.jit import kernel, signed, summing_kernel
 from texturekit._core.parallel import job_count, ordered_map
-from texturekit.features.glcm.cells import Cells
+from texturekit.features.glcm.counts import SparseCounts
 from texturekit.image.image import THREAD_PIXELS, Image
+from texturekit.image.levels import Range, value_span
 
 N_STATISTICS = 19
 N_HISTOGRAM_FEATURES = 23
 _N_SHARED = 16  # the features that `_describe` gives to both
+_TIE = 1e-9  # levels; distances from the mean that differ by less are equal
 
 
 def statistics(greys: Sequence[Image]) -> np.ndarray:
-    """A row for each image: the features of `_describe`, then energy, root mean square and the number of pixels."""
+    """Return a row for each image: the features of `_describe`, energy, root mean square and the pixel count."""
     rows = np.full((len(greys), N_STATISTICS), np.nan)
     for grey, row in zip(greys, rows, strict=True):
         values = grey.numbers.reshape(-1) if grey.valid is None else grey.numbers[grey.valid]
@@ -28,7 +31,7 @@ def statistics(greys: Sequence[Image]) -> np.ndarray:
 
 
 def _sort(values: np.ndarray) -> None:
-    """In place. A large array is parted at its middle, so that threads can sort the halves."""
+    """Sort in place. A large array is partitioned at its middle, so that threads can sort the halves."""
     if values.size < THREAD_PIXELS or job_count() == 1:
         values.sort()
     else:
@@ -37,8 +40,8 @@ def _sort(values: np.ndarray) -> None:
         list(ordered_map(_sort, [values[:middle], values[middle:]]))
 
 
-def histogram_features(cells: Cells, levels: np.ndarray) -> np.ndarray:
-    """A column for each histogram: the features of `_describe`, then mode, entropy, uniformity and the gradients."""
+def histogram_features(cells: SparseCounts, levels: np.ndarray) -> np.ndarray:
+    """Return a column for each histogram: the features of `_describe`, mode, entropy, uniformity and gradients."""
     rows = np.full((len(levels), N_HISTOGRAM_FEATURES), np.nan)
     _histogram_features(cells, levels, rows)
     return np.ascontiguousarray(rows.T)
@@ -56,7 +59,7 @@ def _statistics(values: np.ndarray, out: np.ndarray) -> None:
 
 
 @kernel
-def _histogram_features(cells: Cells, levels: np.ndarray, rows: np.ndarray) -> None:
+def _histogram_features(cells: SparseCounts, levels: np.ndarray, rows: np.ndarray) -> None:
     for m in range(levels.size):
         occupied = cells.keys[cells.starts[m] : cells.starts[m + 1]]
         counts = cells.counts[cells.starts[m] : cells.starts[m + 1]]
@@ -76,7 +79,7 @@ def _histogram_features(cells: Cells, levels: np.ndarray, rows: np.ndarray) -> N
             entropy -= share * math.log2(share)
             uniformity += share * share
             # Of equally common levels, IBSI takes the nearest to the mean, and then the lowest.
-            nearer = abs(occupied[k] - mean) < abs(occupied[mode] - mean) - 1e-9
+            nearer = abs(occupied[k] - mean) < abs(occupied[mode] - mean) - _TIE
             if counts[k] > counts[mode] or (counts[k] == counts[mode] and nearer):
                 mode = k
         rows[m, _N_SHARED] = occupied[mode]
@@ -87,7 +90,7 @@ def _histogram_features(cells: Cells, levels: np.ndarray, rows: np.ndarray) -> N
 
 @kernel
 def _gradient_extremes(histogram: np.ndarray, out: np.ndarray) -> None:
-    """The greatest of (H[i + 1] - H[i - 1]) / 2 and its level, then the least. The ends take a one-sided step."""
+    """Find the greatest (H[i + 1] - H[i - 1]) / 2 and its level, then the least. The ends take a one-sided step."""
     for i in range(histogram.size):
         before = max(i - 1, 0)
         after = min(i + 1, histogram.size - 1)
@@ -161,7 +164,7 @@ def _describe(values: np.ndarray, counts: np.ndarray | None, n: int, out: np.nda
 
 @kernel
 def _ratio(spread: float, centre: float) -> float:
-    """No spread is 0 about any centre. Any other has no size relative to a centre of 0."""
+    """Return spread / centre. It is 0 if there is no spread, and otherwise NaN for a centre of 0."""
     if spread == 0:
         return 0.0
     return spread / centre if centre else np.nan
@@ -169,7 +172,7 @@ def _ratio(spread: float, centre: float) -> float:
 
 @kernel
 def _percentile(values: np.ndarray, counts: np.ndarray | None, n: int, percent: int) -> float:
-    """Interpolated between the two numbers about rank (n - 1)·percent / 100, as NumPy's default is."""
+    """Interpolate between the two numbers about rank (n - 1)·percent / 100, as NumPy does by default."""
     rank, remainder = divmod((n - 1) * percent, 100)
     below = _ranked(values, counts, rank)
     return below + (_ranked(values, counts, rank + 1) - below) * (remainder / 100) if remainder else below
@@ -184,3 +187,55 @@ def _ranked(values: np.ndarray, counts: np.ndarray | None, rank: int) -> float:
         rank -= counts[k]
         k += 1
     return np.float64(values[k])
+
+
+def resegment(grey: Image, keep_range: Range | None, drop_outliers: float | None) -> Image:
+    """Keep the values in the range, and then those within so many standard deviations of what is left's mean."""
+    if keep_range is not None:
+        grey = _keep_between(grey, *keep_range)
+    if drop_outliers is not None and (grey.valid is None or grey.valid.any()):
+        valid = None if grey.valid is None else grey.valid.reshape(-1)
+        mean, deviation = _mean_and_deviation(grey.numbers.reshape(-1), valid, value_span(grey)[0])
+        grey = _keep_between(grey, mean - drop_outliers * deviation, mean + drop_outliers * deviation)
+    return grey
+
+
+def check_some_are_kept(image: Image, keep_range: Range | None, drop_outliers: float | None) -> None:
+    """Refuse options that leave no voxel of the image, or of one of its bands."""
+    is_banded = image.channels.kind == "bands"
+    for grey in map(image.band, range(image.pixels.shape[-1])) if is_banded else [image.grey]:
+        kept = resegment(grey, keep_range, drop_outliers)
+        if kept.valid is not None and not kept.valid.any():
+            _refuse(grey, keep_range, drop_outliers)
+
+
+def _refuse(grey: Image, keep_range: Range | None, drop_outliers: float | None) -> None:
+    least, greatest = value_span(grey)
+    if least > greatest:  # there were none to begin with, which is not these options' doing
+        return
+    options = [] if keep_range is None else [f"keep_range {keep_range[0]:g},{keep_range[1]:g}"]
+    options += [] if drop_outliers is None else [f"drop_outliers {drop_outliers:g}"]
+    raise InputError(f"{' with '.join(options)} leaves no voxel: the values run from {least:g} to {greatest:g}")
+
+
+def _keep_between(grey: Image, low: float, high: float) -> Image:
+    """Keep the values from `low` to `high`, with both ends, allowing for the rounding of the values' type."""
+    low -= abs(low) * grey.precision
+    high += abs(high) * grey.precision
+    kept = grey.numbers >= np.float64(low)
+    kept &= grey.numbers <= np.float64(high)
+    return grey.within(kept)
+
+
+@summing_kernel
+def _mean_and_deviation(values: np.ndarray, valid: np.ndarray | None, origin: float) -> tuple[float, float]:
+    """Return both from sums about `origin`, one of the values, so that a large offset does not hide a small spread."""
+    n = total = squares = 0.0
+    for k in range(values.size):
+        is_valid = True if valid is None else valid[k]
+        offset = np.float64(values[k]) - origin if is_valid else 0.0
+        n += is_valid
+        total += offset
+        squares += offset * offset
+    mean = total / n
+    return origin + mean, math.sqrt(max(squares / n - mean * mean, 0.0))

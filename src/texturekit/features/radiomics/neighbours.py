@@ -1,12 +1,28 @@
-"""The two families that compare a voxel with all its neighbours: dependence, and grey tone difference."""
+"""The families that compare a voxel with all its neighbours: dependence [1]_, and grey tone difference [2]_.
+
+References
+----------
+.. [1] C. Sun and W. G. Wee, "Neighboring Gray Level Dependence Matrix for Texture Classification", Computer Vision,
+   Graphics, and Image Processing 23(3), 1983.
+.. [2] M. Amadasun and R. King, "Textural Features Corresponding to Textural Properties", IEEE Transactions on Systems,
+   Man, and Cybernetics 19(5), 1989.
+"""
 
 import numpy as np
 
 from texturekit._core.jit import inner_kernel, kernel, signed, summing_kernel, unsigned
-from texturekit.features.glcm.cells import COLUMN_BITS, COLUMN_MASK, Cells, empty_cells, move_row
-from texturekit.features.glcm.tally import increment
-from texturekit.features.radiomics.frames import BACKWARD, Parts
-from texturekit.features.radiomics.voxels import BIT_COUNTS, CHUNK, Batch, Likeness, Voxels, chunk_length, count_before
+from texturekit.features.glcm.counts import COLUMN_BITS, COLUMN_MASK, SparseCounts, empty_cells, increment, move_row
+from texturekit.features.radiomics.frames import (
+    BACKWARD,
+    BIT_COUNTS,
+    CHUNK,
+    Batch,
+    Likeness,
+    Parts,
+    Voxels,
+    chunk_length,
+    count_before,
+)
 
 N_TONE_FEATURES = 5
 _MOST_COARSENESS = 1e6  # IBSI's value for a region with no differences
@@ -14,8 +30,8 @@ _COUNT_BITS = 20  # one number holds the sum of 27 levels below these bits, and 
 _ACROSS_ROWS = np.flatnonzero(BACKWARD[:, 2] == 0)  # the directions that keep to a column
 
 
-def count_dependence(batch: Batch) -> Cells:
-    """For each part, its voxels by dependence (row) and level (column).
+def count_dependence(batch: Batch) -> SparseCounts:
+    """Count each part's voxels by dependence (row) and level (column).
 
     A voxel's dependence is 1, for itself, plus its neighbours of the same level.
     """
@@ -24,8 +40,8 @@ def count_dependence(batch: Batch) -> Cells:
     return cells
 
 
-def count_tone_differences(batch: Batch) -> Cells:
-    """For each part, a matrix with a column for each level i. Row 0 counts the voxels that have a neighbour.
+def count_tone_differences(batch: Batch) -> SparseCounts:
+    """Return a matrix for each part, with a column for each level i. Row 0 counts the voxels with a neighbour.
 
     Row k holds Σ|k·i - the sum of the neighbours| over the voxels with k neighbours. Whole numbers add up to the same
     in any order, so the division by k waits until the end.
@@ -35,21 +51,21 @@ def count_tone_differences(batch: Batch) -> Cells:
     return cells
 
 
-def tone_features(cells: Cells, levels: np.ndarray) -> np.ndarray:
-    """A row for each feature and a column for each matrix; NaN where no voxel has a neighbour."""
+def tone_features(cells: SparseCounts, levels: np.ndarray) -> np.ndarray:
+    """Return a row for each feature and a column for each matrix; NaN where no voxel has a neighbour."""
     values = np.full((N_TONE_FEATURES, len(levels)), np.nan)
     _tone_formulas(cells, levels, values)
     return values
 
 
-def _table_and_cells(batch: Batch) -> tuple[np.ndarray, Cells]:
+def _table_and_cells(batch: Batch) -> tuple[np.ndarray, SparseCounts]:
     n_parts, directions = batch.parts.steps.shape
     table = np.zeros((2 * directions + 2, batch.voxels.histograms.shape[1]), np.int64)
     return table, empty_cells(n_parts, min(2 * batch.voxels.places.size, n_parts * table.size))
 
 
 @inner_kernel
-def _list_table(table: np.ndarray, side: int, cells: Cells, found: int) -> int:
+def _list_table(table: np.ndarray, side: int, cells: SparseCounts, found: int) -> int:
     for row in range(len(table)):
         occupied = 0
         for level in range(side):
@@ -60,7 +76,7 @@ def _list_table(table: np.ndarray, side: int, cells: Cells, found: int) -> int:
 
 
 @kernel
-def _count_dependence(parts: Parts, voxels: Voxels, likeness: Likeness, table: np.ndarray, cells: Cells) -> None:
+def _count_dependence(parts: Parts, voxels: Voxels, likeness: Likeness, table: np.ndarray, cells: SparseCounts) -> None:
     codes = np.empty(CHUNK, np.uint32)
     width = table.shape[1]
     for part in range(parts.starts.size):
@@ -77,7 +93,9 @@ def _count_dependence(parts: Parts, voxels: Voxels, likeness: Likeness, table: n
 
 
 @kernel
-def _count_tone_differences(grey: np.ndarray, parts: Parts, voxels: Voxels, table: np.ndarray, cells: Cells) -> None:
+def _count_tone_differences(
+    grey: np.ndarray, parts: Parts, voxels: Voxels, table: np.ndarray, cells: SparseCounts
+) -> None:
     """A voxel's box of 3×3×3 is the sum of three neighbouring columns of 3×3, which vector loops add up."""
     places = voxels.places
     columns = np.empty(CHUNK, np.uint32)
@@ -130,7 +148,7 @@ def _counted(level: np.uint16) -> np.uint32:
 
 
 @kernel
-def _tone_formulas(cells: Cells, all_levels: np.ndarray, out: np.ndarray) -> None:
+def _tone_formulas(cells: SparseCounts, all_levels: np.ndarray, out: np.ndarray) -> None:
     for m in range(all_levels.size):
         # Row 0 comes first, and lists the levels that occur.
         place_of = np.empty(all_levels[m] + 1, np.uint32)

@@ -1,7 +1,12 @@
-"""Zones: sets of voxels of one level that touch, at a face, an edge or a corner.
+"""Size zone and distance zone matrices [1]_. A zone is a connected component of one grey level.
 
-They are found by union-find. Each voxel has a parent in its zone, and the zone's root holds its size and its least
-distance from the edge of the mask.
+Voxels touch at a face, an edge or a corner. Zones are found by union-find: each voxel has a parent in its zone, and the
+zone's root holds its size and its least distance from the edge of the mask.
+
+References
+----------
+.. [1] G. Thibault, J. Angulo and F. Meyer, "Advanced Statistical Matrices for Texture Characterization: Application to
+   Cell Classification", IEEE Transactions on Biomedical Engineering 61(3), 2014.
 """
 
 from dataclasses import dataclass
@@ -10,10 +15,18 @@ import numpy as np
 
 from texturekit._core.jit import inner_kernel, kernel, signed, unsigned
 from texturekit._core.parallel import spans
-from texturekit.features.glcm.cells import Cells, empty_cells
+from texturekit.features.glcm.counts import SparseCounts, empty_cells
 from texturekit.features.radiomics.emphasis import SIZES_A_ROUND, tabulate
-from texturekit.features.radiomics.frames import BACKWARD, Frame, Parts, map_threads
-from texturekit.features.radiomics.voxels import CHUNK, LOWEST_BITS, Batch, Voxels
+from texturekit.features.radiomics.frames import (
+    BACKWARD,
+    CHUNK,
+    LOWEST_BITS,
+    Batch,
+    FramedRegions,
+    Parts,
+    Voxels,
+    map_threads,
+)
 
 _FAR = 2**15 - 1  # a distance that is not yet known; twice as far still fits 16 bits
 _SPREAD_SIZE = 2**21  # places whose distances a thread finds at a time
@@ -21,7 +34,7 @@ _NO_LINK = len(BACKWARD)
 
 
 def _other_links() -> np.ndarray:
-    """For each set of like neighbours behind a voxel, those to link it with besides the lowest.
+    """Tabulate, for each set of equal neighbours behind a voxel, those to link it with besides the lowest.
 
     Neighbours that touch are linked to each other anyway, so one of each touching group is enough.
     """
@@ -47,7 +60,7 @@ _OTHER_LINKS = _other_links()
 
 @dataclass(frozen=True)
 class Zones:
-    """Both arrays are laid out like the frame. A root's parent is minus its zone's size.
+    """The union-find forest. Both arrays are laid out like the frame. A root's parent is minus its zone's size.
 
     `distances` count steps along the axes to the nearest place outside the mask, and are empty if nobody wants them.
     """
@@ -56,7 +69,7 @@ class Zones:
     distances: np.ndarray
 
     @classmethod
-    def of(cls, frame: Frame, with_distances: bool) -> "Zones":
+    def of(cls, frame: FramedRegions, with_distances: bool) -> "Zones":
         distances = _edge_distances(frame) if with_distances else np.zeros(0, np.uint16)
         return cls(np.empty(frame.grey.size, np.int32), distances)
 
@@ -69,8 +82,8 @@ class Zones:
         """Link the voxels that `link` left, once the slabs on both sides are done."""
         _link_seam(batch.parts.steps[0], batch.voxels.places, batch.likeness.behind, self.parents, self.distances)
 
-    def count(self, batch: Batch) -> tuple[Cells, Cells]:
-        """For each part, the zones whose roots it holds by size (row) and level (column), and the same by distance."""
+    def count(self, batch: Batch) -> tuple[SparseCounts, SparseCounts]:
+        """Count the zones whose roots each part holds, by size (row) and level (column), and again by distance."""
         voxels = batch.voxels
         by_size = empty_cells(len(voxels.histograms), voxels.places.size)
         by_distance = empty_cells(len(voxels.histograms), voxels.places.size)
@@ -83,7 +96,7 @@ class Zones:
 def _link(
     parts: Parts, voxels: Voxels, behind: np.ndarray, seam: int, parents: np.ndarray, distances: np.ndarray
 ) -> None:
-    """A voxel's first link only adds it to a zone, which needs no search. The few other links may join two zones."""
+    """Link voxels to their zones. A first link needs no search, and the few other links may join two zones."""
     places = voxels.places
     steps = np.zeros(_NO_LINK + 1, np.int64)
     joining = np.empty(places.size + 1, np.uint32)
@@ -140,7 +153,7 @@ def _join_all(place: int, links: int, steps: np.ndarray, parents: np.ndarray, di
 
 @inner_kernel
 def _root(place: int, parents: np.ndarray) -> np.uintp:
-    """The voxel then points straight at it, which shortens the next search."""
+    """Return a voxel's root, and point the voxel straight at it (path compression)."""
     parent = signed(parents[unsigned(place)])
     start = place if parent < 0 else parent
     root = start
@@ -160,8 +173,8 @@ def _count(
     parents: np.ndarray,
     distances: np.ndarray,
     table: np.ndarray,
-    by_size: Cells,
-    by_distance: Cells,
+    by_size: SparseCounts,
+    by_distance: SparseCounts,
 ) -> None:
     roots = np.empty(voxels.places.size + 1, np.uint32)
     for part in range(parts.starts.size):
@@ -183,8 +196,8 @@ def _count(
             by_distance.starts[part + 1] = tabulate(levels, sizes, side, table, by_distance, by_distance.starts[part])
 
 
-def _edge_distances(frame: Frame) -> np.ndarray:
-    """The city-block distance is found one axis after another. The edge is that of the whole mask."""
+def _edge_distances(frame: FramedRegions) -> np.ndarray:
+    """Return the city-block distance transform of the whole mask, found one axis after another."""
     distances = np.empty_like(frame.grey)
     _mark_inside(frame.grey, distances)
     if any(region.outline is not region.grey.valid for region in frame.regions):

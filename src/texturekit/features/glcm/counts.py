@@ -1,4 +1,4 @@
-"""Counting pairs of levels in a flat, framed array.
+"""Counting pairs of grey levels, and holding the counts as sparse matrices.
 
 The image lies in one flat array, with a frame of level 0 around it and in its holes. An offset is then a single step
 along the array, and no pair needs a test of its bounds: those with a 0 land in a row or column that nobody reads.
@@ -7,11 +7,18 @@ The cost is in the increments, which take over a cycle each. So, where the level
 pixel with two neighbours. That gives two directions, and three where the neighbours are themselves a wanted step apart.
 """
 
+from collections.abc import Sequence
+from typing import NamedTuple
+
 import numpy as np
 
 from texturekit._core.jit import inner_kernel, kernel, signed, unsigned
 
-CHUNK = 1024  # codes that stay in the first-level cache beside their table
+COLUMN_BITS = 13  # a column is a grey level, of which there are at most 4096
+COLUMN_MASK = 2**COLUMN_BITS - 1
+_KEY_BITS = COLUMN_BITS + 32  # a row is at most the number of voxels
+
+_CHUNK = 1024  # codes that stay in the first-level cache beside their table
 COPIES = 4  # of a table, where its increments would often wait for each other
 _SMALL_TABLE = 2048  # cells; the copies of a larger table would overflow that cache
 _INCREMENTS_A_CELL = 2  # to repay adding up the copies
@@ -21,14 +28,87 @@ _PIXELS_A_TRIPLE = 2  # below this, clearing and adding up the table costs more 
 _DIRECTIONS = 13  # a triangle's steps are of one distance, so they are at most this far apart in the list
 
 
+class SparseCounts(NamedTuple):
+    """Matrices of counts, as lists of their occupied cells, so that a large matrix costs only what it holds.
+
+    Matrix m has the cells from `starts[m]` to `starts[m + 1]`. A key is `row << COLUMN_BITS | column`.
+    """
+
+    starts: np.ndarray
+    keys: np.ndarray
+    counts: np.ndarray
+
+
+def empty_cells(matrices: int, most_cells: int) -> SparseCounts:
+    """Allocate cells for a kernel to fill, with one to spare: kernels write a cell before they decide to keep it."""
+    return SparseCounts(
+        np.zeros(matrices + 1, np.int64), np.empty(most_cells + 1, np.int64), np.empty(most_cells + 1, np.int64)
+    )
+
+
+def add_cells(terms: Sequence[SparseCounts]) -> SparseCounts:
+    """Add up equally many matrices. The cells come out in order, whatever order they came in."""
+    matrices = np.arange(len(terms[0].starts)) << _KEY_BITS
+    keys = np.concatenate([each.keys[: each.starts[-1]] | matrices[:-1].repeat(np.diff(each.starts)) for each in terms])
+    counts = np.concatenate([each.counts[: each.starts[-1]] for each in terms])
+    order = np.argsort(keys, kind="stable")  # which is quick on runs that are in order already
+    keys = keys[order]
+    firsts = np.flatnonzero(np.diff(keys, prepend=-1))
+    totals = np.add.reduceat(counts[order], firsts)
+    keys = keys[firsts[totals != 0]]
+    return SparseCounts(np.searchsorted(keys, matrices), keys & (2**_KEY_BITS - 1), totals[totals != 0])
+
+
+@kernel
+def pair_cells(matrices: np.ndarray, symmetric: bool) -> SparseCounts:
+    """Return co-occurrence matrices as sparse ones. With `symmetric`, each pair is held once, above the diagonal."""
+    starts = np.zeros(len(matrices) + 1, np.int64)
+    cells = SparseCounts(starts, np.empty(matrices.size + 1, np.int64), np.empty(matrices.size + 1, np.int64))
+    for m in range(len(matrices)):
+        starts[m + 1] = list_pairs(matrices[m], signed(0), symmetric, cells, starts[m])
+    return cells
+
+
+@inner_kernel
+def list_pairs(table: np.ndarray, first: int, symmetric: bool, cells: SparseCounts, found: int) -> int:
+    """Append a square table's cells from row and column `first` on, which become 0. Returns the new number of cells."""
+    keys = cells.keys
+    counts = cells.counts
+    for i in range(unsigned(first), unsigned(len(table))):
+        row_key = (signed(i) - first << COLUMN_BITS) - first
+        for j in range(i if symmetric else unsigned(first), unsigned(len(table))):
+            count = signed(table[i, j])
+            if symmetric and i != j:
+                count += table[j, i]
+            # Every cell is written, and an empty one is overwritten: a branch here would often be mispredicted.
+            keys[unsigned(found)] = row_key + signed(j)
+            counts[unsigned(found)] = count
+            found += count != 0
+    return found
+
+
+@inner_kernel
+def move_row(row: np.ndarray, number: int, cells: SparseCounts, found: int) -> int:
+    """Append the cells of the row that has this number, and clear it. Returns the new number of cells."""
+    keys = cells.keys
+    counts = cells.counts
+    for column in range(row.size):
+        count = row[column]
+        row[column] = 0
+        keys[unsigned(found)] = (number << COLUMN_BITS) + column
+        counts[unsigned(found)] = count
+        found += count != 0
+    return found
+
+
 @kernel
 def tally(framed: np.ndarray, start: int, stop: int, steps: np.ndarray, tables: np.ndarray) -> None:
-    """tables[k, framed[p], framed[p + steps[k]]] += 1, for each p from `start` to `stop`."""
+    """Count pairs: tables[k, framed[p], framed[p + steps[k]]] += 1, for each p from `start` to `stop`."""
     side = tables.shape[1]
     by_triples = side**3 <= _MOST_TRIPLES and side**3 * _PIXELS_A_TRIPLE <= stop - start
     flat = _is_often_flat(framed, start, stop)
-    codes = np.empty(CHUNK, np.uint32)
-    short_codes = np.empty(CHUNK, np.uint16)  # a little quicker, where they suffice
+    codes = np.empty(_CHUNK, np.uint32)
+    short_codes = np.empty(_CHUNK, np.uint16)  # a little quicker, where they suffice
     both = np.empty(2, np.int64)
     done = np.zeros(steps.size, np.uint32)
     for a in range(steps.size):
@@ -55,9 +135,9 @@ def tally(framed: np.ndarray, start: int, stop: int, steps: np.ndarray, tables: 
 
 @inner_kernel
 def _partners(steps: np.ndarray, done: np.ndarray, a: int) -> tuple[int, int, int]:
-    """Directions to count with `a`, where step near + step between = step far; -1 for any that is lacking.
+    """Choose the directions to count with `a`, and mark them as done.
 
-    They are marked as done.
+    Returns (near, far, between), where step near + step between = step far, with -1 for any that is missing.
     """
     end = min(a + _DIRECTIONS, steps.size)
     for b in range(a + 1, end):
@@ -78,7 +158,7 @@ def _partners(steps: np.ndarray, done: np.ndarray, a: int) -> tuple[int, int, in
 
 @inner_kernel
 def _is_often_flat(framed: np.ndarray, start: int, stop: int) -> bool:
-    """Whether a quarter of the image is background, saturated or otherwise without texture."""
+    """Estimate whether a quarter of the image is background, saturated or otherwise without texture."""
     flat = 0
     for sample in range(_SAMPLES):
         place = start - 1 + (stop - start - 1) * sample // _SAMPLES
@@ -99,10 +179,10 @@ def _tally_codes(
 ) -> None:
     """Count pairs, or with two steps triples. Their cells' numbers come from a vector loop, a chunk at a time."""
     width = codes.dtype.type(side)
-    apart = copies_apart(table.size, stop - start, flat)
+    apart = _copies_apart(table.size, stop - start, flat)
     copies = np.zeros(COPIES * apart, np.uint32) if apart else table
-    for first in range(start, stop, CHUNK):
-        length = min(CHUNK, stop - first)
+    for first in range(start, stop, _CHUNK):
+        length = min(_CHUNK, stop - first)
         own = framed[first:]
         nears = framed[first + steps[0] :]
         if steps.size == 1:
@@ -120,7 +200,7 @@ def _tally_codes(
 
 @inner_kernel
 def increment(codes: np.ndarray, length: int, table: np.ndarray, apart: int) -> None:
-    """table[code] += 1, for the first `length` codes, in copies of the table that lie `apart`; 0 for one copy.
+    """Add 1 to table[code] for the first `length` codes, in copies of the table that lie `apart` (0 for one copy).
 
     An increment must wait some six cycles for the last one of its cell. Copies share out that wait, and reading the
     codes ahead lets the processor see which increments need not wait at all.
@@ -145,8 +225,8 @@ def increment(codes: np.ndarray, length: int, table: np.ndarray, apart: int) -> 
 
 
 @kernel
-def copies_apart(cells: int, increments: int, flat: bool) -> int:
-    """How far apart to lay copies of a table of so many cells; 0 where they would cost more than they save."""
+def _copies_apart(cells: int, increments: int, flat: bool) -> int:
+    """Return the distance between copies of a table; 0 where copies would cost more than they save."""
     return cells if (flat or cells <= _SMALL_TABLE) and increments >= _INCREMENTS_A_CELL * cells else 0
 
 

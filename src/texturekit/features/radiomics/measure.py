@@ -1,26 +1,38 @@
-"""From regions to the features of their matrices: count, apply the formulas, and average.
+"""Measuring the radiomics families in IBSI's order: re-segment, discretise, count, apply the formulas, and average.
 
 Small regions are counted many to a call. A large one is cut into slabs, which threads count. The cuts depend on its
 size alone, and counts are whole numbers, so the number of threads changes no result.
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import groupby
+from typing import Any
 
 import numpy as np
 
 from texturekit._core.jit import kernel
 from texturekit._core.parallel import job_count, ordered_map, spans, using_jobs
-from texturekit.features.glcm.aggregates import Aggregate
-from texturekit.features.glcm.cells import Cells, add_cells
+from texturekit.features.glcm.counts import SparseCounts, add_cells
+from texturekit.features.glcm.offsets import AGGREGATES, Aggregate
 from texturekit.features.glcm.statistics import cell_statistics
 from texturekit.features.radiomics.emphasis import emphases
-from texturekit.features.radiomics.frames import BATCH_SIZE, Frame, Parts, Region, batch_spans, map_threads
-from texturekit.features.radiomics.intensities import histogram_features
+from texturekit.features.radiomics.frames import (
+    BATCH_SIZE,
+    Batch,
+    FramedRegions,
+    Parts,
+    Region,
+    batch_spans,
+    count_levels,
+    map_threads,
+)
+from texturekit.features.radiomics.intensities import histogram_features, resegment, statistics
 from texturekit.features.radiomics.neighbours import count_dependence, count_tone_differences, tone_features
 from texturekit.features.radiomics.pairs import count_pairs_and_runs
-from texturekit.features.radiomics.voxels import Batch, count_levels
 from texturekit.features.radiomics.zones import Zones
+from texturekit.image.image import Image
+from texturekit.image.levels import Levels, choose_levels, levels_of_width
 
 _ZONE_FAMILIES = ("glszm", "gldzm")
 _VOXEL_COUNTING = frozenset({"glrlm", "ngldm", *_ZONE_FAMILIES})  # their percentages are of the voxels
@@ -32,12 +44,12 @@ _PLACES_A_CELL = 32  # a slab must dwarf its co-occurrence matrix, which costs t
 _PLACES_A_SEAM = 10  # and its seam, whose zones are linked on one thread
 _MOST_WAITING_CELLS = 2**22
 
-Counts = dict[str, Cells]
+Counts = dict[str, SparseCounts]
 Values = dict[str, np.ndarray]
 
 
 @dataclass(frozen=True)
-class Recipe:
+class MatrixPlan:
     """The families to measure, and how. `statistics`, `q` and `distance` are those of co-occurrence."""
 
     families: frozenset[str]
@@ -47,10 +59,52 @@ class Recipe:
     distance: int = 1
 
 
-def measure_matrices(regions: Sequence[Region], recipe: Recipe) -> Values:
-    """For each family, a row for each region. The regions are all flat, or all volumes."""
+def measure_radiomics(families: Sequence[Any], images: Sequence[Image]) -> list[np.ndarray]:
+    """Return each family's rows, one for each image. The families agree on the options that they share."""
+    runs = [_measure_alike(families, list(run)) for _, run in groupby(images, lambda image: len(image.shape))]
+    return runs[0] if len(runs) == 1 else [np.concatenate(blocks) for blocks in zip(*runs, strict=True)]
+
+
+def _measure_alike(families: Sequence[Any], images: list[Image]) -> list[np.ndarray]:
+    """Measure images that are all flat, or all volumes."""
+    greys = [resegment(image.grey, families[0].keep_range, families[0].drop_outliers) for image in images]
+    binned = {family.name: family for family in families if family.name != "statistics"}
+    values = {"statistics": statistics(greys)} if len(binned) < len(families) else {}
+    if binned:
+        options = next(iter(binned.values()))
+        regions = [Region(grey, image.valid, _levels(grey, options)) for grey, image in zip(greys, images, strict=True)]
+        plan = MatrixPlan(frozenset(binned), AGGREGATES[options.aggregate])
+        if "glcm" in binned:
+            values |= _with_cooccurrence(regions, plan, binned["glcm"])
+        else:
+            values |= _measure_matrices(regions, plan)
+    # Features that a family's columns leave out come last, or were not computed.
+    return [values[each.name] if each.name == "glcm" else values[each.name][:, : len(each.chosen)] for each in families]
+
+
+def _levels(grey: Image, options: Any) -> Levels:
+    if options.bin_width is None:
+        return choose_levels(grey, options.levels, options.value_range)
+    return levels_of_width(grey, options.bin_width, options.value_range or options.keep_range)
+
+
+def _with_cooccurrence(regions: list[Region], plan: MatrixPlan, glcm: Any) -> Values:
+    """Measure the matrices, with co-occurrence at each distance. Only distance 1 shares the others' frame."""
+    plan = replace(plan, statistics=tuple(feature.name for feature in glcm.chosen), q=glcm.q)
+    shared = plan.families if 1 in glcm.distances else plan.families - {"glcm"}
+    values = _measure_matrices(regions, replace(plan, families=shared)) if shared else {}
+    alone = replace(plan, families=frozenset({"glcm"}))
+    blocks = [
+        values["glcm"] if distance == 1 else _measure_matrices(regions, replace(alone, distance=distance))["glcm"]
+        for distance in glcm.distances
+    ]
+    return values | {"glcm": np.hstack(blocks)}
+
+
+def _measure_matrices(regions: Sequence[Region], plan: MatrixPlan) -> Values:
+    """Return each family's rows, one for each region. The regions are all flat, or all volumes."""
     batches = batch_spans([region.grey.pixels.size for region in regions])
-    return _joined(list(map_threads(lambda batch: _measure_frame(regions[batch], recipe), batches)), axis=0)
+    return _joined(list(map_threads(lambda batch: _measure_frame(regions[batch], plan), batches)), axis=0)
 
 
 def _joined(pieces: list[Values], axis: int) -> Values:
@@ -59,17 +113,17 @@ def _joined(pieces: list[Values], axis: int) -> Values:
     return {family: np.concatenate([piece[family] for piece in pieces], axis) for family in pieces[0]}
 
 
-def _measure_frame(regions: Sequence[Region], recipe: Recipe) -> Values:
-    frame = Frame.of(regions, recipe.aggregate.in_plane, recipe.distance)
-    zones = None if recipe.families.isdisjoint(_ZONE_FAMILIES) else Zones.of(frame, "gldzm" in recipe.families)
-    by_slice = recipe.families - {"histogram"} if recipe.aggregate.by_slice else frozenset()
-    whole = recipe.families - by_slice
+def _measure_frame(regions: Sequence[Region], plan: MatrixPlan) -> Values:
+    frame = FramedRegions.of(regions, plan.aggregate.in_plane, plan.distance)
+    zones = None if plan.families.isdisjoint(_ZONE_FAMILIES) else Zones.of(frame, "gldzm" in plan.families)
+    by_slice = plan.families - {"histogram"} if plan.aggregate.by_slice else frozenset()
+    whole = plan.families - by_slice
     values: Values = {}
     if whole:
-        counter = _Counter(frame, zones if whole - {"histogram"} else None, whole, recipe)
+        counter = _Counter(frame, zones if whole - {"histogram"} else None, whole, plan)
         values |= _means(counter.measure(frame.whole), np.ones(len(regions), np.int64))
     if by_slice:
-        counter = _Counter(frame, zones, by_slice, recipe)
+        counter = _Counter(frame, zones, by_slice, plan)
         parts, depths = frame.slices()
         batches = [parts.take(rows) for rows in batch_spans((parts.stops - parts.starts).tolist())]
         values |= _means(_joined(list(map_threads(counter.measure, batches)), axis=1), depths)
@@ -80,13 +134,13 @@ def _measure_frame(regions: Sequence[Region], recipe: Recipe) -> Values:
 class _Counter:
     """Counts some families in the parts of one frame."""
 
-    frame: Frame
+    frame: FramedRegions
     zones: Zones | None
     families: frozenset[str]
-    recipe: Recipe
+    plan: MatrixPlan
 
     def measure(self, parts: Parts) -> Values:
-        """For each family, a row for each feature and a column for each matrix."""
+        """Return each family's values, with a row for each feature and a column for each matrix."""
         # Pairs alone cost so little that only large slabs repay adding up.
         slabs = _slabs(parts, _MOST_SLAB if self.families == {"glcm"} else _LEAST_SLAB)
         if len(slabs) == 1:
@@ -117,7 +171,7 @@ class _Counter:
         counts = {}
         if "glcm" in self.families or "glrlm" in self.families:
             longest = self.frame.longest if "glrlm" in self.families else 0
-            counts["glcm"], counts["glrlm"] = count_pairs_and_runs(batch, self.recipe.aggregate.merged, longest)
+            counts["glcm"], counts["glrlm"] = count_pairs_and_runs(batch, self.plan.aggregate.merged, longest)
         if "ngtdm" in self.families:
             counts["ngtdm"] = count_tone_differences(batch)
         if "ngldm" in self.families:
@@ -131,23 +185,23 @@ class _Counter:
     def _count_zones(self, batch: Batch) -> Counts:
         return {} if self.zones is None else dict(zip(_ZONE_FAMILIES, self.zones.count(batch), strict=True))
 
-    def _features(self, family: str, cells: Cells, parts: Parts, voxels: np.ndarray) -> np.ndarray:
+    def _features(self, family: str, cells: SparseCounts, parts: Parts, voxels: np.ndarray) -> np.ndarray:
         matrices_a_part = (len(cells.starts) - 1) // len(parts.starts)
         levels = parts.levels.repeat(matrices_a_part)
         if family == "histogram":
             return histogram_features(cells, levels)
         if family == "glcm":
-            return cell_statistics(cells, levels, self.recipe.statistics, self.recipe.q, symmetric=True)
+            return cell_statistics(cells, levels, self.plan.statistics, self.plan.q, symmetric=True)
         if family == "ngtdm":
             return tone_features(cells, levels)
         voxels = voxels.repeat(matrices_a_part)
-        if family == "glrlm" and self.recipe.aggregate.merged:  # the matrix covers each voxel once a direction
+        if family == "glrlm" and self.plan.aggregate.merged:  # the matrix covers each voxel once a direction
             voxels *= parts.steps.shape[1]
         return emphases(cells, levels, voxels)
 
 
 def _slabs(parts: Parts, least: int) -> list[Parts]:
-    """A large part, cut up; or else just the parts."""
+    """Cut one large part into slabs. Small parts stay as they are."""
     length = int(parts.stops[0] - parts.starts[0])
     if len(parts.starts) > 1 or length <= least:
         return [parts]
@@ -160,23 +214,19 @@ def _slabs(parts: Parts, least: int) -> list[Parts]:
 
 def _total(slabs: Iterator[Counts]) -> Counts:
     """Add up the slabs' matrices, several at a time so that memory stays bounded."""
-    waiting: dict[str, list[Cells]] = {}
+    waiting: dict[str, list[SparseCounts]] = {}
     for counts in slabs:
         for family, (starts, keys, numbers) in counts.items():
             terms = waiting.setdefault(family, [])
-            terms.append(Cells(starts, keys[: starts[-1]].copy(), numbers[: starts[-1]].copy()))
+            terms.append(SparseCounts(starts, keys[: starts[-1]].copy(), numbers[: starts[-1]].copy()))
             if sum(each.keys.size for each in terms[1:]) > max(terms[0].keys.size, _MOST_WAITING_CELLS):
                 waiting[family] = [add_cells(terms)]
     return {family: add_cells(terms) for family, terms in waiting.items()}
 
 
-@kernel
-def _matrix_totals(cells: Cells) -> np.ndarray:
-    totals = np.zeros(cells.starts.size - 1, np.int64)
-    for m in range(totals.size):
-        for k in range(cells.starts[m], cells.starts[m + 1]):
-            totals[m] += cells.counts[k]
-    return totals
+def _matrix_totals(cells: SparseCounts) -> np.ndarray:
+    running = np.append(0, cells.counts[: cells.starts[-1]].cumsum())
+    return np.diff(running[cells.starts])
 
 
 def _means(values: Values, parts_a_region: np.ndarray) -> Values:
