@@ -287,7 +287,7 @@ def random_frame(rng):
         "levels": pd.Categorical(pick(1, 5)),
         "ok": pick(True, False),
         "maybe": pd.array(pick(True, False, None), "boolean"),
-        "note": pd.array(pick("wet", "dry, cold", None), "string"),
+        "note": pd.array(pick("wet", "true", "dry, cold", None), "string"),
         "day": pd.to_datetime(pick("2024-03-01", None)),
         "nothing": [None] * count,
     }
@@ -339,3 +339,11 @@ def test_an_index_is_a_column_but_never_a_feature(tmp_path, index):
         for table in (frame_table(indexed), read_table(str(tmp_path / "t.parquet"))):
             assert (table.header, table.names, table.values.tolist()) == (header, ["a"], [[0.5], [1.5]])
             assert table.numbers(header[0]).tolist() == ([5, 7] if "age" in header else [0.5, 1.5])
+
+
+def test_empty_rows_are_left_out_in_every_form(tmp_path):
+    path = saved(tmp_path, "path,label,note,a\nx,p,wet,1\n,,,\n,,dry,\ny,q,,2\nTotal,,,3\n,,,\n")
+    pd.read_csv(path).to_parquet(tmp_path / "t.parquet")
+    for table in (read_table(path), read_table(str(tmp_path / "t.parquet")), frame_table(pd.read_csv(path))):
+        assert (table.objects("path"), table.cells("note")) == (["x", "", "y"], ["wet", "dry", ""])
+        assert_array_equal(table.numbers("a"), [1, np.nan, 2])

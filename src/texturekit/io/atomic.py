@@ -21,7 +21,7 @@ _LONGEST_NAME = 220  # bytes; file systems allow 255, and our hidden files add u
 
 
 def hidden_beside(path: PathLike, ending: str) -> Path:
-    """The hidden file `.NAME.ending` that belongs to an output, wherever links lead."""
+    """Return the hidden file `.NAME.ending` that belongs to an output, wherever links lead."""
     target = Path(os.path.realpath(path))
     name = target.name
     if len(os.fsencode(name)) > _LONGEST_NAME:
@@ -52,7 +52,7 @@ def check_writable(path: PathLike, endings: Collection[str] = ()) -> None:
 
 
 def _check_replaceable(path: PathLike, mode: int) -> None:
-    """Renaming a draft over a file would succeed whatever the file's mode, so we ask first."""
+    """Refuse to replace a protected file. Renaming a draft over it would succeed whatever its mode."""
     if not stat.S_ISREG(mode):
         raise InputError(f"cannot write {path}: it is a pipe or a device, not a file")
     anyone_writes = mode & (stat.S_IWUSR | stat.S_IWGRP | stat.S_IWOTH)  # `access` says yes to root regardless
@@ -83,7 +83,7 @@ def replacing(path: PathLike) -> Iterator[Path]:
 
 
 def _copy_permissions(earlier: Path, draft: Path) -> None:
-    """There may be no earlier file, and some file systems have no modes or groups."""
+    """Give the draft the earlier file's mode and group, if there is such a file and it has them."""
     with suppress(OSError):
         status = earlier.stat()
         draft.chmod(stat.S_IMODE(status.st_mode))

@@ -66,7 +66,7 @@ def claim_folder(folder: PathLike | None, names: Iterable[str], inputs: Inputs =
 
 
 def _refuse_inputs(outputs: Sequence[PathLike], inputs: Inputs) -> None:
-    """Files are compared by identity, which sees through links and any spelling of a path."""
+    """Refuse an output that is also an input. Files are compared by identity, which sees through links."""
     existing = {_identity(path): path for path in outputs if os.path.exists(path)}
     if not existing:
         return
@@ -106,12 +106,12 @@ def _refuse_foreign(path: PathLike) -> None:
 
 
 def is_our_image(path: PathLike) -> bool:
-    """Whether texturekit wrote this PNG or TIFF."""
+    """Tell whether texturekit wrote this PNG or TIFF."""
     return _software_tag(path).startswith(SOFTWARE)
 
 
 def _software_tag(path: PathLike) -> str:
-    """Nothing for a file that has no such tag, or cannot be read."""
+    """Return the Software tag of a PNG or TIFF, or "" if it has none or cannot be read."""
     with suppress(Exception):
         if Path(path).suffix.lower() == ".png":
             from PIL import PngImagePlugin
@@ -127,7 +127,7 @@ def _software_tag(path: PathLike) -> str:
 
 @contextmanager
 def _locked(output: PathLike, lock_file: Path) -> Iterator[None]:
-    """The system frees the lock when a process dies, so a killed run never blocks the next."""
+    """Hold a lock on an output. The system frees it when a process dies, so a killed run blocks nobody."""
     import filelock
 
     lock = filelock.FileLock(lock_file, blocking=False)

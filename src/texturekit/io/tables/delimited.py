@@ -24,7 +24,7 @@ from texturekit.io.tables.table import MISSING, ROLES, Cell, NumberReader, Table
 _DELIMITERS = ",;\t|"
 _HEADER_WITHIN = 50  # lines; no title is longer
 
-_SMALL_BYTES = 2**21  # up to here, the csv module has finished before pyarrow, which takes 20 ms to import
+_SMALL_BYTES = 2**21  # up to here, the csv module has finished before pyarrow, which takes 40 ms to start
 _FIRST_BLOCK_BYTES = 2**13  # enough to show the decimal mark, and which columns hold text
 _BLOCK_BYTES_A_COLUMN = 2**14  # about 800 rows, over which pyarrow's cost for each column is spread
 _LEAST_BLOCK_BYTES = 2**20
@@ -47,7 +47,7 @@ class Header(NamedTuple):
 
 
 def find_header(path: str, expected: Sequence[str]) -> Header:
-    """The header is the row with a `path` or `label` column, or with one of the `expected` names."""
+    """Find the header: the row with a `path` or `label` column, or with one of the `expected` names."""
     with open(path, encoding="utf-8", newline="") as file:
         lines = list(islice(file, _HEADER_WITHIN))
         offset = 0
@@ -64,7 +64,7 @@ def find_header(path: str, expected: Sequence[str]) -> Header:
 
 
 def _likeliest_header(lines: list[str], expected: Sequence[str]) -> tuple[int, str]:
-    """A title may hold one of our words, but a header has more of them, or more columns."""
+    """Return the header's line and delimiter. A title may hold a known name, but a header has more, or is wider."""
     known = {*ROLES["path"], *ROLES["label"], *map(plain_name, expected)}
     candidates = {}
     for index, line in enumerate(lines):
@@ -84,7 +84,7 @@ def _likeliest_header(lines: list[str], expected: Sequence[str]) -> tuple[int, s
 
 
 def _plain_names(line: str, delimiter: str, known: set[str]) -> list[str]:
-    """The line's cells; none if it plainly has no known name, which spares parsing long rows of numbers."""
+    """Return the line's cells, or none if it plainly has no known name. That spares parsing long rows of numbers."""
     if known.isdisjoint(re.split(f'[{delimiter}"]', plain_name(line))):
         return []
     try:
@@ -104,6 +104,7 @@ class _Block(NamedTuple):
 
 
 def read_csv(path: str, expected: Sequence[str]) -> Table:
+    """Read a CSV file whose header has a `path` or `label` column, or one of the `expected` names."""
     header = find_header(path, expected)
     names = header.names
     roles = find_roles(names)
@@ -118,12 +119,13 @@ def read_csv(path: str, expected: Sequence[str]) -> Table:
     bad_cells = {}
     for column, position in enumerate(reader.others):
         word = reader.first_words.get(position)
-        if has_numbers[column] or (names[position] and not word):
+        only_words = word and (not has_numbers[column] or names[position] in reader.numbers.truth_columns)
+        if only_words:
+            words.append(names[position])
+        elif has_numbers[column] or names[position]:
             kept.append(column)
             if word:
                 bad_cells[names[position]] = word
-        elif word:
-            words.append(names[position])
     return Table(
         path,
         names,
@@ -201,7 +203,7 @@ class _Reader:
         self.values.frombytes(values.tobytes())
 
     def _check_quotation(self, position: int, rows: list[int], cells: Sequence[str]) -> None:
-        """An unclosed quotation mark swallows whole rows, delimiters and all."""
+        """Refuse a cell whose unclosed quotation mark has swallowed whole rows."""
         joined = "".join(cells)
         if "\n" not in joined and "\r" not in joined:
             return
@@ -214,12 +216,14 @@ class _Reader:
                 raise InputError(f"row {row}, column {name!r} runs over other rows; close its quotation")
 
     def _parse_regular(self, data: bytes) -> _Block | None:
-        """None unless every row is as wide as the header, and every numeric column holds plain numbers."""
+        """Parse a block with pyarrow. Return None if a row has another width, or a number is not plain."""
         if b'"' in data and b' "' in data:  # pyarrow takes a quotation mark after a space for text
             return None
         width = len(self._names)
+        as_text = {*self.first_words, *self.text}
+        truths = self.numbers.truth_columns
         parsed = [
-            position for position in self.others if position not in self.first_words and position not in self.text
+            position for position in self.others if position not in as_text and self._names[position] not in truths
         ]
         if not parsed:
             return None
@@ -247,6 +251,7 @@ class _Reader:
         return _without_empty_rows(_Block(list(range(len(table))), text, parsed, values, len(table)))
 
     def _parse_untidy(self, data: bytes) -> _Block:
+        """Parse any block with the csv module. Empty rows and repeated headers are left out."""
         lines = io.StringIO(data.decode(), newline="")
         rows = []
         records = []
@@ -268,7 +273,7 @@ class _Reader:
         return cells[0].lstrip("\ufeff") == header[0] and cells[1:] == header[1:]
 
     def _fitted(self, row: int, cells: list[str]) -> list[str]:
-        """The cells of a row that is not as wide as the header. Spreadsheets drop or add empty ones at its end."""
+        """Make a row as wide as the header. Spreadsheets drop or add empty cells at its end."""
         width = len(self._names)
         mismatch = f"row {row} has {len(cells)} cells but the header has {width}"
         if any(cell.strip() for cell in cells[width:]):
@@ -292,7 +297,7 @@ def _without_empty_rows(block: _Block) -> _Block:
 
 
 def _whole_rows(file: BinaryIO, width: int) -> Iterator[bytes]:
-    """The rest of the file, cut at line ends that are outside quotation marks."""
+    """Yield the rest of the file in blocks, cut at line ends that are outside quotation marks."""
     is_small = os.fstat(file.fileno()).st_size <= _SMALL_BYTES
     size = _SMALL_BYTES if is_small else _FIRST_BLOCK_BYTES
     while data := file.read(size):
@@ -306,7 +311,7 @@ def _whole_rows(file: BinaryIO, width: int) -> Iterator[bytes]:
 
 
 def table_as_array(table: Any) -> np.ndarray:
-    """Numeric columns as floats, with NaN for nulls. A column's own `to_numpy` would import pandas."""
+    """Return a pyarrow table's numbers as floats, with NaN for nulls. `to_numpy` would import pandas."""
     values = np.empty(table.shape)
     start = 0
     for batch in table.to_batches() if table.num_columns else []:

@@ -4,7 +4,6 @@ import logging
 import math
 import os
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from datetime import datetime
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -31,11 +30,12 @@ _LARGEST_EXACT = 2**53  # above this, every float is a whole number
 
 
 def is_table(path: str) -> bool:
+    """Tell from its ending whether a file is a table."""
     return path.lower().endswith(TABLE_ENDINGS)
 
 
 def read_table(path: str, expected: Sequence[str] = ()) -> Table:
-    """The header is the first row with a `path` or `label` column, or with one of the `expected` names."""
+    """Read a CSV or Parquet file. A CSV file's header has a `path` or `label` column, or an `expected` name."""
     with naming(path):
         if os.path.exists(path) and not os.path.isfile(path):
             raise InputError("it is not a plain file; save the table to one")
@@ -61,7 +61,7 @@ def _tidied(table: Table) -> Table:
 
 
 def _without_summary(table: Table) -> Table:
-    """A spreadsheet's closing row of totals would become a class, or a sample, of its own."""
+    """Leave out a spreadsheet's closing row of totals, which would become a class or a sample of its own."""
     cells = table.text.get("path") or table.text.get("label") or []
     first_name = table.header[0]
     if not cells and (first_name in table.words or first_name in table.bad_cells):
@@ -69,13 +69,18 @@ def _without_summary(table: Table) -> Table:
     if len(cells) < 2 or cells[-1].lower().rstrip(":") not in _SUMMARIES or cells.count(cells[-1]) > 1:
         return table
     log.warning("passed over row %d of %s, %r, as a summary", table.rows[-1], table.source, cells[-1])
-    return replace(
-        table,
-        rows=table.rows[:-1],
-        text={role: column[:-1] for role, column in table.text.items()},
-        values=table.values[:-1],
-        bad_cells={name: cell for name, cell in table.bad_cells.items() if cell.row != table.rows[-1]},
-    )
+    return table.only_rows(np.arange(len(cells)) < len(cells) - 1)
+
+
+def _without_empty_rows(table: Table) -> Table:
+    """Leave out the rows of a manifest that are wholly empty, as the CSV reader does."""
+    key = table.text.get("path") or table.text.get("label") or []
+    if "" not in key or len(table.header) == 1:
+        return table
+    keep = ~np.isnan(table.values).all(axis=1)
+    for cells in [*table.text.values(), *table.notes(table.words).values()]:
+        keep |= np.array(list(map(bool, cells)))
+    return table.only_rows(keep) if keep.any() else table
 
 
 def _read_parquet(path: str) -> Table:
@@ -84,22 +89,27 @@ def _read_parquet(path: str) -> Table:
     from pyarrow import types
 
     data = _parquet_columns(path)
+    all_names = data.column_names
     saved_index = (data.schema.pandas_metadata or {}).get("index_columns", [])
-    index = [name for name in data.column_names if name in saved_index or name.startswith("__index_level_")]
-    levels = {name: name for name in index if not name.startswith("__index_level_")}
+    index = [name for name in all_names if name in saved_index or name.startswith("__index_level_")]
+    levels = [name for name in index if not name.startswith("__index_level_")]
     # pandas saves an index of evenly spaced numbers as a description, not as a column.
     ranges = {str(level["name"]): level for level in saved_index if isinstance(level, dict) and level["name"]}
-    body = [position for position, name in enumerate(data.column_names) if name not in index]
-    all_names = data.column_names
+    body = [position for position, name in enumerate(all_names) if name not in index]
     names = [all_names[position] for position in body]
     level_names = _new_names([*levels, *ranges], names)
     header = [*level_names, *names]
+    # Floats are held in the table's values alone, and are read again if their text is asked for.
+    held = {
+        field.name: data[position] for position, field in enumerate(data.schema) if not types.is_floating(field.type)
+    }
 
     def objects(position: int) -> list[Any]:
         name = header[position]
         if position < len(level_names) and name in ranges:
             return list(range(ranges[name]["start"], ranges[name]["stop"], ranges[name]["step"]))
-        return [_tidy(cell) for cell in _parquet_columns(path, [name])[0].to_pylist()]
+        column = held[name] if name in held else _parquet_columns(path, [name])[0]
+        return list(map(_tidy, column.to_pylist()))
 
     def floats(columns: list[int]) -> np.ndarray:
         numbers = data.select([body[column] for column in columns])
@@ -179,7 +189,7 @@ def _typed_table(
     for position in sorted(set(others) - set(typed)):
         name = header[position]
         numbers, word = reader.read(name, rows, _as_text(objects(position), rows))
-        if word and all(map(math.isnan, numbers)):
+        if word and (name in reader.truth_columns or all(map(math.isnan, numbers))):
             words.append(name)
         elif position >= first:
             parsed[position] = numbers
@@ -192,7 +202,8 @@ def _typed_table(
         values = np.insert(values, np.searchsorted(typed, list(parsed)), np.transpose(list(parsed.values())), axis=1)
     text = {role: _as_text(objects(position), rows) for role, position in roles.items()}
     names = [header[position] for position in kept]
-    return Table(path, header, roles, rows, text, names, values, read_text, words, bad_cells, reader.fault)
+    table = Table(path, header, roles, rows, text, names, values, read_text, words, bad_cells, reader.fault)
+    return _without_empty_rows(table)
 
 
 def _text_by_row(
@@ -202,6 +213,7 @@ def _text_by_row(
 
 
 def _tidy(cell: Any) -> Any:
+    """Return a cell with its text trimmed, or "" if it is missing."""
     if isinstance(cell, str):
         return cell.strip()
     return "" if cell is None or (isinstance(cell, float) and math.isnan(cell)) else cell

@@ -4,7 +4,8 @@ import math
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -44,12 +45,12 @@ TextReader = Callable[[Sequence[int]], list[dict[int, str]]]
 
 
 def plain_name(name: str) -> str:
-    """A column's name without what people vary: case, spaces, hyphens and underscores."""
+    """Return a column's name without what people vary: case, spaces, hyphens and underscores."""
     return name.strip().lower().translate(_SPACERS)
 
 
 def find_roles(names: Sequence[str]) -> dict[str, int]:
-    """The position of each role's column, for those that the table has."""
+    """Return the position of each role's column, for the roles that the table has."""
     plain_names = list(map(plain_name, names))
     has_path = not set(ROLES["path"]).isdisjoint(plain_names)
     roles = {}
@@ -77,11 +78,14 @@ def guarded(text: str) -> str:
 
 
 def unguarded(cell: str) -> str:
+    """Return the text that a CSV cell stands for: trimmed, or without the apostrophe that `guarded` added."""
     cell = cell.lstrip(" ")
     return cell[1:] if cell.startswith("'") and _needs_guard(cell[1:]) else cell.strip()
 
 
 class Cell(NamedTuple):
+    """The place and the text of one cell, for messages."""
+
     row: int
     column: str
     text: str
@@ -102,6 +106,7 @@ class NumberReader:
         self._first_point: Cell | None = None
         self._first_comma: Cell | None = None
         self._comma_is_decimal = delimiter == ";"  # spreadsheets use semicolons where the comma is taken
+        self.truth_columns: set[str] = set()  # those with True or False, which are numbers unless other text is there
 
     @property
     def decimal_mark(self) -> str | None:
@@ -123,16 +128,13 @@ class NumberReader:
         return None
 
     def read(self, name: str, rows: Sequence[int], cells: Sequence[str]) -> tuple[list[float], Cell | None]:
-        """A column's values, with NaN for gaps and text; and its first cell of text."""
+        """Return a column's numbers, with NaN for gaps and text, and its first cell of text."""
         joined = ",".join(cells)
         # The first decimal point goes the careful way, which notes its place.
         if self._first_point or "." not in joined:
             plain = _plain_numbers(joined)
             if len(plain) == len(cells):
                 return plain, None
-        spellings = {cell.strip().lower() for cell in set(cells)}
-        if spellings <= {*_TRUTH, *MISSING}:
-            return [_TRUTH.get(cell.strip().lower(), math.nan) for cell in cells], None
         values = []
         first_word = None
         known: dict[str, float | None] = {}  # a column of text mostly repeats itself
@@ -146,10 +148,13 @@ class NumberReader:
         return values, first_word
 
     def _number(self, cell: Cell) -> float | None:
-        """NaN for a missing value, and None for text."""
+        """Return a cell's number: NaN for a missing value, and None for text."""
         text = cell.text.strip().replace("−", "-")
         if text.lower() in MISSING:
             return math.nan
+        if text.lower() in _TRUTH:
+            self.truth_columns.add(cell.column)
+            return _TRUTH[text.lower()]
         if "_" in text:  # Python would read the name 15_1 as 151
             return None
         grouped = _GROUPED.fullmatch(text)
@@ -169,7 +174,7 @@ class NumberReader:
 
 
 def _plain_numbers(joined: str) -> list[float]:
-    """Nothing unless the text is plain numbers between commas, which orjson reads six times as fast as `float`."""
+    """Parse plain numbers between commas, six times as fast as `float`. Any other text gives an empty list."""
     text = joined.encode()
     has_other_characters = text.translate(None, delete=b"0123456789.,eE+- ")
     try:
@@ -180,7 +185,7 @@ def _plain_numbers(joined: str) -> list[float]:
 
 @dataclass
 class Table:
-    """Columns with a role (path, label, group and so on) are text. Of the others, `values` has the numeric ones."""
+    """A table as it was read. Columns with a role, such as path or label, are text. `values` has the numeric rest."""
 
     path: str  # empty for a DataFrame
     header: list[str]
@@ -201,13 +206,24 @@ class Table:
         """What messages call the table."""
         return self.path or "the table"
 
+    def only_rows(self, keep: np.ndarray) -> "Table":
+        """Return the table with the rows for which `keep` is true."""
+        rows = list(compress(self.rows, keep))
+        return replace(
+            self,
+            rows=rows,
+            text={role: list(compress(cells, keep)) for role, cells in self.text.items()},
+            values=self.values[: len(rows)] if keep[: len(rows)].all() else self.values[keep],  # a slice is no copy
+            bad_cells={name: cell for name, cell in self.bad_cells.items() if cell.row in rows},
+        )
+
     @property
     def others(self) -> list[str]:
         """The names of the columns that have no role."""
         return [name for position, name in enumerate(self.header) if position not in self.roles.values()]
 
     def filled(self, role: str) -> list[str]:
-        """A role's column, which must be there and have no empty cell."""
+        """Return a role's column, which must be there and have no empty cell."""
         if role not in self.text:
             otherwise = ", or name a column of numbers with --target" if role == "label" else ""
             raise InputError(f"{self.source}: there is no {role!r} column; add one{otherwise}")
@@ -218,7 +234,7 @@ class Table:
         return cells
 
     def position(self, name: str) -> int:
-        """Where a column is. Case and spaces matter only where two names need them."""
+        """Return where a column is. Case and spaces matter only where two names need them."""
         if name in self.header:
             return self.header.index(name)
         if name in self.roles:
@@ -229,7 +245,7 @@ class Table:
         return plain_names.index(plain_name(name))
 
     def cells(self, name: str) -> list[str]:
-        """Any column as text, as it was typed."""
+        """Return any column as text, as it was typed."""
         return self.notes([name])[name]
 
     def objects(self, name: str) -> list[Any]:
@@ -240,7 +256,7 @@ class Table:
         return [cells[row] for row in self.rows]
 
     def notes(self, names: Iterable[str]) -> dict[str, list[str]]:
-        """Several columns as text, for the price of one."""
+        """Return several columns as text. A large file is read again once for all of them."""
         positions = {name: self.position(name) for name in names}
         found = {self.roles[role]: cells for role, cells in self.text.items()}
         wanted = sorted(set(positions.values()) - set(found))

@@ -23,7 +23,7 @@ _PARQUET_GROUP_ROWS = 4096  # held at once: 18 MB of the default features
 
 
 def write_table(path: PathLike | None, leading: Sequence[str], features: Sequence[str], rows: Iterable[Row]) -> None:
-    """With no path, CSV goes to stdout. A cell of None is left empty."""
+    """Write rows to a CSV or Parquet file, or as CSV to stdout if there is no path. None is an empty cell."""
     if path is None:
         _write_csv(sys.stdout.buffer, [*leading, *features], rows)
         return
