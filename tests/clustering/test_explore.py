@@ -45,13 +45,13 @@ def test_rows_past_the_sample_follow_their_neighbours(monkeypatch):
 
 @settings(max_examples=15)
 @given(st.integers(0, 10**6), st.integers(1, 6))
-def test_the_smooth_modes_are_those_of_a_dense_solver(seed, count):
+def test_the_eigenvalues_are_those_of_a_dense_solver(seed, count):
     X, _ = blobs(count, 30, seed)
     gaps = np.linalg.norm(X[:, None] - X, axis=2) + np.diag(np.full(len(X), np.inf))
     links = graph.neighbour_graph(gaps)
     scale = links.toarray().sum(axis=1) ** -0.5
     expected = np.linalg.eigvalsh(scale[:, None] * links.toarray() * scale)[::-1]
-    assert_allclose(graph.smooth_modes(links, 30, np.random.default_rng(0))[0][:10], expected[:10], atol=1e-3)
+    assert_allclose(graph.leading_eigenvectors(links, 30, np.random.default_rng(0))[0][:10], expected[:10], atol=1e-3)
 
 
 def test_neighbours_on_the_map_share_a_cluster():

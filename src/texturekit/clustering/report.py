@@ -28,7 +28,7 @@ _COPIES_IN_A_SET = 10
 def explore_page(
     title: str, samples: Samples, originals: np.ndarray, found: Structure, facts: Mapping[str, Any]
 ) -> str:
-    """`originals` names the first row of each row's set of copies."""
+    """Return the page's HTML. `originals` names the first row of each row's set of copies."""
     outliers = np.argsort(-found.outlier_scores, kind="stable")[: min(_OUTLIERS, len(samples) // 10 + 1)]
     firsts = np.flatnonzero(np.bincount(originals) > 1)
     copies = [np.flatnonzero(originals == first)[:_COPIES_IN_A_SET] for first in firsts[:_SETS_OF_COPIES]]
@@ -73,7 +73,7 @@ def explore_page(
 
 
 def _typical_members(samples: Samples, found: Structure) -> list[np.ndarray]:
-    """For each cluster, the rows nearest its mean direction."""
+    """Return, for each cluster, the rows nearest its mean direction."""
     with serial_libraries:
         directions = found.space.polar(samples.values[found.landmarks])[0]
     typical = []
@@ -85,7 +85,7 @@ def _typical_members(samples: Samples, found: Structure) -> list[np.ndarray]:
 
 
 def _thumbnails(samples: Samples, listed: np.ndarray, others: np.ndarray) -> dict[int, str]:
-    """By row: those of the lists, and then as many of the others as the page has room for."""
+    """Return thumbnails by row: all of `listed`, and as many of `others` as the page has room for."""
 
     def make(row: int) -> str:
         image = samples.image(row)
@@ -109,9 +109,9 @@ def _images(samples: Samples, found: Structure, thumbnails: dict[int, str]) -> l
     rows = np.array(list(thumbnails))
     with serial_libraries:
         directions = found.space.polar(samples.values[rows])[0]
-        gaps = -(directions @ directions.T)
-    np.fill_diagonal(gaps, np.inf)
-    neighbours = nearest(gaps, min(_NEIGHBOURS, len(rows) - 1)).tolist()
+        distances = -(directions @ directions.T)
+    np.fill_diagonal(distances, np.inf)
+    neighbours = nearest(distances, min(_NEIGHBOURS, len(rows) - 1)).tolist()
     places = _spread(found.places[rows]).round(4).tolist()
     return [
         {
@@ -129,14 +129,14 @@ def _images(samples: Samples, found: Structure, thumbnails: dict[int, str]) -> l
 
 
 def _spread(places: np.ndarray) -> np.ndarray:
-    """Into the unit square. Each coordinate moves halfway to its rank, which gives tight clusters room."""
+    """Move places into the unit square. Each coordinate moves halfway to its rank, which gives tight clusters room."""
     ranks = places.argsort(axis=0).argsort(axis=0) / (len(places) - 1)
     scaled = (places - places.min(axis=0)) / np.maximum(np.ptp(places, axis=0), 1e-12)
     return (ranks + scaled) / 2
 
 
 def _manifest(samples: Samples, found: Structure, shown: np.ndarray) -> dict[str, Any]:
-    """Paths are absolute, since the browser chooses the folder that the manifest goes in."""
+    """Return the manifest that the page offers. Paths are absolute, since the browser chooses where it is saved."""
     if not samples.paths:
         return {"folders": [], "rows": []}
     paths = [os.path.split(os.path.abspath(samples.file(row))) for row in range(len(samples))]

@@ -20,7 +20,7 @@ from texturekit.clustering.graph import (
 from texturekit.learn.kernel.embedding import Embedding, fit_embedding
 from texturekit.learn.pipeline import Imputer
 
-MOST_LANDMARKS = 3000
+MOST_LANDMARKS = 3000  # rows to cluster; their matrix of distances takes 36 MB
 _LEAST_ROWS = 3
 _VOTERS = 7  # the landmarks that place a row, give it its cluster, and tell how far out it lies
 _BLOCK_ROWS = 1024
@@ -42,13 +42,13 @@ class Space:
         return cls(imputer, embedding, embedding.embed(filled).mean(axis=0))
 
     def polar(self, X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Each row's direction from the centre, and its distance from it."""
+        """Return each row's direction from the centre, and its distance from it."""
         points = (self.embedding.embed(self.imputer.apply(X)) - self.centre).astype(np.float32)
         lengths = np.linalg.norm(points, axis=1)
         return points / np.maximum(lengths, 1e-30)[:, None], lengths
 
-    def gaps(self, row: np.ndarray, X: np.ndarray) -> np.ndarray:
-        """1 − cosine, from one row to each of many: 0 for the same texture, and about 1 for an unrelated one."""
+    def distances(self, row: np.ndarray, X: np.ndarray) -> np.ndarray:
+        """Return the cosine distance from one row to many: 0 for the same texture, about 1 for an unrelated one."""
         with serial_libraries:
             direction = self.polar(row[None])[0][0]
             cosines = [self.polar(X[rows])[0] @ direction for rows in spans(len(X), _BLOCK_ROWS)]
@@ -57,10 +57,10 @@ class Space:
 
 @dataclass(frozen=True)
 class Structure:
-    """The first three arrays have an entry for each row. Clusters count from 0, the largest first.
+    """Clusters, outlier scores and places on the map, with an entry for each row.
 
-    An outlier score is a row's mean distance to its nearest neighbours, over the median of that. `landmarks` are the
-    rows that were clustered.
+    Clusters count from 0, the largest first. An outlier score is a row's mean distance to its nearest neighbours, over
+    the median of that. `landmarks` are the rows that were clustered.
     """
 
     clusters: np.ndarray
@@ -73,7 +73,10 @@ class Structure:
 def find_structure(
     X: np.ndarray, columns: Sequence[Column], originals: np.ndarray, count: int | None, seed: int
 ) -> Structure:
-    """`originals` names the first row of each row's set of copies. A set counts once, lest it be a cluster."""
+    """Cluster a sample of the rows, lay it out, and place the other rows by their nearest neighbours.
+
+    `originals` names the first row of each row's set of copies. A set counts once, so that it is not a cluster.
+    """
     rng = np.random.default_rng(seed)
     distinct = np.unique(originals)
     if len(distinct) < _LEAST_ROWS:
@@ -84,9 +87,9 @@ def find_structure(
     with serial_libraries:
         space = Space.fit(X[landmarks], columns)
         directions, lengths = space.polar(X[landmarks])
-        gaps = 1 - directions @ directions.T
-        np.fill_diagonal(gaps, np.inf)
-        graph = neighbour_graph(gaps)
+        distances = 1 - directions @ directions.T
+        np.fill_diagonal(distances, np.inf)
+        graph = neighbour_graph(distances)
         own_clusters = spectral_clusters(graph, count, rng)
         own_places = lay_out(directions, graph, rng)
 
@@ -114,5 +117,6 @@ def find_structure(
 
 
 def _by_size(clusters: np.ndarray) -> np.ndarray:
+    """Number the clusters from 0, the largest first."""
     largest_first = np.argsort(-np.bincount(clusters), kind="stable")
     return np.argsort(largest_first)[clusters]

@@ -120,10 +120,10 @@ class Exploration(Result):
         check_whole("k", k, 1)
         own = self._row_of(image)
         values = self._measured(image) if own is None else self._samples.values[own]
-        gaps = self._found.space.gaps(values, self._samples.values)
-        order = np.argsort(gaps, kind="stable")
+        distances = self._found.space.distances(values, self._samples.values)
+        order = np.argsort(distances, kind="stable")
         rows = order[order != own][:k]
-        return self.to_frame().iloc[rows].assign(distance=gaps[rows])
+        return self.to_frame().iloc[rows].assign(distance=distances[rows])
 
     def to_frame(self) -> "pd.DataFrame":
         """Give a row for each image.
