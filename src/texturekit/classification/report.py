@@ -17,12 +17,13 @@ from texturekit.learn.scores import Answers, Scores
 from texturekit.report.figures import Card, card, class_colours, drawing, short, svg_url
 from texturekit.report.tables import percent
 
-_SUSPECTS = 12
+# How much a page shows.
+_SUSPECTS = 12  # images whose label may be wrong
 _MISTAKES = 24
 _MOST_MISTAKES = 120  # with many classes the gallery grows, so that each shows one
-_PAIRS = 3
-_FEATURES = 3
-_EXAMPLES = 5
+_PAIRS = 3  # of classes that are confused most
+_FEATURES = 3  # that tell such a pair apart
+_EXAMPLES = 5  # of each class in a pair
 _COMPARED_ROWS = 1000  # of a class: enough to rank features and to draw them
 _LEAST_FOR_HISTOGRAM = 10  # splits
 
@@ -34,13 +35,13 @@ _LEGEND_ROWS = 28  # as many as fit beside the scatter
 _MOST_NUMBERED = 20  # classes whose cells have room for a number
 
 
-class Matrix(NamedTuple):
+class _ConfusionMatrix(NamedTuple):
     names: list[Any]
     counts: list[list[int]]
     shares: list[list[float]]
 
 
-class Feature(NamedTuple):
+class _FeatureContrast(NamedTuple):
     name: str
     meaning: str
     higher: Any  # the class in which it is higher
@@ -49,15 +50,15 @@ class Feature(NamedTuple):
     chart: str
 
 
-class Contrast(NamedTuple):
+class _ClassContrast(NamedTuple):
     names: list[Any]
     share: float  # of all errors
     examples: list[list[Card]]
-    features: list[Feature]
+    features: list[_FeatureContrast]
 
 
 def page_parts(samples: Samples, scores: Scores, advice: str = "") -> dict[str, Any]:
-    """The context of classes.html."""
+    """Return the values that classes.html shows."""
     answers = scores.answers
     groups = score_tables.group_scores(samples, scores)
     details = [score_tables.class_table(scores), score_tables.confused_table(scores)]
@@ -76,19 +77,19 @@ def page_parts(samples: Samples, scores: Scores, advice: str = "") -> dict[str, 
             "n_mistakes": len(mistakes),
             "mistakes": [_answer_card(samples, scores, item) for item in _from_every_class(mistakes, answers)],
             "contrasts": [_contrast(samples, scores, *pair) for pair in _closest_pairs(scores)],
-            "scatter": pca_scatter(samples.values, answers.row, answers.label, scores.classes),
+            "scatter": _pca_scatter(samples.values, answers.row, answers.label, scores.classes),
         }
 
 
-def _matrix(scores: Scores) -> Matrix:
-    codes = matrix_classes(scores)
+def _matrix(scores: Scores) -> _ConfusionMatrix:
+    codes = _matrix_classes(scores)
     counts = scores.confusion[np.ix_(codes, codes)]
-    shares = confusion_shares(scores, codes)
-    return Matrix([scores.classes[code] for code in codes], counts.tolist(), shares.tolist())
+    shares = _confusion_shares(scores, codes)
+    return _ConfusionMatrix([scores.classes[code] for code in codes], counts.tolist(), shares.tolist())
 
 
 def _from_every_class(mistakes: np.ndarray, answers: Answers) -> np.ndarray:
-    """Each class's surest mistake, then each one's second, and so on. They stay in order, surest first."""
+    """Choose each class's most confident mistake, then each one's second, and so on. Their order is kept."""
     labels = answers.label[mistakes]
     by_class = np.argsort(labels, kind="stable")
     rank_in_class = np.empty(len(mistakes), np.int64)
@@ -110,7 +111,7 @@ def _answer_card(samples: Samples, scores: Scores, item: int) -> Card:
 
 
 def _closest_pairs(scores: Scores) -> list[tuple[int, int, float]]:
-    """Two class codes and their share of the errors. With no error, the pair that came nearest to one."""
+    """Return pairs of class codes with their share of the errors. With no error, the pair that came nearest."""
     code_of = scores.classes.index
     pairs = [(code_of(first), code_of(second), share) for first, second, share in scores.confused_pairs(_PAIRS)]
     if pairs:
@@ -122,7 +123,7 @@ def _closest_pairs(scores: Scores) -> list[tuple[int, int, float]]:
     return [(min(label, rival), max(label, rival), 0.0)]
 
 
-def _contrast(samples: Samples, scores: Scores, first: int, second: int, share: float) -> Contrast:
+def _contrast(samples: Samples, scores: Scores, first: int, second: int, share: float) -> _ClassContrast:
     names = [scores.classes[first], scores.classes[second]]
     sides = []
     for name in names:
@@ -136,13 +137,15 @@ def _contrast(samples: Samples, scores: Scores, first: int, second: int, share: 
         higher, lower = names if auc > 0.5 else names[::-1]
         described = samples.columns[column]
         meaning = described.meaning[:1].upper() + described.meaning[1:]
-        chart = two_histograms(values, names)
-        features.append(Feature(described.name, meaning, higher, lower, max(auc, 1 - auc), chart))
-    return Contrast(names, share, [_examples(samples, scores.answers, code) for code in (first, second)], features)
+        chart = _two_histograms(values, names)
+        features.append(_FeatureContrast(described.name, meaning, higher, lower, max(auc, 1 - auc), chart))
+    return _ClassContrast(
+        names, share, [_examples(samples, scores.answers, code) for code in (first, second)], features
+    )
 
 
 def _examples(samples: Samples, answers: Answers, code: int) -> list[Card]:
-    """Spread over the half of the class that the model is surer of, as the very surest are often alike."""
+    """Choose examples from the more confident half of a class. The most confident of all are often alike."""
     items = np.flatnonzero(answers.label == code)
     surest_first = items[np.argsort(-answers.label_probability[items], kind="stable")]
     reach = min(max(len(items) // 2, _EXAMPLES), len(items))
@@ -151,19 +154,20 @@ def _examples(samples: Samples, answers: Answers, code: int) -> list[Card]:
     return [each for each in cards if each.image]
 
 
-def matrix_classes(scores: Scores) -> np.ndarray:
-    """The classes that a confusion matrix shows: all, or of very many those with the lowest recall."""
+def _matrix_classes(scores: Scores) -> np.ndarray:
+    """Return the classes that a confusion matrix shows: all, or of very many those with the lowest recall."""
     return np.sort(np.argsort(scores.recall, kind="stable")[:_MOST_IN_MATRIX])
 
 
-def confusion_shares(scores: Scores, codes: np.ndarray) -> np.ndarray:
+def _confusion_shares(scores: Scores, codes: np.ndarray) -> np.ndarray:
     rows = scores.confusion[codes]
     return rows[:, codes] / np.maximum(rows.sum(axis=1, keepdims=True), 1)
 
 
 def draw_confusion(figure: Figure, scores: Scores) -> None:
-    codes = matrix_classes(scores)
-    shares = 100 * confusion_shares(scores, codes)
+    """Draw the confusion matrix, in percent of each true class."""
+    codes = _matrix_classes(scores)
+    shares = 100 * _confusion_shares(scores, codes)
     names = [short(scores.classes[code], 20) for code in codes]
     side = 3.5 + 0.16 * len(codes)
     figure.set_size_inches(side + 1, side)
@@ -179,7 +183,7 @@ def draw_confusion(figure: Figure, scores: Scores) -> None:
 
 
 def accuracy_histogram(scores: Scores, published: float | None = None) -> str:
-    """The line is the mean over all predictions, as in the table."""
+    """Chart the splits' accuracies. The line is the mean over all predictions, as in the table."""
     values = 100 * scores.accuracies
     mean = 100 * scores.accuracy.mean
     # Accuracies come in whole images. Bins of whole steps keep the bars from beating against them.
@@ -197,8 +201,8 @@ def accuracy_histogram(scores: Scores, published: float | None = None) -> str:
         return svg_url(figure)
 
 
-def two_histograms(sides: Sequence[np.ndarray], names: Sequence[object]) -> str:
-    """One feature in two classes. The few values beyond the axis are counted in its outer bins."""
+def _two_histograms(sides: Sequence[np.ndarray], names: Sequence[object]) -> str:
+    """Chart one feature in two classes. The few values beyond the axis are counted in its outer bins."""
     low, high = np.percentile(np.concatenate(sides), (1, 99))
     margin = 0.02 * (high - low) or 0.5 * max(abs(high), 1)
     edges = np.linspace(low - margin, high + margin, 21)
@@ -215,8 +219,8 @@ def two_histograms(sides: Sequence[np.ndarray], names: Sequence[object]) -> str:
         return svg_url(figure)
 
 
-def pca_scatter(values: np.ndarray, rows: np.ndarray, codes: np.ndarray, classes: Sequence[object]) -> str:
-    """`codes` has the class of each of `rows`."""
+def _pca_scatter(values: np.ndarray, rows: np.ndarray, codes: np.ndarray, classes: Sequence[object]) -> str:
+    """Chart the first two principal components. `codes` has the class of each of `rows`."""
     drawn = np.random.default_rng(0).permutation(len(rows))[:_MOST_POINTS]
     sample = values[rows[drawn]]
     sample = Imputer.fit(sample).apply(sample)

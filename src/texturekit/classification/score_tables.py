@@ -18,6 +18,8 @@ class GroupScore(NamedTuple):
 
 
 def summary_table(scores: Scores, note: str = "") -> TextTable:
+    """Tabulate accuracy and balanced accuracy beside their baselines."""
+
     def row(name: str, score: Summary, baseline: float) -> list[str]:
         spread = [score.std, score.min, score.max] if scores.has_spread else []
         return [name, *map(percent, (score.mean, baseline, *spread))]
@@ -33,6 +35,7 @@ def summary_table(scores: Scores, note: str = "") -> TextTable:
 
 
 def class_table(scores: Scores) -> TextTable:
+    """Tabulate each class's recall and precision."""
     recall = scores.recall
     precision = scores.precision
     sizes = np.bincount(scores.answers.label[scores.tests > 0], minlength=len(recall))
@@ -51,7 +54,7 @@ def confused_table(scores: Scores) -> TextTable:
 
 
 def group_scores(samples: Samples, scores: Scores) -> list[GroupScore]:
-    """For each named group that was tested, worst first."""
+    """Return the accuracy of each named group that was tested, worst first."""
     if not samples.group:
         return []
     numbers: dict[Any, int] = {}

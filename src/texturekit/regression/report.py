@@ -20,7 +20,7 @@ _OUTSIDE = "C3"
 
 
 def draw_estimates(figure: Figure, answers: HeldOut, target: str) -> None:
-    """Predicted against true, and the residuals against the prediction, in the band of the intervals."""
+    """Draw predicted against true values, and the residuals in the band of the prediction intervals."""
     figure.set_size_inches(*_INCHES)
     against_truth, residuals = figure.subplots(1, 2)
     name = short(target)
@@ -71,7 +71,7 @@ def _scatter(axes: Axes, x: np.ndarray, y: np.ndarray, covered: np.ndarray) -> N
 
 
 def _use_logarithmic_axes(axes: Axes) -> None:
-    """Matplotlib's own labels for them are formulas, which our figures do not parse."""
+    """Use logarithmic axes with plain labels. Matplotlib's own are formulas, which our figures do not parse."""
     axes.set(xscale="log", yscale="log")
     for axis in (axes.xaxis, axes.yaxis):
         axis.set_major_formatter("{x:g}")

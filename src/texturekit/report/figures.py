@@ -38,7 +38,7 @@ _PANEL_INCHES = 3.1
 
 
 class NotebookFigure(Figure):
-    """Shows itself in a notebook, which a figure made without pyplot does not."""
+    """A figure that shows itself in a notebook, though it is made without pyplot."""
 
     def _repr_png_(self) -> bytes:
         buffer = BytesIO()
@@ -48,7 +48,10 @@ class NotebookFigure(Figure):
 
 @contextmanager
 def drawing(width: float, height: float) -> Iterator[Figure]:
-    """Users' text is never parsed as a formula, and SVG keeps it as text, so a browser finds every script's font."""
+    """Yield a figure in the project's style, with its size in inches.
+
+    Users' text is never parsed as a formula. SVG keeps it as text, so that a browser finds a font for every script.
+    """
     style: Any = {"text.parse_math": False, "svg.fonttype": "none", "svg.hashsalt": "texturekit", "font.size": 9}
     with matplotlib.rc_context(style), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
@@ -56,6 +59,7 @@ def drawing(width: float, height: float) -> Iterator[Figure]:
 
 
 def save(figure: Figure, path: PathLike) -> None:
+    """Save a figure in the format that the path's ending names."""
     kind = Path(path).suffix[1:].lower()
     metadata = {"Software": SOFTWARE} if kind == "png" else None
     with replacing(path) as draft:
@@ -67,14 +71,14 @@ def data_url(kind: str, data: bytes) -> str:
 
 
 def svg_url(figure: Figure) -> str:
-    """Call it inside `drawing`. It holds no date, so the same result gives the same page."""
+    """Return a figure as an SVG data URL. Call it inside `drawing`. It holds no date, so a page can be made again."""
     buffer = BytesIO()
     figure.savefig(buffer, format="svg", metadata=dict.fromkeys(("Date", "Creator", "Type", "Format")))
     return data_url("svg+xml", buffer.getvalue())
 
 
 def class_colours(count: int) -> np.ndarray:
-    """RGB in 0 to 1. Past a palette of twenty, hues step by the golden angle, in three shades."""
+    """Return RGB colours in 0 to 1. After the first twenty, hues step by the golden angle, in three shades."""
     strong_then_pale = [*range(0, 20, 2), *range(1, 20, 2)]
     palette = matplotlib.colormaps["tab20"](strong_then_pale)[:, :3]
     more = [colorsys.hsv_to_rgb(i * _GOLDEN_ANGLE % 1, 0.9, 0.55 + 0.2 * (i % 3)) for i in range(20, count)]
@@ -82,12 +86,13 @@ def class_colours(count: int) -> np.ndarray:
 
 
 def short(name: object, most: int = 32) -> str:
+    """Return a name as printable text of at most `most` characters."""
     text = "".join(character if character.isprintable() else " " for character in str(name))
     return text if len(text) <= most else text[: most - 1] + "…"
 
 
 def displayable(image: Image) -> np.ndarray:
-    """A flat image as RGB in 0 to 1, white where a pixel does not count. Of bands, the first three are shown."""
+    """Return a 2-D image as RGB in 0 to 1, with invalid pixels white. Of many bands, the first three are shown."""
     if image.channels.kind == "bands":
         shown = np.zeros((*image.shape, 3), np.float32)
         for band in range(min(image.pixels.shape[-1], 3)):
@@ -101,7 +106,7 @@ def displayable(image: Image) -> np.ndarray:
 
 
 def _stretched(pixels: np.ndarray, valid: np.ndarray | None) -> np.ndarray:
-    """8-bit pixels are shown as they are."""
+    """Stretch the contrast to the range 0 to 1. 8-bit pixels are only scaled."""
     values = pixels.astype(np.result_type(pixels, np.float32))
     counted = values if valid is None else values[valid]
     low, high = (0, 255) if pixels.dtype == np.uint8 or not counted.size else np.percentile(counted, _STRETCH)
@@ -122,7 +127,7 @@ class Card(NamedTuple):
 
 
 def card(samples: "Samples", row: int, heading: str = "", lines: Sequence[str] = ()) -> Card:
-    """It shows the row's item: a whole image, a region, or one tile of a block."""
+    """Return the card that shows a row's whole image, region or tile."""
     items_of_image = samples.item[samples.source == samples.source[row]]
     is_whole_image = not samples.region and bool((items_of_image == samples.item[row]).all())
     image = samples.image(row, whole=is_whole_image)
@@ -130,7 +135,7 @@ def card(samples: "Samples", row: int, heading: str = "", lines: Sequence[str] =
 
 
 def image_url(image: Image, side: int = _SIDE) -> str:
-    """A JPEG of the image, or of a volume's middle slice, that fits in a square."""
+    """Return a JPEG data URL of the image, or of a volume's middle slice, that fits in a square."""
     step = max(max(image.shape[-2:]) // (_OVERSAMPLING * side), 1)
     box: Any = np.s_[::step, ::step] if len(image.shape) == 2 else np.s_[image.shape[0] // 2, ::step, ::step]
     valid = None if image.valid is None else image.valid[box]
@@ -138,7 +143,7 @@ def image_url(image: Image, side: int = _SIDE) -> str:
 
 
 def rgb_url(rgb: np.ndarray, side: int = _SIDE) -> str:
-    """A JPEG of RGB in 0 to 1, that fits in a square."""
+    """Return a JPEG data URL of RGB values in 0 to 1, that fits in a square."""
     height, width = rgb.shape[:2]
     zoom = min(side / max(height, width), 1)
     size = max(round(width * zoom), 1), max(round(height * zoom), 1)

@@ -17,7 +17,7 @@ _TEMPLATES.filters["percent"] = percent
 
 
 def render(template: str, title: str = "", settings: Mapping[str, Any] | None = None, **context: Any) -> str:
-    """`settings` are listed at the foot of the page, so that the result can be made again."""
+    """Fill in a template. `settings` are listed at the foot of the page, so that the result can be made again."""
     facts = {**(settings or {}), "Version": f"texturekit {__version__}"}
     table = TextTable("Settings", ["", ""], [[name, str(value)] for name, value in facts.items()])
     html = _TEMPLATES.get_template(template).render(title=title, settings=table, **context)

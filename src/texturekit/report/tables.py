@@ -8,7 +8,7 @@ _DIGITS = 4
 
 
 class TextTable(NamedTuple):
-    """A heading that starts with `>` has its column aligned right. With a title alone, it is a plain sentence."""
+    """A table of text. With a title alone, it is a plain sentence. A heading that starts with `>` aligns right."""
 
     title: str
     header: Sequence[str] = ()
@@ -25,11 +25,12 @@ class TextTable(NamedTuple):
 
 
 def percent(share: float, digits: int = 2) -> str:
+    """Return a share as a percentage, or "-" for NaN."""
     return "-" if math.isnan(share) else f"{100 * share:.{digits}f}"
 
 
 def significant(value: float) -> str:
-    """Four significant digits, with no exponent for the sizes that people read more easily without one.
+    """Return four significant digits, with no exponent for the sizes that are easier to read without one.
 
     >>> significant(21.3456), significant(123456.7), significant(0.0000123456)
     ('21.35', '123,457', '1.235e-05')

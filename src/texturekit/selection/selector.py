@@ -32,11 +32,11 @@ _PROBED_SUBSETS = 4096
 MAX_SUBSETS = 100_000_000  # hours, on a table of a few thousand rows
 MAX_SAMPLES = 5_000_000  # they are all held, to be sure that none repeats
 _FOLD_COST = 0.7  # of a search on all rows: an outer fold has four fifths of them
-_UNITS_OF_TIME = {"years": 31_557_600, "days": 86_400, "hours": 3600, "minutes": 60, "seconds": 1}
+_SECONDS_IN = {"years": 31_557_600, "days": 86_400, "hours": 3600, "minutes": 60, "seconds": 1}
 
 
-class Leader(NamedTuple):
-    """The best sorts first, and the lowest columns win a tie."""
+class _Candidate(NamedTuple):
+    """A scored subset. The best sorts first, and the lowest columns win a tie."""
 
     loss: int  # minus the rows that it gets right
     columns: tuple[int, ...]  # sorted
@@ -48,7 +48,7 @@ SCORERS: dict[str, type[Scorer]] = {"nearest": NearestSubsets, "bayes": HeldOutB
 
 @dataclass
 class Search:
-    """`leaders` and `scored` hold what has been found so far, also after an interrupt."""
+    """One search, scored by leave-one-out accuracy. `best` and `scored` hold its state, also after an interrupt."""
 
     data: Training
     size: int
@@ -58,7 +58,7 @@ class Search:
     samples: int
     executor: Executor | None = None
     progress: Progress = no_progress
-    leaders: list[Leader] = field(default_factory=list)
+    best: list[_Candidate] = field(default_factory=list)
     scored: int = 0
 
     def __post_init__(self) -> None:
@@ -79,7 +79,7 @@ class Search:
         self._scorer.prepare(0 if self.method == "forward" else self.count, self.size)
 
     def seconds(self) -> float:
-        """A rough estimate."""
+        """Estimate roughly how long the search will take."""
         sample = next(self._blocks(min(self._block_size, _PROBED_SUBSETS)))
         self._scorer.probe(sample)  # compiles
         start = time.perf_counter()
@@ -93,13 +93,13 @@ class Search:
             return
         # Later blocks profit from the score that earlier ones reach.
         shared = max(self.count // (4 * job_count()), _LEAST_SHARED_BLOCK)
-        self._rank(self._blocks(min(self._block_size, shared)), self.leaders, self.top)
+        self._rank(self._blocks(min(self._block_size, shared)), self.best, self.top)
 
-    def _rank(self, blocks: Iterable[np.ndarray], leaders: list[Leader], top: int) -> None:
-        """Add to `leaders` in place. Each block starts from the score that it now takes to get in."""
-        tasks = ((block, -leaders[-1].loss if len(leaders) == top else 0) for block in blocks)
+    def _rank(self, blocks: Iterable[np.ndarray], best: list[_Candidate], top: int) -> None:
+        """Add to `best` in place. Each block starts from the score that it now takes to get in."""
+        tasks = ((block, -best[-1].loss if len(best) == top else 0) for block in blocks)
         for count, found in ordered_map(partial(_best_in_block, self._scorer, top), tasks, self.executor):
-            leaders[:] = sorted({*leaders, *found})[:top]
+            best[:] = sorted({*best, *found})[:top]
             self.scored += count
             self.progress(min(self.scored, self.count), self.count)
 
@@ -116,7 +116,7 @@ class Search:
             yield flat.reshape(-1, self.size)
 
     def _sampled(self, block_size: int) -> Iterator[np.ndarray]:
-        """Distinct subsets, in order, so that neighbours share their leading features."""
+        """Yield distinct random subsets in sorted order, so that neighbours share their leading features."""
         rng = np.random.default_rng(self.data.seed)
         drawn = np.empty((0, self.size), np.int64)
         while len(drawn) < self.count:
@@ -126,7 +126,15 @@ class Search:
         return (drawn[part] for part in spans(len(drawn), block_size))
 
     def _floating_forward(self) -> None:
-        """Add the best feature, then drop features for as long as that beats the best of the smaller size."""
+        """Run sequential floating forward selection (SFFS).
+
+        Add the best feature. Then drop features for as long as that beats the best subset of the smaller size.
+
+        References
+        ----------
+        Pudil, Novovičová and Kittler (1994), Floating search methods in feature selection. Pattern Recognition
+        Letters 15(11).
+        """
         least_loss: dict[int, int] = {}  # by size
         chosen: tuple[int, ...] = ()
         while len(chosen) < self.size:
@@ -140,20 +148,25 @@ class Search:
                 chosen = smaller.columns
                 least_loss[len(chosen)] = smaller.loss
 
-    def _best_of(self, candidates: list[tuple[int, ...]]) -> Leader:
-        """Candidates of the full size also compete for `leaders`."""
+    def _best_of(self, candidates: list[tuple[int, ...]]) -> _Candidate:
+        """Return the best of some subsets. Those of the full size also compete for `best`."""
         subsets = np.array(candidates)
         is_full = len(candidates[0]) == self.size
         blocks = (subsets[part] for part in spans(len(subsets), math.ceil(len(subsets) / job_count())))
-        ranked: list[Leader] = []
+        ranked: list[_Candidate] = []
         self._rank(blocks, ranked, self.top if is_full else 1)
         if is_full:
-            self.leaders = sorted({*self.leaders, *ranked})[: self.top]
+            self.best = sorted({*self.best, *ranked})[: self.top]
         return ranked[0]
 
 
 def _draw_subsets(rng: np.random.Generator, count: int, size: int, width: int) -> np.ndarray:
-    """Floyd's sampling: draw from a range that grows by one each time, and take its new top in place of a repeat."""
+    """Draw random subsets by Floyd's algorithm.
+
+    References
+    ----------
+    Bentley and Floyd (1987), A sample of brilliance. Communications of the ACM 30(9).
+    """
     subsets = np.empty((count, size), np.int64)
     for place, highest in enumerate(range(width - size, width)):
         pick = rng.integers(highest + 1, size=count)
@@ -162,12 +175,12 @@ def _draw_subsets(rng: np.random.Generator, count: int, size: int, width: int) -
     return np.sort(subsets, axis=1)
 
 
-def _best_in_block(scorer: Scorer, top: int, task: tuple[np.ndarray, int]) -> tuple[int, list[Leader]]:
+def _best_in_block(scorer: Scorer, top: int, task: tuple[np.ndarray, int]) -> tuple[int, list[_Candidate]]:
     subsets, floor = task
     correct = scorer.best_of(subsets, top, floor)
     ordered = np.sort(subsets, axis=1)
-    best = np.lexsort((*ordered.T[::-1], -correct))[:top]
-    return len(subsets), [Leader(-int(correct[i]), tuple(ordered[i].tolist())) for i in best if correct[i] >= 0]
+    order = np.lexsort((*ordered.T[::-1], -correct))[:top]
+    return len(subsets), [_Candidate(-int(correct[i]), tuple(ordered[i].tolist())) for i in order if correct[i] >= 0]
 
 
 @dataclass(frozen=True)
@@ -177,7 +190,7 @@ class Subset(Record):
 
 
 class Ranking(NamedTuple):
-    """`subsets` are best first. Their scores chose them, so they flatter; `held_out_accuracy` does not."""
+    """Subsets, best first. Their scores chose them, and so are too high; `held_out_accuracy` is not."""
 
     subsets: list[Subset]
     n_subsets: int
@@ -193,6 +206,8 @@ class SearchInterrupted(KeyboardInterrupt):
 
 @dataclass(frozen=True)
 class Selector:
+    """The settings of a search for the best `size` features."""
+
     size: int
     search: str = "exhaustive"
     classifier: str = "nearest"
@@ -217,7 +232,10 @@ class Selector:
         announce: Callable[[str], None] | None = None,
         fixed: Split | None = None,
     ) -> Ranking:
-        """With a `fixed` split, the search sees its training side, and the best subset is scored on its test side."""
+        """Search, and score the choice by nested cross-validation.
+
+        With a `fixed` split, the search sees its training side, and the best subset is scored on its test side.
+        """
         check_whole("size", self.size, 1, data.X.shape[1])
         check_class_count(data.n_classes)
         searched = data if fixed is None else data.take(fixed.train)
@@ -247,8 +265,8 @@ class Selector:
         return _ranking(main, float(np.concatenate(hits).mean()) if hits else None)
 
     def _hits(self, data: Training, search: Search, split: Split) -> np.ndarray:
-        """Whether the best subset of a finished search gets each tested item right."""
-        predictions = refit(data.take_columns(search.leaders[0].columns), Learner(self.classifier), split)
+        """Tell, for each tested item, whether the best subset of a finished search gets it right."""
+        predictions = refit(data.take_columns(search.best[0].columns), Learner(self.classifier), split)
         return predictions.predicted == data.y[predictions.row]
 
     def _start(self, search: Search, folds: int, announce: Callable[[str], None] | None) -> None:
@@ -267,7 +285,7 @@ class Selector:
 def _ranking(search: Search, held_out_accuracy: float | None) -> Ranking:
     names = search.data.names
     n_rows = len(search.data.y)
-    subsets = [Subset([names[i] for i in leader.columns], -leader.loss / n_rows) for leader in search.leaders]
+    subsets = [Subset([names[i] for i in candidate.columns], -candidate.loss / n_rows) for candidate in search.best]
     return Ranking(subsets, search.scored, held_out_accuracy)
 
 
@@ -278,7 +296,7 @@ def _extent(search: Search) -> str:
 
 def _duration(search: Search, folds: int) -> str:
     seconds = search.seconds() * (1 + _FOLD_COST * folds)
-    for unit, length in _UNITS_OF_TIME.items():
+    for unit, length in _SECONDS_IN.items():
         if seconds >= 1.5 * length:  # so that it rounds to 2 or more, and the plural fits
             return f"{seconds / length:,.0f} {unit}" if seconds < 1e15 else f"{seconds / length:.0e} {unit}"
     return "a second"

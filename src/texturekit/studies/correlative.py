@@ -23,7 +23,7 @@ CAVEAT = (
 
 @dataclass(frozen=True)
 class Scored:
-    """Features go by the paper's numbers, 0 to 29."""
+    """A subset and its accuracy. Features go by the paper's numbers, 0 to 29."""
 
     features: tuple[int, ...]
     accuracy: float
@@ -52,12 +52,12 @@ _FIVES = _published(([0, 2, 3, 25, 29], 90.11), ([0, 2, 3, 25, 27], 89.69), ([0,
 
 
 def own_columns(samples: Samples) -> Samples:
-    """Any table of 30 columns is taken to be in the paper's order."""
+    """Return the paper's 30 features. Any table of 30 columns is taken to be in the paper's order."""
     return samples if len(samples.columns) == N_FEATURES else samples.only(Settings.of("correlative").names)
 
 
 def reproduce(data: Training, samples: int, progress: Progress = no_progress) -> list[Experiment]:
-    """The paper's Tables 2 to 5. It could only sample sizes four and five; here they are also searched whole."""
+    """Rerun the paper's Tables 2 to 5. It only sampled subsets of four and five; here they are all tried too."""
     every = tuple(range(N_FEATURES))
     plan = [(2, "fixed", group.features, len(group.features), [group]) for group in _GROUPS]
     plan += [(3, "exhaustive", every, 1, _SINGLES), (4, "exhaustive", every, 3, _TRIPLES)]

@@ -26,6 +26,7 @@ _MOST_SHOWN = 1024
 
 
 def inspect_image(path: str, output: str, masks: str | None = None, **options: Any) -> None:
+    """Draw an image's views, spectra, co-occurrence matrices and autocorrelation into the file `output`."""
     request = Request.of("spectral,correlative", **options)
     request = replace(request, volumes="it is a volume or stack, and inspect takes one image")
     with naming(path):
@@ -47,7 +48,7 @@ def _write_figure(path: PathLike, grey: Image, title: str, settings: Settings) -
 
 
 def _draw_views(figure: Any, grey: Image) -> None:
-    """A large image shows its middle, since shrinking it would hide the texture."""
+    """Draw each view above its spectrum. A large image shows its middle, as shrinking would hide the texture."""
     middle = tuple(slice(max(side - _MOST_SHOWN, 0) // 2, (side + _MOST_SHOWN) // 2) for side in grey.shape)
     part = " (middle)" * (max(grey.shape) > _MOST_SHOWN)
     for (above, below), (name, title) in zip(figure.subplots(2, 3).T, _VIEW_TITLES.items(), strict=True):

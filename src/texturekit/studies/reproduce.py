@@ -26,7 +26,7 @@ _LIKE_MATLAB = "The grey views follow three of MATLAB's defaults, which the pape
 
 
 class Reproduction(NamedTuple):
-    """`fields` are those of the JSON, and `page` makes the report."""
+    """A study's results. `fields` are those of the JSON, and `page` makes the report."""
 
     fields: dict[str, Any]
     tables: list[TextTable]
@@ -43,6 +43,7 @@ def reproduce_spectral(
     group_by: str | None = None,
     seed: int = 0,
 ) -> Reproduction:
+    """Rerun the study of Haralick features on filtered views."""
     splits = check_whole("splits", spectral.DEFAULT_SPLITS if splits is None else splits, 1)
     load = partial(_load, data, runner, group_by)
     if like_matlab:
@@ -83,7 +84,7 @@ def reproduce_spectral(
 def reproduce_correlative(
     data: str, runner: Runner, samples: int = 1000, group_by: str | None = None, seed: int = 0
 ) -> Reproduction:
-    """`samples` is the number of subsets that each random search tries."""
+    """Rerun the study of autocorrelation features. Each random search tries `samples` subsets."""
     rows = correlative.own_columns(_load(data, runner, group_by, default_features="correlative"))
     training, classes = rows.training(seed)
     with progress("Searches") as advance:
@@ -122,7 +123,7 @@ def _study_page(
     cases: Sequence[spectral.Case] = (),
     subject: str = "Accuracy",
 ) -> str:
-    """A study's tables come first, and then `scores` in detail under the heading `subject`."""
+    """Return a study's page: its tables, and then `scores` in detail under the heading `subject`."""
     from texturekit.classification.report import accuracy_histogram, page_parts
     from texturekit.report.page import render
 

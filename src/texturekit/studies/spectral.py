@@ -70,7 +70,7 @@ _KTH_TIPS_WORDS = (
 
 
 class Recipe(NamedTuple):
-    """`pca` says which rows the components come from."""
+    """The method of one case. `pca` says which rows the components come from."""
 
     case: int | str
     views: tuple[str, ...]
@@ -124,7 +124,7 @@ class Case:
 
 
 def reproduce(samples: Samples, splits: int, seed: int, progress: Progress = no_progress) -> list[Case]:
-    """The paper's 14 cases, and then the rows that go beyond it."""
+    """Rerun the paper's 14 cases, and then the cases that go beyond it."""
     sizes = Counter(column.family for column in samples.columns)
     if any(sizes[view] < _VIEW_COLUMNS for view in _VIEWS):
         raise InputError("the table lacks columns of the spectral set; give images, or extract --features spectral")
@@ -158,7 +158,7 @@ def _is_kth_tips(labels: Sequence[str]) -> bool:
 
 
 class QScore(NamedTuple):
-    """`spread` is the paper's criterion: how much the entropy differs between images."""
+    """The scores of one Tsallis index. `spread`, the paper's criterion, is the entropy's deviation between images."""
 
     q: float
     spread: float
@@ -167,7 +167,7 @@ class QScore(NamedTuple):
 
 
 def scan_q(measure: Callable[[float], Samples], splits: int, seed: int) -> list[QScore]:
-    """For each q: the deviation of Tsallis entropy, the share of its variance due to class, and case 1's accuracy."""
+    """Score each q by the deviation of Tsallis entropy, its variance due to class, and the accuracy of case 1."""
     scores = []
     for q in Q_GRID:
         data, classes = measure(q).training(seed)

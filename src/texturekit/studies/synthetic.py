@@ -36,7 +36,7 @@ PATTERNS: dict[str, Pattern] = {
 
 
 def texture(name: str, shape: tuple[int, int], rng: np.random.Generator, size: float | None = None) -> np.ndarray:
-    """`size` is the width of the texture's elements in pixels; by default, from 3 to 6."""
+    """Draw an 8-bit texture at a random angle and light. Its elements are `size` pixels wide; by default, 3 to 6."""
     y, x = np.indices(shape)
     angle = rng.uniform(0, np.pi)
     size = size or rng.uniform(3, 6)
@@ -49,21 +49,21 @@ def texture(name: str, shape: tuple[int, int], rng: np.random.Generator, size: f
 
 
 def examples(names: Sequence[str], per_class: int, side: int = 48) -> tuple[list[np.ndarray], list[str]]:
-    """Images of the named patterns, and their labels. They are the same at every call."""
+    """Return images of the named patterns, and their labels. They are the same at every call."""
     rng = np.random.default_rng(0)
     labels = [name for name in names for _ in range(per_class)]
     return [texture(name, (side, side), rng) for name in labels], labels
 
 
 def write_set(folder: Path, per_class: int, rng: np.random.Generator, side: int = 96) -> None:
-    """A subfolder of PNG files for each class."""
+    """Write a subfolder of PNG files for each class."""
     for name in PATTERNS:
         for number in range(1, per_class + 1):
             _write_png(folder / name / f"{name}_{number:02}.png", texture(name, (side, side), rng))
 
 
 def write_grains(folder: Path, rng: np.random.Generator, count: int = 60, side: int = 96) -> None:
-    """Images of grains, and a manifest `labels.csv` with the `size` of each one's grains in pixels."""
+    """Write images of grains, and a manifest `labels.csv` with the `size` of each one's grains in pixels."""
     lines = ["path,size"]
     for number, size in enumerate(rng.uniform(2, 9, count).round(2), 1):
         _write_png(folder / f"sand_{number:02}.png", texture("grains", (side, side), rng, size))
@@ -72,7 +72,7 @@ def write_grains(folder: Path, rng: np.random.Generator, count: int = 60, side: 
 
 
 def write_scene(folder: Path, rng: np.random.Generator, shape: tuple[int, int] = (480, 640)) -> None:
-    """One image of four textures, a label image of its regions, and one of a stroke painted in each."""
+    """Write one image of four textures, a label image of its regions, and one with a stroke painted in each."""
     y, x = np.indices(shape)
     middles = np.array([(0.25, 0.2), (0.3, 0.72), (0.78, 0.3), (0.8, 0.8)]) * shape
     bent_y = y + 25 * np.sin(x / 55)
@@ -92,14 +92,17 @@ def _write_png(path: Path, image: np.ndarray) -> None:
 
 
 def good_part(rng: np.random.Generator, shape: tuple[int, int] = (128, 128)) -> np.ndarray:
-    """An 8-bit image of a brushed surface, under a light that varies."""
+    """Draw an 8-bit image of a brushed surface, under a light that varies."""
     streaks = cv2.GaussianBlur(rng.standard_normal(shape), (0, 0), sigmaX=4, sigmaY=0.7)
     light = rng.uniform(100, 150) * (1 + rng.uniform(-0.2, 0.2) * np.linspace(-0.5, 0.5, shape[1]))
     return np.clip(light * (1 + 0.8 * streaks + 0.02 * rng.standard_normal(shape)), 0, 255).astype(np.uint8)
 
 
 def paste_flaw(image: np.ndarray, kind: str, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-    """A copy of an 8-bit grey or RGB image with one of `FLAWS`, and the flaw's mask. In RGB, a stain is brown."""
+    """Return a copy of an 8-bit grey or RGB image with one of `FLAWS`, and the flaw's mask.
+
+    These flaws share no code with those that a detector paints for its own training, though some are of like kinds.
+    """
     height, width = image.shape[:2]
     side = min(height, width)
     centre = rng.uniform(0.2, 0.8, 2) * (width, height)
@@ -134,7 +137,7 @@ def _filling(pixels: np.ndarray, kind: str, rng: np.random.Generator) -> np.ndar
 
 
 def write_parts(folder: Path, rng: np.random.Generator, n_good: int = 40, n_each: int = 4) -> None:
-    """MVTec AD's layout: `n_good` images to learn from, half as many to test, and `n_each` of three kinds of flaw."""
+    """Write a set in MVTec AD's layout: `n_good` images to learn, half as many to test, and `n_each` of three flaws."""
     for side, count in (("train", n_good), ("test", n_good // 2)):
         for number in range(count):
             _write_png(folder / side / "good" / f"{number:03}.png", good_part(rng))
