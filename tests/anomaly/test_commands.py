@@ -2,9 +2,12 @@
 
 import csv
 import json
+import pickle
 import shutil
 import subprocess
 import sys
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import cv2
@@ -14,7 +17,10 @@ import rasterio
 from sklearn.metrics import roc_auc_score
 
 import texturekit as tk
+from texturekit.anomaly import predict
+from texturekit.anomaly.feature_maps import Extractor
 from texturekit.cli.main import run
+from texturekit.dataset.running import runner
 from texturekit.studies.synthetic import good_part, write_parts
 
 
@@ -28,7 +34,7 @@ def parts(tmp_path_factory):
 @pytest.fixture(scope="module")
 def model(parts, tmp_path_factory):
     path = tmp_path_factory.mktemp("model") / "parts.tkm"
-    assert run(["train", str(parts), "--defects", "-o", str(path)]) == 0
+    assert run(["train", str(parts), "--defects", "--no-cache", "-o", str(path)]) == 0
     return path
 
 
@@ -81,11 +87,13 @@ def test_a_copy_of_a_good_test_image_is_not_learnt(cli, parts):
     for name in ("001.png", "002.png"):
         shutil.copy(parts / "train/good" / name, "mine/train/good")
     Path("mine/test/blot/bad.png").write_text("no image")
-    status, out, err = cli("evaluate", "mine", "--defects", "--json")
+    status, out, _ = cli("evaluate", "mine", "--defects", "--json")
     result = json.loads(out)
     assert (status, result["n_train"], result["pixel_auroc"]) == (1, 2, None)
     assert [Path(failure["path"]).name for failure in result["failed"]] == ["bad.png"]
-    assert "copies of good test images" in err[0]
+    assert result["kept_together"].startswith(
+        "Kept together: 1 copy of another image. 1 image was left out of training"
+    )
 
 
 def test_heat_maps_never_replace_a_users_file_or_each_other(cli, model):
@@ -118,6 +126,87 @@ def test_a_scenes_heat_map_lies_where_it_does(cli, model):
         assert (file.crs, file.transform) == (place["crs"], place["transform"])
     assert np.array_equal(heat == 0, scene == 0)
     assert heat[1205, 45] > 128 > heat[:1100].max()
+
+
+@pytest.fixture
+def described(monkeypatch):
+    """An entry for each image, tile or crop that the detector looks at."""
+    shapes = []
+    surface = Extractor.surface
+
+    def noting(self, image):
+        shapes.append(image.shape)
+        return surface(self, image)
+
+    monkeypatch.setattr(Extractor, "surface", noting)
+    return shapes
+
+
+class Workers(ThreadPoolExecutor):
+    """Pickles its tasks and their results, as a cluster does, and counts the images of each activity."""
+
+    def __init__(self):
+        super().__init__(2)
+        self.images = Counter()
+
+    def submit(self, function, *arguments):
+        compute_batch, items, _ = sent = pickle.loads(pickle.dumps(arguments))
+        self.images[compute_batch.__self__.activity] += len(items)
+        return super().submit(lambda: pickle.loads(pickle.dumps(function(*sent))))
+
+
+def test_workers_do_every_step_and_the_cache_spares_all_but_changed_images(cli, parts, model, described):
+    shutil.copytree(parts, "parts")
+
+    def evaluate():
+        with Workers() as workers:
+            return tk.evaluate("parts", defects=True, executor=workers, cache=True), +workers.images
+
+    first, work = evaluate()
+    n_tests = first.n_good + first.n_defective
+    assert work == {"Reading": 20 + first.n_good, "Learning": 20, "Setting the threshold": 20, "Scoring": n_tests}
+    scores = first.to_frame().set_index("path")["score"]
+    np.testing.assert_allclose(scores, -tk.load_model(model).score_samples(list(scores.index)), atol=1e-6)
+
+    described.clear()
+    assert cli("train", "parts", "--defects", "-o", "m.tkm")[0] == 0
+    assert (described, Path("m.tkm").read_bytes()) == ([], model.read_bytes())
+
+    cv2.imwrite("parts/ground_truth/crack/000_mask.png", np.full((128, 128), 255, np.uint8))
+    again, work = evaluate()
+    assert work == {"Scoring": 1}
+    assert again.to_frame().equals(first.to_frame())
+    assert again.pixel_auroc < first.pixel_auroc
+
+
+def test_predict_reuses_scores_only_of_the_same_model(cli, parts, model, described):
+    first = cli("predict", model, parts / "test/crack")[1]
+    assert (cli("predict", model, parts / "test/crack")[1], len(described)) == (first, 2)
+    cli("predict", Path(__file__).with_name("saved") / "parts.tkm", parts / "test/crack")
+    assert len(described) == 4
+
+
+def test_a_stopped_predict_resumes_to_the_same_table_and_heat_maps(cli, parts, model, described, monkeypatch):
+    command = ["predict", model, parts / "test/good", "--no-cache", "--jobs", 1]
+    cli(*command, "-o", "whole.csv", "--heatmaps", "whole")
+    n_images = len(described)
+    write_heatmap = predict.write_heatmap
+
+    def interrupted(path, *rest):
+        if path.name == "003.png":
+            raise KeyboardInterrupt
+        write_heatmap(path, *rest)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(runner, "_BATCH_IMAGES", 2)
+        patch.setattr(predict, "write_heatmap", interrupted)
+        assert cli(*command, "-o", "resumed.csv", "--heatmaps", "resumed")[0] == 130
+    described.clear()
+    assert cli(*command, "-o", "resumed.csv", "--heatmaps", "resumed")[0] == 0
+    assert len(described) == n_images - 4
+    assert Path("resumed.csv").read_bytes() == Path("whole.csv").read_bytes()
+    for path in Path("whole").glob("*.png"):
+        assert Path("resumed", path.name).read_bytes() == path.read_bytes()
 
 
 def test_predict_skips_the_slow_imports(parts, model):

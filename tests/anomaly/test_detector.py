@@ -9,7 +9,7 @@ from sklearn.base import clone, is_outlier_detector
 from sklearn.exceptions import NotFittedError
 
 import texturekit as tk
-from texturekit.anomaly.tiles import spans_along
+from texturekit.anomaly.scanning import tile_places
 from texturekit.dataset.copies.search import find_copies
 from texturekit.dataset.copies.thumbnails import thumbnail
 from texturekit.image.image import as_image
@@ -88,7 +88,10 @@ def test_parts_in_one_fixture_are_not_taken_for_copies(caplog):
     y, x = np.indices((128, 128)) / 2
     washer = np.where(abs(np.hypot(y - 30, x - 35) - 18) < 8, 160, 60) + 30 * ((x < 20) & (y > 45))
     *good, scratched = washer + np.random.default_rng(0).normal(0, 3, (25, 128, 128))
-    assert not find_copies(np.stack([thumbnail(as_image(image)) for image in good[:8]])).any()
+    thumbnails = np.stack([thumbnail(as_image(image)) for image in good])
+    assert find_copies(thumbnails[:2]).tolist() == [0, 0]  # they do look like copies
+    for count in (3, 8, 24):
+        assert find_copies(thumbnails[:count]).tolist() == list(range(count))
     detector = tk.DefectDetector().fit(good[4:])
     assert not caplog.text
     scratched[20:28, 60:80] -= 30
@@ -100,7 +103,7 @@ def test_parts_in_one_fixture_are_not_taken_for_copies(caplog):
 
 def test_a_large_image_is_scanned_in_tiles_that_leave_no_seam(detector):
     [strip] = parts(1, (1400, 80), seed=1)
-    seam = spans_along(1400)[1].core.start
+    seam = tile_places(strip.shape)[1].core[0].start
     assert detector.heatmap(strip).max() < 1
     strip[seam - 4 : seam + 4, 30:38] = 40
     heat = detector.heatmap(strip)
@@ -111,10 +114,10 @@ def test_a_large_image_is_scanned_in_tiles_that_leave_no_seam(detector):
 @pytest.mark.parametrize("learnt", [16, 21, 40, 63, 64])
 def test_cores_cover_an_axis_once_on_whole_cells(learnt):
     for length in (*range(16, 140), 1280, 1281, 5000):
-        spans = spans_along(length, learnt)
-        assert [span.core.start for span in spans] + [length] == [0] + [span.core.stop for span in spans]
-        assert all(span.read.start % 8 == span.core.start % 8 == 0 for span in spans)
-        assert all(span.read.start <= span.core.start < span.core.stop <= span.read.stop for span in spans)
+        tiles = [(tile.box[0], tile.core[0]) for tile in tile_places((length, 16), (learnt, 64))]
+        assert [core.start for _, core in tiles] + [length] == [0] + [core.stop for _, core in tiles]
+        assert all(box.start % 8 == core.start % 8 == 0 for box, core in tiles)
+        assert all(box.start <= core.start < core.stop <= box.stop for box, core in tiles)
 
 
 @pytest.mark.parametrize(

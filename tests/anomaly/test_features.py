@@ -4,10 +4,9 @@ from hypothesis import assume, given
 from hypothesis import strategies as st
 
 from reference import defects as reference
-from texturekit.anomaly.cells import edge_depths, regridded
-from texturekit.anomaly.describer import Describer
+from texturekit.anomaly.discriminator import with_flaws
 from texturekit.anomaly.energies import Sums, cell_sums
-from texturekit.anomaly.flaws import with_flaws
+from texturekit.anomaly.feature_maps import Extractor, edge_depths, regridded
 from texturekit.image.channels import GREY, RGB
 from texturekit.image.image import as_image
 from texturekit.studies.synthetic import good_part
@@ -38,9 +37,9 @@ def test_regridding_keeps_each_value_in_its_place():
     np.testing.assert_allclose(fine[5, 1:5, 1], (np.arange(1, 5) + 0.5) * 8, rtol=1e-5)
 
 
-def views(pixels, mask=None, channels=GREY):
-    describer = Describer(channels)
-    return describer.views(describer.surface(as_image(pixels, mask)))
+def maps(pixels, mask=None, channels=GREY):
+    extractor = Extractor(channels)
+    return extractor.maps(extractor.surface(as_image(pixels, mask)))
 
 
 @pytest.mark.parametrize(
@@ -48,25 +47,25 @@ def views(pixels, mask=None, channels=GREY):
 )
 def test_units_and_exposure_do_not_count(change):
     part = good_part(np.random.default_rng(0), (50, 70))
-    for name, view in views(change(part)).items():
-        np.testing.assert_allclose(view.values, views(part)[name].values, atol=1e-3)
+    for name, view in maps(change(part)).items():
+        np.testing.assert_allclose(view.values, maps(part)[name].values, atol=1e-3)
 
 
 def test_pixels_outside_the_mask_have_no_say():
     rng = np.random.default_rng(0)
     part = np.dstack([good_part(rng, (50, 70)) for _ in range(3)]).astype(float)
     mask = np.hypot(*(np.indices((50, 70)) - 25)) < 22
-    hidden = views(np.where(mask[..., None], part, np.nan), channels=RGB)
-    for name, view in views(np.where(mask[..., None], part, 1e9), mask, RGB).items():
+    hidden = maps(np.where(mask[..., None], part, np.nan), channels=RGB)
+    for name, view in maps(np.where(mask[..., None], part, 1e9), mask, RGB).items():
         assert np.isfinite(view.values).all()
         np.testing.assert_array_equal(view.values, hidden[name].values)
-        assert view.rows.shape[1] == Describer(RGB).widths()[name]
+        assert view.rows.shape[1] == Extractor(RGB).widths()[name]
 
 
 @given(seeds)
 def test_a_synthetic_flaw_changes_the_surface_near_its_marks_alone(seed):
     rng = np.random.default_rng(seed)
-    surface = Describer(GREY).surface(as_image(good_part(rng, (40, 90))))
+    surface = Extractor(GREY).surface(as_image(good_part(rng, (40, 90))))
     copy, marks = with_flaws(surface, rng)
     assume(marks.any())  # a line can leave the image at once
     changed = (copy.planes != surface.planes)[0]

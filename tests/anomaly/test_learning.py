@@ -4,11 +4,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from reference import defects as reference
-from texturekit.anomaly.memory import coreset, fit_memory, nearest
-from texturekit.anomaly.patches import Patches
-from texturekit.anomaly.scores import area_under_roc, counts_by_level, counts_by_rank
-from texturekit.anomaly.spotter import Layers, Spotter, gradients
-from texturekit.anomaly.threshold import Threshold
+from texturekit.anomaly.discriminator import Discriminator, Layers, gradients
+from texturekit.anomaly.memory_bank import Patches, coreset, fit_memory_bank, nearest
+from texturekit.anomaly.model import Threshold
+from texturekit.anomaly.report import area_under_roc, counts_by_level, counts_by_rank
 
 seeds = st.integers(0, 2**32 - 1)
 
@@ -28,10 +27,10 @@ def test_a_held_out_memory_has_learnt_nothing_from_its_fold():
     rng = np.random.default_rng(0)
     known, new = rng.standard_normal((2, 60, 50), np.float32)
     folds = np.arange(60) % 3
-    _, held_out = fit_memory(Patches(known, folds, np.zeros(60, int)), 1, 30)
+    _, held_out = fit_memory_bank(Patches(known, folds, np.zeros(60, int)), 1, 30)
     assert held_out[0].distances(known[folds == 0]).mean() == pytest.approx(held_out[0].distances(new).mean(), rel=0.1)
     known[folds == 0] *= 5
-    _, again = fit_memory(Patches(known, folds, np.zeros(60, int)), 1, 30)
+    _, again = fit_memory_bank(Patches(known, folds, np.zeros(60, int)), 1, 30)
     np.testing.assert_array_equal(again[0].axes, held_out[0].axes)
 
 
@@ -54,12 +53,12 @@ def test_gradients_are_the_slopes_of_the_cross_entropy(seed):
             part[place] -= 1e-6
 
 
-def test_a_spotter_scores_by_the_mean_of_its_networks():
+def test_a_discriminator_scores_by_the_mean_of_its_networks():
     rng = np.random.default_rng(0)
     networks = [random_layers(rng) for _ in range(3)]
     X = rng.normal(size=(50, 3))
     mean = np.mean([np.maximum(X @ w + b, 0) @ v + offset for w, b, v, offset in networks], axis=0)
-    np.testing.assert_allclose(Spotter.of(networks, np.array([-1, 3])).scores(X), np.maximum(mean + 1, 0) / 4)
+    np.testing.assert_allclose(Discriminator.of(networks, np.array([-1, 3])).scores(X), np.maximum(mean + 1, 0) / 4)
 
 
 @given(st.lists(st.integers(0, 9), min_size=1, max_size=20), st.lists(st.integers(0, 9), min_size=1, max_size=20))

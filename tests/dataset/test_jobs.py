@@ -204,7 +204,8 @@ def test_dask_survives_a_killed_worker_and_equals_threads(cli, many, textures, t
         shutil.copytree(textures, "set")
         cli("train", "set", "-o", "m.tkm")
         search = ["select", "set", "--features", "correlative", "--size", "2", "--outer-folds", "2", "--json"]
-        for command in (["predict", "m.tkm", "set", "--no-cache"], search, [*search, "--classifier", "bayes"]):
+        defects = ["predict", Path(__file__).parents[1] / "anomaly/saved/parts.tkm", "set", "--no-cache"]
+        for command in (["predict", "m.tkm", "set", "--no-cache"], defects, search, [*search, "--classifier", "bayes"]):
             assert cli(*command, "--scheduler", address)[:2] == (0, cli(*command)[1])
         tifffile.imwrite("scene.tif", np.tile(tk.read_image(many / "0000.bmp"), (3, 3)))
         cli("map", "scene.tif", "-o", "dask.tif", "--features", "entropy", "--scheduler", address, "--jobs", "3")

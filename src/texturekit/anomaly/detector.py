@@ -8,9 +8,17 @@ from sklearn.base import BaseEstimator, OutlierMixin
 from sklearn.utils.validation import check_is_fitted
 
 from texturekit._core.parallel import using_jobs
-from texturekit.anomaly.model import THRESHOLD, DefectModel, survey_good
-from texturekit.anomaly.options import FALSE_ALARMS, UNHEEDED, DefectOptions, reading_request
-from texturekit.anomaly.tiles import each_source
+from texturekit.anomaly.model import (
+    FALSE_ALARMS,
+    THRESHOLD,
+    UNHEEDED,
+    DefectModel,
+    DefectOptions,
+    Scoring,
+    reading_request,
+)
+from texturekit.anomaly.scanning import open_for_scanning
+from texturekit.anomaly.training import train_defects
 from texturekit.dataset.inference import load_dataset
 from texturekit.dataset.running.runner import Runner
 from texturekit.features.request import Request
@@ -101,11 +109,9 @@ class DefectDetector(SaveMixin, OutlierMixin, BaseEstimator):
         -1.0
         """
         options = DefectOptions.of(self.features, self.false_alarms, self.seed, **options_of(self))
-        sources = load_dataset(
-            X, y, task="defects", request=options.request, masks=masks, groups=groups, training=True
-        ).sources
+        data = load_dataset(X, y, task="defects", request=options.request, masks=masks, groups=groups, training=True)
         with using_jobs(self.jobs):
-            return self._adopt(DefectModel.fit(survey_good(good.sources, options, Runner()), options))
+            return self._adopt(train_defects(data, options, Runner()).model)
 
     def score_samples(self, X: Any, masks: Any = None) -> np.ndarray:
         """Score each image. As in scikit-learn, a lower score is more abnormal.
@@ -130,10 +136,9 @@ class DefectDetector(SaveMixin, OutlierMixin, BaseEstimator):
         True
         """
         request, sources = self._sources(X, masks)
-        opener = self.model_.opener(request, any(source.mask is not None for source in sources))
         with using_jobs(self.jobs):
-            scored = each_source("Scoring", lambda _, each: self.model_.heat(opener.open(each)).peak, sources, Runner())
-            return -np.array([score for _, score in scored])
+            results = Runner().run(Scoring(request, self.model_), sources)
+            return -np.array([result["score"] for _, result in results])
 
     def decision_function(self, X: Any, masks: Any = None) -> np.ndarray:
         """Give each image's margin, which is below 0 for a defective one.
@@ -209,7 +214,7 @@ class DefectDetector(SaveMixin, OutlierMixin, BaseEstimator):
         return self.fit(X, y, groups, masks).predict(X, masks)
 
     def heatmap(self, image: Any, mask: Any = None) -> np.ndarray:
-        """Show where an image is unlike the good ones.
+        """Return the anomaly map, which shows where an image is unlike the good ones.
 
         Parameters
         ----------
@@ -221,7 +226,7 @@ class DefectDetector(SaveMixin, OutlierMixin, BaseEstimator):
         Returns
         -------
         numpy.ndarray
-            Float32, of the image's height and width. Above 1 a place is defective. A pixel that does not count is NaN.
+            Float32, of the image's height and width. Above 1 a place is defective. An invalid pixel is NaN.
 
         Examples
         --------
@@ -234,8 +239,8 @@ class DefectDetector(SaveMixin, OutlierMixin, BaseEstimator):
         """
         request, [source] = self._sources([image], None if mask is None else [mask])
         with using_jobs(self.jobs):
-            raster = self.model_.opener(request, mask is not None).open(source)
-            return self.model_.heat(raster).pixels(raster)
+            raster = open_for_scanning(source, request)
+            return self.model_.anomaly_map(raster).pixels(raster)
 
     @classmethod
     def _from_model(cls, model: DefectModel) -> Self:
@@ -243,7 +248,7 @@ class DefectDetector(SaveMixin, OutlierMixin, BaseEstimator):
         network: dict[str, Any] = {} if model.weights is None else {"features": "deep", "weights": model.weights}
         return cls(false_alarms=model.false_alarms, seed=model.seed, **network, **model.reading)._adopt(model)
 
-    def _adopt(self, model: DefectModel) -> Self:
+    def _adopt(self, model: Any) -> Self:
         self.model_ = model
         self.offset_ = -THRESHOLD
         return self
@@ -251,6 +256,9 @@ class DefectDetector(SaveMixin, OutlierMixin, BaseEstimator):
     def _sources(self, X: Any, masks: Any) -> tuple[Request, list[Source]]:
         check_is_fitted(self)
         options = options_of(self)
-        mask_value = None if masks is None else options["mask_value"]
-        request = reading_request(mask_value=mask_value, channel_axis=options["channel_axis"])
-        return request, load_dataset(X, request=request, masks=masks).sources
+        reading = {
+            "mask_value": None if masks is None else options["mask_value"],
+            "channel_axis": options["channel_axis"],
+        }
+        sources = load_dataset(X, request=reading_request(**reading), masks=masks).sources
+        return self.model_.request_for(sources, **reading), sources

@@ -1,4 +1,4 @@
-"""The energy of edges, lines and spots at each level of a pyramid, summed over square cells."""
+"""An image with its exposure taken away, and the energy of its edges, lines and spots in square cells."""
 
 from typing import NamedTuple
 
@@ -6,7 +6,14 @@ import cv2
 import numpy as np
 
 from texturekit._core.jit import kernel, summing_kernel
-from texturekit.anomaly.surface import Surface
+from texturekit.image.image import Image
+
+MOST_CHANNELS = 12  # neighbouring bands of a spectrum say much the same, so more are averaged down to these
+_LEAST_CONTRAST = 0.02  # a smooth surface in a photograph varies by about this share of its brightness
+_MOST_STRETCH = 1e6  # beyond this, only the rounding of float32 is left to stretch
+_DARKEST = 0.01  # a channel's level counts as at least this share of the brightest channel's
+_FAR = 1e4  # a wild value is clipped to this many times the level, so that no sum overflows
+_SAMPLED_PIXELS = 2**14  # enough for a level that is right to 1 %
 
 LEVELS = 5  # the coarsest has pixels 16 times as wide as the image's
 CELL = 8  # pixels along a side of the finest cells
@@ -22,8 +29,87 @@ COLOURS = 16  # and onwards: one for each channel, unless the image is grey
 
 _TOE = 8.0  # the tone curve is logarithmic above about an eighth of the mean, and straight where noise rules
 _FILTER_REACH = np.ones((5, 5), np.uint8)
-_LEAST_TRUST = 0.05  # the weight of a pixel whose filters reach one that does not count
+_BORDER_WEIGHT = 0.05  # the weight of a pixel whose filters reach an invalid one
 _TINY = 1e-6  # keeps a cell with no valid pixel from dividing by 0
+
+
+class Surface(NamedTuple):
+    """An image with its exposure and its units taken away.
+
+    `planes` has a float32 image for each channel, whose mean is 1. Pixels that are not `valid` hold 1.
+
+    `tint` is the logarithm of each channel's own level, less the mean of those: the colour of the whole.
+    """
+
+    planes: np.ndarray
+    tint: np.ndarray
+    valid: np.ndarray | None
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.planes.shape[1], self.planes.shape[2]
+
+
+def as_surface(image: Image, stretch: float, n_channels: int) -> Surface:
+    """Normalise an image's channels.
+
+    plane = 1 + stretch · (pixels − mean) / level, where the level is the greater of |mean| and the deviation.
+
+    In a photograph that is pixels / mean. A grey image is repeated to fill `n_channels`.
+    """
+    channels = _channels(image)
+    planes = np.empty((len(channels), *image.shape), np.float32)
+    levels = np.empty(len(channels))
+    for index, pixels in enumerate(channels):
+        mean, deviation = _mean_and_deviation(pixels, image.valid)
+        levels[index] = max(abs(mean), deviation) or 1.0
+        with np.errstate(over="ignore", invalid="ignore"):  # invalid pixels hold anything
+            centred = pixels - (mean if pixels.dtype == np.float64 else np.float32(mean))
+            np.multiply(centred, stretch / levels[index], out=planes[index], casting="same_kind")
+    if image.valid is not None:
+        planes[:, ~image.valid] = 0
+    np.clip(planes, -_FAR, _FAR, out=planes)
+    planes += 1
+    tint = np.log(np.maximum(levels / levels.max(), _DARKEST)).astype(np.float32)
+    repeats = n_channels // len(channels)
+    if repeats > 1:
+        planes = planes.repeat(repeats, axis=0)
+    return Surface(planes, (tint - tint.mean()).repeat(repeats), image.valid)
+
+
+def contrast(image: Image) -> float:
+    """Return the deviation as a share of the level, in the channel where it is greatest."""
+    moments = [_mean_and_deviation(pixels, image.valid) for pixels in _channels(image)]
+    return max(deviation / (max(abs(mean), deviation) or 1.0) for mean, deviation in moments)
+
+
+def stretch_for(usual_contrast: float) -> float:
+    """Return the factor that gives faint data a photograph's contrast. Heights can vary by a millionth of the mean."""
+    if usual_contrast == 0:
+        return 1.0
+    return min(max(_LEAST_CONTRAST / usual_contrast, 1.0), _MOST_STRETCH)
+
+
+def _channels(image: Image) -> list[np.ndarray]:
+    pixels = image.numbers
+    if pixels.ndim == 2:
+        return [pixels]
+    if pixels.shape[-1] <= MOST_CHANNELS:
+        return list(cv2.split(pixels))
+    return [bands.mean(axis=-1) for bands in np.array_split(pixels, MOST_CHANNELS, axis=-1)]
+
+
+def _mean_and_deviation(pixels: np.ndarray, valid: np.ndarray | None) -> tuple[float, float]:
+    values = pixels.reshape(-1) if valid is None else pixels[valid]
+    if pixels.dtype.kind == "f":
+        # Hot pixels and unmarked nodata must not set the level, and float images have no bound on them.
+        sample = values[:: 1 + values.size // _SAMPLED_PIXELS].astype(np.float64)
+        low, high = np.quantile(sample, (0.01, 0.99))
+        reach = 10 * (high - low) or np.inf
+        values = np.clip(values, low - reach, high + reach)
+    first = float(values[0])  # the shift keeps a tiny deviation from drowning in a large mean
+    mean, deviation = cv2.meanStdDev(values - first if pixels.dtype.kind == "f" else values)
+    return mean.item() + (first if pixels.dtype.kind == "f" else 0), deviation.item()
 
 
 class Sums(NamedTuple):
@@ -39,7 +125,7 @@ class Sums(NamedTuple):
         return sums
 
     def means(self, spread: float = 1.0) -> np.ndarray:
-        """`spread` is the share taken from the 3×3 cells around, which have the weights (1, 2, 1) along each axis."""
+        """Return the cells' means. `spread` is the share taken from the 3×3 cells around, weighted (1, 2, 1)."""
         cells: np.ndarray = cv2.GaussianBlur(self.cells, (3, 3), 0, borderType=cv2.BORDER_CONSTANT)
         if spread < 1:
             cells = cv2.addWeighted(cells, spread, self.cells, 1 - spread, 0)
@@ -48,7 +134,7 @@ class Sums(NamedTuple):
 
 
 def pyramid_sums(surface: Surface) -> list[Sums]:
-    """The sums of each level, in cells of `CELL` pixels, or of 2×2 of the level's own where those are larger."""
+    """Return each level's sums, in cells of `CELL` pixels, or of 2×2 of the level's own where those are larger."""
     tones = _tones(surface.planes)
     brightness = tones[0] if len(tones) == 1 else tones.mean(axis=0)
     weights: np.ndarray | None = None if surface.valid is None else surface.valid.astype(np.float32)
@@ -63,8 +149,8 @@ def pyramid_sums(surface: Surface) -> list[Sums]:
             cells = cell_sums(smooth, np.ones_like(smooth), side)
         else:
             smooth /= _smoothed(weights) + np.float32(_TINY)  # a normalised convolution: a mask's outline is no edge
-            trusted = np.maximum(cv2.erode(weights, _FILTER_REACH), _LEAST_TRUST * weights)
-            cells = cell_sums(smooth, trusted, side)
+            reliable = np.maximum(cv2.erode(weights, _FILTER_REACH), _BORDER_WEIGHT * weights)
+            cells = cell_sums(smooth, reliable, side)
         if colours is not None:
             colours = colours.coarser(side << level)
             # Colours were summed over the image's own pixels. Give them this level's weights.
@@ -78,7 +164,7 @@ def pyramid_sums(surface: Surface) -> list[Sums]:
 
 
 def cell_means(plane: np.ndarray, side: int = CELL) -> np.ndarray:
-    """The mean of each cell, where the places beyond the image count as 0."""
+    """Return the mean of each cell, where the places beyond the image count as 0."""
     height, width = plane.shape
     padded = cv2.copyMakeBorder(plane, 0, -height % side, 0, -width % side, cv2.BORDER_CONSTANT)
     size = (padded.shape[1] // side, padded.shape[0] // side)

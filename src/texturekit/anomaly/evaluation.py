@@ -1,29 +1,50 @@
-"""The result of scoring a defect detector."""
+"""Training a defect detector on good images, and scoring it on others."""
 
 from __future__ import annotations
 
+import logging
 import math
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from texturekit._core.columns import listed
+from texturekit._core.errors import InputError
 from texturekit.anomaly import report
-from texturekit.anomaly.model import DefectModel
-from texturekit.anomaly.report import Judged
-from texturekit.anomaly.scores import area_under_roc
-from texturekit.anomaly.survey import Survey
-from texturekit.dataset.dataset import GOOD
-from texturekit.models.results import Result
+from texturekit.anomaly.good_images import (
+    GoodImages,
+    ImageSummary,
+    Summarising,
+    as_samples,
+    fold_of_each,
+    summarise,
+    with_two_groups,
+)
+from texturekit.anomaly.model import DefectModel, DefectOptions, Scoring
+from texturekit.anomaly.report import N_LEVELS, Judged, area_under_roc, counts_by_level
+from texturekit.anomaly.scanning import open_for_scanning
+from texturekit.anomaly.training import fit_model
+from texturekit.dataset.dataset import GOOD, TEST, Dataset
+from texturekit.dataset.running.runner import Runner, source_name
+from texturekit.dataset.running.work import Failure
+from texturekit.dataset.samples import Samples
+from texturekit.features.request import Request
+from texturekit.io.labels.masks import Mask
+from texturekit.io.sources import Source
+from texturekit.learn.splits import fixed_split
+from texturekit.models.results import HeldOutResult, noting_failures
 from texturekit.report.tables import TextTable, percent
 
 if TYPE_CHECKING:
-    import pandas as pd
     from matplotlib.figure import Figure
+
+log = logging.getLogger("texturekit")
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class DefectEvaluation(Result):
+class DefectEvaluation(HeldOutResult):
     """What `evaluate` gives with ``defects=True``. A figure that the data cannot show is NaN.
 
     Attributes
@@ -38,6 +59,10 @@ class DefectEvaluation(Result):
         The share of the defective ones that were.
     kinds : dict
         For each kind of defect, its `n_images`, `detection_rate` and `image_auroc`.
+    n_train, n_good, n_defective : int
+        The good images that were learnt, and the good and the defective ones that were tested.
+    n_groups, n_copies, kept_together
+        As in `Evaluation`.
 
     Examples
     --------
@@ -49,11 +74,16 @@ class DefectEvaluation(Result):
     (1.0, 1)
     """
 
+    _json_keys = (
+        *("image_auroc", "pixel_auroc", "false_alarm_rate", "detection_rate", "false_alarms", "kinds"),
+        *("n_train", "n_good", "n_defective"),
+    )
+
+    n_train: int
     _tested: list[Judged]
     _pixel_counts: np.ndarray
     _model: DefectModel
-    _good: Survey
-    _source: str
+    _request: Request
 
     @property
     def image_auroc(self) -> float:
@@ -84,29 +114,17 @@ class DefectEvaluation(Result):
             }
         return kinds
 
-    def to_dict(self) -> dict[str, Any]:
-        n_good = sum(each.kind == GOOD for each in self._tested)
-        return {
-            "image_auroc": self.image_auroc,
-            "pixel_auroc": self.pixel_auroc,
-            "false_alarm_rate": self.false_alarm_rate,
-            "detection_rate": self.detection_rate,
-            "false_alarms": self._model.false_alarms,
-            "kinds": self.kinds,
-            "n_train": self._good.n_images,
-            "n_good": n_good,
-            "n_defective": len(self._tested) - n_good,
-            "n_groups": self._good.n_groups,
-            "n_copies": self._good.n_copies,
-            "seed": self._model.seed,
-            "failed": self.failed,
-        }
+    @property
+    def false_alarms(self) -> float:
+        return self._model.false_alarms
 
-    def __getattr__(self, name: str) -> Any:
-        """The fields of the JSON that have no property of their own."""
-        if name in ("false_alarms", "n_train", "n_good", "n_defective", "n_groups", "n_copies", "seed"):
-            return self.to_dict()[name]
-        raise AttributeError(name)
+    @property
+    def n_good(self) -> int:
+        return sum(each.kind == GOOD for each in self._tested)
+
+    @property
+    def n_defective(self) -> int:
+        return len(self._tested) - self.n_good
 
     def __repr__(self) -> str:
         names = ("image_auroc", "pixel_auroc", "false_alarm_rate", "detection_rate")
@@ -126,50 +144,124 @@ class DefectEvaluation(Result):
             for kind, facts in self.kinds.items()
         ]
         return [
-            TextTable(self._good.kept_together),
+            TextTable(self.kept_together),
             TextTable(title, ["", ">%"], scores, note),
             TextTable("Kinds of defect", ["Kind", ">Images", ">Found %", ">AUROC %"], kinds),
         ]
 
-    def to_frame(self) -> pd.DataFrame:
-        """Give each test image's score, with the worst misses and false alarms first.
-
-        Returns
-        -------
-        pandas.DataFrame
-            The table of ``--predictions``: `path`, `label`, `score` and `defective`.
-
-        Examples
-        --------
-        >>> import texturekit as tk
-        >>> images = list(np.random.default_rng(0).normal(100, 5, (3, 48, 48)))
-        >>> tk.evaluate(images, [1, 1, -1], defects=True).to_frame().columns.tolist()
-        ['path', 'label', 'score', 'defective']
-        """
-        import pandas as pd
-
-        return pd.DataFrame(self._prediction_columns())
-
-    def _prediction_columns(self) -> dict[str, list[Any]]:
+    def _answers(self) -> tuple[list[int], dict[str, list[Any]]]:
         ordered = sorted(self._tested, key=lambda each: each.margin)
-        return {
-            "path": [each.name for each in ordered],
-            "label": [each.kind for each in ordered],
-            "score": [round(each.score, 6) for each in ordered],
-            "defective": [each.flagged for each in ordered],
-        }
+        answers = zip(*(self._model.answers(each.score) for each in ordered), strict=True)
+        columns = dict(zip(self._model.answer_names, map(list, answers), strict=True))
+        rows = np.searchsorted(self.samples.source, [each.row for each in ordered])
+        return rows.tolist(), {"label": [each.kind for each in ordered], **columns}
 
     def _draw(self, figure: Figure) -> None:
         report.draw_roc(figure, self._tested, self._pixel_counts)
 
     def _page(self) -> str:
         settings = {
-            "Data": self._source or "given in Python",
             "Features": "the default filters" + (f", and {self._model.weights}" if self._model.weights else ""),
             "False alarms": self.false_alarms,
             **self._model.reading,
-            "Seed": self.seed,
         }
-        title = f"Defects in {self._source}" if self._source else "Defects"
-        gallery = report.Gallery(self._model, self._good.opener)
-        return report.page(title, settings, self.tables(), self._tested, self._pixel_counts, gallery)
+        parts = report.page_parts(self._tested, self._pixel_counts, report.Gallery(self._model, self._request))
+        return self._render("defects.html", "Defects", settings, tables=self.tables(), **parts)
+
+
+def evaluate_defects(dataset: Dataset, options: DefectOptions, runner: Runner) -> DefectEvaluation:
+    """Train on the good training images, and score the test side.
+
+    With no test side, one fold of the good images is scored, and every defective one.
+    """
+    failed: list[dict[str, str]] = []
+    runner = replace(runner, on_failure=noting_failures(failed, runner.on_failure))
+    sources = dataset.sources
+    tests = [row for row, source in enumerate(sources) if source.split == TEST or source.label not in (GOOD, "")]
+    if not tests:
+        raise InputError(
+            "there are no defective images to score: give test/good and test/KIND beside train/good, as in MVTec AD, "
+            "or subfolders of defects beside good, or --test"
+        )
+    learnable = sorted(set(range(len(sources))) - set(tests))
+    request, found = summarise([sources[row] for row in learnable], options.request, runner)
+    summaries = {learnable[position]: summary for position, summary in found.items()}
+
+    good_tests = [row for row in tests if sources[row].label == GOOD]
+    outcomes = runner.outcomes(Summarising(request), [sources[row] for row in good_tests])
+    # An image that cannot be read is named when it is scored.
+    seen = {row: each for (_, each), row in zip(outcomes, good_tests, strict=True) if not isinstance(each, Failure)}
+    samples = as_samples(dataset, sorted([*summaries, *tests]), summaries | seen)
+    has_test_side = any(source.split == TEST for source in sources)
+    learnt, held_out, note = _split(samples, good_tests, summaries, has_test_side, options.seed)
+
+    good = GoodImages.of(dataset, {row: summaries[row] for row in learnt}, request, options.seed)
+    model = fit_model(good, options, runner)
+    tests = sorted(set(tests) - set(good_tests) | set(held_out))
+    tested, pixel_counts = _test(model, request, sources, tests, runner)
+    unscored = sorted(set(tests) - {each.row for each in tested})
+    samples = samples.take(~np.isin(samples.source, unscored))
+    samples = replace(samples, kept_together=f"{samples.kept_together} {note}".strip())
+    shared: dict[str, Any] = {"samples": samples, "seed": options.seed, "source": dataset.name, "failed": failed}
+    return DefectEvaluation(len(learnt), tested, pixel_counts, model, request, **shared)
+
+
+def _split(
+    samples: Samples, good_tests: list[int], learnable: Mapping[int, ImageSummary], has_test_side: bool, seed: int
+) -> tuple[list[int], list[int], str]:
+    """Return the good images to learn and to test, by their rows in the data, and a sentence on any left out."""
+    good = samples.take(np.isin(samples.source, [*learnable, *good_tests]))
+    if not has_test_side:
+        good = with_two_groups(good)
+        if good.n_groups == 1:
+            raise InputError("there is one good image; scoring needs another, which training has not seen")
+        folds = fold_of_each(good, seed)
+        return good.source[folds < folds.max()].tolist(), good.source[folds == folds.max()].tolist(), ""
+    if not good_tests:
+        log.warning("no test image is labelled %s, so false alarms and the image AUROC cannot be measured", GOOD)
+        return list(learnable), [], ""
+    protocol, note = fixed_split(good.training(seed)[0], np.isin(good.source, good_tests))
+    [split] = protocol.given
+    return good.source[split.train].tolist(), good.source[split.test].tolist(), note
+
+
+class _Testing(Scoring):
+    """Score an image. If its argument is true, also count its sound and its defective pixels at each level."""
+
+    def compute(self, source: Source, argument: Any) -> dict[str, np.ndarray]:
+        raster = open_for_scanning(source, self.request)
+        anomalies = self.model.anomaly_map(raster)
+        if not argument:
+            return {"score": np.array(anomalies.peak)}
+        mask = None if source.defect_mask is None else Mask(source.defect_mask, raster)
+        counts = np.zeros((2, N_LEVELS), np.int64)
+        for first_row, strip in anomalies.strips(raster):
+            valid = ~np.isnan(strip)
+            counts[0] += counts_by_level(strip[valid])
+            if mask is not None:
+                marked = mask.read((slice(first_row, first_row + len(strip)), slice(0, raster.shape[1])))
+                counts[1] += counts_by_level(strip[valid & marked])
+        levels = np.flatnonzero(counts[0]).astype(np.uint16)  # most levels are empty, and need not be stored
+        counts[0] -= counts[1]
+        return {"score": np.array(anomalies.peak), "levels": levels, "counts": counts[:, levels]}
+
+
+def _test(
+    model: DefectModel, request: Request, sources: list[Source], rows: list[int], runner: Runner
+) -> tuple[list[Judged], np.ndarray]:
+    """Return the scores of some rows, and the numbers of their sound and their defective pixels at each level."""
+    tests = [sources[row] for row in rows]
+    has_truth = any(source.defect_mask is not None for source in tests)
+    are_known = [has_truth and (source.label == GOOD or source.defect_mask is not None) for source in tests]
+    tested = []
+    unmarked = []
+    pixel_counts = np.zeros((2, N_LEVELS), np.int64)
+    for position, result in runner.run(_Testing(request, model), tests, are_known):
+        tested.append(Judged(rows[position], tests[position], float(result["score"])))
+        if are_known[position]:
+            pixel_counts[:, result["levels"]] += result["counts"]
+        elif has_truth:
+            unmarked.append(source_name(tests[position], rows[position]))
+    if unmarked:
+        log.warning("left out of the pixel AUROC, as ground_truth has no mask of them: %s", listed(unmarked))
+    return tested, pixel_counts

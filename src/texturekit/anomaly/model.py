@@ -1,45 +1,161 @@
-"""A trained defect detector: how to read an image, how to scan it, and where the threshold lies."""
+"""A trained defect detector: its options, its threshold, and how it scores images."""
 
-from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict, dataclass, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from texturekit._core.errors import check_whole
+from texturekit._core.errors import InputError, check_seed, check_whole
 from texturekit._core.parallel import serial_libraries
-from texturekit.anomaly.cells import N_ZONES
-from texturekit.anomaly.describer import LEAST_SIDE, Describer
-from texturekit.anomaly.heat import Heat, Scanner
-from texturekit.anomaly.memory import Memory
-from texturekit.anomaly.options import DefectOptions, checked_false_alarms
-from texturekit.anomaly.spotter import Spotter
-from texturekit.anomaly.surface import stretch_for
-from texturekit.anomaly.survey import Survey, survey
-from texturekit.anomaly.threshold import Threshold
-from texturekit.anomaly.tiles import Opener
-from texturekit.anomaly.tokens import LEAST_TOKEN_SIDE, token_side_for
-from texturekit.anomaly.training import fit_scanners, fit_threshold
-from texturekit.dataset.running.runner import Runner
+from texturekit.anomaly.discriminator import Discriminator
+from texturekit.anomaly.feature_maps import LEAST_SIDE, LEAST_TOKEN_SIDE, N_ZONES, Extractor
+from texturekit.anomaly.memory_bank import MemoryBank
+from texturekit.anomaly.scanning import AnomalyMap, Scanner, open_for_scanning
+from texturekit.dataset.running.work import ArrayWork
 from texturekit.features.options import positive
-from texturekit.features.request import Request, checked_options
+from texturekit.features.registry import DEFAULT_SET
+from texturekit.features.request import OPTIONS, Request, checked_options
 from texturekit.features.settings import Settings
-from texturekit.io.images.reading import Reading
 from texturekit.io.rasters import Raster
 from texturekit.io.sources import Source
+from texturekit.learn.base import Arrays, array
 from texturekit.models.archive import Archive, channels_from_document
 from texturekit.models.inputs import settings_from_document
 from texturekit.models.model import Model
 
-THRESHOLD = 1.0  # scores and heat are in units of the threshold
-_READING_OPTIONS = ("band", "mask_value", "channel_axis")
+HEEDED = ("band", "mask_value", "channel_axis", "weights")
+UNHEEDED = tuple(name for name in OPTIONS if name not in HEEDED)
+FALSE_ALARMS = 0.05
+_DEEP = "deep"
+_FALSE_ALARM_RANGE = (1e-4, 0.5)
+
+_TAIL_SHARE = 0.1  # the tail is fitted to this share of the blocks, the highest
+_LEAST_TAIL_BLOCKS = 5
+_USUAL_TAIL = 0.18  # for fewer than that. Estimates on real surfaces lie from 0.13 to 0.24
+_TAIL = (0.1, 0.5)  # bounds on an estimate
+_ROOM = 1.001  # so that an image equal to the good ones is not rejected by rounding
+_LEAST_PEAK = 1.0  # the score of an ordinary patch
+_RARE_PEAK = 2.0  # and of a rare good one
+
+THRESHOLD = 1.0  # scores and anomaly maps are in units of the threshold
+_DECIMALS = 6  # of a score in a table
+KEPT_OPTIONS = ("band", "mask_value", "channel_axis")
+
+
+@dataclass(frozen=True)
+class DefectOptions:
+    """What a user asks of a detector. `request` says how images are read, and `weights` names any network."""
+
+    request: Request
+    weights: str | None
+    false_alarms: float
+    seed: int
+
+    @classmethod
+    def of(
+        cls, features: str | Sequence[str] | None, false_alarms: float | str | None, seed: int, **options: Any
+    ) -> Self:
+        names = features.split(",") if isinstance(features, str) else features
+        sets = {DEFAULT_SET} if names is None else {name.strip() for name in names}
+        if not sets or not sets <= {DEFAULT_SET, _DEEP}:
+            raise InputError(f"defects are found with the default features or with {_DEEP}, not with {features!r}")
+        request = reading_request(_DEEP if _DEEP in sets else DEFAULT_SET, **options)
+        weights = checked_options(options).get("weights", OPTIONS["weights"].default) if _DEEP in sets else None
+        return cls(request, weights, checked_false_alarms(false_alarms), check_seed(seed))
+
+
+def reading_request(features: str = DEFAULT_SET, **options: Any) -> Request:
+    """Return how to read the images, and refuse the options that finding defects does not use."""
+    for name in sorted(checked_options(options).keys() - HEEDED):
+        raise InputError(f"{name} has no effect on finding defects; leave it out")
+    return Request.of(features, **options)
+
+
+def checked_false_alarms(given: float | str | None) -> float:
+    """Return the share of false alarms, from a share or a percentage with its sign.
+
+    >>> checked_false_alarms("2.5 %"), checked_false_alarms(0.01), checked_false_alarms(None)
+    (0.025, 0.01, 0.05)
+    """
+    if given is None:
+        return FALSE_ALARMS
+    text = str(given).strip()
+    low, high = _FALSE_ALARM_RANGE
+    refusal = InputError(f"false alarms must be a share from {low} to {high}, such as 0.05 or 5%, not {given!r}")
+    try:
+        share = float(text[:-1]) / 100 if text.endswith("%") else float(text)
+    except ValueError as error:
+        raise refusal from error
+    if not low <= share <= high:
+        raise refusal
+    return share
+
+
+@dataclass(frozen=True, eq=False)
+class Threshold(Arrays):
+    """The score above which an image is defective, for a given rate of false alarms.
+
+    An image's peak is the highest of its places, so a larger image has a higher peak though it is as good. The model
+    is a power law (Fréchet's): a score that is k times as rare is k ** tail times as high. It gives images of every
+    size the same rate, and reaches rates that are too low for the training images to show.
+
+    `peak` holds for the smallest training image, of `area` pixels, and for any that is smaller.
+    """
+
+    peak: np.ndarray = array(low=_LEAST_PEAK)
+    area: np.ndarray = array(low=1)
+    tail: np.ndarray = array(low=0)
+
+    @classmethod
+    def fit(
+        cls, peaks: np.ndarray, areas: np.ndarray, n_groups: int, block_peaks: np.ndarray, false_alarms: float
+    ) -> Self:
+        """Fit to held-out good images, of which `n_groups` are independent, and the peaks of equal blocks of them."""
+        growth = cls(np.ones(()), np.array(areas.min(), float), np.array(tail_exponent(block_peaks)))
+        peaks = peaks / np.array([growth.for_area(area) for area in areas])
+        if n_groups == 1:  # the parts of one image overlap in their coarse features, and so look too much alike
+            peaks = np.maximum(peaks, _RARE_PEAK)
+        # A new good image passes the k-th highest of n others with the probability k / (n + 1).
+        if n_groups >= groups_needed(false_alarms):
+            peak = np.quantile(peaks, 1 - false_alarms, method="weibull")
+        else:
+            peak = peaks.max() * (false_alarms * (n_groups + 1)) ** -growth.tail
+        return replace(growth, peak=np.array(max(peak, _LEAST_PEAK) * _ROOM))
+
+    def for_area(self, area: float) -> float:
+        return float(self.peak * max(area / self.area, 1) ** self.tail)
+
+
+def groups_needed(false_alarms: float) -> int:
+    """Return the fewest independent images that show a rate without extrapolation."""
+    return math.ceil(round(1 / false_alarms, 6)) - 1
+
+
+def tail_exponent(block_peaks: np.ndarray) -> float:
+    """Return Hill's estimate of the tail: the mean of log(x / u) over the values x above a high one, u.
+
+    One standard error is added, since too low an estimate costs more false alarms than too high a one saves.
+
+    References
+    ----------
+    Hill, "A simple general approach to inference about the tail of a distribution", Annals of Statistics 3, 1975.
+    """
+    ordered = np.sort(np.maximum(block_peaks, _LEAST_PEAK))[::-1]
+    count = int(_TAIL_SHARE * len(ordered))
+    if count < _LEAST_TAIL_BLOCKS:
+        return _USUAL_TAIL
+    estimate = np.log(ordered[:count] / ordered[count]).mean()
+    return float(np.clip(estimate * (1 + 1 / math.sqrt(count)), *_TAIL))
 
 
 @dataclass(frozen=True)
 class DefectModel(Model):
-    """`reading` has the options of training that say how a file is read, where they are not the defaults."""
+    """A defect detector. `reading` has the options of training that say how a file is read, unless the defaults."""
 
     task: ClassVar[str] = "defects"
+    answer_names: ClassVar[tuple[str, ...]] = ("score", "defective")
 
     scanner: Scanner
     threshold: Threshold
@@ -47,96 +163,102 @@ class DefectModel(Model):
     seed: int
     reading: dict[str, Any]
 
-    @classmethod
-    def fit(cls, good: Survey, options: DefectOptions) -> Self:
-        looks = [piece.look for piece in good.pieces]
-        stretch = stretch_for(float(np.median([look.contrast for look in looks])))
-        token_side = token_side_for(float(np.mean([look.tile_area for look in looks])))
-        describer = Describer(good.channels, stretch, options.weights, token_side)
-        scanner, held_out = fit_scanners(good, describer, options.seed)
-        threshold = fit_threshold(good, held_out, options.false_alarms)
-        reading = checked_options({name: getattr(options.request, name) for name in _READING_OPTIONS})
-        return cls(scanner, threshold, options.false_alarms, options.seed, reading)
-
     @property
     def weights(self) -> str | None:
-        return self.scanner.describer.weights
+        return self.scanner.extractor.weights
 
     @property
     def settings(self) -> Settings:
         """The set that a user names to train this model. It knows how to fetch and to identify the network."""
         return Settings.of() if self.weights is None else Settings.of("deep", weights=self.weights)
 
-    def opener(self, request: Request, has_masks: bool) -> Opener:
-        """Reads as in training, but for what `request` sets anew. Also fetches the network, before any image fails."""
-        self.settings.prepare()
-        axis = self.reading.get("channel_axis") if request.channel_axis is None else request.channel_axis
-        trained_value = self.reading.get("mask_value") if has_masks else None
-        value = trained_value if request.mask_value is None else request.mask_value
-        return Opener(Reading(channel_axis=axis, like=self.scanner.describer.channels), value)
+    def request(self, **options: Any) -> Request:
+        trained = {name: value for name, value in self.reading.items() if name != "band"}  # its channels say that
+        return Request.for_settings(self.settings, like=self.scanner.extractor.channels, **(trained | options))
 
-    def heat(self, raster: Raster) -> Heat:
-        """Its peak is the image's score."""
+    def request_for(self, sources: Iterable[Source], **options: Any) -> Request:
+        """Return how to read these sources. Also fetch the network, so that its absence fails no single image."""
+        given = checked_options(options)
+        if all(source.mask is None for source in sources):
+            given.setdefault("mask_value", None)  # that of training holds only where there are masks again
+        request = self.request(**given)
+        request.prepare()
+        return request
+
+    def answers(self, score: float) -> list[Any]:
+        """Return a cell for each of `answer_names`."""
+        return [round(score, _DECIMALS), score > THRESHOLD]
+
+    def anomaly_map(self, raster: Raster) -> AnomalyMap:
+        """Return an image's anomaly map, in units of the threshold. Its peak is the image's score."""
         with serial_libraries:
-            heat = self.scanner.scan(raster)
-        return heat._replace(cells=heat.cells / np.float32(self.threshold.for_area(heat.area)))
+            anomalies = self.scanner.scan(raster)
+        return anomalies._replace(cells=anomalies.cells / np.float32(self.threshold.for_area(anomalies.area)))
 
     def to_archive(self) -> Archive:
-        describer = self.scanner.describer
+        extractor = self.scanner.extractor
         document = {
-            "channels": asdict(describer.channels),
-            "stretch": describer.stretch,
+            "channels": asdict(extractor.channels),
+            "stretch": extractor.stretch,
             "features": self.settings.to_document(),
             "weights_sha256": self.settings.fingerprint(),
-            "token_side": describer.token_side,
+            "token_side": extractor.token_side,
             "largest": self.scanner.largest,
             "false_alarms": self.false_alarms,
             "seed": self.seed,
             "reading": self.reading,
         }
-        steps = {**self.scanner.memories, "spotter": self.scanner.spotter, "threshold": self.threshold}
+        steps = {**self.scanner.banks, "spotter": self.scanner.discriminator, "threshold": self.threshold}
         return Archive.of(document, steps)
 
     @classmethod
     def from_archive(cls, archive: Archive, weights: str | None = None) -> Self:
         document = archive.document
-        weights = _saved_weights(document, weights)
-        describer = Describer(
+        weights = settings_from_document(document, weights).options.get("weights")
+        extractor = Extractor(
             channels_from_document(document["channels"]),
             positive("stretch", document["stretch"]),
             weights,
             _checked_token_side(document["token_side"]),
         )
         height, width = (check_whole("a side", side, LEAST_SIDE) for side in document["largest"])
-        widths = describer.widths()
-        spotter = Spotter.from_arrays(archive.arrays["spotter"], features=widths.pop("detail"))
-        memories = {
-            name: Memory.from_arrays(archive.arrays[name], features=n_features, zones=N_ZONES)
+        widths = extractor.widths()
+        discriminator = Discriminator.from_arrays(archive.arrays["spotter"], features=widths.pop("detail"))
+        banks = {
+            name: MemoryBank.from_arrays(archive.arrays[name], features=n_features, zones=N_ZONES)
             for name, n_features in widths.items()
         }
         return cls(
-            Scanner(describer, memories, spotter, (height, width)),
+            Scanner(extractor, banks, discriminator, (height, width)),
             Threshold.from_arrays(archive.arrays["threshold"]),
             checked_false_alarms(document["false_alarms"]),
             check_whole("seed", document["seed"], 0),
-            checked_options({name: document["reading"].get(name) for name in _READING_OPTIONS}),
+            checked_options({name: document["reading"].get(name) for name in KEPT_OPTIONS}),
         )
 
 
-def survey_good(
-    sources: Sequence[Source], options: DefectOptions, runner: Runner, apart_from: Sequence[Source] = ()
-) -> Survey:
-    options.request.prepare()
-    opener = Opener(options.request.reading, options.request.mask_value)
-    return survey(sources, opener, runner, options.seed, apart_from)
+@dataclass(frozen=True)
+class Scoring(ArrayWork):
+    """Score an image. The result holds its `score`, and with `keeps_maps` the fields of its anomaly map."""
+
+    model: DefectModel
+    keeps_maps: bool = False
+
+    @property
+    def activity(self) -> str:
+        return "Scoring"
+
+    def compute(self, source: Source, argument: None) -> dict[str, np.ndarray]:
+        anomalies = self.model.anomaly_map(open_for_scanning(source, self.request))
+        kept = anomalies._asdict() if self.keeps_maps else {}
+        return {name: np.asarray(value) for name, value in {"score": anomalies.peak, **kept}.items()}
+
+    def fingerprint(self) -> str:
+        threshold = [values.item() for values in self.model.threshold.arrays().values()]
+        return repr((super().fingerprint(), self.model.scanner.fingerprint(), threshold, self.keeps_maps))
 
 
 def _checked_token_side(side: Any) -> float:
-    """A tiny one would enlarge an image past any memory."""
+    """Refuse a tiny side, which would enlarge an image past any bank."""
     check_whole("the side of a token", int(side), LEAST_TOKEN_SIDE)
     return float(side)
-
-
-def _saved_weights(document: dict[str, Any], given: str | None) -> str | None:
-    """The weights of training, or this machine's copy of them."""
-    return settings_from_document(document, given).options.get("weights")

@@ -1,9 +1,9 @@
-"""The page and the charts of a defect detector's scores."""
+"""The page and the charts of a defect detector's scores, and the ROC curves behind them."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import cv2
@@ -12,14 +12,13 @@ import numpy as np
 from texturekit._core.errors import InputError
 from texturekit._core.parallel import ordered_map, spans
 from texturekit.anomaly.model import THRESHOLD, DefectModel
-from texturekit.anomaly.scores import area_under_roc, counts_by_rank, roc_curve
-from texturekit.anomaly.survey import overview
-from texturekit.anomaly.tiles import WHOLE_SIDE, Opener
+from texturekit.anomaly.scanning import WHOLE_SIDE, open_for_scanning, overview
 from texturekit.dataset.dataset import GOOD
+from texturekit.dataset.running.runner import source_name
+from texturekit.features.request import Request
 from texturekit.io.labels.masks import Mask
 from texturekit.io.rasters import Raster
 from texturekit.io.sources import Source
-from texturekit.report.tables import TextTable
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -33,15 +32,19 @@ _COLOUR_SCALE = "inferno"
 _OUTLINE = (0.2, 1.0, 0.4)
 _GAP = 4
 
+N_LEVELS = 2**14  # pixels are counted by level, so that memory does not grow with them. Ties then cost under 0.0001
+
 
 class Judged(NamedTuple):
-    """A test image. `kind` is `GOOD` or its kind of defect, and `truth` the mask of the defect, if there is one."""
+    """A test image. `kind` is `GOOD` or its kind of defect, and `row` is its place in the data."""
 
-    name: str
-    kind: str
-    score: float
+    row: int
     source: Source
-    truth: str | None
+    score: float
+
+    @property
+    def kind(self) -> str:
+        return self.source.label
 
     @property
     def flagged(self) -> bool:
@@ -80,7 +83,7 @@ def draw_roc(figure: Figure, tested: Sequence[Judged], pixel_counts: np.ndarray)
 
 
 def draw_scores(figure: Figure, tested: Sequence[Judged]) -> None:
-    """A row of dots for each kind."""
+    """Draw a row of dots for each kind."""
     from texturekit.report.figures import short
 
     kinds = sorted({each.kind for each in tested}, key=lambda kind: (kind != GOOD, kind))
@@ -101,7 +104,7 @@ class Gallery(NamedTuple):
     """Scans an image again to show it, so that a result holds no pixels."""
 
     model: DefectModel
-    opener: Opener
+    request: Request
 
     def card(self, tested: Judged) -> Card:
         from texturekit.report.figures import Card, rgb_url
@@ -110,36 +113,36 @@ class Gallery(NamedTuple):
             url = rgb_url(self._beside_its_heat(tested), 2 * _SIDE + _GAP)
         except InputError:  # a result can outlive its images
             url = None
-        return Card(url, tested.name, f"{tested.kind}, score {tested.score:.2f}")
+        return Card(url, source_name(tested.source, tested.row), f"{tested.kind}, score {tested.score:.2f}")
 
     def _beside_its_heat(self, tested: Judged) -> np.ndarray:
         from matplotlib import colormaps
 
         from texturekit.report.figures import displayable
 
-        raster = self.opener.open(tested.source)
+        raster = open_for_scanning(tested.source, self.request)
         zoom = _SIDE / max(raster.shape)
         height, width = (max(round(side * zoom), 1) for side in raster.shape)
         image = cv2.resize(displayable(overview(raster, WHOLE_SIDE)), (width, height), interpolation=cv2.INTER_AREA)
-        heat = self.model.heat(raster)
+        heat = self.model.anomaly_map(raster)
         cells = _resized_keeping_peaks(np.where(heat.valid, heat.cells, 0), (width, height))
         shades = np.interp(cells, [0, THRESHOLD, max(tested.score, _LEAST_TOP)], [0, 0.5, 1])
         coloured = colormaps[_COLOUR_SCALE](shades)[..., :3].astype(np.float32)
-        if tested.truth is not None:
-            marked = _small_mask(tested.truth, raster, (width, height))
+        if tested.source.defect_mask is not None:
+            marked = _small_mask(tested.source.defect_mask, raster, (width, height))
             around = cv2.dilate(marked, np.ones((5, 5), np.uint8))
             coloured[cv2.dilate(around, np.ones((3, 3), np.uint8)) > around] = _OUTLINE
         return np.clip(np.hstack([image, np.ones((height, _GAP, 3), np.float32), coloured]), 0, 1)
 
 
 def _resized_keeping_peaks(values: np.ndarray, size: tuple[int, int]) -> np.ndarray:
-    """A mean would hide a small defect in a large image."""
+    """Resize by the maximum, as a mean would hide a small defect in a large image."""
     reach = [math.ceil(old / new) for old, new in zip(values.shape, size[::-1], strict=True)]
     return cv2.resize(cv2.dilate(values, np.ones(reach, np.uint8)), size, interpolation=cv2.INTER_LINEAR)
 
 
-def _small_mask(truth: str, raster: Raster, size: tuple[int, int]) -> np.ndarray:
-    """1 wherever any pixel is marked."""
+def _small_mask(truth: Any, raster: Raster, size: tuple[int, int]) -> np.ndarray:
+    """Shrink a mask, to 1 wherever any pixel is marked."""
     mask = Mask(truth, raster)
     height, width = raster.shape
     small = np.zeros(size[::-1], np.uint8)
@@ -149,18 +152,11 @@ def _small_mask(truth: str, raster: Raster, size: tuple[int, int]) -> np.ndarray
     return small
 
 
-def page(
-    title: str,
-    settings: Mapping[str, Any],
-    tables: Sequence[TextTable],
-    tested: Sequence[Judged],
-    pixel_counts: np.ndarray,
-    gallery: Gallery,
-) -> str:
+def page_parts(tested: Sequence[Judged], pixel_counts: np.ndarray, gallery: Gallery) -> dict[str, Any]:
+    """Return the charts and the galleries that the page's template takes."""
     from matplotlib import colormaps, colors
 
     from texturekit.report.figures import drawing, svg_url
-    from texturekit.report.page import render
 
     with drawing(4, 4) as figure:
         draw_roc(figure, tested, pixel_counts)
@@ -181,6 +177,29 @@ def page(
         shown = [members[int(index * step)] for index in range(min(len(members), _SHOWN))]
         galleries.append((heading, list(ordered_map(gallery.card, shown)), len(members)))
     scale = [colors.to_hex(colour) for colour in colormaps[_COLOUR_SCALE](np.linspace(0, 1, 9))]
-    return render(
-        "defects.html", title, settings, tables=tables, roc=roc, scores=scores, galleries=galleries, scale=scale
-    )
+    return {"roc": roc, "scores": scores, "galleries": galleries, "scale": scale}
+
+
+def roc_curve(good: np.ndarray, defective: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the false-alarm and detection rates as the threshold falls, from counts at each level, lowest first."""
+    false_alarms, detections = (np.r_[0, counts[::-1].cumsum()] / counts.sum() for counts in (good, defective))
+    return false_alarms, detections
+
+
+def area_under_roc(good: np.ndarray, defective: np.ndarray) -> float:
+    """Return the chance that a defective one outscores a good one, with a tie as a half; NaN if a kind is missing."""
+    if not good.any() or not defective.any():
+        return math.nan
+    false_alarms, detections = roc_curve(good, defective)
+    return float(np.trapezoid(detections, false_alarms))
+
+
+def counts_by_rank(good: np.ndarray, defective: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Count how many of each kind have each distinct score, lowest first."""
+    scores, ranks = np.unique(np.r_[good, defective], return_inverse=True)
+    return np.bincount(ranks[: len(good)], None, len(scores)), np.bincount(ranks[len(good) :], None, len(scores))
+
+
+def counts_by_level(heat: np.ndarray) -> np.ndarray:
+    """Count the values by level. Levels are equal steps of heat / (1 + heat), which keeps the order and has no top."""
+    return np.bincount((heat / (1 + heat) * (N_LEVELS - 1)).astype(np.intp), minlength=N_LEVELS)

@@ -37,6 +37,7 @@ def predict(
     import numpy as np
 
     from texturekit.cli.job import started
+    from texturekit.dataset.running.runner import Runner
     from texturekit.io.outputs import claim_output
     from texturekit.io.tables.writing import OUTPUT_ENDINGS, write_table
     from texturekit.models.file import read_model
@@ -45,16 +46,17 @@ def predict(
     read = (model, *inputs, measuring.get("masks"), regions)
     with claim_output(output, OUTPUT_ENDINGS, read), started(**running) as job, ExitStack() as stack:
         trained = read_model(model, measuring.pop("weights", None))
+        journal = stack.enter_context(job.journal(output))
         if trained.task == "defects":
             from texturekit.anomaly.predict import defect_predictions
 
-            if regions or job.executor:
-                raise InputError(f"--{'regions' if regions else 'scheduler'} does not go with a model of defects")
-            answers = defect_predictions(trained, inputs, heatmaps, read, on_failure=job.fail, **measuring)
+            if regions:
+                raise InputError("--regions does not go with a model of defects")
+            runner = Runner(job.executor, job.cache_mb, job.fail, journal)
+            answers = defect_predictions(trained, inputs, runner, heatmaps, read, **measuring)
         elif heatmaps:
             raise InputError(f"--heatmaps needs a model of defects, and {model} is one of {trained.task}")
         else:
-            journal = stack.enter_context(job.journal(output))
             answers = predictions(trained, inputs, regions=regions, journal=journal, **measuring, **job.options)
         with answers as table:
             if json and not output:

@@ -77,9 +77,15 @@ def train(
         runner = Runner(job.executor, job.cache_mb, job.fail)
         loading = {"columns": columns, "regions": regions, "group_by": group_by, "runner": runner, **measuring}
         if defects:
-            from texturekit.anomaly.train import train_defects
+            from texturekit.anomaly.model import DefectOptions
+            from texturekit.anomaly.training import train_defects
+            from texturekit.dataset.inference import load_dataset
 
-            trained = train_defects(data, false_alarms, seed, runner, group_by=group_by, **measuring)
+            masks = measuring.pop("masks", None)
+            options = DefectOptions.of(measuring.pop("features", None), false_alarms, seed, **measuring)
+            given: dict[str, Any] = {"masks": masks, "group_by": group_by, "class_column": class_column}
+            good = load_dataset(data, task="defects", request=options.request, training=True, **given)
+            trained = train_defects(good, options, runner)
         elif labels:
             trained = train_painted(data, labels, learner, window, seed, columns=columns, **measuring)
         elif target:

@@ -10,6 +10,7 @@ from texturekit._core.errors import InputError, check_seed
 from texturekit._core.parallel import using_jobs
 from texturekit._core.progress import progress
 from texturekit.classification.evaluation import Evaluation
+from texturekit.dataset.inference import load_dataset
 from texturekit.dataset.loading import load_samples
 from texturekit.dataset.running.runner import OnFailure, Runner
 from texturekit.dataset.samples import Samples
@@ -145,13 +146,16 @@ def evaluate(
         "zoom": None if zoom else False,
     }
     if defects:
-        from texturekit.anomaly.evaluate import evaluate_defects
+        from texturekit.anomaly.evaluation import evaluate_defects
+        from texturekit.anomaly.model import DefectOptions
 
         of_splits = {"splits": splits, "train": train, "folds": folds, "leave_one_out": leave_one_out or None, "cv": cv}
         _refuse("defects", **of_classes, **of_splits, target=target, regions=regions, columns=columns)
-        sides = {"masks": masks, "test": test, "groups": groups, "group_by": group_by}
+        asked = DefectOptions.of(features, false_alarms, seed, **options)
+        given = {"masks": masks, "test": test, "groups": groups, "group_by": group_by, "class_column": class_column}
+        data = load_dataset(X, y, task="defects", request=asked.request, **given)
         with using_jobs(jobs):
-            return evaluate_defects(X, y, features, false_alarms, seed, on_failure, **sides, **options)
+            return evaluate_defects(data, asked, Runner(executor, cache, on_failure))
     if false_alarms is not None:
         raise InputError("false_alarms goes with defects, and has no effect without it")
     if target:

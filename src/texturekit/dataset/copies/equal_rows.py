@@ -18,7 +18,7 @@ _MOST_COMPARISONS = 64  # for each row, which bounds the time however crowded th
 
 
 def find_equal_rows(values: np.ndarray) -> np.ndarray:
-    """For each row, the index of the first that agrees with it to rounding; its own if none does."""
+    """Return, for each row, the index of the first that agrees with it to rounding; its own if none does."""
     values = np.require(values, np.float64, ["C", "W"])
     count, width = values.shape
     if count < 2 or not width:

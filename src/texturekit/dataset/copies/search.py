@@ -31,18 +31,22 @@ _CELLS = BLOCK * BLOCK
 
 
 def find_copies(thumbnails: np.ndarray, values: np.ndarray | None = None) -> np.ndarray:
-    """For each image, the index of the first of its copies; its own if it has none.
+    """Return, for each image, the index of the first of its copies; its own if it has none.
 
     Images whose features `values` agree to rounding are copies too. Blank images and ramps are never copies.
+    Images of one scene, such as parts in a fixture, are compared by what is left of each without the scene.
     """
     blocks = np.ascontiguousarray(thumbnails, np.int8).reshape(-1, *SHAPE)
     first = np.arange(len(blocks))
     has_detail = np.asarray(blocks.any(axis=(1, 2, 3)))
     members = np.flatnonzero(has_detail)
-    if _share_one_scene(blocks[members[:: len(members) // _SCENE_SAMPLE + 1]]):
-        first[members] = members[_matching_in_one_scene(blocks[members])]
-    else:
+    is_one_scene = _share_one_scene(blocks[members[:: len(members) // _SCENE_SAMPLE + 1]])
+    if not is_one_scene:
         first[members] = members[_matching_sets(blocks[members], _LEAST_CORRELATION)]
+        # A few images are too few to show a scene by their mean. They show it by all matching one another.
+        is_one_scene = len(members) > 2 and len(set(first[members].tolist())) == 1
+    if is_one_scene:
+        first[members] = members[_matching_in_one_scene(blocks[members])]
     for most, least_correlation in _CROWDS:
         members = np.flatnonzero(np.bincount(first)[first] > most)
         first[members] = members[_matching_sets(blocks[members], least_correlation)]

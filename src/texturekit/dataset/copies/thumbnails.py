@@ -72,7 +72,7 @@ _FULL_SCALE = (127 * _in_blocks(np.outer(_softening(_FREQUENCIES), _softening(_F
 
 
 def thumbnail(image: Image) -> np.ndarray:
-    """`SIZE` int8 numbers. They are all 0 for an image with no detail, such as a blank one or a ramp."""
+    """Return an image's signature: `SIZE` int8 numbers. They are all 0 for an image with no detail, such as a blank one or a ramp."""
     shape = image.shape
     pixels = image.numbers
     if pixels.shape != shape and (image.valid is not None or len(shape) == 3):
@@ -91,7 +91,7 @@ def thumbnail(image: Image) -> np.ndarray:
 
 @summing_kernel
 def _filled(values: np.ndarray, valid: np.ndarray) -> np.ndarray:
-    """Pixels that do not count take the mean of the others, so that the mask's outline hardly shows."""
+    """Invalid pixels take the mean of the others, so that the mask's outline hardly shows."""
     total = 0.0
     count = 0
     for i in range(values.size):

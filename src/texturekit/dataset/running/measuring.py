@@ -5,16 +5,22 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-import orjson
 
 from texturekit._core.errors import InputError
 from texturekit._core.parallel import ordered_map
 from texturekit.dataset.running.pieces import WHOLE, Cutter, Origin, Piece
-from texturekit.dataset.running.work import Failure, Item, Work, failure
+from texturekit.dataset.running.work import (
+    Failure,
+    ImageWork,
+    Item,
+    failure,
+    pack_arrays,
+    unpack_arrays,
+    unpack_form,
+)
 from texturekit.dataset.zoom import zoomed
 from texturekit.features.request import JobError, Request
 from texturekit.features.settings import Settings
-from texturekit.image.channels import Channels
 from texturekit.image.image import Form, Image
 from texturekit.io.labels.masks import load_mask
 from texturekit.io.labels.regions import load_regions
@@ -45,13 +51,12 @@ Outcome = Measured | Failure | TooManyRows
 
 
 @dataclass(frozen=True)
-class Measuring(Work[Measured | TooManyRows]):
+class Measuring(ImageWork[Measured | TooManyRows]):
     """Measure the features of each piece of a source.
 
     With `zooms`, the rows are those of zoomed copies: one for each factor, for each piece in turn.
     """
 
-    request: Request
     zooms: tuple[float, ...] = ()
     thumbnails: bool = False
 
@@ -88,31 +93,19 @@ class Measuring(Work[Measured | TooManyRows]):
     def pack(self, value: Measured | TooManyRows) -> bytes | None:
         if isinstance(value, TooManyRows):
             return None
-        small = b"" if value.thumbnail is None else value.thumbnail.tobytes()
-        head = orjson.dumps([*value.form, list(map(tuple, value.origins)), value.notice, value.values.nbytes])
-        return head + b"\n" + value.values.tobytes() + small
+        arrays = {"values": value.values} | ({} if value.thumbnail is None else {"thumbnail": value.thumbnail})
+        return pack_arrays(arrays, [list(value.form), list(map(tuple, value.origins)), value.notice])
 
     def unpack(self, packed: bytes) -> Measured | None:
-        head, _, body = packed.partition(b"\n")
-        shape, depth, channels, origins, notice, length = orjson.loads(head)
-        has_thumbnail = len(body) > length
-        if self.thumbnails and not has_thumbnail:
+        arrays, (form, places, notice) = unpack_arrays(packed)
+        if self.thumbnails and "thumbnail" not in arrays:
             return None
-        kind, numbers, names = channels.values()
-        return Measured(
-            np.frombuffer(body[:length]).reshape(len(origins), -1),
-            [Origin(*origin) for origin in origins],
-            Form(tuple(shape), depth, Channels(kind, tuple(numbers), tuple(names))),
-            np.frombuffer(body[length:], np.int8) if has_thumbnail else None,
-            notice,
-        )
+        origins = [Origin(*place) for place in places]
+        return Measured(arrays["values"], origins, unpack_form(form), arrays.get("thumbnail"), notice)
 
 
-@dataclass(frozen=True)
-class Signing(Work[np.ndarray]):
+class Signing(ImageWork[np.ndarray]):
     """Make the thumbnail that `Measuring` makes, whether or not the features can measure the image."""
-
-    request: Request
 
     @property
     def activity(self) -> str:
@@ -146,6 +139,13 @@ def stream_source(work: Measuring, source: Source) -> Iterator[Measured]:
     return _measure_batches(cutter, [cut for _, cut in cutter.batches()], work)
 
 
+def mask_value_of(source: Source, request: Request) -> int | str | None:
+    """Return the value of the source's mask that marks its valid pixels, or None if every value but 0 does."""
+    if source.mask is None and request.mask_value is not None:
+        raise JobError("mask_value picks a value of the mask, and there is no mask; give one with --mask")
+    return request.mask_value if source.mask_value in (None, "") else source.mask_value
+
+
 def open_source(source: Source, request: Request, checked: bool = True) -> Cutter:
     """Read a source's image, mask and regions. If `checked`, refuse an image that the features cannot measure."""
     if source.fault:
@@ -154,9 +154,7 @@ def open_source(source: Source, request: Request, checked: bool = True) -> Cutte
     settings = request.settings_for(image.form) if checked else request.presumed
     if checked:
         settings.check(image)
-    value = request.mask_value if source.mask_value in (None, "") else source.mask_value
-    if source.mask is None and request.mask_value is not None:
-        raise JobError("mask_value picks a value of the mask, and there is no mask; give one with --mask")
+    value = mask_value_of(source, request)
     mask = None if source.mask is None else load_mask(source.mask, image, value)
     regions = None if source.regions is None else load_regions(source.regions, image)
     return Cutter(image, settings, mask, regions, request.tile)

@@ -17,9 +17,20 @@ from texturekit._core.errors import InputError, check_whole
 from texturekit._core.parallel import job_count, ordered_map
 from texturekit._core.progress import progress
 from texturekit.dataset.running.cache import DEFAULT_CACHE_MB, Store, cache_path
-from texturekit.dataset.running.measuring import Measured, Measuring, Outcome, Signing, TooManyRows, stream_source
+from texturekit.dataset.running.measuring import Measured, Measuring, Signing, TooManyRows, stream_source
 from texturekit.dataset.running.pieces import Origin
-from texturekit.dataset.running.work import Failure, Item, Value, Work, failure, item_key, work_key
+from texturekit.dataset.running.work import (
+    COMPANIONS,
+    Failure,
+    Formed,
+    ImageWork,
+    Item,
+    Value,
+    Work,
+    failure,
+    item_key,
+    work_key,
+)
 from texturekit.features.request import Request
 from texturekit.features.settings import Settings
 from texturekit.image.image import Form
@@ -55,6 +66,16 @@ class Rows(NamedTuple):
     thumbnail: np.ndarray | None
 
 
+class Agreed(NamedTuple, Generic[Formed]):
+    """The result of a source whose channels agree with those of the `usual` image. `work` is what gave it."""
+
+    position: int
+    source: Source
+    value: Formed
+    usual: Form
+    work: ImageWork[Formed]
+
+
 @dataclass(frozen=True)
 class Runner:
     """How a job is run. None of this changes a result.
@@ -86,6 +107,27 @@ class Runner:
         if not any_worked:
             raise InputError(_NONE_USABLE)
 
+    def run_alike(self, work: ImageWork[Formed], sources: SourceList) -> Generator[Agreed[Formed], None, None]:
+        """Like `run`, but fail each image whose axes or channels differ from those of most of the first few."""
+        any_worked = False
+        with closing(self.outcomes(work, sources)) as stream:
+            outcomes = enumerate(stream)
+            head = list(islice(outcomes, _VOTERS))
+            forms = [outcome.form for _, (_, outcome) in head if not isinstance(outcome, Failure)]
+            usual = _usual_form(forms, work.request)
+            for position, (source, outcome) in chain(head, outcomes):
+                own_work = work
+                if not isinstance(outcome, Failure):
+                    usual = usual or outcome.form
+                    own_work, outcome = _like_the_usual(work, source, outcome, usual)
+                if isinstance(outcome, Failure):
+                    self.fail(source_name(source, position), outcome, alone=len(sources) == 1)
+                elif usual:
+                    any_worked = True
+                    yield Agreed(position, source, outcome, usual, own_work)
+        if not any_worked:
+            raise InputError(_NONE_USABLE)
+
     def signatures(self, sources: SourceList, request: Request) -> tuple[np.ndarray, np.ndarray]:
         """Return each source's thumbnail for the copy search, and whether it could be read. No failure is reported."""
         from texturekit.dataset.copies.thumbnails import SIZE
@@ -103,17 +145,11 @@ class Runner:
     ) -> Generator[Rows, None, None]:
         """Yield rows of features that all have the same columns. Raises `InputError` if no source gives any."""
         request.prepare()
-        work = Measuring(request, zooms, thumbnails)
         any_rows = False
         noticed = False
-        with closing(self.outcomes(work, sources)) as stream:
-            outcomes = enumerate(stream)
-            head = list(islice(outcomes, _VOTERS))
-            usual = _usual_form([outcome for _, (_, outcome) in head], request)
-            for position, (source, first_try) in chain(head, outcomes):
-                if usual is None and not isinstance(first_try, Failure):
-                    usual = first_try.form
-                for part in _parts(source, first_try, usual, work):
+        with closing(self.run_alike(Measuring(request, zooms, thumbnails), sources)) as results:
+            for position, source, value, usual, work in results:
+                for part in _parts(work, source, value):
                     if isinstance(part, Failure):
                         self.fail(source_name(source, position), part, alone=len(sources) == 1)
                         continue
@@ -121,7 +157,7 @@ class Runner:
                         log.warning("%s: %s", source_name(source, position), part.notice)
                         noticed = True
                     any_rows = True
-                    settings = request.settings_for(usual or part.form)
+                    settings = request.settings_for(usual)
                     yield Rows(position, source, settings, part.values, part.origins, part.form, part.thumbnail)
         if not any_rows:
             raise InputError(_NONE_USABLE)
@@ -183,7 +219,7 @@ class _Batch(Generic[Value]):
         self.items = items
         self._work = work
         self._stores = stores
-        self._keys = [salt and item_key(work, salt, item) for item in items]
+        self._keys = [salt and item_key(salt, item) for item in items]
         self._known: dict[bytes | None, Value] = {}
         for store in stores:
             for key, packed in store.get([key for key in self._keys if key and key not in self._known]).items():
@@ -238,29 +274,39 @@ def _weight(source: Source) -> int:
 def _absolute(item: Item) -> Item:
     """Make the source's paths absolute, as workers have another working folder."""
     source = item.source
-    given = {role: getattr(source, role) for role in ("image", "mask", "regions")}
+    given = {role: getattr(source, role) for role in ("image", *COMPANIONS)}
     paths = {role: os.path.abspath(path) for role, path in given.items() if is_path(path)}
     return item._replace(source=source._replace(slices=tuple(map(os.path.abspath, source.slices)), **paths))
 
 
-def _usual_form(outcomes: list[Outcome], request: Request) -> Form | None:
-    forms = [outcome.form for outcome in outcomes if not isinstance(outcome, Failure)]
+def _usual_form(forms: list[Form], request: Request) -> Form | None:
     votes = Counter(map(request.settings_for, forms))
     return max(forms, key=lambda form: votes[request.settings_for(form)], default=None)
 
 
-def _parts(source: Source, outcome: Outcome, usual: Form | None, work: Measuring) -> Iterator[Measured | Failure]:
-    """A source's rows, in the columns of the job's usual image."""
-    if usual and not isinstance(outcome, Failure) and (reason := _difference(outcome.form, usual, work.request)):
-        if usual.channels.kind == "bands" and len(outcome.form.shape) == len(usual.shape):
-            # The file may hold those channels in another order, or one of them marked as alpha.
-            work = replace(work, request=replace(work.request, like=usual.channels, band=usual.channels.numbers))
-            fewer = len(outcome.form.channels.numbers) <= len(usual.channels.numbers)
-            outcome = work.compute_batch([Item(source)])[0] if fewer else outcome
-        if isinstance(outcome, Failure) or _difference(outcome.form, usual, work.request):
-            outcome = Failure(reason)
-    if not isinstance(outcome, TooManyRows):
-        yield outcome
+def _like_the_usual(
+    work: ImageWork[Formed], source: Source, value: Formed, usual: Form
+) -> tuple[ImageWork[Formed], Formed | Failure]:
+    """Return a source's result in the channels of the usual image, and the work that gives it."""
+    reason = _difference(value.form, usual, work.request)
+    if reason is None:
+        return work, value
+    channels = usual.channels
+    has_no_more = len(value.form.channels.numbers) <= len(channels.numbers)
+    if channels.kind == "bands" and len(value.form.shape) == len(usual.shape) and has_no_more:
+        # The file may hold those channels in another order, or one of them marked as alpha.
+        work = replace(work, request=replace(work.request, like=channels, band=channels.numbers))
+        [again] = work.compute_batch([Item(source)])
+        if not isinstance(again, Failure) and not _difference(again.form, usual, work.request):
+            return work, again
+    return work, Failure(reason)
+
+
+def _parts(work: Work[Any], source: Source, value: Measured | TooManyRows) -> Iterator[Measured | Failure]:
+    """Yield a source's rows, a few at a time if there are very many."""
+    assert isinstance(work, Measuring)
+    if isinstance(value, Measured):
+        yield value
         return
     try:
         yield from stream_source(work, source)
@@ -269,7 +315,7 @@ def _parts(source: Source, outcome: Outcome, usual: Form | None, work: Measuring
 
 
 def _difference(form: Form, usual: Form, request: Request) -> str | None:
-    """Why an image's columns would not mean what the other images' do."""
+    """Return why an image's columns would not mean what the other images' do."""
     own, theirs = form.channels, usual.channels
     if own == theirs and len(form.shape) == len(usual.shape):
         return None

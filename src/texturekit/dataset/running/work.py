@@ -2,13 +2,20 @@
 
 import hashlib
 import os
-from collections.abc import Sequence
+import pickle
+from collections.abc import Mapping
+from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, Generic, NamedTuple, Protocol, TypeVar
+
+import numpy as np
+import orjson
 
 from texturekit._core.errors import InputError, describe_bug
-from texturekit.features.request import JobError
+from texturekit.features.request import JobError, Request
+from texturekit.image.channels import Channels
+from texturekit.image.image import Form
 from texturekit.io.images.failures import failure_reason
 from texturekit.io.images.files import files_read
 from texturekit.io.images.opening import is_path
@@ -16,6 +23,7 @@ from texturekit.io.sources import Source
 
 Value = TypeVar("Value")
 
+COMPANIONS = ("mask", "regions", "defect_mask")  # the fields of a source that can name other files
 _SHARED_LAYERS = ("image", "io", "features", "dataset")  # every piece of work may depend on their code
 
 
@@ -71,12 +79,6 @@ class Work(Generic[Value]):
         """Return text that is equal for work that gives equal results. With none, no result is stored."""
         return ""
 
-    def files(self, source: Source) -> Sequence[tuple[str, Any]]:
-        """Return the role and the path (or the array) of everything that the work reads of a source."""
-        images = [("image", path) for path in source.slices or (source.image,)]
-        others = [("mask", source.mask), ("regions", source.regions)]
-        return images + [(role, given) for role, given in others if given is not None]
-
     def pack(self, value: Value) -> bytes | None:
         """Return a result as bytes, or None if it is not to be stored."""
         raise NotImplementedError
@@ -84,6 +86,58 @@ class Work(Generic[Value]):
     def unpack(self, packed: bytes) -> Value | None:
         """Return a stored result, or None if it must be computed again."""
         raise NotImplementedError
+
+
+class HasForm(Protocol):
+    @property
+    def form(self) -> Form: ...
+
+
+Formed = TypeVar("Formed", bound=HasForm)
+
+
+@dataclass(frozen=True)
+class ImageWork(Work[Value]):
+    """Work that reads each image as `request` says."""
+
+    request: Request
+
+    def fingerprint(self) -> str:
+        return self.request.fingerprint()
+
+
+class ArrayWork(ImageWork[dict[str, np.ndarray]]):
+    """Work whose result is some named arrays."""
+
+    def pack(self, value: dict[str, np.ndarray]) -> bytes:
+        return pack_arrays(value)
+
+    def unpack(self, packed: bytes) -> dict[str, np.ndarray]:
+        return unpack_arrays(packed)[0]
+
+
+def pack_arrays(arrays: Mapping[str, np.ndarray], facts: Any = None) -> bytes:
+    """Return a line of JSON, which holds `facts`, and then the arrays' bytes. Unlike a pickle, it can run no code."""
+    layout = [(name, array.dtype.str, array.shape, array.nbytes) for name, array in arrays.items()]
+    return b"".join([orjson.dumps([layout, facts]), b"\n", *(array.tobytes() for array in arrays.values())])
+
+
+def unpack_arrays(packed: bytes) -> tuple[dict[str, np.ndarray], Any]:
+    """Return the arrays and the facts that `pack_arrays` was given."""
+    start = packed.index(b"\n") + 1
+    layout, facts = orjson.loads(packed[:start])
+    arrays = {}
+    for name, dtype, shape, size in layout:
+        arrays[name] = np.frombuffer(packed[start : start + size], dtype).reshape(shape)
+        start += size
+    return arrays, facts
+
+
+def unpack_form(facts: list[Any]) -> Form:
+    """Return the form that was stored among some facts as a list."""
+    shape, depth, channels = facts
+    kind, numbers, names = channels.values()
+    return Form(tuple(shape), depth, Channels(kind, tuple(numbers), tuple(names)))
 
 
 def work_key(work: Work[Any]) -> bytes | None:
@@ -96,16 +150,19 @@ def work_key(work: Work[Any]) -> bytes | None:
     return code + ascii((type(work).__name__, fingerprint)).encode()
 
 
-def item_key(work: Work[Any], salt: bytes, item: Item) -> bytes | None:
+def item_key(salt: bytes, item: Item) -> bytes | None:
     """Return a key that changes with any file that the work reads, sidecars included. None if that cannot be told."""
-    given = work.files(item.source)
-    if item.source.fault or not all(is_path(path) for _, path in given):
+    source = item.source
+    given = [("image", path) for path in source.slices or (source.image,)]
+    given += [(role, getattr(source, role)) for role in COMPANIONS if getattr(source, role) is not None]
+    if source.fault or not all(is_path(path) for _, path in given):
         return None
     try:
         stamps = [(role, _stamp(file)) for role, path in given for file in files_read(os.fspath(path))]
     except (OSError, ValueError):
         return None
-    return hashlib.sha256(salt + ascii((stamps, item.source.mask_value, item.argument)).encode()).digest()[:16]
+    facts = ascii((stamps, source.mask_value)).encode()
+    return hashlib.sha256(salt + facts + pickle.dumps(item.argument)).digest()[:16]
 
 
 def _stamp(path: str) -> tuple[str, int, int, int, int]:

@@ -1,13 +1,20 @@
-"""A memory of good patches, and the distance of a new patch from the nearest of them."""
+"""A memory bank of good patches, and the distance of a new patch from the nearest of them, as in PatchCore.
 
+References
+----------
+Roth et al., "Towards Total Recall in Industrial Anomaly Detection", CVPR 2022.
+"""
+
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from texturekit._core.parallel import ordered_map, spans
-from texturekit.anomaly.patches import Patches, standardisation
 from texturekit.learn.base import Arrays, array
+
+_LEAST_SPREAD = 0.02  # features are logarithms, or of about that size, so less than 2 % is no real variation
 
 _RIDGE = 0.05  # added to each variance before whitening, so that directions of pure noise are not blown up
 _PATCHES_A_FEATURE = 2  # with only this many, the ridge grows by 1, and the features are hardly more than standardised
@@ -19,9 +26,32 @@ _ZONE_PRIOR = 10  # a zone is judged as if it also had this many patches of the 
 _BLOCK_ROWS = 256  # keeps a block of distances in the processor's cache
 
 
+class Patches(NamedTuple):
+    """Float32 `values` have a row for each patch. Its fold is that of its image, and its zone says where it lay."""
+
+    values: np.ndarray
+    folds: np.ndarray
+    zones: np.ndarray
+
+    @classmethod
+    def joined(cls, parts: Sequence[Self]) -> Self:
+        return cls(*(np.concatenate(arrays) for arrays in zip(*parts, strict=True)))
+
+
+def standardisation(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return each feature's mean, and its standard deviation."""
+    mean = values.mean(axis=0, dtype=np.float64).astype(np.float32)
+    centred = values - mean
+    spread = np.sqrt(np.einsum("ij,ij->j", centred, centred) / len(values))
+    return mean, np.maximum(spread, np.float32(_LEAST_SPREAD))
+
+
 @dataclass(frozen=True, eq=False)
-class Memory(Arrays):
-    """score = (distance / the usual distance in the patch's zone − median) / range."""
+class MemoryBank(Arrays):
+    """Scores a patch by its distance from the nearest good one.
+
+    score = (distance / the usual distance in the patch's zone − median) / range.
+    """
 
     mean: np.ndarray = array("features", dtype=np.float32)
     axes: np.ndarray = array("features", "axes", dtype=np.float32)
@@ -34,12 +64,14 @@ class Memory(Arrays):
         return nearest((values - self.mean) @ self.axes, self.bank)[1]
 
     def scores(self, values: np.ndarray, zones: np.ndarray) -> np.ndarray:
-        """0 for the median good patch, and 1 for a rare one."""
+        """Return 0 for the median good patch, and 1 for a rare one."""
         return (self.distances(values) / self.zone_distances[zones] - self.median) / self.range
 
 
-def fit_memory(good: Patches, n_zones: int, size: int, n_axes: int | None = None) -> tuple[Memory, list[Memory]]:
-    """A memory of about `size` patches; and for each fold, one that has learnt nothing from that fold.
+def fit_memory_bank(
+    good: Patches, n_zones: int, size: int, n_axes: int | None = None
+) -> tuple[MemoryBank, list[MemoryBank]]:
+    """Fit a memory bank of about `size` patches; and for each fold, one that has learnt nothing from that fold.
 
     Filter energies are whitened. A network's tokens have a sound distance already, and only lose all but their
     `n_axes` leading axes.
@@ -49,10 +81,12 @@ def fit_memory(good: Patches, n_zones: int, size: int, n_axes: int | None = None
     mean, axes = _projection(good.values, n_axes)
     kept = list(ordered_map(lambda rows: representatives(rows, (rows - mean) @ axes, size // len(folds)), in_fold))
 
-    def unscaled(mean: np.ndarray, axes: np.ndarray, patches: list[np.ndarray]) -> Memory:
-        return Memory(mean, axes, (np.concatenate(patches) - mean) @ axes, np.ones(n_zones), np.zeros(()), np.ones(()))
+    def unscaled(mean: np.ndarray, axes: np.ndarray, patches: list[np.ndarray]) -> MemoryBank:
+        return MemoryBank(
+            mean, axes, (np.concatenate(patches) - mean) @ axes, np.ones(n_zones), np.zeros(()), np.ones(())
+        )
 
-    def without(fold: int) -> Memory:
+    def without(fold: int) -> MemoryBank:
         return unscaled(*_projection(good.values[good.folds != fold], n_axes), kept[:fold] + kept[fold + 1 :])
 
     held_out = list(ordered_map(without, folds))
@@ -62,7 +96,7 @@ def fit_memory(good: Patches, n_zones: int, size: int, n_axes: int | None = None
 
 
 def _scale(distances: np.ndarray, zones: np.ndarray, n_zones: int) -> dict[str, Any]:
-    """The fields of a memory that turn distances into scores, from those of held-out patches."""
+    """Return the fields of a bank that turn distances into scores, from those of held-out patches."""
     squares = np.bincount(zones, distances**2, n_zones) + _ZONE_PRIOR * np.mean(distances**2)
     usual = np.sqrt(squares / (np.bincount(zones, minlength=n_zones) + _ZONE_PRIOR))
     usual = np.maximum(usual, _LEAST_DISTANCE).astype(np.float32)
@@ -75,7 +109,7 @@ def _scale(distances: np.ndarray, zones: np.ndarray, n_zones: int) -> dict[str, 
 
 
 def _projection(values: np.ndarray, n_axes: int | None) -> tuple[np.ndarray, np.ndarray]:
-    """The mean, and the matrix that takes centred rows to the space in which distances are measured."""
+    """Return the mean, and the matrix that takes centred rows to the space in which distances are measured."""
     sample = values[:: 1 + len(values) // _MOST_FOR_AXES]
     mean, spread = standardisation(sample)
     if n_axes is not None:
@@ -87,13 +121,13 @@ def _projection(values: np.ndarray, n_axes: int | None) -> tuple[np.ndarray, np.
 
 
 def _principal_axes(centred: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Their variances and the axes, as columns, with the longest first."""
+    """Return the variances and the axes, longest first. Axes of no variance stay, as a defect may lie along one."""
     variances, axes = np.linalg.eigh((centred.T @ centred).astype(np.float64) / len(centred))
     return variances[::-1].astype(np.float32), axes[:, ::-1].astype(np.float32)
 
 
 def representatives(rows: np.ndarray, points: np.ndarray, count: int) -> np.ndarray:
-    """A coreset of the rows' `points` covers rare patches too. Each member gives the mean of the rows nearest to it."""
+    """Return, for each member of a coreset of `points`, the mean of its nearest rows. So rare patches are covered."""
     owners = nearest(points, points[coreset(points, count)])[0]
     order = np.argsort(owners, kind="stable")
     _, starts, counts = np.unique(owners[order], return_index=True, return_counts=True)
@@ -101,7 +135,12 @@ def representatives(rows: np.ndarray, points: np.ndarray, count: int) -> np.ndar
 
 
 def coreset(points: np.ndarray, count: int) -> list[int]:
-    """Starting from the first, take again and again the point that is furthest from all those taken."""
+    """Choose `count` points by k-center greedy: from the first, keep taking the one furthest from all those taken.
+
+    References
+    ----------
+    Gonzalez, "Clustering to minimize the maximum intercluster distance", Theoretical Computer Science 38, 1985.
+    """
     lengths = np.einsum("ij,ij->i", points, points)
     gaps = np.full(len(points), np.inf, np.float32)
     chosen = [0]
@@ -113,7 +152,7 @@ def coreset(points: np.ndarray, count: int) -> list[int]:
 
 
 def nearest(points: np.ndarray, bank: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The index of each point's nearest row of the bank, and the distance, by |p − b|² = |p|² + |b|² − 2 p·b."""
+    """Return each point's nearest row of the bank, and the distance, by |p − b|² = |p|² + |b|² − 2 p·b."""
     half_lengths = np.einsum("ij,ij->i", bank, bank) / 2
     indices = np.empty(len(points), np.intp)
     for block in spans(len(points), _BLOCK_ROWS):

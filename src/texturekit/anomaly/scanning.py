@@ -1,0 +1,227 @@
+"""Scanning an image tile by tile for its anomaly map: how unlike the good images each place is."""
+
+import hashlib
+import math
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass
+from itertools import groupby
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from texturekit._core.errors import InputError
+from texturekit._core.parallel import ordered_map, spans
+from texturekit.anomaly.discriminator import Discriminator
+from texturekit.anomaly.energies import CELL
+from texturekit.anomaly.feature_maps import LEAST_SIDE, Cells, Extractor, regridded, valid_cells
+from texturekit.anomaly.memory_bank import MemoryBank
+from texturekit.dataset.running.measuring import mask_value_of
+from texturekit.features.request import JobError, Request
+from texturekit.image import tiling
+from texturekit.image.grid import Box
+from texturekit.image.image import Image
+from texturekit.io.rasters import Raster, open_raster
+from texturekit.io.sources import Source
+
+NO_VALID_PIXELS = "too few of its pixels count: nearly all are masked, transparent, nodata or NaN"
+_MOST_LIFT = 0.75  # of the range of good patches' scores
+_STRIP_CELLS = 128
+
+WHOLE_SIDE = 1280  # an image of up to this side is one tile
+AMPLE_SIDE = 64  # an image of this side has every level of the pyramid
+_CORE = 1024  # the most pixels a side that a tile of a larger image answers for
+_MARGIN = 64  # pixels of context around that, which are described and then dropped. Cores start at its multiples
+
+
+class Share(NamedTuple):
+    """A memory bank's part in the anomaly map, and the deviation in cells of the Gaussian that smooths it."""
+
+    weight: float
+    smoothing: float
+
+
+SHARES = {"grain": Share(0.8, 1.5), "pattern": Share(0.2, 0.7), "tokens": Share(1.5, 0.5)}
+_DISCRIMINATOR_WEIGHT = 0.6
+
+
+def open_for_scanning(source: Source, request: Request) -> Raster:
+    """Open a source's image with its mask, and refuse one in which defects cannot be found."""
+    if source.fault:
+        raise InputError(source.fault)
+    if source.regions is not None:
+        raise JobError("defects are found in whole images, and not by region; give a mask instead")
+    raster = open_raster(source.item, request.reading, source.mask, mask_value_of(source, request))
+    if min(raster.shape) < LEAST_SIDE:
+        size = "×".join(map(str, raster.shape))
+        raise InputError(f"it is too small: {size} pixels, and finding defects needs {LEAST_SIDE}×{LEAST_SIDE}")
+    return raster
+
+
+def in_cells(box: Box) -> Box:
+    """Return the cells that a box of pixels touches."""
+    return tuple(slice(span.start // CELL, math.ceil(span.stop / CELL)) for span in box)
+
+
+class ReadTile(NamedTuple):
+    """A tile with its pixels. Tiles are numbered in reading order."""
+
+    number: int
+    place: tiling.Tile
+    image: Image
+
+    @property
+    def valid_core(self) -> np.ndarray:
+        """Marks the valid cells of its core."""
+        return valid_cells(self.image.shape, self.image.valid)[in_cells(self.place.inner)]
+
+    @property
+    def area(self) -> int:
+        """The number of valid pixels in its core."""
+        if self.image.valid is None:
+            return math.prod(span.stop - span.start for span in self.place.core)
+        return int(np.count_nonzero(self.image.valid[self.place.inner]))
+
+
+def tile_places(shape: tuple[int, ...], learnt: tuple[int, int] = (AMPLE_SIDE, AMPLE_SIDE)) -> list[tiling.Tile]:
+    """Return an image's tiles, which start on whole cells. `learnt` is the greatest height and width in training.
+
+    A very small image lacks the coarse levels. A detector that knows only such images gets tiles of their size.
+    """
+    cores: list[tiling.Cores] = []
+    margins = []
+    last_sizes = []
+    for length, longest in zip(shape, learnt, strict=True):
+        is_small = longest < min(AMPLE_SIDE, length)
+        if is_small:
+            cores.append(longest // CELL * CELL)
+        else:
+            cores.append(length if length <= WHOLE_SIDE else tiling.even_cores(length, _CORE, _MARGIN))
+        margins.append(0 if is_small else _MARGIN)
+        last_sizes.append(longest if is_small else 0)
+    return tiling.tiles(shape, cores, margins, align=CELL, last_size=last_sizes)
+
+
+def read_tiles(
+    raster: Raster, only: Collection[int] | None = None, learnt: tuple[int, int] = (AMPLE_SIDE, AMPLE_SIDE)
+) -> Iterator[ReadTile]:
+    """Yield the tiles that have valid cells, or `only` some by number. One strip of rows is held at a time."""
+    numbered = enumerate(tile_places(raster.shape, learnt))
+    wanted = [(number, place) for number, place in numbered if only is None or number in only]
+    for rows, members in groupby(wanted, lambda member: member[1].box[0]):
+        strip = raster.read((rows,))  # many files store whole rows, which each tile would decode again
+        for number, place in members:
+            is_whole_strip = place.box[1] == slice(0, raster.shape[1])
+            tile = ReadTile(number, place, strip if is_whole_strip else strip.crop((slice(None), place.box[1])))
+            if tile.valid_core.any():
+                yield tile
+
+
+def overview(raster: Raster, most: int) -> Image:
+    """Return every so many rows and columns of an image, up to `most` of each."""
+    down, across = (-(-side // most) for side in raster.shape)
+    pixels = []
+    valid = []
+    for rows in spans(raster.shape[0], WHOLE_SIDE):
+        strip = raster.read((rows,))
+        chosen = (slice(-rows.start % down, None, down), slice(None, None, across))
+        values = strip.pixels[chosen].copy()
+        grey_strip = raster.channels.kind == "rgb" and not strip.colour
+        pixels.append(np.stack([values] * 3, axis=-1) if grey_strip else values)
+        valid.append(np.ones(values.shape[:2], bool) if strip.valid is None else strip.valid[chosen].copy())
+    whole = Image(np.concatenate(pixels), np.concatenate(valid), raster.channels)
+    return whole.crop((slice(None), slice(None)))  # which finds whether it is grey, and whether every pixel is valid
+
+
+class AnomalyMap(NamedTuple):
+    """A value for each cell of an image, whether the cell is valid, and the number of valid pixels."""
+
+    cells: np.ndarray
+    valid: np.ndarray
+    area: int
+
+    @property
+    def peak(self) -> float:
+        return float(self.cells[self.valid].max())
+
+    def strips(self, raster: Raster) -> Iterator[tuple[int, np.ndarray]]:
+        """Yield a first row, and the value of each pixel from there on. It is NaN where a pixel is invalid."""
+        height, width = raster.shape
+        for rows in spans(height, _STRIP_CELLS * CELL):
+            above = max(rows.start // CELL - 1, 0)  # one more cell on each side, to interpolate towards
+            cells = self.cells[above : rows.stop // CELL + 1]
+            pixels = cv2.resize(cells, None, fx=CELL, fy=CELL, interpolation=cv2.INTER_LINEAR)
+            strip = pixels[rows.start - above * CELL : rows.stop - above * CELL, :width]
+            valid = None if self.area == height * width else raster.read((rows,)).valid
+            if valid is not None:
+                strip[~valid] = np.nan
+            yield rows.start, strip
+
+    def pixels(self, raster: Raster) -> np.ndarray:
+        whole = np.empty(raster.shape, np.float32)
+        for first, strip in self.strips(raster):
+            whole[first : first + len(strip)] = strip
+        return whole
+
+
+@dataclass(frozen=True)
+class Scanner:
+    """Makes an anomaly map: 1 + the weighted mean of the banks' smoothed scores + a share of the discriminator's."""
+
+    extractor: Extractor
+    banks: Mapping[str, MemoryBank]
+    discriminator: Discriminator
+    largest: tuple[int, int]  # the greatest height and width in training
+
+    def scan(self, raster: Raster, only: Collection[int] | None = None) -> AnomalyMap:
+        """Return the anomaly map of the whole image, or of `only` some tiles."""
+        shape = [-(-side // CELL) for side in raster.shape]
+        cells = np.ones(shape, np.float32)
+        valid = np.zeros(shape, bool)
+        area = 0
+        for tile, anomalies in ordered_map(
+            lambda tile: (tile, self._scan_tile(tile)), read_tiles(raster, only, self.largest)
+        ):
+            core = in_cells(tile.place.core)
+            cells[core] = anomalies.cells
+            valid[core] = anomalies.valid
+            area += anomalies.area
+        if not area:
+            raise InputError(NO_VALID_PIXELS)
+        return AnomalyMap(cells, valid, area)
+
+    def fingerprint(self) -> str:
+        """Return text that is equal for scanners that give equal maps."""
+        digest = hashlib.sha256(repr((self.extractor, self.largest)).encode())
+        for step in (*self.banks.values(), self.discriminator):
+            for values in step.arrays().values():
+                digest.update(values.tobytes())
+        return digest.hexdigest()
+
+    def _scan_tile(self, tile: ReadTile) -> AnomalyMap:
+        maps = self.extractor.maps(self.extractor.surface(tile.image))
+        valid = maps["detail"].valid
+        spots = self.discriminator.scores(maps["detail"].rows).reshape(valid.shape)
+        anomalies = 1 + _DISCRIMINATOR_WEIGHT * spots * valid
+        total = sum(SHARES[name].weight for name in self.banks)
+        for name, bank in self.banks.items():
+            feature_map = maps[name]
+            scores = _smoothed(
+                _tempered(bank.scores(feature_map.rows, feature_map.zones)), feature_map, SHARES[name].smoothing
+            )
+            anomalies += SHARES[name].weight / total * regridded(scores, feature_map.size, valid.shape, CELL)
+        core = in_cells(tile.place.inner)
+        return AnomalyMap(np.maximum(anomalies[core], 0), valid[core], tile.area)
+
+
+def _tempered(scores: np.ndarray) -> np.ndarray:
+    """Damp scores above 1 to 2√s − 1, as a bank's cells are wide and the discriminator places a flaw better."""
+    return np.minimum(scores, 2 * np.sqrt(np.maximum(scores, 1)) - 1)
+
+
+def _smoothed(scores: np.ndarray, feature_map: Cells, sigma: float) -> np.ndarray:
+    """Return the Gaussian mean of the valid cells around each. None is lifted much, or a flaw would have a halo."""
+    weights = feature_map.valid.astype(np.float32)
+    own = scores.reshape(weights.shape)
+    means = cv2.GaussianBlur(own * weights, (0, 0), sigma) / np.maximum(cv2.GaussianBlur(weights, (0, 0), sigma), 1e-6)
+    return np.where(feature_map.valid, np.minimum(means, own + _MOST_LIFT), means)
