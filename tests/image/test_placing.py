@@ -4,9 +4,9 @@ from numpy.testing import assert_array_equal
 from scipy import ndimage
 
 from reference import placing as reference
+from texturekit.image.grid import source_box, take_nearest
 from texturekit.image.image import bounding_box
-from texturekit.image.placing import source_box, take_nearest
-from texturekit.image.regions import labelled_regions
+from texturekit.io.labels.regions import labelled_regions
 
 
 @pytest.mark.parametrize("oblique", [False, True])

@@ -12,7 +12,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image, ImageOps
 
 import texturekit as tk
-from texturekit.io.images import bands, stored
+from texturekit.io.images import stored
 from texturekit.io.images.reading import Reading
 from texturekit.io.images.series import join_slices
 from texturekit.io.rasters import load_image, open_raster
@@ -315,7 +315,7 @@ def test_a_pipe_is_refused_without_waiting(tmp_path, pipe):
 
 def test_a_bug_of_ours_is_not_blamed_on_the_file(tmp_path, monkeypatch):
     pillow(RGB)(tmp_path / "a.png")
-    monkeypatch.setattr(bands, "check_numbers", lambda *_: 1 / 0)
+    monkeypatch.setattr("texturekit.io.images.reading.check_numbers", lambda *_: 1 / 0)
     with pytest.raises(ZeroDivisionError):
         tk.read_image(tmp_path / "a.png")
 

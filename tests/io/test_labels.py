@@ -14,10 +14,9 @@ from scipy import ndimage
 import texturekit as tk
 from texturekit.io.images import gdal, stored
 from texturekit.io.images.reading import Reading
-from texturekit.io.labels.attributes import polygon_tags
 from texturekit.io.labels.masks import load_mask
-from texturekit.io.labels.painted import open_labels
-from texturekit.io.labels.regions import load_regions
+from texturekit.io.labels.polygons import polygon_tags
+from texturekit.io.labels.regions import load_regions, open_labels
 from texturekit.io.rasters import load_image, open_raster
 from writers import WEST, geojson, geotiff, north_up, rectangle
 
@@ -144,7 +143,7 @@ def test_a_label_raster_marks_its_place_in_the_world(tmp_path, scene, labels, tr
     assert_array_equal(load_mask(path, scene), MASK)
     assert load_regions(path, scene).boxes.tolist() == [[[8, 24], [4, 20]]]
     painted = open_labels(path, scene)
-    assert_array_equal(np.vstack([painted.rows(slice(top, top + 10)) for top in range(0, 48, 10)]), BYTES * 7)
+    assert_array_equal(np.vstack([painted.read((slice(top, top + 10),)) for top in range(0, 48, 10)]), BYTES * 7)
 
 
 def test_a_label_raster_is_reprojected(tmp_path, scene):
@@ -152,7 +151,7 @@ def test_a_label_raster_is_reprojected(tmp_path, scene):
     labels, transform = warp.reproject(BYTES.copy(), **options)
     path = geotiff(tmp_path / "labels.tif", labels, crs="EPSG:32634", transform=transform)
     assert_array_equal(load_mask(path, scene), MASK)
-    assert_array_equal(open_labels(path, scene).rows(slice(13, 30)), BYTES[13:30])
+    assert_array_equal(open_labels(path, scene).read((slice(13, 30),)), BYTES[13:30])
 
 
 @pytest.mark.parametrize("load", [load_mask, load_regions, open_labels])
@@ -181,7 +180,7 @@ def test_a_large_label_raster_is_read_in_windows(tmp_path, monkeypatch):
     monkeypatch.setattr(gdal, "_values", lambda *given: sizes.append(read(*given).size) or read(*given))
     raster = open_raster(geotiff(tmp_path / "scene.tif", GREY), Reading(), mask=path)
     assert_array_equal(raster.read((slice(4, 16),)).valid, MASK[4:16])
-    assert_array_equal(open_labels(path, raster).rows(slice(4, 16)), BYTES[4:16])
+    assert_array_equal(open_labels(path, raster).read((slice(4, 16),)), BYTES[4:16])
     assert 0 < max(sizes) <= 1000
 
 
@@ -223,7 +222,7 @@ def test_polygons_serve_as_mask_regions_and_labels(tmp_path, scene, name):
         assert_array_equal(inside, expected[box])
     labels = open_labels(path, scene)
     assert labels.names == regions.classes == {11: "wheat", 12: "forêt", 15: "wheat"}
-    assert_array_equal(labels.rows(slice(12, 48)) == 12, wood[12:])
+    assert_array_equal(labels.read((slice(12, 48),)) == 12, wood[12:])
 
 
 def test_a_class_that_lies_off_the_image_is_named(tmp_path, scene):

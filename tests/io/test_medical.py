@@ -16,8 +16,7 @@ import texturekit as tk
 from texturekit.io.images.files import files_read
 from texturekit.io.images.series import is_image, join_slices
 from texturekit.io.labels.masks import load_mask
-from texturekit.io.labels.painted import open_labels
-from texturekit.io.labels.regions import load_regions
+from texturekit.io.labels.regions import load_regions, open_labels
 from texturekit.io.rasters import load_image
 from writers import AXIAL, dicom, dicom_series, item, rtstruct
 
@@ -265,7 +264,7 @@ def test_structures_that_overlap_are_each_whole(tmp_path, structures):
     box, inside = regions.cut(1)
     assert_array_equal(inside, tumour[box])
     labels = open_labels(path, load_image(series / "3.dcm"))
-    assert_array_equal(labels.rows(slice(0, 20)) == 2, tumour[3])
+    assert_array_equal(labels.read((slice(0, 20),)) == 2, tumour[3])
 
 
 def test_contours_follow_an_image_that_was_turned_or_resampled(tmp_path, structures):

@@ -1,15 +1,27 @@
-"""Where an image's pixels lie."""
+"""Where an image's pixels lie, and how to lay one grid's pixels on another.
+
+Pixels are laid by nearest neighbour, which keeps a label image's numbers whole. A mapping is the 4×4 matrix that takes
+a target pixel's (slice, row, column, 1) to the same place in the source.
+"""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import product
 from typing import Any, Literal, Protocol
+
+import numpy as np
+
+from texturekit._core.errors import InputError
 
 _FLOAT32_NOISE = 3e-7  # a few roundings, as a share of the value
 
 Box = tuple[slice, ...]
 """A block of an image: one slice, with its start and stop, for each spatial axis."""
+
+# In pixels. Headers keep float32 positions, so grids that are meant to be aligned are out by about this much.
+_TOLERANCE = 1e-3
 
 
 @dataclass(frozen=True)
@@ -66,6 +78,12 @@ def clipped_box(box: Box, shape: tuple[int, ...]) -> Box:
     return tuple(slice(*span.indices(length)[:2]) for span, length in zip(padded, shape, strict=True))
 
 
+def nested_box(outer: Box, inner: Box) -> Box:
+    """Return the place in the image of a box that is counted from the start of `outer`."""
+    pairs = zip(outer, inner, strict=True)
+    return tuple(slice(around.start + span.start, around.start + span.stop) for around, span in pairs)
+
+
 def box_shape(box: Box) -> tuple[int, ...]:
     return tuple(span.stop - span.start for span in box)
 
@@ -81,3 +99,147 @@ def rounded_spacing(sizes: Iterable[float]) -> tuple[float, ...]:
         short = float(f"{size:.5g}")
         rounded.append(short if math.isclose(short, size, rel_tol=_FLOAT32_NOISE) else float(f"{size:.7g}"))
     return tuple(rounded)
+
+
+def patient_grid(affine: np.ndarray, axes: int) -> Grid:
+    """The grid of a medical image with 2 or 3 `axes`. Its spacing is the length of one step along each."""
+    spacing = rounded_spacing(np.linalg.norm(affine[:3, :3], axis=0))[-axes:]
+    return Grid(spacing, tuple(map(tuple, affine.tolist())), "patient")
+
+
+def has_own_place(grid: Grid) -> bool:
+    """False for the identity, which is what programs write when they were told no place.
+
+    NIfTI's x and y run opposite to DICOM's, so each has an identity of its own.
+    """
+    if grid.affine is None:
+        return False
+    if grid.space == "map":
+        return True  # GDAL's reader has already set its identity aside
+    xyz_columns = np.array(grid.affine)[:, [2, 1, 0, 3]]
+    return not any(np.allclose(xyz_columns, np.diag([sign, sign, 1, 1])) for sign in (1, -1))
+
+
+def world_to_pixels(grid: Grid) -> np.ndarray:
+    try:
+        return np.linalg.inv(np.array(grid.affine))
+    except np.linalg.LinAlgError:
+        raise InputError("its header gives pixels a size of 0, so it cannot be placed") from None
+
+
+def pixel_mapping(target: Grid, source: Grid) -> np.ndarray:
+    return world_to_pixels(source) @ np.array(target.affine)
+
+
+def part_mapping(box: Box, scale: Sequence[float]) -> np.ndarray:
+    """Return the mapping from a box of a level, whose pixels are `scale` times as large, to the full image."""
+    steps = np.array([1, *scale][-3:])
+    mapping = np.diag([*steps, 1.0])
+    mapping[:3, 3] = (_start(box) + 0.5) * steps - 0.5  # an index stands for the centre of its pixel
+    return mapping
+
+
+def part_grid(grid: Grid, box: Box, scale: Sequence[float]) -> Grid:
+    """Return the grid of a box of a level. Control points and RPCs describe only the full image, and are left out."""
+    spacing = grid.spacing and tuple(size * factor for size, factor in zip(grid.spacing, scale, strict=True))
+    if grid.affine is None:
+        return Grid(spacing)
+    affine = np.array(grid.affine) @ part_mapping(box, scale)
+    return Grid(spacing, tuple(map(tuple, affine.tolist())), grid.space, grid.crs)
+
+
+def covering_box(points: np.ndarray, shape: tuple[int, ...]) -> Box | None:
+    """The pixels of an image that lie about some (slice, row, column) points; None if the points all miss it."""
+    lengths = (1, *shape)[-3:]
+    box = []
+    for low, high, length in zip(points.min(axis=0).tolist(), points.max(axis=0).tolist(), lengths, strict=True):
+        start = max(math.floor(low + 0.5 - _TOLERANCE), 0)
+        stop = min(math.floor(high + 0.5 + 3 * _TOLERANCE) + 1, length)  # a little past what `_nearest` gives
+        if start >= stop:
+            return None
+        box.append(slice(start, stop))
+    return tuple(box[-len(shape) :])
+
+
+def source_box(mapping: np.ndarray, box: Box, source_shape: tuple[int, ...]) -> Box | None:
+    """The part of the source that lies under a box of the target."""
+    ends = [(span.start, span.stop - 1) for span in (slice(0, 1), *box)[-3:]]
+    corners = np.array(list(product(*ends)))
+    return covering_box(corners @ mapping[:3, :3].T + mapping[:3, 3], source_shape)
+
+
+def take_mapped(
+    read: Callable[[Box], np.ndarray], source_shape: tuple[int, ...], mapping: np.ndarray, box: Box
+) -> np.ndarray:
+    """Return the source's value under each pixel in the target's `box`. Only the part under that box is read."""
+    under = source_box(mapping, box, source_shape)
+    if under is None:
+        return np.zeros(box_shape(box), bool)
+    return take_nearest(read(under), under, mapping, box)
+
+
+def take_nearest(values: np.ndarray, values_box: Box, mapping: np.ndarray, box: Box) -> np.ndarray:
+    """The source's value under each pixel in the target's `box`, or 0. `values` are those in the source's `values_box`.
+
+    source index = round(steps @ (slice, row, column) + origin)
+    """
+    volume = values.reshape(-1, *values.shape[-2:])
+    shape = (1, *box_shape(box))[-3:]
+    steps = mapping[:3, :3]
+    origin = steps @ _start(box) + mapping[:3, 3] - _start(values_box)
+    depends = np.abs(steps) * np.maximum(np.subtract(shape, 1), 1) > _TOLERANCE
+    if (depends.sum(axis=0) == 1).all() and (depends.sum(axis=1) == 1).all():
+        taken = _take_aligned(volume, steps, origin, shape, source_axes=depends.argmax(axis=0))
+    else:
+        taken = _take_oblique(volume, steps, origin, shape)
+    return taken.reshape(box_shape(box))
+
+
+def _take_aligned(
+    volume: np.ndarray, steps: np.ndarray, origin: np.ndarray, shape: tuple[int, ...], source_axes: np.ndarray
+) -> np.ndarray:
+    """Each target axis runs along one source axis, so the axes are looked up one at a time."""
+    taken = volume.transpose(source_axes)
+    covered = []
+    for axis, source_axis in enumerate(source_axes):
+        indices = _nearest(steps[source_axis, axis] * np.arange(shape[axis]) + origin[source_axis])
+        within = np.flatnonzero((indices >= 0) & (indices < taken.shape[axis]))
+        if not within.size:
+            return np.zeros(shape, volume.dtype)
+        covered.append(slice(within[0], within[-1] + 1))
+        taken = taken[(slice(None),) * axis + (_as_slice_if_regular(indices[within]),)]
+    result = np.zeros(shape, volume.dtype)
+    result[tuple(covered)] = taken
+    return result
+
+
+def _as_slice_if_regular(indices: np.ndarray) -> slice | np.ndarray:
+    """A crop or a flip needs no copy."""
+    first, last = int(indices[0]), int(indices[-1])
+    step = 1 if last >= first else -1
+    if not np.array_equal(indices, np.arange(first, last + step, step)):
+        return indices
+    return slice(first, None if last + step < 0 else last + step, step)
+
+
+def _take_oblique(volume: np.ndarray, steps: np.ndarray, origin: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    result = np.zeros(shape, volume.dtype)
+    rows, columns = np.ogrid[: shape[1], : shape[2]]
+    for number, plane in enumerate(result):
+        within = np.ones(plane.shape, bool)
+        indices = []
+        for step, start, length in zip(steps, origin, volume.shape, strict=True):
+            index = _nearest(step[0] * number + step[1] * rows + step[2] * columns + start)
+            within &= (index >= 0) & (index < length)
+            indices.append(index)
+        plane[within] = volume[tuple(index[within] for index in indices)]
+    return result
+
+
+def _start(box: Box) -> np.ndarray:
+    return np.array([0, *(span.start for span in box)][-3:])
+
+
+def _nearest(positions: np.ndarray) -> np.ndarray:
+    """A place midway between two pixels always takes the later one, whatever rounding did to it."""
+    return np.floor(positions + (0.5 + _TOLERANCE)).astype(np.int64)

@@ -1,10 +1,11 @@
-"""One image or volume in the form that kernels take, with the pixels that count."""
+"""One image or volume in the form that kernels take, with its valid pixels."""
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import reduce
 from typing import NamedTuple
 
+import cv2
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -253,3 +254,20 @@ def _luma(rgb: np.ndarray, out: np.ndarray) -> None:
     """Y = 0.299 R + 0.587 G + 0.114 B, the weights of ITU-R BT.601."""
     for i in range(out.size):
         out[i] = 0.299 * rgb[3 * i] + 0.587 * rgb[3 * i + 1] + 0.114 * rgb[3 * i + 2]
+
+
+def fill_holes(pixels: np.ndarray, valid: np.ndarray) -> None:
+    """Mirror the texture into its holes, about the nearest valid pixel, so that they add no edges.
+
+    `pixels` is C-contiguous, with or without a last axis of channels, and is changed in place.
+    """
+    height, width = valid.shape
+    holes = np.flatnonzero(~valid)
+    # OpenCV numbers the valid pixels from 1, and gives each pixel the number of the nearest.
+    _, labels = cv2.distanceTransformWithLabels((~valid).view(np.uint8), cv2.DIST_L2, 5, labelType=cv2.DIST_LABEL_PIXEL)
+    nearest = np.flatnonzero(valid)[np.asarray(labels, np.int32).ravel()[holes] - 1]
+    mirror_rows = np.clip(2 * (nearest // width) - holes // width, 0, height - 1)
+    mirror_columns = np.clip(2 * (nearest % width) - holes % width, 0, width - 1)
+    mirrors = mirror_rows * width + mirror_columns
+    flat = pixels.reshape(height * width, -1)
+    flat[holes] = flat[np.where(valid[mirror_rows, mirror_columns], mirrors, nearest)]

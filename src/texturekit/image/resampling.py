@@ -3,6 +3,11 @@
 An axis of n points gets ceil(n · old / new), and the two grids share their centre. So the result is the same
 whichever way round a file stores an axis. The grid is that of the whole image, but only the points about the mask
 are computed.
+
+References
+----------
+A. Zwanenburg et al. (2020). The Image Biomarker Standardization Initiative: standardized quantitative radiomics for
+high-throughput image-based phenotyping. Radiology 295(2), 328–338.
 """
 
 import math
@@ -15,16 +20,14 @@ import numpy as np
 from texturekit._core.errors import InputError
 from texturekit._core.jit import kernel
 from texturekit._core.parallel import ordered_map, spans
-from texturekit.image.grid import Grid
-from texturekit.image.image import Image
+from texturekit.image.grid import Box, Grid, box_shape, clipped_box, nested_box
+from texturekit.image.image import Image, bounding_box
 
 MAX_VOXELS = 200_000_000  # about 585³, which the radiomics families measure in 4 GB
 _SLAB_VOXELS = 2**20  # bounds the float64 scratch of each thread
 _SPLINE_MARGIN = 16  # a pixel's pull on a cubic spline falls by 2 - √3 a step, so to under 1e-9 here
 _SPACING_ERROR = 5e-6  # files hold a spacing to about six digits, which must not add a point to an axis
 _SAME_PLACE = 1e-6  # of a pixel: far more than rounding, so that ties fall the same way in either direction
-
-Box = tuple[slice, ...]
 
 
 class _Taps(NamedTuple):
@@ -100,21 +103,14 @@ def _new_spacing(old: tuple[float, ...], spacing: tuple[float, ...]) -> tuple[fl
 
 def _tight_mask(image: Image, inside: np.ndarray | None, box: Box | None) -> tuple[np.ndarray | None, Box]:
     """The pixels that count, within their bounding box, and that box."""
-    box = box or (slice(None),) * len(image.shape)
-    box = tuple(slice(*part.indices(length)[:2]) for part, length in zip(box, image.shape, strict=True))
-    marks = np.ones([part.stop - part.start for part in box], bool) if inside is None else inside
+    box = clipped_box(box or (), image.shape)
+    marks = np.ones(box_shape(box), bool) if inside is None else inside
     if image.valid is not None:
         marks = marks & image.valid[box]
-    tight = []
-    for axis, part in enumerate(box):
-        others = tuple(other for other in range(marks.ndim) if other != axis)
-        occupied = np.flatnonzero(marks.any(axis=others))
-        if not occupied.size:
-            return None, box
-        start, stop = int(occupied[0]), int(occupied[-1]) + 1
-        marks = marks[(slice(None),) * axis + (slice(start, stop),)]
-        tight.append(slice(part.start + start, part.start + stop))
-    return marks, tuple(tight)
+    tight = bounding_box(marks)
+    if tight is None:
+        return None, box
+    return marks[tight], nested_box(box, tight)
 
 
 def _check_size(shape: list[int]) -> None:

@@ -10,14 +10,12 @@ from typing import Any
 import numpy as np
 
 from texturekit._core.errors import InputError
-from texturekit.image.grid import Box, Grid, box_shape, clipped_box
+from texturekit.image.grid import Box, Grid, box_shape, clipped_box, part_grid, part_mapping, take_mapped
 from texturekit.image.image import Image, as_image, channels_equal, make_image
-from texturekit.image.placing import part_grid, part_mapping, take_mapped
 from texturekit.image.tiling import STRIP_PIXELS, strips
-from texturekit.io.images.bands import Selection, select_bands
 from texturekit.io.images.failures import naming
 from texturekit.io.images.opening import is_path, open_image
-from texturekit.io.images.reading import Reading, as_bands
+from texturekit.io.images.reading import BandSelection, Reading, as_bands, select_bands
 from texturekit.io.images.stored import Header, StoredImage
 
 ImageReader = Callable[[], Image]
@@ -159,13 +157,13 @@ def read_image(path: str | os.PathLike[str], *, band: Any = None) -> np.ndarray:
     return np.ma.MaskedArray(pixels, hidden)
 
 
-def _decode(stored: StoredImage, selection: Selection, grid: Grid) -> Image:
+def _decode(stored: StoredImage, selection: BandSelection, grid: Grid) -> Image:
     pixels, hidden = selection.read(stored)
     return make_image(pixels, None if hidden is None else ~hidden, selection.channels, grid)
 
 
 def _read_box(
-    name: str | None, window: StoredImage, selection: Selection, grid: Grid, inside: np.ndarray | None
+    name: str | None, window: StoredImage, selection: BandSelection, grid: Grid, inside: np.ndarray | None
 ) -> Image:
     with naming(name):
         return _decode(window, selection, grid).within(inside)

@@ -1,6 +1,11 @@
-"""Texture maps of whole images, a strip of rows at a time."""
+"""Texture maps of whole images, a strip of rows at a time.
+
+A map's levels span the image's least to its greatest value, unless a few outliers take most of that range. One hot
+pixel would otherwise leave all the others in a single level.
+"""
 
 import logging
+import math
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass, replace
@@ -17,12 +22,16 @@ from texturekit._core.parallel import job_count, ordered_map, spans
 from texturekit.features.glcm.offsets import PLANE, resolve_offsets
 from texturekit.features.glcm.statistics import checked_names, checked_q
 from texturekit.image.image import Image
-from texturekit.image.levels import Range, choose_levels, quantise
+from texturekit.image.levels import Range, choose_levels, quantise, value_span
 from texturekit.image.limits import MAX_LEVELS, checked_range
 from texturekit.image.tiling import Tile, strips
 from texturekit.io.rasters import ImageReader, Raster
-from texturekit.maps import value_spans
 from texturekit.maps.windows import Windows
+
+OUTLIER_SHARE = 0.002  # at each end. Anything commoner is more likely to be what the image is about
+_SAMPLE_SIZE = 2**14  # puts about 30 values beyond each percentile
+_MOST_STEP = 250  # so that a mask over a small part of a large image still holds a sample
+_LEAST_SAMPLE = 2**11
 
 log = logging.getLogger("texturekit")
 Result = TypeVar("Result")
@@ -34,6 +43,66 @@ _LEAST_STRIP_PIXELS = 2**16  # fewer would not repay a thread
 _BLOCK = (64, 512)  # rows and columns of windows whose sums stay in the cache
 
 _reused_windows = lru_cache(maxsize=8)(Windows)  # they keep tables that take a fifth of a small map's time
+
+
+class BandSurvey(NamedTuple):
+    """One band of some rows: its least and greatest value, and a sample of its values."""
+
+    low: float
+    high: float
+    sample: np.ndarray
+
+
+def sample_step(shape: tuple[int, int]) -> int:
+    """Take every so many pixels. The step shares no factor with the width, so that every column has its turn."""
+    step = min(max(math.prod(shape) // _SAMPLE_SIZE, 1), _MOST_STEP)
+    while math.gcd(step, shape[1]) > 1:
+        step += 1
+    return step
+
+
+def survey_band(grey: Image, first_row: int, step: int) -> BandSurvey:
+    """The sample is the same however the image is cut into strips."""
+    chosen = slice(-first_row * grey.shape[1] % step, None, step)
+    sample = grey.numbers.reshape(-1)[chosen]
+    if grey.valid is not None:
+        sample = sample[grey.valid.reshape(-1)[chosen]]
+    return BandSurvey(*value_span(grey), sample.astype(float))
+
+
+def joined_surveys(surveys: Sequence[BandSurvey]) -> BandSurvey:
+    sample = np.concatenate([one.sample for one in surveys])
+    return BandSurvey(min(one.low for one in surveys), max(one.high for one in surveys), np.sort(sample))
+
+
+def is_too_sparse(whole: BandSurvey, step: int) -> bool:
+    return step > 1 and len(whole.sample) < _LEAST_SAMPLE
+
+
+def outlier_limits(whole: BandSurvey) -> Range | None:
+    """The limits beyond which values are outliers; None if those cannot be taking most of the range.
+
+    They lie as far outside the percentiles as those are apart.
+    """
+    sample = whole.sample
+    n_outliers = int(OUTLIER_SHARE * len(sample))
+    if not n_outliers:
+        return None
+    low, high = float(sample[n_outliers]), float(sample[-1 - n_outliers])
+    limits = low - (high - low), high + (high - low)
+    inside = sample[np.searchsorted(sample, limits[0]) : np.searchsorted(sample, limits[1], "right")]
+    return limits if outliers_dominate(whole, (float(inside[0]), float(inside[-1]))) else None
+
+
+def span_within(grey: Image, limits: Range) -> Range:
+    """The least and greatest value between the limits."""
+    inside = (grey.numbers >= np.float64(limits[0])) & (grey.numbers <= np.float64(limits[1]))
+    return value_span(grey.within(inside))
+
+
+def outliers_dominate(whole: BandSurvey, span: Range) -> bool:
+    """Whether `span` is under half the range. If it is one value, then the outliers are all that there is to see."""
+    return 0 < span[1] - span[0] < (whole.high - whole.low) / 2
 
 
 class _Strip(NamedTuple):
@@ -73,18 +142,18 @@ class Mapper:
         """What each band's levels span."""
         if given is not None:
             return [checked_range(given)] * (len(self.band_numbers) or 1)
-        step = value_spans.sample_step(self.raster.shape)
+        step = sample_step(self.raster.shape)
         surveys = self._surveys(step)
-        if value_spans.is_too_sparse(surveys[0], step):
+        if is_too_sparse(surveys[0], step):
             surveys = self._surveys(1)
         ranges = [(survey.low, survey.high) for survey in surveys]
-        fences = list(map(value_spans.fences, surveys))
+        fences = list(map(outlier_limits, surveys))
         if not any(fences):
             return ranges
         limits = [fence or whole for fence, whole in zip(fences, ranges, strict=True)]
         for band, parts in enumerate(zip(*self._each_strip(partial(_spans_within, limits), 0), strict=True)):
             span = min(low for low, _ in parts), max(high for _, high in parts)
-            if value_spans.outliers_dominate(surveys[band], span):
+            if outliers_dominate(surveys[band], span):
                 where = f" of band {self.band_numbers[band]}" if self.band_numbers else ""
                 log.warning(
                     "a few outliers take most of the range%s, %g to %g. So percentiles set them aside, and the levels "
@@ -99,9 +168,9 @@ class Mapper:
         maps = self._each_strip(partial(_map_strip, self.windows, value_ranges), self.windows.size // 2)
         return zip(spans(self.raster.shape[0], self._strip_height()), maps, strict=True)
 
-    def _surveys(self, step: int) -> list[value_spans.Survey]:
-        by_strip = self._each_strip(partial(_survey, step), 0)
-        return [value_spans.joined(parts) for parts in zip(*by_strip, strict=True)]
+    def _surveys(self, step: int) -> list[BandSurvey]:
+        by_strip = self._each_strip(partial(_survey_strip, step), 0)
+        return [joined_surveys(parts) for parts in zip(*by_strip, strict=True)]
 
     def _strip_height(self) -> int:
         height, width = self.raster.shape
@@ -138,12 +207,12 @@ def checked_windows(
     return _reused_windows(window, stride, checked_names(features), levels, steps, bool(symmetric), checked_q(q))
 
 
-def _survey(step: int, strip: _Strip) -> list[value_spans.Survey]:
-    return [value_spans.survey(grey, strip.tile.core[0].start, step) for grey in strip.bands()]
+def _survey_strip(step: int, strip: _Strip) -> list[BandSurvey]:
+    return [survey_band(grey, strip.tile.core[0].start, step) for grey in strip.bands()]
 
 
 def _spans_within(limits: Sequence[Range], strip: _Strip) -> list[Range]:
-    return list(map(value_spans.span_within, strip.bands(), limits))
+    return list(map(span_within, strip.bands(), limits))
 
 
 def _map_strip(windows: Windows, value_ranges: Sequence[Range], strip: _Strip) -> np.ndarray:
@@ -160,7 +229,7 @@ def _map_band(windows: Windows, span: Range, strip: _Strip, grey: Image) -> np.n
     width = grey.shape[1]
     rows_above = rows.start
     rows_below = grey.shape[0] - rows.stop
-    # Outside the image, the frame has the level of pixels that do not count.
+    # Outside the image, the frame has the level of invalid pixels.
     reach = windows.size // 2
     frame = [(reach - rows_above, reach - rows_below), (reach, reach)]
     framed = np.pad(quantise(grey, levels), frame, constant_values=levels.number)

@@ -17,13 +17,13 @@ from texturekit.features.request import Request
 from texturekit.features.settings import Settings
 from texturekit.image.image import Form
 from texturekit.image.tiling import strips
-from texturekit.io.labels.painted import open_labels
+from texturekit.io.labels.regions import open_labels
 from texturekit.io.rasters import Raster, open_raster
-from texturekit.segment.patches import measure_windows, resampling_steps, window_batches
 from texturekit.segment.strokes import Places, check_classes_remain, choose_places
+from texturekit.segment.windows import measure_windows, resampling_steps, window_batches
 
 DEFAULT_WINDOW = 32
-_STRIP_VALUES = 2**24
+_STRIP_VALUES = 2**24  # bounds the pixels that are read at once
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,7 +69,7 @@ def painted_samples(
         settings.columns,
         source=np.zeros(count, int),
         target=places.classes,
-        units=_units(places, window),
+        units=_groups(places, window),
         forms=[form] * count,
         settings=settings,
         request=request,
@@ -107,7 +107,7 @@ def _measure(raster: Raster, corners: np.ndarray, window: int, settings: Setting
     return values, form._replace(shape=tuple(shape.tolist()))
 
 
-def _units(places: Places, window: int) -> np.ndarray:
+def _groups(places: Places, window: int) -> np.ndarray:
     """Overlapping windows are near copies, so a classifier that tunes itself must hold them out together.
 
     It holds out whole strokes, or squares of two windows where a class has only one stroke.

@@ -9,15 +9,21 @@ import numpy as np
 
 from texturekit._core.errors import InputError, check_whole
 from texturekit._core.parallel import ordered_map, spans
-from texturekit.features.settings import Settings
-from texturekit.image.image import Form, Image
+from texturekit.image.image import Image
 from texturekit.image.tiling import Cores, strips
-from texturekit.io.images.reading import Reading
 from texturekit.io.rasters import Raster, open_raster
-from texturekit.segment.lattice import all_corners, classify_where_needed, window_starts
-from texturekit.segment.patches import Window, measure_windows, resampling_steps, window_batches
-from texturekit.segment.second_look import block_edges, clear_false_alarms
+from texturekit.models.inputs import ModelInputs
 from texturekit.segment.voting import REACH, Verdicts, cell_shape, elect
+from texturekit.segment.windows import (
+    Window,
+    all_corners,
+    classify_where_needed,
+    clear_false_alarms,
+    measure_windows,
+    resampling_steps,
+    window_batches,
+    window_starts,
+)
 
 AMPLE_WINDOW = 128  # features that suit any size gain little from more, and borders would blur
 _STRIP_VALUES = 2**23  # of pixels, or of votes: some tens of megabytes
@@ -25,27 +31,13 @@ _SMALLER = 0.8  # of the training images' area; below this, windows raise more f
 _GREY = "it is grey, and the model relies on colour; train on grey images to classify grey ones"
 
 
-class Inputs(Protocol):
-    """What a model remembers of its training images."""
-
-    @property
-    def shape(self) -> tuple[int, ...] | None: ...
-    @property
-    def reading(self) -> Reading: ...
-    @property
-    def needs_colour(self) -> bool: ...
-    def image_settings(self) -> Settings: ...
-    def select(self, measured: np.ndarray) -> np.ndarray: ...
-    def unfit(self, form: Form) -> str | None: ...
-
-
-class Model(Protocol):
+class WindowModel(Protocol):
     """What segmentation needs of a trained model."""
 
     @property
     def classes(self) -> list[Any]: ...
     @property
-    def inputs(self) -> Inputs: ...
+    def inputs(self) -> ModelInputs: ...
     def probabilities(self, values: np.ndarray) -> np.ndarray: ...
     def unfamiliar(self, values: np.ndarray) -> np.ndarray: ...
 
@@ -75,7 +67,7 @@ class Segmentation(tuple[np.ndarray, np.ndarray]):
 
 
 def segment_image(
-    model: Model,
+    model: WindowModel,
     image: Any,
     window: int | None = None,
     stride: int | None = None,
@@ -87,7 +79,7 @@ def segment_image(
     return Segmentation.of(list(segment_strips(model, raster, choose_window(model, raster, window), stride)))
 
 
-def choose_window(model: Model, raster: Raster, window: int | None = None) -> Window:
+def choose_window(model: WindowModel, raster: Raster, window: int | None = None) -> Window:
     """The training size by default, within the image. Also refuses an image that the model cannot take."""
     inputs = model.inputs
     settings = inputs.image_settings()
@@ -110,7 +102,7 @@ def choose_window(model: Model, raster: Raster, window: int | None = None) -> Wi
     return height, width
 
 
-def segment_strips(model: Model, raster: Raster, window: Window, stride: int | None = None) -> Iterator[Strip]:
+def segment_strips(model: WindowModel, raster: Raster, window: Window, stride: int | None = None) -> Iterator[Strip]:
     """With a `stride`, every window of that grid is classified. The results do not depend on where strips end."""
     if stride is None:
         steps = [max(side // 2, 1) for side in window]
@@ -140,37 +132,38 @@ def segment_strips(model: Model, raster: Raster, window: Window, stride: int | N
         saw_colour |= image.colour
         strip = Strip(rows, *elect(image, window, classifier.verdicts(), own_rows), image.crop((own_rows,)))
         if blocks:
-            row_edges = [edge - rows.start for edge in blocks[0] if rows.start <= edge <= rows.stop]
+            inside = [block for block in blocks[0] if rows.start <= block.start < rows.stop]
+            down = [slice(block.start - rows.start, block.stop - rows.start) for block in inside]
             judge = partial(_is_familiar, model)
-            clear_false_alarms(strip.image, strip.codes, strip.unfamiliar, (row_edges, blocks[1]), judge)
+            clear_false_alarms(strip.image, strip.codes, strip.unfamiliar, (down, blocks[1]), judge)
         yield strip
     if model.inputs.needs_colour and not saw_colour:  # a blank margin may be grey, so only the end can tell
         raise InputError(f"cannot segment the image: {_GREY}")
 
 
-def _second_look_blocks(model: Model, raster: Raster, window: Window) -> list[list[int]]:
-    """The edges of blocks of the training size, down and across; none unless the window is clearly smaller."""
+def _second_look_blocks(model: WindowModel, raster: Raster, window: Window) -> list[list[slice]]:
+    """Divide each axis into blocks of the training size. There are none unless the window is clearly smaller."""
     shape = model.inputs.shape
     settings = model.inputs.image_settings()
     if shape is None or not settings.any_size or settings.spacing or prod(window) > _SMALLER * prod(shape):
         return []
-    return list(map(block_edges, raster.shape, shape))
+    return list(map(block_cores, raster.shape, shape))
 
 
-def _is_familiar(model: Model, images: list[Image | None]) -> np.ndarray:
+def _is_familiar(model: WindowModel, images: list[Image | None]) -> np.ndarray:
     values = model.inputs.select(model.inputs.image_settings().measure(images))
     return ~np.isnan(values).all(axis=1) & ~model.unfamiliar(values)
 
 
-def _strip_cores(most_rows: int, blocks: list[list[int]]) -> Cores:
-    """Strips hold whole blocks, if there are any."""
+def _strip_cores(most_rows: int, blocks: list[list[slice]]) -> Cores:
+    """Divide the rows into strips, which hold whole blocks if there are any."""
     if not blocks:
         return most_rows
-    edges = blocks[0]
-    return [slice(edges[run.start], edges[run.stop]) for run in spans(len(edges) - 1, most_rows // edges[1])]
+    down = blocks[0]
+    return [slice(down[run][0].start, down[run][-1].stop) for run in spans(len(down), most_rows // down[0].stop)]
 
 
-def _strip_height(model: Model, raster: Raster, window: Window, least_step: int) -> int:
+def _strip_height(model: WindowModel, raster: Raster, window: Window, least_step: int) -> int:
     """As many rows as memory allows, but a window at least, since each strip is read with its context."""
     pixel_values = max(len(raster.channels.numbers), 1)
     vote_values = 4 * (len(model.classes) + 2) / least_step**2  # votes are held in a few copies
@@ -180,7 +173,7 @@ def _strip_height(model: Model, raster: Raster, window: Window, least_step: int)
 class _WindowClassifier:
     """Classifies the windows of one strip after another. Those that two strips share are measured once."""
 
-    def __init__(self, model: Model, window: Window) -> None:
+    def __init__(self, model: WindowModel, window: Window) -> None:
         self._model = model
         self._window = window
         self._settings = model.inputs.image_settings()

@@ -14,8 +14,8 @@ import numpy as np
 from texturekit._core.columns import listed
 from texturekit._core.errors import InputError
 from texturekit._core.jit import kernel
-from texturekit._core.parallel import spans
-from texturekit.io.labels.painted import Labels
+from texturekit.image.tiling import strips
+from texturekit.io.labels.regions import Labels
 from texturekit.io.rasters import Raster
 
 log = logging.getLogger("texturekit")
@@ -23,7 +23,7 @@ log = logging.getLogger("texturekit")
 MOST_CLASSES = 100  # a label image with more has been blurred by a soft brush or by compression
 MOST_PER_CLASS = 400  # windows overlap, so more would slow training and add little
 _MOST_CELLS = 2**24  # past this, cells grow, so that memory does not
-_STRIP_VALUES = 2**22
+_STRIP_VALUES = 2**22  # a strip's ids then take 32 MB at most
 _BROAD = 0.5  # a stroke that can cover this much of a window is an area, and may be drawn right up to its border
 _INTERIOR = 0.9  # of the most that an area covers of any window; windows that it covers less reach over its border
 
@@ -99,8 +99,8 @@ def _read_offers(raster: Raster, labels: Labels, cell: int, rng: np.random.Gener
     ranks = rng.permutation(cell * cell)
     parts = []
     cells_a_strip = max(_STRIP_VALUES // (width * max(len(raster.channels.numbers), 1) * cell), 1)
-    for rows in spans(height, cells_a_strip * cell):
-        ids = labels.rows(rows).astype(np.int64)
+    for strip in strips(raster.shape, cells_a_strip * cell):
+        ids = labels.read(strip.box).astype(np.int64)
         offers = _offers_in(ids, cell, ranks)
         if not len(offers.ids):
             continue
@@ -112,10 +112,10 @@ def _read_offers(raster: Raster, labels: Labels, cell: int, rng: np.random.Gener
                 f"the label image has at least {len(painted_ids)} different values, past the limit of {MOST_CLASSES}; "
                 "paint with a hard brush on an empty layer, and save it as PNG or TIFF"
             )
-        valid = raster.read((rows,)).valid
+        valid = raster.read(strip.box).valid
         if valid is not None:
             offers = _offers_in(ids * valid, cell, ranks)
-        offers.middles[:, 0] += rows.start
+        offers.middles[:, 0] += strip.box[0].start
         parts.append(offers)
     if not labels.names and n_painted == height * width and n_white > n_painted / 2:
         log.warning("the label image is mostly white, so white counts as not painted")

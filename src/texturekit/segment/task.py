@@ -1,19 +1,110 @@
-"""A saved model across a large image, into files."""
+"""Segment a large image with a saved model, and write the class images, the overlay and the table of areas."""
 
 import os
+from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
-from typing import Any, NamedTuple
+from pathlib import Path
+from typing import Any, NamedTuple, Self
+
+import numpy as np
 
 from texturekit._core.errors import InputError
-from texturekit._core.progress import progress
+from texturekit._core.progress import Progress, progress
 from texturekit.io.outputs import claim_output
-from texturekit.io.rasters import open_raster
-from texturekit.io.writing import TIFF_OUTPUT_ENDINGS, pixel_area
+from texturekit.io.rasters import Raster, open_raster
+from texturekit.io.writing import TIFF_OUTPUT_ENDINGS, pixel_area, tiff_writer
 from texturekit.models.file import read_model
-from texturekit.report.tables import TextTable
-from texturekit.segment.outputs import ClassArea, Outputs, area_table, unfamiliar_share, write_strips
-from texturekit.segment.patches import Window
-from texturekit.segment.segmentation import choose_window, segment_strips
+from texturekit.report.figures import class_colours
+from texturekit.report.tables import TextTable, percent
+from texturekit.segment.overlay import Overlay
+from texturekit.segment.segmentation import Strip, choose_window, segment_strips
+from texturekit.segment.windows import Window
+
+_WORTH_A_WORD = 0.001  # a smaller share prints as about 0
+
+
+class Outputs(NamedTuple):
+    output: str
+    confidence: str
+    unfamiliar_map: str
+    overlay: str
+
+    @classmethod
+    def beside(cls, output: str) -> Self:
+        stem = Path(output).with_suffix("")
+        return cls(output, f"{stem}_confidence.tif", f"{stem}_unfamiliar.tif", f"{stem}_overlay.png")
+
+
+class ClassArea(NamedTuple):
+    """`value` stands for the class in the class image, and `share` is of the pixels that have a class."""
+
+    value: int
+    name: str
+    pixels: int
+    share: float
+    unfamiliar_pixels: int
+
+
+def class_values(classes: Sequence[Any]) -> list[int]:
+    """What a class image holds: the classes' own numbers if they have them, or else 1, 2, … in order."""
+    own = [int(name) if name.isdecimal() else 0 for name in map(str, classes)]
+    usable = len(set(own)) == len(own) and min(own) > 0 and max(own) < 2**16
+    return own if usable else list(range(1, len(own) + 1))
+
+
+def unfamiliar_share(areas: Sequence[ClassArea]) -> float:
+    return sum(area.unfamiliar_pixels for area in areas) / sum(area.pixels for area in areas)
+
+
+def write_strips(
+    paths: Outputs, raster: Raster, strips: Iterable[Strip], classes: Sequence[Any], advance: Progress
+) -> list[ClassArea]:
+    """Write every output, and count each class's pixels on the way."""
+    names = list(map(str, classes))
+    values = class_values(classes)
+    legend = [f"Class {n}" if n == str(value) else f"{value}: {n}" for value, n in zip(values, names, strict=True)]
+    colours = dict(zip(values, np.rint(255 * class_colours(len(values))), strict=True))
+    dtype = np.uint8 if max(values) < 256 else np.uint16
+    value_of_code = np.array([*values, 0], dtype)  # code -1, for no data, takes the last
+    pixels = np.zeros(len(names), np.int64)
+    unfamiliar = np.zeros(len(names), np.int64)
+    overlay = Overlay(raster)
+    with (
+        tiff_writer(paths.output, raster, ["class"], dtype, legend, colours) as write_classes,
+        tiff_writer(paths.confidence, raster, ["confidence"], np.float32) as write_confidence,
+        tiff_writer(paths.unfamiliar_map, raster, ["unfamiliar"], np.uint8) as write_unfamiliar,
+    ):
+        for strip in strips:
+            write_classes(strip.rows.start, value_of_code[strip.codes][None])
+            write_confidence(strip.rows.start, strip.confidence[None])
+            write_unfamiliar(strip.rows.start, strip.unfamiliar.view(np.uint8)[None])
+            pixels += np.bincount(strip.codes.ravel() + 1, minlength=len(names) + 1)[1:]
+            unfamiliar += np.bincount(strip.codes[strip.unfamiliar], minlength=len(names))
+            overlay.add(strip)
+            advance(strip.rows.stop, raster.shape[0])
+        if not pixels.any():
+            raise InputError("no window has enough pixels that count: they are masked, transparent, nodata or NaN")
+    shares = (pixels / pixels.sum()).tolist()
+    areas = list(map(ClassArea, values, names, pixels.tolist(), shares, unfamiliar.tolist()))
+    entries = [f"{entry} ({percent(share, 1)} %)" for entry, share in zip(legend, shares, strict=True)]
+    overlay.write(paths.overlay, entries, f"Unfamiliar ({percent(unfamiliar_share(areas), 1)} %)")
+    return areas
+
+
+def area_table(areas: Sequence[ClassArea], window: Window, pixel_area: tuple[float, str] | None) -> TextTable:
+    header = [">Value", "Class", ">Pixels", ">%"]
+    rows = [[str(area.value), area.name, f"{area.pixels:,}", percent(area.share)] for area in areas]
+    if pixel_area:
+        size, unit = pixel_area
+        decimals = max(-int(np.floor(np.log10(size))), 0)  # enough to show one pixel
+        header.append(f">Area, {unit}")
+        for row, area in zip(rows, areas, strict=True):
+            row.append(f"{area.pixels * size:,.{decimals}f}")
+    share = unfamiliar_share(areas)
+    note = f"Unfamiliar: {percent(share, 1)} % of the area resembles nothing in training."
+    if share >= _WORTH_A_WORD:
+        note += " Classes there are guesses."
+    return TextTable(f"Share of the area, by windows of {window[0]}×{window[1]}", header, rows, note)
 
 
 class WrittenSegmentation(NamedTuple):

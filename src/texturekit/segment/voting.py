@@ -17,7 +17,7 @@ import numpy as np
 
 from texturekit._core.jit import kernel, summing_kernel, unsigned
 from texturekit.image.image import Image
-from texturekit.segment.patches import Window
+from texturekit.segment.windows import Window
 
 REACH = 0.875  # of a vote, in windows from the middle: up to the middle of the second cell outside
 _LEAST_DOUBT = 1e-3  # so that no window is infinitely sure
@@ -94,9 +94,8 @@ def _cell_looks(image: Image, cell: Window) -> np.ndarray:
 def _look_at_cells(values: np.ndarray, cell_width: int, looks: np.ndarray) -> None:
     """For one row of cells: the mean value, and the mean |difference| of neighbours in the cell. NaN is left out."""
     height, width = values.shape
-    totals = np.zeros(
-        (6, width)
-    )  # down each column: the sum and the count of values, of steps down and of steps across
+    # Down each column: the sum and the count of values, of steps down and of steps across.
+    totals = np.zeros((6, width))
     for y in range(height):
         below = y + 1 if y + 1 < height else y
         for x in range(width):
@@ -123,9 +122,9 @@ def _look_at_cells(values: np.ndarray, cell_width: int, looks: np.ndarray) -> No
 
 @kernel
 def _add(totals: np.ndarray, row: int, x: int, value: float) -> None:
-    counts = not np.isnan(value)
-    totals[row, x] += value if counts else 0.0
-    totals[row + 1, x] += counts
+    valid = not np.isnan(value)
+    totals[row, x] += value if valid else 0.0
+    totals[row + 1, x] += valid
 
 
 @kernel

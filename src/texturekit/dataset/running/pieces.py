@@ -17,7 +17,7 @@ from texturekit.io.labels.regions import Regions
 
 _BATCH_PIXELS = 2**22  # bounds the crops that one thread holds
 _BATCH_PIECES = 128  # enough to spread a call's cost, and few enough to share among threads
-_LEAST_TILE_SHARE = 0.5  # of its pixels that must count, or a sliver would weigh as much as a full tile
+_LEAST_TILE_SHARE = 0.5  # of its pixels that must be valid, or a sliver would weigh as much as a full tile
 
 
 class Origin(NamedTuple):
@@ -90,12 +90,12 @@ def tile_boxes(image: Image, side: int) -> list[Box]:
     boxes = [tile.core for tile in tiles(image.shape, [full_cores(length, side) for length in image.shape])]
     if image.valid is None:
         return boxes
-    counted = np.array([np.count_nonzero(image.valid[box]) for box in boxes])
-    if not counted.any():  # only the margin counts
+    n_valid = np.array([np.count_nonzero(image.valid[box]) for box in boxes])
+    if not n_valid.any():  # the only valid pixels are past the last whole tile
         return [whole_box(image.shape)]
     full = prod(box_shape(boxes[0]))
-    enough = min(_LEAST_TILE_SHARE * full, counted.max())
-    return [box for box, count in zip(boxes, counted, strict=True) if count >= enough]
+    enough = min(_LEAST_TILE_SHARE * full, n_valid.max())
+    return [box for box, count in zip(boxes, n_valid, strict=True) if count >= enough]
 
 
 def _tiles(image: Image, origin: Origin, boxes: list[Box]) -> list[Piece]:

@@ -10,8 +10,7 @@ import numpy as np
 
 from texturekit._core.parallel import ordered_map, spans
 from texturekit.features.deep.backbone import Backbone
-from texturekit.image.filling import fill_holes
-from texturekit.image.image import Image
+from texturekit.image.image import Image, fill_holes
 
 _PATCH = Backbone.patch_side
 _LEAST_PATCHES = 16

@@ -1,12 +1,13 @@
-"""Files on disk: their endings, opening them without hanging, and the other files that belong to each."""
+"""Files on disk: their endings, opening them without hanging, their sidecars, and runs of numbered slices."""
 
 import os
 import re
 import stat
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import lru_cache
+from itertools import pairwise
 
 from texturekit._core.errors import InputError
 from texturekit.io.images.failures import decoding, failure_reason
@@ -32,6 +33,8 @@ SIDECAR_ENDINGS = (
 HEAD_BYTES = 1024  # as much as GDAL looks at to tell a file's format
 # Without O_NONBLOCK, opening a FIFO waits for a writer. Windows has no FIFOs, but needs O_BINARY.
 _OPEN_FLAGS = os.O_RDONLY | getattr(os, "O_NONBLOCK", 0) | getattr(os, "O_BINARY", 0)
+
+_SLICE_WORD = re.compile(r"((?<![a-z])z|slice|sec(tion)?|plane)[ _-]?$", re.IGNORECASE)
 
 
 def file_head(path: str, size: int = HEAD_BYTES) -> bytes:
@@ -218,3 +221,56 @@ def unicode_name(path: str) -> Iterator[str]:
 
 def _readable(name: str) -> str:
     return name.encode(errors="replace").decode()
+
+
+def numbered_runs(paths: Iterable[str]) -> list[tuple[str, ...]]:
+    """Group paths that differ only in their slice number, each run in numeric order.
+
+    >>> numbered_runs(["a1_z10_c1.tif", "a1_z9_c1.tif", "a1_z9_c2.tif", "notes.tif"])
+    [('a1_z9_c1.tif', 'a1_z10_c1.tif'), ('a1_z9_c2.tif',), ('notes.tif',)]
+    """
+    alike: dict[tuple[str, ...], list[str]] = {}
+    for path in paths:
+        words = _parts(path)[::2]
+        alike.setdefault((os.path.dirname(path), *words), []).append(path)
+    runs: list[tuple[str, ...]] = []
+    for members in alike.values():
+        field = _slice_field(members)
+        if field is None:
+            runs += [(path,) for path in members]
+            continue
+        by_other_numbers: dict[tuple[str, ...], list[tuple[int, str]]] = {}
+        for path in members:
+            parts = _parts(path)
+            number = int(parts.pop(field))
+            by_other_numbers.setdefault(tuple(parts), []).append((number, path))
+        runs += [tuple(path for _, path in sorted(run)) for run in by_other_numbers.values()]
+    return runs
+
+
+def check_no_gaps(paths: Sequence[str]) -> None:
+    """Refuse a run that lacks a slice. Every second or every tenth slice is a volume too."""
+    field = _slice_field(paths) if len({len(_parts(path)) for path in paths}) == 1 else None
+    if field is None:
+        return
+    numbers = [int(_parts(path)[field]) for path in paths]
+    usual = min(after - before for before, after in pairwise(numbers))
+    for before, after in pairwise(numbers):
+        if after - before != usual or not usual:
+            raise InputError(f"its numbered slices have a gap or a repeat: after {before} comes {after}")
+
+
+def _parts(path: str) -> list[str]:
+    """A file's name as words at the even places, and the numbers between them at the odd ones."""
+    stem, ending = os.path.splitext(os.path.basename(path))
+    parts = re.split(r"(\d+)", stem)
+    parts[-1] += ending.lower()
+    return parts
+
+
+def _slice_field(paths: Sequence[str]) -> int | None:
+    """Of the numbers that vary, the one called z or slice, or else the last."""
+    names = list(map(_parts, paths))
+    varying = [field for field in range(1, len(names[0]), 2) if len({name[field] for name in names}) > 1]
+    called_slice = [field for field in varying if _SLICE_WORD.search(names[0][field - 1])]
+    return (called_slice or varying)[-1] if varying else None

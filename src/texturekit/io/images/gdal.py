@@ -1,4 +1,7 @@
-"""Everything georeferenced, through rasterio: GeoTIFF, JPEG 2000, VRT, ERDAS and ENVI files, and GDAL's sidecars."""
+"""Georeferenced rasters, through rasterio: GeoTIFF, JPEG 2000, VRT, ERDAS and ENVI files, and GDAL's sidecars.
+
+GDAL is kept to local, ordinary files: a VRT may name any address, and so may the files that it names.
+"""
 
 import os
 import re
@@ -20,9 +23,8 @@ from texturekit.image.grid import Box, Grid, box_shape, whole_box
 from texturekit.image.image import in_any_band
 from texturekit.io.images import stored
 from texturekit.io.images.failures import check_size, decoding
-from texturekit.io.images.files import unicode_name
-from texturekit.io.images.local import check_local
-from texturekit.io.images.stored import Colours, Header, InMemory, Samples, StoredImage, either
+from texturekit.io.images.files import file_bytes, file_head, gdal_sidecars, is_vrt, unicode_name, vrt_sources
+from texturekit.io.images.stored import Colours, Header, InMemory, Pixels, StoredImage, either
 
 _OPTIONS = {
     "GDAL_DISABLE_READDIR_ON_OPEN": "TRUE",  # listing a folder of tiles for each tile takes longer than reading it
@@ -32,6 +34,15 @@ _OPTIONS = {
 _WARNING_FILTERS = threading.Lock()  # they are shared by all threads
 
 warnings.filterwarnings("ignore", category=NodataShadowWarning, module=__name__)  # we heed both nodata and alpha
+
+_ADDRESS = re.compile(rb'(?<=[>":])/vsi\w+[/?][^<"]*|(?<=>)\w+://[^<"]*')
+_REMARKS = re.compile(rb'<MDI key="(?![XY]_DATASET)[^"]*">[^<]*</MDI>')  # metadata, such as a licence's address
+# GDAL tells these by their text, whatever the file is called: web map services, tile indexes and catalogues.
+_SERVICE = re.compile(
+    rb"<(GDAL_W|GDALTileIndex|WCS_GDAL|WM[ST]\w*_Cap|WMS_Tile|(\w+:)?Capabilities|TileMap|Services|MRF_META|kml\W)"
+    rb'|^\s*(<\?xml|\{\s*")',
+    re.IGNORECASE,
+)
 
 
 @contextmanager
@@ -183,12 +194,12 @@ class _OnDisk(NamedTuple):
     box: Box
     overview: int | None = None
 
-    def read(self, bands: Sequence[int]) -> Samples:
+    def read(self, bands: Sequence[int]) -> Pixels:
         check_size(box_shape(self.box), len(bands))
         with _opened(self.path, self.driver, self.overview) as dataset:
             values = _values(dataset, bands, self.box)
             nodata = _nodata(dataset, bands, self.box)
-        return Samples(values, None if nodata is None else in_any_band(nodata))
+        return Pixels(values, None if nodata is None else in_any_band(nodata))
 
     def window(self, box: Box) -> "_OnDisk":
         return self._replace(box=box)
@@ -231,12 +242,12 @@ class _WithGdalMask(NamedTuple):
     image: StoredImage
     file: _OnDisk
 
-    def read(self, bands: Sequence[int]) -> Samples:
+    def read(self, bands: Sequence[int]) -> Pixels:
         values, hidden = self.image.read(bands)
         same_bands = self.file.header.band_count == self.header.band_count  # not so for a palette's colours
         with _opened(self.file.path, None, self.file.overview) as dataset:
             nodata = _nodata(dataset, bands if same_bands else range(dataset.count), self.file.box)
-        return Samples(values, either(hidden, None if nodata is None else in_any_band(nodata)))
+        return Pixels(values, either(hidden, None if nodata is None else in_any_band(nodata)))
 
     def window(self, box: Box) -> "_WithGdalMask":
         return _WithGdalMask(self.header, self.image.window(box), self.file.window(box))
@@ -256,11 +267,11 @@ class _WithNodataValue(NamedTuple):
     image: StoredImage
     nodata: float | None
 
-    def read(self, bands: Sequence[int]) -> Samples:
+    def read(self, bands: Sequence[int]) -> Pixels:
         values, hidden = self.image.read(bands)
         if self.nodata is None:
-            return Samples(values, hidden)
-        return Samples(values, either(hidden, in_any_band(values == self.nodata)))
+            return Pixels(values, hidden)
+        return Pixels(values, either(hidden, in_any_band(values == self.nodata)))
 
     def window(self, box: Box) -> "_WithNodataValue":
         return self._replace(image=self.image.window(box))
@@ -268,3 +279,28 @@ class _WithNodataValue(NamedTuple):
     def overviews(self) -> list["_WithNodataValue"]:
         levels = self.image.overviews()
         return [self._replace(header=self.header._replace(shape=level.header.shape), image=level) for level in levels]
+
+
+def check_local(path: str, within: tuple[str, ...] = (), overviews: bool = False) -> None:
+    """Refuse a file that would send GDAL to the network, or to a pipe.
+
+    `within` are the files that led to it. `overviews` says that they will be read, as a VRT does with its sources.
+    """
+    head = file_head(path)
+    others = [name for name in gdal_sidecars(path) if name.endswith(".msk") or not os.path.isfile(name)]
+    if within or overviews:
+        others += filter(os.path.exists, (f"{path}.ovr", f"{path}.OVR"))
+    if is_vrt(head):
+        if os.path.realpath(path) in within:
+            raise InputError("it is a VRT that is its own source")
+        address = _ADDRESS.search(_REMARKS.sub(b"", file_bytes(path)))
+        if address:
+            raise InputError(f"it reads from {os.fsdecode(address[0])}, and only local files are read")
+        others += vrt_sources(path)
+    elif within and _SERVICE.search(head.partition(b"\0")[0]):
+        raise InputError("it describes a web service or a catalogue, and only local files are read")
+    for other in dict.fromkeys(others):
+        try:
+            check_local(other, (*within, os.path.realpath(path)))
+        except InputError as error:
+            raise InputError(f"it reads {other}: {error}") from error

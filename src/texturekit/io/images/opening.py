@@ -1,25 +1,29 @@
-"""Opening any image. A file's content picks its reader, as endings are often wrong.
+"""Open any image: a file, a folder of slices, a Pillow image or an array.
 
-Each library is imported only when a file needs it, so a folder of PNGs loads neither GDAL nor ITK.
+A file's content picks its reader, as endings are often wrong. Each library is imported only when a file needs it, so
+a folder of PNGs loads neither GDAL nor ITK.
 """
 
 import os
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
-from texturekit._core.errors import InputError
+import numpy as np
+
+from texturekit._core.errors import InputError, check_whole
 from texturekit.image.grid import UNKNOWN_GRID
+from texturekit.image.image import band_axis_length, check_numbers
 from texturekit.io.images import bitmaps, files
-from texturekit.io.images.arrays import open_array, open_npy
-from texturekit.io.images.colours import as_shown, upright
-from texturekit.io.images.failures import check_size, naming
-from texturekit.io.images.numbering import check_no_gaps, numbered_runs
+from texturekit.io.images.failures import check_size, decoding, naming
 from texturekit.io.images.reading import Reading
-from texturekit.io.images.stored import Samples, StoredImage, in_memory, stacked
+from texturekit.io.images.stored import Header, InMemory, Pixels, StoredImage, as_shown, in_memory, stacked, upright
 
 _FIRST_READ = 2**16  # bytes: the whole of a small tile, which then needs no second read
 _TIFF_SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 _JPEG_2000_SIGNATURES = (b"\0\0\0\x0cjP  ", b"\xff\x4f\xff\x51")
+
+_MOST_GUESSED_BANDS = 16  # enough for a multispectral satellite, and fewer than the side of any useful image
 
 
 def is_path(item: Any) -> bool:
@@ -83,17 +87,17 @@ def _open_path(path: str, reading: Reading, as_numbers: bool) -> StoredImage:
 
 
 def _open_scientific(path: str, head: bytes) -> StoredImage:
-    from texturekit.io.images import dicom, itk, nifti
+    from texturekit.io.images import dicom, volumes
 
     name = path.lower()
     if files.has_dicom_signature(head):
         return dicom.open_dicom([path])
     files.check_ordinary(path)
     header = files.paired_header(path)
-    if name.endswith(files.NIFTI_ENDINGS) or (header and nifti.is_analyze_header(files.file_head(header))):
-        return nifti.open_nifti(path)
+    if name.endswith(files.NIFTI_ENDINGS) or (header and volumes.is_analyze_header(files.file_head(header))):
+        return volumes.open_nifti(path)
     if head.startswith(b"NRRD") or name.endswith((".mha", ".mhd")):
-        return itk.open_itk(path)
+        return volumes.open_itk(path)
     driver = _gdal_driver(name, head, header)
     if driver is not None:
         from texturekit.io.images.gdal import open_gdal
@@ -126,7 +130,7 @@ def _slices_in(folder: str) -> list[str]:
     dicom_files = list(filter(files.holds_dicom, paths))
     if dicom_files:
         return dicom_files
-    runs = numbered_runs(path for path in paths if path.lower().endswith(files.IMAGE_ENDINGS))
+    runs = files.numbered_runs(path for path in paths if path.lower().endswith(files.IMAGE_ENDINGS))
     if len(runs) != 1 or len(runs[0]) == 1:
         raise InputError("it is a folder, not an image, a DICOM series or one run of numbered slices")
     return list(runs[0])
@@ -139,9 +143,9 @@ def _open_slices(paths: Sequence[str], reading: Reading, as_numbers: bool) -> St
         return open_dicom(paths)
     if len(paths) == 1:
         return open_image(paths[0], reading, as_numbers)
-    check_no_gaps(paths)
+    files.check_no_gaps(paths)
     flat = Reading(channel_axis=reading.channel_axis, rules=reading.rules)
-    slices: list[Samples] = []
+    slices: list[Pixels] = []
     for path in paths:
         with naming(os.path.basename(path)):
             image = open_image(path, flat, as_numbers)
@@ -154,3 +158,63 @@ def _open_slices(paths: Sequence[str], reading: Reading, as_numbers: bool) -> St
             if latest.shape != first.shape or latest.dtype != first.dtype:
                 raise InputError("it differs from the first slice in size or type")
     return in_memory(header._replace(shape=(len(paths), *header.shape), grid=UNKNOWN_GRID), stacked(slices))
+
+
+def open_array(array: Any, reading: Reading) -> InMemory:
+    """Open an array. A last axis of 1, 3 or 4 is grey, RGB or RGBA, unless `reading` says that it has channels."""
+    pixels = as_array(array)
+    check_numbers(pixels)
+    axes = 3 if reading.volume else 2
+    if reading.channel_axis is not None:
+        if pixels.ndim != axes + 1:
+            kind = "a volume" if reading.volume else "an image"
+            raise InputError(f"{kind} with channel_axis has {axes + 1} axes, but this array's shape is {pixels.shape}")
+        axis = check_whole("channel_axis", reading.channel_axis, -pixels.ndim, axes)
+        return _stored_array(np.moveaxis(pixels, axis, -1), colours="channels")
+    if reading.chooses_bands and pixels.ndim == axes + 1:
+        return _stored_array(pixels)
+    bands = band_axis_length(pixels, reading.volume)
+    if bands < 3:
+        return _stored_array(pixels if bands else pixels[..., None])
+    return _stored_array(pixels, colours="rgb", alpha=3 if bands == 4 else None)
+
+
+def as_array(array: Any) -> np.ndarray:
+    """A plain or masked array."""
+    try:
+        return array if isinstance(array, np.ndarray) and hasattr(array, "mask") else np.asarray(array)
+    except ValueError:
+        raise InputError("an image must be a path, or an array whose rows are all of one length") from None
+
+
+def open_npy(path: str, reading: Reading) -> InMemory:
+    """As an array, except that a short last axis is taken for channels, and any other third axis for slices."""
+    with decoding():
+        try:
+            mapped = np.load(path, mmap_mode="r", allow_pickle=False)
+        except ValueError as error:
+            if "Python objects" not in str(error):
+                raise
+            raise InputError("it holds pickled Python objects, which are never loaded; save plain numbers") from None
+    check_size(mapped.shape)
+    pixels = np.array(mapped)
+    check_numbers(pixels)
+    if pixels.ndim <= 2:
+        return open_array(pixels, Reading())
+    if reading.channel_axis is not None or pixels.ndim > 4 or (reading.volume and pixels.ndim == 3):
+        return open_array(pixels, reading)
+    last = pixels.shape[-1]
+    if last in (1, 3, 4):
+        return open_array(pixels, replace(reading, volume=pixels.ndim == 4))
+    if last <= _MOST_GUESSED_BANDS and last < min(pixels.shape[-3:-1]):
+        return _stored_array(pixels, colours="channels")
+    if pixels.ndim == 4 or len(pixels) in (2, 3, 4):
+        raise InputError(f"its shape {pixels.shape} may be slices or channels; give --volume or --channel-axis")
+    return _stored_array(pixels[0, ..., None] if len(pixels) == 1 else pixels[..., None])
+
+
+def _stored_array(values: np.ndarray, **facts: Any) -> InMemory:
+    header = Header(values.shape[:-1], values.shape[-1], **facts)
+    if hasattr(values, "mask"):
+        return InMemory(header, np.asarray(values), np.ma.getmaskarray(values) if np.ma.is_masked(values) else None)
+    return InMemory(header, values)

@@ -1,11 +1,19 @@
-"""What the user, or a saved model, says about how to read an image."""
+"""How to read an image: which bands are measured, and whether they are grey, RGB or separate channels."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
+import numpy as np
+
+from texturekit._core.columns import listed
 from texturekit._core.errors import InputError, check_whole
-from texturekit.image.channels import DEFAULT_RULES, ChannelRules, Channels
+from texturekit.image.channels import DEFAULT_RULES, GREY, RGB, ChannelRules, Channels
+from texturekit.image.image import check_numbers
+from texturekit.image.tiling import strips
+from texturekit.io.images.stored import Header, Pixels, StoredImage, either
+
+_COLOUR_NAMES = ("red", "green", "blue")
 
 
 @dataclass(frozen=True)
@@ -52,3 +60,139 @@ def _as_band(item: Any) -> int | str:
     if not isinstance(item, str):
         return check_whole("band", item, 1)
     return check_whole("band", int(item), 1) if item.removeprefix("-").isdecimal() else item
+
+
+class BandSelection(NamedTuple):
+    """The `bands` to read and the `alpha` band that hides some pixels, counted from 0, and what they make."""
+
+    bands: tuple[int, ...]
+    alpha: int | None
+    channels: Channels
+
+    def read(self, stored: StoredImage) -> Pixels:
+        """The chosen bands. A grey image has no axis for them."""
+        values, hidden = stored.read(self.bands)
+        check_numbers(values)
+        if self.alpha is not None:
+            hidden = either(hidden, stored.read([self.alpha]).values[..., 0] == 0)
+        return Pixels(values[..., 0] if self.channels.kind == "grey" else values, hidden)
+
+
+_PLAIN_GREY = BandSelection((0,), None, GREY)
+_PLAIN_RGB = BandSelection((0, 1, 2), None, RGB)
+
+
+def select_bands(stored: StoredImage, reading: Reading) -> BandSelection:
+    header = stored.header
+    like = reading.like
+    rules = reading.rules
+    if not reading.chooses_bands:
+        if header.band_count == 1:
+            return _PLAIN_GREY
+        if header.band_count == 3 and header.colours == "rgb" and not header.names:
+            return _PLAIN_RGB
+    trusts_the_tag = rules.trust_alpha_tag and 0 in header.alpha_values
+    alpha = header.alpha if trusts_the_tag or _is_true_alpha(stored) else None
+    data = tuple(band for band in range(header.band_count) if band != alpha)
+    names = _band_names(header, data)
+    if like is not None and like.numbers:
+        bands = _as_in_training(like, names, header)
+        channels = like
+    elif reading.band is not None:
+        bands = tuple(_find_band(choice, names) for choice in reading.band)
+        if len(set(bands)) < len(bands):
+            raise InputError(f"a band is chosen twice in {','.join(map(str, reading.band))}")
+        channels = _separate(bands, names)
+        if rules.skip_alpha_in_numbers and header.is_tiff and header.alpha is not None and bands[0] > header.alpha:
+            bands = (_find_band(bands[0] + 2, names),)
+    elif len(data) == 1:
+        bands, channels = data, GREY
+    elif len(data) == 3 and (rules.prefer_rgb or _is_photograph(header, data)):
+        bands, channels = data, RGB
+    elif len(data) == 4 and rules.prefer_rgb and header.colours == "rgb":
+        bands, channels = data[:3], RGB
+    elif like is not None:
+        bands, channels = _colour_bands(_separate(data, names)), RGB
+    else:
+        bands, channels = data, _separate(data, names)
+    # Asking for the alpha band says that it is data.
+    return BandSelection(bands, None if alpha in bands else alpha, channels)
+
+
+def _is_true_alpha(stored: StoredImage) -> bool:
+    """GDAL tags any fourth 8-bit band as alpha, near infrared included, so the tag alone does not always settle it."""
+    header = stored.header
+    if header.alpha is None or not header.alpha_values:
+        return True
+    for strip in strips(header.shape):
+        alpha = stored.window(strip.box).read([header.alpha]).values
+        if sum(np.count_nonzero(alpha == value) for value in set(header.alpha_values)) < alpha.size:
+            return False
+    return True
+
+
+def _is_photograph(header: Header, data: tuple[int, ...]) -> bool:
+    """Three bands are RGB, unless the file lays them on a channel axis or calls them something else."""
+    if header.colours == "channels":
+        return False
+    names = tuple(header.names[band].casefold() for band in data) if header.names else ()
+    return not any(names) or names == _COLOUR_NAMES
+
+
+def _band_names(header: Header, data: tuple[int, ...]) -> tuple[str, ...]:
+    if any(header.names):
+        return header.names
+    if header.colours == "rgb" and data == (0, 1, 2):
+        return (*_COLOUR_NAMES, "alpha")[: header.band_count]
+    return ("",) * header.band_count
+
+
+def _separate(bands: tuple[int, ...], names: tuple[str, ...]) -> Channels:
+    numbers = tuple(band + 1 for band in bands)
+    return Channels("grey" if len(bands) == 1 else "bands", numbers, tuple(names[band] for band in bands))
+
+
+def _named(name: str, names: tuple[str, ...]) -> list[int]:
+    """The bands with this name. Case matters only where it tells two of them apart."""
+    exact = [band for band, other in enumerate(names) if other == name]
+    return exact or [band for band, other in enumerate(names) if other.casefold() == name.casefold()]
+
+
+def _find_band(choice: int | str, names: tuple[str, ...]) -> int:
+    if isinstance(choice, int) and 1 <= choice <= len(names):
+        return choice - 1
+    matches = _named(str(choice), names)  # a name may be a number too, such as a wavelength
+    if len(matches) == 1:
+        return matches[0]
+    if matches:
+        raise InputError(f"{len(matches)} of its bands are named {choice}; choose by number")
+    known = f" ({listed(names)})" if any(names) else ""
+    raise InputError(f"there is no band {choice}: it has {len(names)}{known}, counted from 1")
+
+
+def _as_in_training(like: Channels, names: tuple[str, ...], header: Header) -> tuple[int, ...]:
+    """By name where the model and the file both have names, and otherwise by number."""
+    own = _separate(tuple(range(len(names))), names)
+    is_photograph = names[:3] == _COLOUR_NAMES and not any(header.names)
+    has = "it is an RGB image" if is_photograph else f"it has {own.describe()}"
+    refusal = InputError(f"the model needs {like.describe()}, and {has}")
+    if is_photograph and like.kind == "bands" and like.numbers == (1, 2, 3) and not any(like.names):
+        raise refusal  # chosen from a photograph, these three would have had names
+    bands = []
+    for number, name in zip(like.numbers, like.names or ("",) * len(like.numbers), strict=True):
+        candidates = _named(name, names) if name and any(names) else list(range(len(names)))
+        if number - 1 in candidates:
+            bands.append(number - 1)
+        elif name and any(names) and len(candidates) == 1:
+            bands.append(candidates[0])
+        else:
+            raise refusal
+    return tuple(bands)
+
+
+def _colour_bands(own: Channels) -> tuple[int, ...]:
+    """The red, green and blue among separate bands, for a model that knows only grey and RGB images."""
+    matches = [_named(colour, own.names) for colour in _COLOUR_NAMES]
+    if all(len(match) == 1 for match in matches):
+        return tuple(own.numbers[match[0]] - 1 for match in matches)
+    raise InputError(f"the model learnt from grey or RGB images, and it has {own.describe()}")

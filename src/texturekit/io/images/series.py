@@ -6,8 +6,14 @@ from collections.abc import Iterable
 
 from texturekit._core.errors import InputError
 from texturekit.io.images import dicom
-from texturekit.io.images.files import BITMAP_ENDINGS, IMAGE_ENDINGS, TIFF_ENDINGS, file_head, holds_dicom
-from texturekit.io.images.numbering import numbered_runs
+from texturekit.io.images.files import (
+    BITMAP_ENDINGS,
+    IMAGE_ENDINGS,
+    TIFF_ENDINGS,
+    file_head,
+    holds_dicom,
+    numbered_runs,
+)
 from texturekit.io.images.opening import open_image
 from texturekit.io.images.reading import Reading
 

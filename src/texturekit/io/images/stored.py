@@ -1,4 +1,7 @@
-"""What every reader returns: a file's own numbers, and what the file says about them."""
+"""What every reader returns: a file's own numbers, and what the file says about them.
+
+`as_shown` and `upright` turn those into what a viewer shows: palettes, white-is-zero, CMYK, YCbCr and EXIF rotation.
+"""
 
 from collections.abc import Sequence
 from typing import Literal, NamedTuple, Protocol
@@ -12,6 +15,13 @@ from texturekit.image.image import in_any_band
 SMALL_SAMPLES = 2**22  # a file with fewer is decoded at once, which saves opening it twice
 
 Colours = Literal["unstated", "channels", "rgb", "palette", "white is zero", "cmyk", "ycbcr"]
+
+_YCBCR_TO_RGB = np.array([[1, 1, 1], [0, -0.344136, 1.772], [1.402, -0.714136, 0]])  # ITU-R BT.601, full range
+
+# What undoes each EXIF orientation: whether rows and columns change places, and then which of the two run backwards.
+_TRANSPOSED = (5, 6, 7, 8)
+_ROWS_REVERSED = (3, 4, 7, 8)
+_COLUMNS_REVERSED = (2, 3, 6, 7)
 
 
 class Header(NamedTuple):
@@ -34,7 +44,7 @@ class Header(NamedTuple):
     is_tiff: bool = False
 
 
-class Samples(NamedTuple):
+class Pixels(NamedTuple):
     """`values` has the bands on its last axis. `hidden` marks the pixels that are nodata in any of them."""
 
     values: np.ndarray
@@ -47,7 +57,7 @@ class StoredImage(Protocol):
     @property
     def header(self) -> Header: ...
 
-    def read(self, bands: Sequence[int]) -> Samples: ...
+    def read(self, bands: Sequence[int]) -> Pixels: ...
 
     def window(self, box: Box) -> "StoredImage":
         """The same image, of which `read` gives only a box."""
@@ -64,13 +74,13 @@ class InMemory(NamedTuple):
     hidden: np.ndarray | None = None
     file: StoredImage | None = None  # where a small file's overviews are, if they are asked for
 
-    def read(self, bands: Sequence[int]) -> Samples:
+    def read(self, bands: Sequence[int]) -> Pixels:
         values = take_bands(self.values, bands)
         if self.hidden is None:
-            return Samples(values)
+            return Pixels(values)
         if self.hidden.shape[-1] == 1:
-            return Samples(values, self.hidden[..., 0])
-        return Samples(values, in_any_band(take_bands(self.hidden, bands)))
+            return Pixels(values, self.hidden[..., 0])
+        return Pixels(values, in_any_band(take_bands(self.hidden, bands)))
 
     def window(self, box: Box) -> "InMemory":
         return InMemory(self.header, self.values[box], None if self.hidden is None else self.hidden[box])
@@ -79,17 +89,17 @@ class InMemory(NamedTuple):
         return () if self.file is None else self.file.overviews()
 
 
-def in_memory(header: Header, samples: Samples) -> InMemory:
+def in_memory(header: Header, samples: Pixels) -> InMemory:
     return InMemory(header, samples.values, None if samples.hidden is None else samples.hidden[..., None])
 
 
-def stacked(slices: Sequence[Samples]) -> Samples:
+def stacked(slices: Sequence[Pixels]) -> Pixels:
     """Flat slices of one size as a volume."""
     values = np.stack([one.values for one in slices])
     if all(one.hidden is None for one in slices):
-        return Samples(values)
+        return Pixels(values)
     nothing = np.zeros(values.shape[1:-1], bool)
-    return Samples(values, np.stack([nothing if one.hidden is None else one.hidden for one in slices]))
+    return Pixels(values, np.stack([nothing if one.hidden is None else one.hidden for one in slices]))
 
 
 def take_bands(values: np.ndarray, bands: Sequence[int]) -> np.ndarray:
@@ -110,3 +120,90 @@ def either(hidden: np.ndarray | None, more: np.ndarray | None) -> np.ndarray | N
     if more is None:
         return hidden
     return hidden | more
+
+
+def as_shown(stored: StoredImage) -> StoredImage:
+    """The image in grey or RGB, with its alpha last. One that needs no conversion is returned as it is."""
+    header = stored.header
+    if header.colours in ("unstated", "channels", "rgb") and not header.premultiplied:
+        return stored
+    count = header.band_count - (header.alpha is not None)
+    if header.palette is not None:
+        count = header.palette.shape[1]
+    elif header.colours == "cmyk":
+        count = 3
+    shown = header._replace(
+        band_count=count + (header.alpha is not None),
+        colours="rgb" if count == 3 else "unstated",
+        names=(),
+        alpha=None if header.alpha is None else count,
+        premultiplied=False,
+        palette=None,
+    )
+    return _Converted(shown, stored)
+
+
+class _Converted(NamedTuple):
+    header: Header
+    stored: StoredImage
+
+    def read(self, bands: Sequence[int]) -> Pixels:
+        header = self.stored.header
+        values, hidden = self.stored.read(range(header.band_count))
+        if header.alpha is None:
+            return Pixels(take_bands(_converted(values, header), bands), hidden)
+        alpha = values[..., header.alpha, None]
+        values = np.delete(values, header.alpha, axis=-1)
+        if header.premultiplied:
+            opacity = np.where(alpha > 0, alpha, header.white)
+            values = _rounded(values * (header.white / opacity), values.dtype, header.white)
+        shown = np.concatenate([_converted(values, header), alpha], axis=-1)
+        return Pixels(take_bands(shown, bands), hidden)
+
+    def window(self, box: Box) -> "_Converted":
+        return _Converted(self.header, self.stored.window(box))
+
+    def overviews(self) -> list[StoredImage]:
+        return [as_shown(level) for level in self.stored.overviews()]
+
+
+def _converted(values: np.ndarray, header: Header) -> np.ndarray:
+    white = header.white
+    if header.palette is not None:
+        return header.palette.take(values[..., 0], axis=0, mode="clip")
+    if header.colours == "white is zero":
+        return ~values if values.dtype.kind == "i" else white - values
+    if header.colours == "cmyk":
+        return _rounded((white - values[..., :3]) * (1 - values[..., 3:4] / white), values.dtype, white)
+    if header.colours == "ycbcr":
+        no_colour = np.array([0, 1, 1]) * (white + 1) / 2
+        return _rounded((values - no_colour) @ _YCBCR_TO_RGB, values.dtype, white)
+    return values
+
+
+def _rounded(values: np.ndarray, dtype: np.dtype, white: float) -> np.ndarray:
+    if dtype.kind != "f":
+        values = np.rint(values).clip(0, white)
+    return values.astype(dtype)
+
+
+def upright(stored: StoredImage) -> StoredImage:
+    """Undo an EXIF or TIFF orientation. A place in the world refers to the pixels as stored, so those stay."""
+    header = stored.header
+    if not 1 < header.orientation <= 8 or header.grid.affine is not None:
+        return stored
+    values, hidden = stored.read(range(header.band_count))
+    values = _turned(values, header.orientation)
+    samples = Pixels(values, None if hidden is None else _turned(hidden[..., None], header.orientation)[..., 0])
+    return in_memory(header._replace(shape=values.shape[:-1], orientation=1), samples)
+
+
+def _turned(values: np.ndarray, orientation: int) -> np.ndarray:
+    """The last three axes are row, column and band."""
+    if orientation in _TRANSPOSED:
+        values = values.swapaxes(-3, -2)
+    if orientation in _ROWS_REVERSED:
+        values = np.flip(values, -3)
+    if orientation in _COLUMNS_REVERSED:
+        values = np.flip(values, -2)
+    return values

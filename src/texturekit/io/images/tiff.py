@@ -1,9 +1,16 @@
-"""TIFF images, stacks and microscopy files, through tifffile. Georeferenced ones are handed on to GDAL."""
+"""TIFF images, stacks and slides, through tifffile. Georeferenced ones are handed on to GDAL.
+
+Channel names and pixel sizes come from the metadata of OME, ImageJ, Zeiss LSM and Akoya QPTIFF files.
+"""
 
 import logging
 import math
+import re
 from collections.abc import Sequence
+from contextlib import suppress
+from html import unescape
 from typing import Any, NamedTuple
+from xml.etree import ElementTree
 
 import numpy as np
 import tifffile
@@ -13,8 +20,7 @@ from texturekit._core.errors import InputError
 from texturekit.image.grid import UNKNOWN_GRID, Box, Grid, box_shape, rounded_spacing, whole_box
 from texturekit.io.images import stored
 from texturekit.io.images.failures import check_size, decoding
-from texturekit.io.images.microscopy import acquisition
-from texturekit.io.images.stored import Colours, Header, InMemory, Samples, StoredImage, take_bands
+from texturekit.io.images.stored import Colours, Header, InMemory, Pixels, StoredImage, take_bands
 
 # Pixel scale, tie points, transformation, geo keys, GDAL's metadata, GDAL's nodata, and RPCs.
 _GDAL_TAGS = (33550, 33922, 34264, 34735, 42112, 42113, 50844)
@@ -25,6 +31,8 @@ _SLIDE_EXTRAS = ("thumbnail", "label", "macro", "overview", "preview")
 
 # GDAL reads this tag for us. tifffile would complain of its usual float32 value.
 logging.getLogger("tifffile").addFilter(lambda record: "GDAL_NODATA" not in record.getMessage())
+
+_METRES = {"m": 1, "cm": 1e-2, "mm": 1e-3, "µm": 1e-6, "μm": 1e-6, "um": 1e-6, "nm": 1e-9, "Å": 1e-10}
 
 
 def open_tiff(path: str, has_sidecars: bool) -> StoredImage:
@@ -240,7 +248,7 @@ class _OnDisk(NamedTuple):
     box: Box
     level: int = 0
 
-    def read(self, bands: Sequence[int]) -> Samples:
+    def read(self, bands: Sequence[int]) -> Pixels:
         check_size(box_shape(self.box), len(bands))
         slices, rows, columns = (slice(0, 1), *self.box)[-3:]
         with decoding():
@@ -255,7 +263,7 @@ class _OnDisk(NamedTuple):
                 planes.append(parts[0] if len(parts) == 1 else np.concatenate(parts, axis=-1))
         values = planes[0] if len(self.box) == 2 else np.stack(planes)
         positions = [wanted.index(band // per_page) * per_page + band % per_page for band in bands]
-        return Samples(_as_numbers(take_bands(values, positions)))
+        return Pixels(_as_numbers(take_bands(values, positions)))
 
     def window(self, box: Box) -> "_OnDisk":
         return self._replace(box=box)
@@ -313,3 +321,58 @@ def _decode_segments(page: Any, rows: slice, columns: slice) -> np.ndarray:
         column = max(left - columns.start, 0)
         block[plane, row : row + part.shape[0], column : column + part.shape[1]] = part
     return block
+
+
+class Acquisition(NamedTuple):
+    """`sizes` are those of a voxel along z, y and x, in the unit that the file uses for x. 0 is not known."""
+
+    names: tuple[str, ...] = ()
+    sizes: tuple[float, ...] = (0, 0, 0)
+
+
+def acquisition(tiff: Any, series: Any) -> Acquisition:
+    """Nothing where the metadata is malformed: the pixels can still be measured."""
+    channels = series.shape[series.axes.index("C")] if "C" in series.axes else 1
+    with suppress(ElementTree.ParseError, ValueError, KeyError, IndexError, ZeroDivisionError):
+        if series.kind == "ome":
+            return _ome(tiff.ome_metadata, tiff.series.index(series))
+        if tiff.is_imagej:
+            return _imagej(tiff.imagej_metadata, series.keyframe, channels)
+        if series.kind == "lsm":
+            return _lsm(tiff.lsm_metadata)
+        if series.kind == "qpi":
+            return _qptiff(series.pages[:channels])
+    return Acquisition()
+
+
+def _ome(xml: str, position: int) -> Acquisition:
+    pixels = ElementTree.fromstring(xml).findall("{*}Image/{*}Pixels")[position]
+    names = tuple(channel.get("Name") or channel.get("Fluor") or "" for channel in pixels.findall("{*}Channel"))
+    units = [_METRES.get(pixels.get(f"PhysicalSize{axis}Unit", "µm"), 1) for axis in "ZYX"]
+    sizes = [float(pixels.get(f"PhysicalSize{axis}", 0)) for axis in "ZYX"]
+    return Acquisition(names, tuple(size * (unit / units[-1]) for size, unit in zip(sizes, units, strict=True)))
+
+
+def _imagej(metadata: dict[str, Any], page: Any, channels: int) -> Acquisition:
+    labels = metadata.get("Labels", ())
+    names = tuple(label.partition("\n")[0] for label in labels[:channels]) if channels > 1 else ()
+    if "unit" not in metadata and "spacing" not in metadata:
+        return Acquisition(names)
+    across, down = page.resolution  # pixels to one unit
+    return Acquisition(names, (float(metadata.get("spacing", 1)), 1 / down, 1 / across))
+
+
+def _lsm(metadata: dict[str, Any]) -> Acquisition:
+    colours = metadata.get("ChannelColors")
+    names = tuple(colours["ColorNames"]) if isinstance(colours, dict) else ()
+    return Acquisition(names, tuple(metadata[f"VoxelSize{axis}"] / _METRES["µm"] for axis in "ZYX"))
+
+
+def _qptiff(pages: Any) -> Acquisition:
+    """Each channel's page names its stain, or at least its filter."""
+    names = []
+    for page in pages:
+        text = page.aspage().description
+        match = re.search("<Biomarker>([^<]+)<", text) or re.search("<Name>([^<]+)<", text)
+        names.append(unescape(match[1]).strip() if match else "")
+    return Acquisition(tuple(names))

@@ -12,10 +12,8 @@ from texturekit._core.errors import InputError
 from texturekit.image.grid import Box, Frame, whole_box
 from texturekit.image.image import marked
 from texturekit.image.tiling import strips
-from texturekit.io.labels.drawing import Drawing, Tag, paint
-from texturekit.io.labels.label_image import NO_OVERLAP, BoxReader, LabelImage
-from texturekit.io.labels.opening import check_exact, naming_marks, open_marks
-from texturekit.io.labels.rtstruct import StructureSet
+from texturekit.io.labels.drawing import Drawing, StructureSet, Tag, paint
+from texturekit.io.labels.marks import NO_OVERLAP, BoxReader, LabelImage, check_exact, naming_marks, open_marks
 
 MaskValue = int | float | str | None
 _OPTION = "--mask-value (mask_value= in Python)"

@@ -7,10 +7,8 @@ from rasterio import warp
 from rasterio._err import CPLE_BaseError
 from rasterio.crs import CRS
 from rasterio.errors import RasterioError
-from rasterio.transform import Affine
 
-from texturekit.image.grid import Box, Grid, box_shape
-from texturekit.image.placing import covering_box, world_to_pixels
+from texturekit.image.grid import Box, Grid, box_shape, covering_box, part_grid, world_to_pixels
 from texturekit.io.images.gdal import corner_transform, unplaced_is_fine
 
 _LATTICE = 21  # points a side with which a box is followed into the other system, where its edges bend
@@ -65,15 +63,9 @@ def take_reprojected(
         warp.reproject(
             indices,
             nearest,
-            src_transform=_box_transform(source, under),
+            src_transform=corner_transform(part_grid(source, under, (1, 1))),
             src_crs=source.crs,
-            dst_transform=_box_transform(target, box),
+            dst_transform=corner_transform(part_grid(target, box, (1, 1))),
             dst_crs=target.crs,
         )
     return np.insert(numbers.ravel(), 0, 0)[nearest]
-
-
-def _box_transform(grid: Grid, box: Box) -> Affine:
-    a, b, x_corner, d, e, y_corner = corner_transform(grid)[:6]
-    top, left = (span.start for span in box)
-    return Affine(a, b, x_corner + a * left + b * top, d, e, y_corner + d * left + e * top)

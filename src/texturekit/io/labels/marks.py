@@ -1,16 +1,24 @@
-"""Label images: their stored numbers, put on another image's grid."""
+"""Open whatever marks parts of an image, and lay a label image's numbers on that image's grid."""
 
+import os
 from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager
 from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 
 from texturekit._core.errors import InputError
-from texturekit.image.grid import Box, Frame, whole_box
+from texturekit.image.grid import Box, Frame, has_own_place, pixel_mapping, source_box, take_mapped, whole_box
 from texturekit.image.image import channels_equal, check_numbers, check_same_shape
-from texturekit.image.placing import has_own_place, pixel_mapping, source_box, take_mapped
 from texturekit.image.tiling import strips
-from texturekit.io.images.stored import Samples, StoredImage, either
+from texturekit.io.images.bitmaps import is_pillow_image
+from texturekit.io.images.failures import naming
+from texturekit.io.images.files import POLYGON_ENDINGS, file_head, has_dicom_signature, holds_dicom
+from texturekit.io.images.opening import as_array, is_path, is_slices, open_image
+from texturekit.io.images.reading import Reading
+from texturekit.io.images.stored import Pixels, StoredImage, either
+from texturekit.io.labels.drawing import Drawing, StructureSet
 
 BoxReader = Callable[[Box], np.ndarray]
 NO_OVERLAP = "it and the image do not overlap: their headers put them in different places"
@@ -75,7 +83,7 @@ class LabelImage:
             raise InputError(NO_OVERLAP)
         return partial(take_mapped, read, shape, mapping)
 
-    def _stored_numbers(self, box: Box) -> Samples:
+    def _stored_numbers(self, box: Box) -> Pixels:
         values, hidden = self._samples(box)
         if self.header.lossy:
             numbers = values.max(axis=-1)  # its colours are blurred, so only their brightness tells
@@ -85,15 +93,15 @@ class LabelImage:
             numbers = values[..., 0]
         if numbers.dtype.kind == "f":
             hidden = either(hidden, np.isnan(numbers))
-        return Samples(numbers, hidden)
+        return Pixels(numbers, hidden)
 
-    def _samples(self, box: Box) -> Samples:
+    def _samples(self, box: Box) -> Pixels:
         window = self._stored.window(box)
         values, hidden = window.read(self._bands)
         check_numbers(values)
         if self.header.alpha is not None:
             hidden = either(hidden, window.read([self.header.alpha]).values[..., 0] == 0)
-        return Samples(values, hidden)
+        return Pixels(values, hidden)
 
 
 def _packed(colours: np.ndarray) -> np.ndarray:
@@ -106,3 +114,39 @@ def _packed(colours: np.ndarray) -> np.ndarray:
         packed <<= 8
         packed |= colours[..., channel]
     return packed
+
+
+def open_marks(item: Any, image: Frame, role: str) -> LabelImage | Drawing:
+    """A path, a tuple of slices' paths, a Pillow image or an array. `role` is what messages call it."""
+    if is_path(item):
+        path = os.fspath(item)
+        if path.lower().endswith(POLYGON_ENDINGS):
+            from texturekit.io.labels.polygons import Polygons
+
+            return Polygons(path)
+        if os.path.isfile(path) and (holds_dicom(path) or has_dicom_signature(file_head(path))):
+            from texturekit.io.images.dicom import read_dataset
+
+            dataset = read_dataset(path)
+            if "ROIContourSequence" in dataset:
+                return StructureSet(dataset)
+    elif not (is_slices(item) or is_pillow_image(item)):
+        item = as_array(item)
+        if item.dtype.kind not in "biuf":
+            raise InputError(f"a {role} must be an array of numbers or booleans, not of {item.dtype}")
+        if item.shape not in [(*image.shape, bands) for bands in (1, 3, 4)]:
+            check_same_shape(role, item.shape, image.shape)
+    return LabelImage(open_image(item, Reading(volume=len(image.shape) == 3), as_numbers=True))
+
+
+def naming_marks(item: Any, role: str) -> AbstractContextManager[None]:
+    """Errors name the file, since the caller names only the image."""
+    return naming(f"the {role} {os.fspath(item)}" if is_path(item) else None)
+
+
+def check_exact(labels: LabelImage) -> None:
+    if labels.header.lossy:
+        raise InputError(
+            f"it is a {labels.header.lossy} image, whose compression has changed its numbers; "
+            "save the original as PNG or as a lossless TIFF"
+        )
