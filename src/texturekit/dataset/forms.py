@@ -302,7 +302,7 @@ def _refuse_mask_values_as_labels(dataset: Dataset, table: Table) -> None:
 
 def _marked_values(path: str) -> set[float]:
     """Return the values other than 0 in a label image. Any other kind of file has none."""
-    from texturekit.io.labels.label_image import LabelImage
+    from texturekit.io.labels.marks import LabelImage
 
     try:
         labels = LabelImage(open_image(path, Reading(), as_numbers=True))

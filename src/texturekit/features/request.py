@@ -26,7 +26,7 @@ class JobError(InputError):
 
 
 def _number_or_name(name: str, value: Any) -> Any:
-    """The mask's reader tells which, as only it knows the names."""
+    """Check a mask value. The mask's reader tells which, as only it knows the names."""
     if not isinstance(value, str | Real):
         raise InputError(f"{name} must be a number or a name, not {value!r}")
     return value
@@ -40,7 +40,9 @@ def _bands(name: str, value: Any) -> tuple[int | str, ...] | None:
 
 @dataclass(frozen=True)
 class Request:
-    """`flat` and `volumes` are the settings for those two kinds of image, or the reason why there are none.
+    """What a user asks to have measured.
+
+    `flat` and `volumes` are the settings for those two kinds of image, or the reason why there are none.
 
     `like` holds the channels that a saved model saw in training, and `rules` say how it found them in a file.
     The other fields say how to read and cut the images.
@@ -128,7 +130,7 @@ class Request:
                 settings.prepare()
 
     def fingerprint(self) -> str:
-        """Equal for requests that measure alike."""
+        """Return text that is equal for requests that measure alike."""
         both = (self.flat, self.volumes)
         return repr(self) + "".join(settings.fingerprint() for settings in both if isinstance(settings, Settings))
 
@@ -142,7 +144,7 @@ OPTIONS: dict[str, Option] = {
 
 
 def checked_options(options: Mapping[str, Any]) -> dict[str, Any]:
-    """Those that are not their defaults."""
+    """Check the options, and return those that are not their defaults."""
     for name in options:
         check_choice("feature option", name, OPTIONS)
     changed = {name: value for name, value in options.items() if value is not OPTIONS[name].default}
@@ -156,7 +158,7 @@ def _own(options: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _heeding(features: str | Sequence[str], given: Mapping[str, Any]) -> Settings | str:
-    """The settings; or else, if an option would have no effect on them, the words that say so."""
+    """Return the settings; or else, if an option would have no effect on them, the words that say so."""
     options = {name: value for name, value in given.items() if name not in declared_options(Request)}
     settings = Settings.of(features, **options)
     if not options:

@@ -20,7 +20,7 @@ class Channels:
     names: tuple[str, ...] = ()
 
     def describe(self) -> str:
-        """In words, for a message.
+        """Return the channels in words, for a message.
 
         >>> Channels("bands", (1, 2), ("DAPI", "GFP")).describe()
         '2 bands (DAPI, GFP)'

@@ -58,7 +58,7 @@ class Grid:
 UNKNOWN_GRID = Grid()
 
 
-class Frame(Protocol):
+class Gridded(Protocol):
     """What a mask is laid on: an image in memory, or a raster on disk."""
 
     @property
@@ -89,7 +89,7 @@ def box_shape(box: Box) -> tuple[int, ...]:
 
 
 def rounded_spacing(sizes: Iterable[float]) -> tuple[float, ...]:
-    """Pixel sizes without the noise of a float32 header, so that one scan has one spacing in every format.
+    """Return pixel sizes without the noise of a float32 header, so that one scan has one spacing in every format.
 
     >>> rounded_spacing([0.97699999809265, 3.0000002, 500 / 512])
     (0.977, 3.0, 0.9765625)
@@ -102,13 +102,13 @@ def rounded_spacing(sizes: Iterable[float]) -> tuple[float, ...]:
 
 
 def patient_grid(affine: np.ndarray, axes: int) -> Grid:
-    """The grid of a medical image with 2 or 3 `axes`. Its spacing is the length of one step along each."""
+    """Return the grid of a medical image with 2 or 3 `axes`. Its spacing is the length of one step along each."""
     spacing = rounded_spacing(np.linalg.norm(affine[:3, :3], axis=0))[-axes:]
     return Grid(spacing, tuple(map(tuple, affine.tolist())), "patient")
 
 
 def has_own_place(grid: Grid) -> bool:
-    """False for the identity, which is what programs write when they were told no place.
+    """Return whether a grid has a place. The identity, which programs write when they know none, is no place.
 
     NIfTI's x and y run opposite to DICOM's, so each has an identity of its own.
     """
@@ -149,7 +149,7 @@ def part_grid(grid: Grid, box: Box, scale: Sequence[float]) -> Grid:
 
 
 def covering_box(points: np.ndarray, shape: tuple[int, ...]) -> Box | None:
-    """The pixels of an image that lie about some (slice, row, column) points; None if the points all miss it."""
+    """Return the pixels of an image that lie about some (slice, row, column) points; None if the points all miss it."""
     lengths = (1, *shape)[-3:]
     box = []
     for low, high, length in zip(points.min(axis=0).tolist(), points.max(axis=0).tolist(), lengths, strict=True):
@@ -162,7 +162,7 @@ def covering_box(points: np.ndarray, shape: tuple[int, ...]) -> Box | None:
 
 
 def source_box(mapping: np.ndarray, box: Box, source_shape: tuple[int, ...]) -> Box | None:
-    """The part of the source that lies under a box of the target."""
+    """Return the part of the source that lies under a box of the target."""
     ends = [(span.start, span.stop - 1) for span in (slice(0, 1), *box)[-3:]]
     corners = np.array(list(product(*ends)))
     return covering_box(corners @ mapping[:3, :3].T + mapping[:3, 3], source_shape)
@@ -179,7 +179,9 @@ def take_mapped(
 
 
 def take_nearest(values: np.ndarray, values_box: Box, mapping: np.ndarray, box: Box) -> np.ndarray:
-    """The source's value under each pixel in the target's `box`, or 0. `values` are those in the source's `values_box`.
+    """Return the source's value under each pixel in the target's `box`, or 0.
+
+    `values` are those in the source's `values_box`.
 
     source index = round(steps @ (slice, row, column) + origin)
     """
@@ -198,7 +200,7 @@ def take_nearest(values: np.ndarray, values_box: Box, mapping: np.ndarray, box: 
 def _take_aligned(
     volume: np.ndarray, steps: np.ndarray, origin: np.ndarray, shape: tuple[int, ...], source_axes: np.ndarray
 ) -> np.ndarray:
-    """Each target axis runs along one source axis, so the axes are looked up one at a time."""
+    """Take the values where each target axis runs along one source axis. The axes are looked up one at a time."""
     taken = volume.transpose(source_axes)
     covered = []
     for axis, source_axis in enumerate(source_axes):
@@ -214,7 +216,7 @@ def _take_aligned(
 
 
 def _as_slice_if_regular(indices: np.ndarray) -> slice | np.ndarray:
-    """A crop or a flip needs no copy."""
+    """Return a slice for a crop or a flip, which then needs no copy."""
     first, last = int(indices[0]), int(indices[-1])
     step = 1 if last >= first else -1
     if not np.array_equal(indices, np.arange(first, last + step, step)):
@@ -241,5 +243,8 @@ def _start(box: Box) -> np.ndarray:
 
 
 def _nearest(positions: np.ndarray) -> np.ndarray:
-    """A place midway between two pixels always takes the later one, whatever rounding did to it."""
+    """Round to the nearest pixel.
+
+    A place midway between two pixels always takes the later one, whatever rounding did to it.
+    """
     return np.floor(positions + (0.5 + _TOLERANCE)).astype(np.int64)

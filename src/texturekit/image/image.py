@@ -31,9 +31,11 @@ class Form(NamedTuple):
 
 @dataclass
 class Image:
-    """C-contiguous pixels: bool, uint8, uint16, float32 or float64, with a last axis of channels unless it is grey.
+    """An image or a volume in memory.
 
-    `valid` is None when every pixel counts. Pixels that do not count hold anything, NaN included.
+    `pixels` are C-contiguous: bool, uint8, uint16, float32 or float64, with a last axis of channels unless it is grey.
+
+    `valid` is None when every pixel is valid. Invalid pixels hold anything, NaN included.
     `precision` is the relative rounding error that the source's number type left in the values.
     """
 
@@ -76,29 +78,29 @@ class Image:
         return self._grey
 
     def band(self, position: int) -> "Image":
-        """One of the bands on the last axis, as a grey image."""
+        """Return one of the bands on the last axis, as a grey image."""
         return Image(_in_kernel_layout(self.pixels[..., position]), self.valid, GREY, self.precision, self.grid)
 
     def within(self, mask: np.ndarray | None) -> "Image":
-        """The same image, of which only the pixels that are True in `mask` count."""
+        """Return the same image, valid only where `mask` is True."""
         if mask is None:
             return self
         return _assembled(self.pixels, _both(self.valid, mask), self.channels, self.precision, self.grid)
 
     def crop(self, box: Box, inside: np.ndarray | None = None) -> "Image":
-        """The part in `box`, of which only the pixels marked in `inside` count."""
+        """Return the part in `box`, valid only where `inside` is True."""
         valid = _both(inside, None if self.valid is None else self.valid[box])
         return _assembled(self.pixels[box], valid, self.channels, self.precision, self.grid.unplaced)
 
     def part(self, box: Box, inside: np.ndarray | None = None) -> "Image | None":
-        """The crop, trimmed; None if no pixel of it counts."""
+        """Return the crop, trimmed; None if it has no valid pixel."""
         crop = self.crop(box, inside)
         if crop.valid is not None and not crop.valid.any():
             return None
         return crop.trimmed()
 
     def trimmed(self) -> "Image":
-        """The bounding box of the valid pixels, so that the canvas around them has no say."""
+        """Crop to the valid pixels, so that the empty canvas around them does not change any feature."""
         if self.valid is None:
             return self
         box = bounding_box(self.valid)
@@ -110,13 +112,13 @@ class Image:
 def map_over(
     images: Iterable[Image | None], function: Callable[[Item], Result], items: Iterable[Item]
 ) -> Iterator[Result]:
-    """`map` over parts of the work on some images, on threads if one is large enough to repay starting them."""
+    """Map over parts of the work on some images. Use threads if an image is large enough to repay starting them."""
     large = any(image and image.pixels.size >= THREAD_PIXELS for image in images)
     return ordered_map(function, items) if large else map(function, items)
 
 
 def make_image(pixels: np.ndarray, valid: np.ndarray | None, channels: Channels, grid: Grid = UNKNOWN_GRID) -> Image:
-    """An image from pixels of any real number type. A pixel that is NaN or infinite in any channel does not count."""
+    """Make an image from pixels of any real number type. A pixel that is NaN or infinite in any channel is invalid."""
     precision = _EXACT
     if pixels.dtype.kind == "f":
         precision = max(_EXACT, float(np.finfo(pixels.dtype).eps))
@@ -127,7 +129,7 @@ def make_image(pixels: np.ndarray, valid: np.ndarray | None, channels: Channels,
 
 
 def as_image(image: ArrayLike, mask: ArrayLike | None = None, *, volume: bool = False) -> Image:
-    """A grey, RGB or RGBA array as an image. A masked array keeps its mask."""
+    """Return a grey, RGB or RGBA array as an image. A masked array keeps its mask."""
     pixels = np.asarray(image)
     bands = band_axis_length(pixels, volume)
     colour = bands > 1
@@ -176,7 +178,7 @@ def band_axis_length(pixels: np.ndarray, volume: bool) -> int:
 
 
 def marked(mask: ArrayLike) -> np.ndarray:
-    """True where a mask is not 0, NaN or itself masked."""
+    """Return True where a mask is not 0, NaN or itself masked."""
     marks = np.ma.filled(mask, 0)
     if marks.dtype.kind not in "biuf":
         raise InputError(f"a mask must be an array of numbers or booleans, not of {marks.dtype}")
@@ -186,12 +188,12 @@ def marked(mask: ArrayLike) -> np.ndarray:
 
 
 def in_any_band(flags: np.ndarray) -> np.ndarray:
-    """`any` over the last axis, which NumPy's own is slow at when that axis is short."""
+    """Return `any` over the last axis, which NumPy's own is slow at when that axis is short."""
     return reduce(np.logical_or, np.moveaxis(flags, -1, 0))
 
 
 def bounding_box(inside: np.ndarray) -> Box | None:
-    """The smallest box that holds every True pixel; None if there is none."""
+    """Return the smallest box that holds every True pixel; None if there is none."""
     box = []
     for _ in range(inside.ndim):
         occupied = np.logical_or.reduce(inside.reshape(len(inside), -1), axis=1).nonzero()[0]
@@ -203,7 +205,7 @@ def bounding_box(inside: np.ndarray) -> Box | None:
 
 
 def channels_equal(pixels: np.ndarray, valid: np.ndarray | None = None) -> bool:
-    """Whether a colour array is grey wherever it counts."""
+    """Return whether a colour array is grey at every valid pixel."""
     if valid is None and len(set(pixels.flat[:3].tolist())) > 1:  # one pixel usually settles it, or else one row
         return False
     middle_row = slice(len(pixels) // 2, len(pixels) // 2 + 1)
@@ -218,7 +220,7 @@ def channels_equal(pixels: np.ndarray, valid: np.ndarray | None = None) -> bool:
 
 
 def _both(first: np.ndarray | None, second: np.ndarray | None) -> np.ndarray | None:
-    """The pixels that are valid in both, where None stands for all."""
+    """Return the pixels that are valid in both, where None stands for all."""
     if first is None:
         return second
     if second is None:
@@ -227,7 +229,10 @@ def _both(first: np.ndarray | None, second: np.ndarray | None) -> np.ndarray | N
 
 
 def _in_kernel_type(pixels: np.ndarray) -> np.ndarray:
-    """Every other number type would be one more compile of each kernel. float32 holds 16 bits exactly."""
+    """Convert to a number type that the kernels take.
+
+    Every other number type would be one more compile of each kernel. float32 holds 16 bits exactly.
+    """
     native = pixels.dtype.newbyteorder("=")
     if native in _KERNEL_TYPES:
         return pixels.astype(native, copy=False)
@@ -235,12 +240,15 @@ def _in_kernel_type(pixels: np.ndarray) -> np.ndarray:
 
 
 def _in_kernel_layout(array: np.ndarray) -> np.ndarray:
-    """Every other layout, read-only included, would be one more compile of each kernel."""
+    """Return a writable, C-contiguous array.
+
+    Every other layout, read-only included, would be one more compile of each kernel.
+    """
     return array if array.flags.carray else np.array(array, order="C")
 
 
 def _assembled(pixels: np.ndarray, valid: np.ndarray | None, channels: Channels, precision: float, grid: Grid) -> Image:
-    """The simplest equal image: with no mask if every pixel counts, and grey if red, green and blue are equal."""
+    """Return the simplest equal image: with no mask if all pixels are valid, and grey if its colours are equal."""
     if valid is not None:
         valid = None if np.count_nonzero(valid) == valid.size else _in_kernel_layout(valid)
     if channels.kind == "rgb" and channels_equal(pixels, valid):
@@ -251,7 +259,7 @@ def _assembled(pixels: np.ndarray, valid: np.ndarray | None, channels: Channels,
 
 @kernel
 def _luma(rgb: np.ndarray, out: np.ndarray) -> None:
-    """Y = 0.299 R + 0.587 G + 0.114 B, the weights of ITU-R BT.601."""
+    """Compute Y = 0.299 R + 0.587 G + 0.114 B, the weights of ITU-R BT.601."""
     for i in range(out.size):
         out[i] = 0.299 * rgb[3 * i] + 0.587 * rgb[3 * i + 1] + 0.114 * rgb[3 * i + 2]
 

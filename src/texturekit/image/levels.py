@@ -17,7 +17,9 @@ Real = float | np.float32
 
 
 class Levels(NamedTuple):
-    """Value v has level `floor((v - low) * scale + guard)`, clipped to lie from 0 to `number` - 1.
+    """A rule that turns values into grey levels.
+
+    Value v has level `floor((v - low) * scale + guard)`, clipped to lie from 0 to `number` - 1.
 
     The guard keeps in the upper bin a value that lay on a bin's edge before its number type rounded it.
     """
@@ -29,7 +31,7 @@ class Levels(NamedTuple):
 
 
 def value_span(grey: Image) -> Range:
-    """The least and greatest valid value; (inf, -inf) if there is none."""
+    """Return the least and greatest valid value; (inf, -inf) if there is none."""
     if grey.known_span is None:
         rows = grey.numbers.reshape(-1, grey.shape[-1])
         mask = None if grey.valid is None else grey.valid.view(np.uint8).reshape(rows.shape)
@@ -39,7 +41,10 @@ def value_span(grey: Image) -> Range:
 
 
 def choose_levels(grey: Image, levels: int, value_range: Range | None = None, span: Range | None = None) -> Levels:
-    """`span` stands in for the image's own least and greatest value when it is a tile of a larger one."""
+    """Return equal bins over `value_range`, or else over the image's own values.
+
+    `span` stands in for the image's own least and greatest value when it is a tile of a larger one.
+    """
     levels = check_whole("levels", levels, 2, MAX_LEVELS)
     if grey.pixels.dtype == bool:
         return Levels(2, 0.0, 1.0, 0.0)
@@ -54,7 +59,7 @@ def choose_levels(grey: Image, levels: int, value_range: Range | None = None, sp
 
 
 def levels_of_width(grey: Image, width: float, value_range: Range | None = None) -> Levels:
-    """Bins up to the one that holds the greatest value.
+    """Return bins of a fixed width, up to the one that holds the greatest value.
 
     They start at the low end of `value_range`, or else at the last multiple of `width` that no value is below.
     """
@@ -82,7 +87,7 @@ def _guard(grey: Image, low: float, high: float, scale: float) -> float:
 
 
 def quantise(grey: Image, levels: Levels) -> np.ndarray:
-    """Each pixel's level, from 0. A pixel that does not count gets `levels.number`."""
+    """Return each pixel's level, from 0. An invalid pixel gets `levels.number`."""
     out = np.empty(grey.shape, np.uint16)
     valid = None if grey.valid is None else grey.valid.reshape(-1)
     _quantise(grey.numbers.reshape(-1), valid, *levels, out.reshape(-1))
@@ -120,7 +125,7 @@ def quantise_framed(
     first: int,
     out: np.ndarray,
 ) -> None:
-    """out[z, y, x] is the level, from 1, of values[first + z, y, x]; or 0 where that does not exist or count."""
+    """Set out[z, y, x] to the level, from 1, of values[first + z, y, x]; or 0 where that is outside or invalid."""
     depth, height, width = values.shape
     for z in range(out.shape[0]):
         source = np.uintp(first + z)

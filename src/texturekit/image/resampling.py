@@ -53,20 +53,20 @@ class _Axis:
         return (self.length - 1 - (self.new_length - 1) * self.step) / 2
 
     def points_near(self, pixels: slice) -> range:
-        """The new points that a mask within these old pixels can cover: those at most half a pixel off."""
+        """Return the new points that a mask within these old pixels can cover: those at most half a pixel off."""
         first = math.ceil((pixels.start - 0.5 - _SAME_PLACE - self.first_position) / self.step)
         last = math.floor((pixels.stop - 0.5 + _SAME_PLACE - self.first_position) / self.step)
         return range(max(first, 0), min(last + 1, self.new_length))
 
     def positions(self, points: range) -> np.ndarray:
-        """Where new points lie, in old pixels."""
+        """Return where new points lie, in old pixels."""
         return self.first_position + self.step * np.arange(points.start, points.stop)
 
 
 def resample(
     image: Image, inside: np.ndarray | None, box: Box | None, spacing: tuple[float, ...], interpolation: str
 ) -> Image | None:
-    """The masked part of a whole image, on the new grid and trimmed; None if the mask covers no new point.
+    """Return the masked part of a whole image, on the new grid and trimmed; None if the mask covers no new point.
 
     `inside` marks the mask within `box`. None stands for every pixel, and for the whole image. `spacing` is one number
     for all axes, or x and y, or x, y and z.
@@ -94,7 +94,7 @@ def resample(
 
 
 def _new_spacing(old: tuple[float, ...], spacing: tuple[float, ...]) -> tuple[float, ...]:
-    """In the order of the array's axes, which is z, y, x. A flat image has no z to change."""
+    """Return the new spacing in the order of the array's axes, which is z, y, x. A flat image has no z to change."""
     if len(spacing) == 1:
         return spacing * len(old)
     given = spacing[: len(old)][::-1]
@@ -102,7 +102,7 @@ def _new_spacing(old: tuple[float, ...], spacing: tuple[float, ...]) -> tuple[fl
 
 
 def _tight_mask(image: Image, inside: np.ndarray | None, box: Box | None) -> tuple[np.ndarray | None, Box]:
-    """The pixels that count, within their bounding box, and that box."""
+    """Return the valid pixels within their bounding box, and that box."""
     box = clipped_box(box or (), image.shape)
     marks = np.ones(box_shape(box), bool) if inside is None else inside
     if image.valid is not None:
@@ -123,7 +123,7 @@ def _check_size(shape: list[int]) -> None:
 
 
 def _resampled_mask(marks: np.ndarray, box: Box, shape: tuple[int, ...], positions: list[np.ndarray]) -> np.ndarray:
-    """The mask is interpolated linearly, and cut at 0.5."""
+    """Interpolate the mask linearly, and cut it at 0.5."""
     around = _widened(box, shape, 1)
     padding = [(part.start - wide.start, wide.stop - part.stop) for part, wide in zip(box, around, strict=True)]
     taps = [
@@ -163,12 +163,15 @@ def _widened(box: Box, shape: tuple[int, ...], margin: int) -> Box:
 
 
 def _is_whole(values: np.ndarray) -> bool:
-    """Judged by the values, since a scan's whole numbers are as often stored in a float type."""
+    """Return whether the values are whole numbers.
+
+    The type does not tell: a scan's whole numbers are as often stored in a float type.
+    """
     return values.dtype.kind != "f" or bool((values == np.rint(values)).all())
 
 
 def _with_holes_filled(values: np.ndarray, known: np.ndarray) -> np.ndarray:
-    """Nodata and NaN must not leak into their neighbours, so each takes the mean of the known pixels near it."""
+    """Give each invalid pixel the mean of the valid ones near it, so that it cannot leak into its neighbours."""
     from scipy.ndimage import gaussian_filter
 
     filled = np.where(known, values, 0).astype(float)
@@ -179,7 +182,7 @@ def _with_holes_filled(values: np.ndarray, known: np.ndarray) -> np.ndarray:
 
 
 def _linear_taps(positions: np.ndarray, length: int) -> _Taps:
-    """Beyond the last pixel's centre, the image keeps that pixel's value."""
+    """Return the taps of linear interpolation. Beyond the last pixel's centre, the image keeps that pixel's value."""
     before = np.floor(positions)
     fraction = positions - before
     indices = before.astype(np.int64)[:, None] + [0, 1]
@@ -187,7 +190,7 @@ def _linear_taps(positions: np.ndarray, length: int) -> _Taps:
 
 
 def _spline(values: np.ndarray, positions: list[np.ndarray]) -> tuple[np.ndarray, list[_Taps]]:
-    """The coefficients of the cubic B-spline through the values, and the taps that read it at the positions."""
+    """Return the coefficients of the cubic B-spline through the values, and the taps that read it at the positions."""
     from scipy.ndimage import spline_filter1d
 
     coefficients = values
@@ -205,7 +208,10 @@ def _spline(values: np.ndarray, positions: list[np.ndarray]) -> tuple[np.ndarray
 
 
 def _cubic_taps(positions: np.ndarray) -> _Taps:
-    """A coefficient at distance d weighs 2/3 - d² + d³/2 below 1, and (2 - d)³ / 6 up to 2."""
+    """Return the taps of the cubic B-spline.
+
+    A coefficient at distance d weighs 2/3 - d² + d³/2 below 1, and (2 - d)³ / 6 up to 2.
+    """
     indices = np.floor(positions).astype(np.int64)[:, None] + [-1, 0, 1, 2]
     d = np.abs(positions[:, None] - indices)
     return _Taps(indices, np.where(d < 1, 2 / 3 - d**2 + d**3 / 2, (2 - d) ** 3 / 6))
@@ -242,7 +248,7 @@ def _fill_slab(values: np.ndarray, taps: list[_Taps], whole: bool, out: np.ndarr
 
 @kernel
 def _weigh(values: np.ndarray, along_z: _Taps, along_y: _Taps, along_x: _Taps, out: np.ndarray) -> None:
-    """out[z, y, x] = Σ weight_z · weight_y · weight_x · value, over the taps of each axis, one axis after another."""
+    """Set out[z, y, x] = Σ weight_z · weight_y · weight_x · value, over the taps of one axis after another."""
     plane = np.empty(values.shape[1:])
     row = np.empty(values.shape[2])
     slices = values.reshape(len(values), -1)

@@ -15,7 +15,10 @@ Cores = int | Sequence[slice]
 
 
 class Tile(NamedTuple):
-    """`box` is the part of the image to read. It holds `core`, which is the part that this tile gives results for."""
+    """A part of an image, with its margin.
+
+    `box` is the part of the image to read. It holds `core`, which is the part that this tile gives results for.
+    """
 
     box: Box
     core: Box

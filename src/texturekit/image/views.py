@@ -25,7 +25,7 @@ _EDGE = 2
 
 
 def mean_view(grey: Image) -> Image:
-    """The 5×5 box mean, not rounded."""
+    """Return the 5×5 box mean, not rounded."""
     if grey.pixels.dtype.kind == "u" and grey.valid is None:  # whole numbers keep running sums exact
         return Image(cv2.boxFilter(grey.pixels, cv2.CV_64F, (5, 5), borderType=_BORDER))
     return _smooth_view(grey, np.full(5, 0.2))
@@ -52,12 +52,12 @@ VIEWS: dict[str, Callable[[Image], Image]] = {
 
 
 def log_spectrum(grey: Image) -> np.ndarray:
-    """ln(1 + |Fourier transform|) of the image minus its mean, with zero frequency in the middle."""
+    """Return ln(1 + |Fourier transform|) of the image minus its mean, with zero frequency in the middle."""
     return np.log1p(np.abs(np.fft.fftshift(np.fft.fft2(centred(grey)))))
 
 
 def centred(grey: Image) -> np.ndarray:
-    """Values minus their mean, in float64, with 0 where a pixel does not count."""
+    """Return the values minus their mean, in float64, with 0 at invalid pixels."""
     if grey.valid is None:
         return np.subtract(grey.pixels, valid_mean(grey), dtype=np.float64)
     return np.subtract(grey.pixels, valid_mean(grey), np.zeros(grey.shape), where=grey.valid, dtype=np.float64)
@@ -75,7 +75,7 @@ def _smooth_view(grey: Image, taps: np.ndarray) -> Image:
 
 
 def _smoothed(values: np.ndarray, valid: np.ndarray | None, taps: np.ndarray) -> np.ndarray:
-    """With a mask, the weighted mean of the valid pixels in reach."""
+    """Apply a separable filter. With a mask, take the weighted mean of the valid pixels in reach."""
     if valid is None:
         return cv2.sepFilter2D(values, -1, taps, taps, borderType=_BORDER)
     weight = _smoothed(valid.astype(values.dtype), None, taps)
@@ -112,7 +112,7 @@ def trace_edges(padded: np.ndarray, valid: np.ndarray | None) -> np.ndarray:
 
 @kernel
 def _gradients(padded: np.ndarray, strength: np.ndarray, direction: np.ndarray) -> None:
-    """Sobel's squared size, and its direction: across, down, falling or rising."""
+    """Compute Sobel's squared size, and its direction: across, down, falling or rising."""
     for y in range(len(padded) - 2):
         above = padded[y]
         level = padded[y + 1]
@@ -132,7 +132,7 @@ def _gradients(padded: np.ndarray, strength: np.ndarray, direction: np.ndarray) 
 
 @kernel
 def _near_rank(bits: np.ndarray, rank: int) -> tuple[np.ndarray, int]:
-    """The few floats whose leading bits are those of the one at `rank`, and its rank among them."""
+    """Return the few floats whose leading bits are those of the one at `rank`, and its rank among them."""
     counts = np.zeros(1 << 13, np.uint32)
     leading = 0
     for value in bits:

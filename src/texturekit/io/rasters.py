@@ -16,7 +16,7 @@ from texturekit.image.tiling import STRIP_PIXELS, strips
 from texturekit.io.images.failures import naming
 from texturekit.io.images.opening import is_path, open_image
 from texturekit.io.images.reading import BandSelection, Reading, as_bands, select_bands
-from texturekit.io.images.stored import Header, StoredImage
+from texturekit.io.images.stored import ImageHeader, StoredImage
 
 ImageReader = Callable[[], Image]
 """Reads one box when called. It can be pickled, so that a worker can do the reading."""
@@ -182,7 +182,7 @@ def _reduced_mask(
     return np.concatenate([take_mapped(mask, full_shape, mapping, strip.box) for strip in strips(shape, rows)])
 
 
-def _image_grid(header: Header, reading: Reading) -> Grid:
+def _image_grid(header: ImageHeader, reading: Reading) -> Grid:
     """Return the file's own grid, with the user's voxel size if it has none."""
     sizes = reading.voxel_size
     if sizes is None or header.grid.spacing is not None:

@@ -9,7 +9,7 @@ from xml.etree import ElementTree
 import numpy as np
 import tifffile
 
-from texturekit.image.grid import Frame
+from texturekit.image.grid import Gridded
 from texturekit.io.atomic import SOFTWARE, PathLike, replacing
 
 TIFF_OUTPUT_ENDINGS = (".tif", ".tiff")
@@ -24,7 +24,7 @@ _AREA_UNITS = {"metre": "m²", "foot": "ft²", "US survey foot": "US ft²", "unk
 @contextmanager
 def tiff_writer(
     path: PathLike,
-    like: Frame,
+    like: Gridded,
     names: Sequence[str],
     dtype: type,
     legend: Sequence[str] = (),
@@ -79,7 +79,7 @@ def _colour_table(colours: Mapping[int, Sequence[int]], dtype: type) -> np.ndarr
 
 
 def _described(names: Sequence[str], legend: Sequence[str]) -> bytes:
-    """The band names and the legend, as GDAL shows them. It unescapes each value twice."""
+    """Return the band names and the legend, as GDAL shows them. It unescapes each value twice."""
     root = ElementTree.Element("GDALMetadata")
     for band, name in enumerate(names):
         attributes = {"name": "DESCRIPTION", "sample": str(band), "role": "description"}
@@ -90,7 +90,10 @@ def _described(names: Sequence[str], legend: Sequence[str]) -> bytes:
 
 
 def _remove_stale_sidecars(path: str, with_world_file: bool) -> None:
-    """GDAL would prefer the band names, statistics, mask and overviews of the file that had this name before."""
+    """Remove the sidecars of a file that was replaced.
+
+    GDAL would prefer the band names, statistics, mask and overviews of the file that had this name before.
+    """
     stale = [path + ending for ending in (".aux.xml", ".msk", ".ovr")]
     if with_world_file:  # a place inside the TIFF overrides a world file, which may then be the input's
         stale.append(os.path.splitext(path)[0] + ".tfw")
@@ -100,15 +103,18 @@ def _remove_stale_sidecars(path: str, with_world_file: bool) -> None:
 
 
 def _as_unicode(text: str) -> str:
-    """A class that is named after a Latin-1 folder holds bytes that are not UTF-8."""
+    """Return text that UTF-8 can encode.
+
+    A class that is named after a Latin-1 folder holds bytes that are not UTF-8.
+    """
     try:
         return text.encode().decode()
     except UnicodeEncodeError:
         return text.encode(errors="surrogateescape").decode("latin-1")
 
 
-def pixel_area(image: Frame) -> tuple[float, str] | None:
-    """The area of one pixel in the map's own unit, and that unit. None without a map, or for one in degrees."""
+def pixel_area(image: Gridded) -> tuple[float, str] | None:
+    """Return the area of one pixel in the map's own unit, and that unit. None without a map, or for one in degrees."""
     grid = image.grid
     if grid.space != "map":
         return None

@@ -39,8 +39,8 @@ def texture_map(
 ) -> dict[str, np.ndarray]:
     """Map the statistics of `haralick` in a square window about every pixel.
 
-    A map holds the mean over the offsets. At a border or a hole only the pairs that count are used, and a pixel that
-    does not count itself is NaN.
+    A map holds the mean over the offsets. At a border or a hole only pairs of valid pixels are used, and an
+    invalid pixel is NaN.
 
     Parameters
     ----------
@@ -62,9 +62,9 @@ def texture_map(
     symmetric : bool, default True
         Whether each pair counts both ways round.
     mask : array or path, optional
-        Only pixels inside this mask, or these polygons, count.
+        Only pixels inside this mask, or these polygons, are valid.
     mask_value : int or str, optional
-        Count only the mask's pixels of this value, or the polygons of this name.
+        Use only the mask's pixels of this value, or the polygons of this name.
     band : int, str or list of them, optional
         The bands to map, by name or counted from 1. The default is all.
     channel_axis : int, optional
@@ -128,7 +128,7 @@ def write_maps(
     q: float = 0.1,
     executor: Executor | None = None,
 ) -> WrittenMaps:
-    """`texture_map` into a TIFF that lies where the image does. Neither needs to fit in memory."""
+    """Write `texture_map`'s maps into a TIFF that lies where the image does. Neither needs to fit in memory."""
     windows = checked_windows(window, features, levels, offsets, distances, True, stride, q)
     figure_endings: Sequence[str] = ()
     if preview:  # Matplotlib takes longer to import than most maps take to make

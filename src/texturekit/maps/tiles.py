@@ -54,7 +54,7 @@ class BandSurvey(NamedTuple):
 
 
 def sample_step(shape: tuple[int, int]) -> int:
-    """Take every so many pixels. The step shares no factor with the width, so that every column has its turn."""
+    """Return the step between sampled pixels. It shares no factor with the width, so that every column has its turn."""
     step = min(max(math.prod(shape) // _SAMPLE_SIZE, 1), _MOST_STEP)
     while math.gcd(step, shape[1]) > 1:
         step += 1
@@ -62,7 +62,10 @@ def sample_step(shape: tuple[int, int]) -> int:
 
 
 def survey_band(grey: Image, first_row: int, step: int) -> BandSurvey:
-    """The sample is the same however the image is cut into strips."""
+    """Return the range and a sample of one band of a strip.
+
+    The sample is the same however the image is cut into strips.
+    """
     chosen = slice(-first_row * grey.shape[1] % step, None, step)
     sample = grey.numbers.reshape(-1)[chosen]
     if grey.valid is not None:
@@ -80,7 +83,7 @@ def is_too_sparse(whole: BandSurvey, step: int) -> bool:
 
 
 def outlier_limits(whole: BandSurvey) -> Range | None:
-    """The limits beyond which values are outliers; None if those cannot be taking most of the range.
+    """Return the limits beyond which values are outliers; None if those cannot be taking most of the range.
 
     They lie as far outside the percentiles as those are apart.
     """
@@ -95,13 +98,16 @@ def outlier_limits(whole: BandSurvey) -> Range | None:
 
 
 def span_within(grey: Image, limits: Range) -> Range:
-    """The least and greatest value between the limits."""
+    """Return the least and greatest value between the limits."""
     inside = (grey.numbers >= np.float64(limits[0])) & (grey.numbers <= np.float64(limits[1]))
     return value_span(grey.within(inside))
 
 
 def outliers_dominate(whole: BandSurvey, span: Range) -> bool:
-    """Whether `span` is under half the range. If it is one value, then the outliers are all that there is to see."""
+    """Return whether `span` is under half the range.
+
+    If it is one value, then the outliers are all that there is to see.
+    """
     return 0 < span[1] - span[0] < (whole.high - whole.low) / 2
 
 
@@ -112,7 +118,7 @@ class _Strip(NamedTuple):
     reader: ImageReader
 
     def bands(self) -> Iterator[Image]:
-        """A grey image for each band. RGB has one, its luma."""
+        """Return a grey image for each band. RGB has one, its luma."""
         image = self.reader()
         if image.channels.kind != "bands":
             return iter([image.grey])
@@ -139,7 +145,7 @@ class Mapper:
         return [name + tag for tag in tags for name in self.windows.names]
 
     def value_ranges(self, given: Range | None) -> list[Range]:
-        """What each band's levels span."""
+        """Return what each band's levels span."""
         if given is not None:
             return [checked_range(given)] * (len(self.band_numbers) or 1)
         step = sample_step(self.raster.shape)
@@ -164,7 +170,7 @@ class Mapper:
         return ranges
 
     def strips(self, value_ranges: Sequence[Range]) -> Iterator[tuple[slice, np.ndarray]]:
-        """Strips of rows in order, each with its maps as (name, row, column)."""
+        """Return strips of rows in order, each with its maps as (name, row, column)."""
         maps = self._each_strip(partial(_map_strip, self.windows, value_ranges), self.windows.size // 2)
         return zip(spans(self.raster.shape[0], self._strip_height()), maps, strict=True)
 
@@ -195,7 +201,7 @@ def checked_windows(
     stride: int,
     q: float,
 ) -> Windows:
-    """From a user's options."""
+    """Check a user's options, and return the windows that they describe."""
     window = check_whole("window", window, 3, MAX_WINDOW)
     if window % 2 == 0:
         raise InputError(f"window must be odd, so that it has a middle pixel; try {window + 1}")
@@ -247,7 +253,7 @@ def _map_band(windows: Windows, span: Range, strip: _Strip, grey: Image) -> np.n
 
 
 def _runs(length: int, windows: Windows, most: int) -> Iterator[tuple[slice, slice]]:
-    """Runs of windows along one axis, each with the framed pixels that it covers."""
+    """Yield runs of windows along one axis, each with the framed pixels that it covers."""
     stride, size = windows.stride, windows.size
     n_regular = len(range(stride // 2, length, stride))
     for run in spans(n_regular, max(most, 2 * size // stride)):

@@ -31,7 +31,10 @@ _SINGLE, _DOUBLED, _MIRRORED, _IGNORED = range(4)
 
 @dataclass(frozen=True)
 class Windows:
-    """Blocks come framed by half a window, in which pixels outside the image have the invalid level."""
+    """The windows of a map, and the statistics to measure in each.
+
+    Blocks come framed by half a window, in which pixels outside the image have the invalid level.
+    """
 
     size: int
     stride: int
@@ -80,7 +83,7 @@ class Windows:
         else:
             weights |= {st.I1: [(_FIRST, level)], st.I2: [(_FIRST, level**2)]}
             weights |= {st.J1: [(_SECOND, level)], st.J2: [(_SECOND, level**2)]}
-        # The code past the last is that of a pair that does not count, and weighs 0.
+        # The code past the last is that of an invalid pair, and weighs 0.
         return {
             name: [(plane, *fixed_point(np.append(table, 0), self.size**2)) for plane, table in parts]
             for name, parts in weights.items()
@@ -105,7 +108,7 @@ class Windows:
                     sums[copy] = sums[original]
 
     def _fill_histogram_sums(self, planes: np.ndarray, window: tuple[int, int, int], sums: np.ndarray) -> None:
-        """The sums that depend on the counts in a histogram: of levels, of their sums and gaps, and of whole pairs."""
+        """Fill in the sums that need a histogram: of levels, of their sums and gaps, and of whole pairs."""
         levels = self.levels
         section = 2 * self.size**2 + 2  # more than the greatest count: every pair, both ways round
         steps, units, peaks = _count_steps(section, self.q)
@@ -135,7 +138,10 @@ class Windows:
             histogram_peaks(cells[..., 0], states, peaks, *window, sums[st.CELL_MAX])
 
     def _maximal_correlations(self, block: np.ndarray, out: np.ndarray) -> None:
-        """An eigenvalue has no running update, so each window is counted afresh."""
+        """Fill in each window's maximal correlation coefficient.
+
+        An eigenvalue has no running update, so each window is counted afresh.
+        """
         image = Image(block, block < self.levels)
         levels = Levels(self.levels, 0.0, 1.0, 0.0)  # the values are levels already
         for place in np.ndindex(out.shape):
@@ -146,13 +152,13 @@ class Windows:
 
 
 def _start_states(kinds: np.ndarray, section: int) -> np.ndarray:
-    """The last bin is for pairs that do not count."""
+    """Return the state of each bin of an empty histogram. The last bin is for invalid pairs."""
     return np.append(kinds, _IGNORED).astype(np.uint32) * np.uint32(section)
 
 
 @lru_cache(maxsize=4)
 def _count_steps(section: int, q: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """A section for each kind of bin: the steps of the three count terms, their units, and the cell's value."""
+    """Return a section for each kind of bin: the steps of the three count terms, their units, and the cell's value."""
     terms = st.count_terms(section, q)
     count = np.arange(section)
     doubled = np.minimum(2 * count, section - 1)
@@ -165,7 +171,7 @@ def _count_steps(section: int, q: float) -> tuple[np.ndarray, np.ndarray, np.nda
 
 @kernel
 def _pair_planes(block: np.ndarray, down: int, across: int, levels: int, planes: np.ndarray) -> None:
-    """Each pair's two levels, their sum and their gap. A pair that does not count gets one past the greatest."""
+    """Compute each pair's two levels, their sum and their gap. An invalid pair gets one past the greatest."""
     for y in range(planes.shape[1]):
         firsts = block[y + max(-down, 0), max(-across, 0) :]
         seconds = block[y + max(down, 0), max(across, 0) :]
@@ -180,7 +186,10 @@ def _pair_planes(block: np.ndarray, down: int, across: int, levels: int, planes:
 
 @kernel
 def _cell_codes(planes: np.ndarray, levels: int, symmetric: bool, cells: np.ndarray) -> None:
-    """Each pair's cell in the matrix, i · levels + j, with i ≤ j if it is symmetric. The axes are column, then row."""
+    """Compute each pair's cell in the matrix, i · levels + j, with i ≤ j if it is symmetric.
+
+    The axes are column, then row.
+    """
     for x in range(planes.shape[2]):
         for y in range(planes.shape[1]):
             first, second = planes[_FIRST, y, x], planes[_SECOND, y, x]
@@ -200,7 +209,7 @@ def _accumulate(values: np.ndarray, pairs: np.ndarray, total: np.ndarray, n_offs
 
 
 def fixed_point(table: np.ndarray, terms: int) -> tuple[np.ndarray, float]:
-    """Integers so scaled that `terms` of them fit in 63 bits, and the factor that scales a sum back."""
+    """Return integers so scaled that `terms` of them fit in 63 bits, and the factor that scales a sum back."""
     bits_needed = np.frexp(np.abs(table).max() * terms)[1]
     unit = 2.0 ** (bits_needed - 62)
     return np.rint(table / unit).astype(np.int64), unit
@@ -246,7 +255,7 @@ def histogram_sums(
     stride: int,
     out: np.ndarray,
 ) -> None:
-    """Σ f(count) over the bins of each window's histogram, for three functions f, into `out[0:3]`.
+    """Write Σ f(count) over the bins of each window's histogram, for three functions f, into `out[0:3]`.
 
     `states[code]` is where that bin's section of `steps` starts, plus its count, and `steps` holds
     f(count + 1) - f(count). `codes` is (column, row, member), so that a window's column is contiguous.
@@ -291,7 +300,7 @@ def histogram_sums(
 def histogram_peaks(
     codes: np.ndarray, states: np.ndarray, values: np.ndarray, height: int, width: int, stride: int, out: np.ndarray
 ) -> None:
-    """The greatest `values[state]` over the bins of each window's histogram. See `histogram_sums`."""
+    """Write the greatest `values[state]` over the bins of each window's histogram. See `histogram_sums`."""
     one = np.uint32(1)
     reached = np.zeros(values.max() + 2, np.int32)  # how many bins have passed through each value
     end = (out.shape[1] - 1) * stride + width

@@ -50,7 +50,7 @@ class PaintedScore:
     unscored: list[Any]
 
     def to_json(self) -> dict[str, Any]:
-        """With the classes as text."""
+        """Return the score with the classes as text."""
         return vars(self) | {
             "recall": {str(name): share for name, share in self.recall.items()},
             "optimistic": list(map(str, self.optimistic)),
@@ -83,7 +83,7 @@ class _Split(NamedTuple):
 
 
 def score_strokes(samples: PaintedSamples, learner: Learner, seed: int = 0) -> PaintedScore:
-    """Each fold holds out some strokes of every class that has any left to test."""
+    """Cross-validate by stroke. Each fold holds out some strokes of every class that has any left to test."""
     training, classes = samples.training(seed)
     rng = np.random.default_rng(seed)
     names = classes.tolist()
@@ -99,7 +99,7 @@ def score_strokes(samples: PaintedSamples, learner: Learner, seed: int = 0) -> P
         splits.append(own)
 
     def run_fold(fold: int) -> tuple[np.ndarray, np.ndarray]:
-        """The rows that it tests, and their predicted classes."""
+        """Return the rows that it tests, and their predicted classes."""
         each = [_Split(train=rows, test=rows[:0]) for rows in members]  # for a class with nothing left to test
         for code, own in enumerate(splits):
             if fold < len(own):
@@ -130,13 +130,13 @@ def score_strokes(samples: PaintedSamples, learner: Learner, seed: int = 0) -> P
 
 
 def _stroke_folds(strokes: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """A fold for each window of one class. Its strokes are dealt to the folds in turn."""
+    """Return a fold for each window of one class. Its strokes are dealt to the folds in turn."""
     codes = np.unique(strokes, return_inverse=True)[1]
     return rng.permutation(codes.max() + 1)[codes] % _FOLDS
 
 
 def _parts_along(corners: np.ndarray) -> np.ndarray:
-    """A fold for each window: equal runs along the direction in which they spread most."""
+    """Return a fold for each window: equal runs along the direction in which they spread most."""
     centred = corners - corners.mean(axis=0)
     direction = np.linalg.eigh(centred.T @ centred)[1][:, -1]
     ranks = np.argsort(np.argsort(centred @ direction))
@@ -144,7 +144,7 @@ def _parts_along(corners: np.ndarray) -> np.ndarray:
 
 
 def _splits(samples: PaintedSamples, rows: np.ndarray, folds: np.ndarray) -> list[_Split]:
-    """A split for each fold that leaves training windows clear of its own."""
+    """Return a split for each fold that leaves training windows clear of its own."""
     corners = samples.corners[rows]
     overlap = (np.abs(corners[:, None] - corners) < samples.window).all(axis=2)
     splits = []

@@ -24,7 +24,7 @@ _HATCHES_ACROSS = 60
 
 
 class Overlay:
-    """Gathers a small copy of each strip."""
+    """A small copy of a segmentation, gathered strip by strip."""
 
     def __init__(self, raster: Raster) -> None:
         self._bands, self._channels = _shown_bands(raster.channels)
@@ -62,7 +62,7 @@ class Overlay:
             save(figure, path)
 
     def _painted(self, colours: np.ndarray, unfamiliar: np.ndarray) -> np.ndarray:
-        """RGB bytes."""
+        """Return the tinted scene as RGB bytes."""
         scene = displayable(Image(self._pixels.whole(), self._valid.whole(), self._channels))
         codes = self._codes.whole()
         is_grey = np.array_equal(scene[..., 0], scene[..., 1]) and np.array_equal(scene[..., 0], scene[..., 2])
@@ -79,7 +79,7 @@ class Overlay:
 
 
 def _shown_bands(channels: Channels) -> tuple[list[int], Channels]:
-    """The positions of the three bands to show as red, green and blue, and what they are."""
+    """Return the positions of the three bands to show as red, green and blue, and what they are."""
     if channels.kind != "bands":
         return [0, 1, 2], RGB
     names = [name.casefold() for name in channels.names]

@@ -28,7 +28,10 @@ _STRIP_VALUES = 2**24  # bounds the pixels that are read at once
 
 @dataclass(frozen=True, eq=False)
 class PaintedSamples(Samples):
-    """Each row is a square `window`, with its top left corner and the number of its stroke."""
+    """The training rows from a painted image.
+
+    Each row is a square `window`, with its top left corner and the number of its stroke.
+    """
 
     window: int = DEFAULT_WINDOW
     corners: np.ndarray = field(default_factory=partial(np.empty, (0, 2), int))
@@ -47,7 +50,10 @@ def painted_samples(
     mask_value: int | str | None = None,
     seed: int = 0,
 ) -> PaintedSamples:
-    """Windows about painted pixels. A class is its polygons' name, its number, or its colour as in "#ff0000"."""
+    """Measure windows about painted pixels.
+
+    A class is its polygons' name, its number, or its colour as in "#ff0000".
+    """
     raster = open_raster(image, request.reading, mask, mask_value)
     settings = request.settings_for(Form(raster.shape, "", raster.channels))
     if min(raster.shape) < settings.least_side:
@@ -82,7 +88,7 @@ def painted_samples(
 
 
 def _measure(raster: Raster, corners: np.ndarray, window: int, settings: Settings) -> tuple[np.ndarray, Form]:
-    """A row for each corner, and the windows' form. Only the boxes that hold windows are read."""
+    """Return a row for each corner, and the windows' form. Only the boxes that hold windows are read."""
     values = np.empty((len(corners), len(settings.columns)))
     strip_height = max(_STRIP_VALUES // (raster.shape[1] * max(len(raster.channels.numbers), 1)), window)
     forms = []
@@ -108,7 +114,9 @@ def _measure(raster: Raster, corners: np.ndarray, window: int, settings: Setting
 
 
 def _groups(places: Places, window: int) -> np.ndarray:
-    """Overlapping windows are near copies, so a classifier that tunes itself must hold them out together.
+    """Return the group of each window.
+
+    Overlapping windows are near copies, so a classifier that tunes itself must hold them out together.
 
     It holds out whole strokes, or squares of two windows where a class has only one stroke.
     """
@@ -129,7 +137,7 @@ def painted_training_samples(
     masks: Any = None,
     **options: Any,
 ) -> PaintedSamples:
-    """Windows about the painted places of one image."""
+    """Check the options, and measure windows about the painted places of one image."""
     names = [] if columns is None else list(map(str, columns))
     request = request_for(features, names or None, options)
     if request.tile:

@@ -17,6 +17,7 @@ from texturekit.segment.voting import REACH, Verdicts, cell_shape, elect
 from texturekit.segment.windows import (
     Window,
     all_corners,
+    block_cores,
     classify_where_needed,
     clear_false_alarms,
     measure_windows,
@@ -74,13 +75,16 @@ def segment_image(
     mask: Any = None,
     mask_value: int | str | None = None,
 ) -> Segmentation:
-    """For a path or an array whose results fit in memory."""
+    """Segment a path or an array whose results fit in memory."""
     raster = open_raster(image, model.inputs.reading, mask, mask_value)
     return Segmentation.of(list(segment_strips(model, raster, choose_window(model, raster, window), stride)))
 
 
 def choose_window(model: WindowModel, raster: Raster, window: int | None = None) -> Window:
-    """The training size by default, within the image. Also refuses an image that the model cannot take."""
+    """Return the window, by default of the training size, within the image.
+
+    Refuse an image that the model cannot take.
+    """
     inputs = model.inputs
     settings = inputs.image_settings()
     first_pixel = raster.read((slice(0, 1), slice(0, 1)))
@@ -103,7 +107,10 @@ def choose_window(model: WindowModel, raster: Raster, window: int | None = None)
 
 
 def segment_strips(model: WindowModel, raster: Raster, window: Window, stride: int | None = None) -> Iterator[Strip]:
-    """With a `stride`, every window of that grid is classified. The results do not depend on where strips end."""
+    """Yield the segmentation, a strip of rows at a time.
+
+    With a `stride`, every window of that grid is classified. The results do not depend on where strips end.
+    """
     if stride is None:
         steps = [max(side // 2, 1) for side in window]
     else:
@@ -164,14 +171,14 @@ def _strip_cores(most_rows: int, blocks: list[list[slice]]) -> Cores:
 
 
 def _strip_height(model: WindowModel, raster: Raster, window: Window, least_step: int) -> int:
-    """As many rows as memory allows, but a window at least, since each strip is read with its context."""
+    """Return as many rows as memory allows, but a window at least, since each strip is read with its context."""
     pixel_values = max(len(raster.channels.numbers), 1)
     vote_values = 4 * (len(model.classes) + 2) / least_step**2  # votes are held in a few copies
     return max(int(_STRIP_VALUES / (raster.shape[1] * max(pixel_values, vote_values))), window[0])
 
 
 class _WindowClassifier:
-    """Classifies the windows of one strip after another. Those that two strips share are measured once."""
+    """A classifier for the windows of one strip after another. Those that two strips share are measured once."""
 
     def __init__(self, model: WindowModel, window: Window) -> None:
         self._model = model
@@ -188,7 +195,7 @@ class _WindowClassifier:
         self._answers = {}
 
     def classify(self, corners: np.ndarray) -> np.ndarray:
-        """The probabilities of the windows with these top left corners in the whole image."""
+        """Return the probabilities of the windows with these top left corners in the whole image."""
         keys = [(top, left) for top, left in corners.tolist()]
         self._answers |= {key: self._earlier_answers[key] for key in keys if key in self._earlier_answers}
         new = [key for key in keys if key not in self._answers]
@@ -198,7 +205,7 @@ class _WindowClassifier:
         return self._table(keys)[:, :-1]
 
     def verdicts(self) -> Verdicts:
-        """Of every window that this strip asked for, with the corners counted from the strip's first row."""
+        """Return the verdict on every window that this strip asked for, with corners counted from its first row."""
         keys = list(self._answers)
         table = self._table(keys)
         return Verdicts(np.array(keys) - (self._first_row, 0), table[:, :-1].copy(), table[:, -1] > 0)

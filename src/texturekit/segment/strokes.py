@@ -48,7 +48,7 @@ class _Offers(NamedTuple):
 
 
 def choose_places(raster: Raster, labels: Labels, window: int, rng: np.random.Generator) -> Places:
-    """Up to `MOST_PER_CLASS` painted pixels of each class, shared evenly among its strokes."""
+    """Return up to `MOST_PER_CLASS` painted pixels of each class, shared evenly among its strokes."""
     height, width = raster.shape
     cell = max(window // 4, ceil(sqrt(height * width / _MOST_CELLS)))
     offers, painted_ids = _read_offers(raster, labels, cell, rng)
@@ -91,7 +91,7 @@ def _class_name(number: int, labels: Labels) -> int | str:
 
 
 def _read_offers(raster: Raster, labels: Labels, cell: int, rng: np.random.Generator) -> tuple[_Offers, set[int]]:
-    """The offers where the image has data, and the ids that are painted anywhere."""
+    """Return the offers where the image has data, and the ids that are painted anywhere."""
     height, width = raster.shape
     white = 0xFFFFFF if labels.in_colour else 255
     n_white = n_painted = 0
@@ -135,7 +135,10 @@ def _offers_in(ids: np.ndarray, cell: int, ranks: np.ndarray) -> _Offers:
 def _find_offers(
     ids: np.ndarray, cell: int, ranks: np.ndarray, middles: np.ndarray, found_ids: np.ndarray, counts: np.ndarray
 ) -> int:
-    """In each cell, each id offers its pixel of lowest rank. The ranks shift from cell to cell, so no grid shows."""
+    """Pick one pixel of each id in each cell, and return how many were picked.
+
+    In each cell, each id offers its pixel of lowest rank. The ranks shift from cell to cell, so no grid shows.
+    """
     height, width = ids.shape
     lowest = np.empty(cell * cell, np.int64)
     n_found = shift = 0
@@ -166,14 +169,17 @@ def _find_offers(
 
 
 def _connected_strokes(cells: np.ndarray) -> np.ndarray:
-    """A number for each cell, which touching cells share."""
+    """Return a number for each cell, which touching cells share."""
     marks = np.zeros(cells.max(axis=0) + 1, np.uint8)
     marks[tuple(cells.T)] = 1
     return np.asarray(cv2.connectedComponents(marks)[1])[tuple(cells.T)]
 
 
 def _is_interior(cells: np.ndarray, shares: np.ndarray, strokes: np.ndarray, window_cells: float) -> np.ndarray:
-    """Whether each offer is well inside its stroke. All of a thin stroke is, as it keeps clear of other classes."""
+    """Return whether each offer is well inside its stroke.
+
+    All of a thin stroke is, as it keeps clear of other classes.
+    """
     painted = np.zeros(cells.max(axis=0) + 1, np.float32)
     np.add.at(painted, tuple(cells.T), shares)
     side = int(window_cells) // 2 * 2 + 1  # the cells that a window about any pixel of the middle one can touch
@@ -184,7 +190,7 @@ def _is_interior(cells: np.ndarray, shares: np.ndarray, strokes: np.ndarray, win
 
 
 def _in_turns(strokes: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """A random order of positions in which the strokes take turns."""
+    """Return a random order of positions in which the strokes take turns."""
     shuffled = rng.permutation(len(strokes))
     by_stroke = shuffled[np.argsort(strokes[shuffled], kind="stable")]
     turns = np.empty(len(strokes), np.int64)

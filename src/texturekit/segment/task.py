@@ -36,7 +36,10 @@ class Outputs(NamedTuple):
 
 
 class ClassArea(NamedTuple):
-    """`value` stands for the class in the class image, and `share` is of the pixels that have a class."""
+    """The area of one class.
+
+    `value` stands for the class in the class image, and `share` is of the pixels that have a class.
+    """
 
     value: int
     name: str
@@ -46,7 +49,7 @@ class ClassArea(NamedTuple):
 
 
 def class_values(classes: Sequence[Any]) -> list[int]:
-    """What a class image holds: the classes' own numbers if they have them, or else 1, 2, … in order."""
+    """Return what a class image holds: the classes' own numbers if they have them, or else 1, 2, … in order."""
     own = [int(name) if name.isdecimal() else 0 for name in map(str, classes)]
     usable = len(set(own)) == len(own) and min(own) > 0 and max(own) < 2**16
     return own if usable else list(range(1, len(own) + 1))
@@ -108,7 +111,10 @@ def area_table(areas: Sequence[ClassArea], window: Window, pixel_area: tuple[flo
 
 
 class WrittenSegmentation(NamedTuple):
-    """`pixel_area` is that of one pixel with its unit, where the image lies on a map."""
+    """The files and the areas of a segmentation.
+
+    `pixel_area` is that of one pixel with its unit, where the image lies on a map.
+    """
 
     paths: Outputs
     window: Window
@@ -151,7 +157,10 @@ def write_segmentation(
     mask_value: int | str | None = None,
     weights: str | None = None,
 ) -> WrittenSegmentation:
-    """`TextureClassifier.segment` into TIFFs that lie where the image does. Neither needs to fit in memory."""
+    """Write the results of `TextureClassifier.segment` into TIFFs that lie where the image does.
+
+    Neither needs to fit in memory.
+    """
     inputs = (model, image, mask)
     with ExitStack() as claims:
         claims.enter_context(claim_output(output, TIFF_OUTPUT_ENDINGS, inputs))

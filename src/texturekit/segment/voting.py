@@ -35,12 +35,15 @@ class Verdicts(NamedTuple):
 
 
 def cell_shape(window: Window) -> Window:
-    """A quarter window, but room for a pair of pixels."""
+    """Return a quarter window, but room for a pair of pixels."""
     return max(window[0] // 4, 2), max(window[1] // 4, 2)
 
 
 def elect(image: Image, window: Window, verdicts: Verdicts, rows: slice) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """For these rows of the image: the winning class or -1, its share of the vote, and whether it is unfamiliar."""
+    """Count the votes in these rows.
+
+    Return the winning class or -1, its share of the vote, and whether it is unfamiliar.
+    """
     cell = cell_shape(window)
     looks = _cell_looks(image, cell)
     n_classes = verdicts.probabilities.shape[1]
@@ -66,12 +69,15 @@ def elect(image: Image, window: Window, verdicts: Verdicts, rows: slice) -> tupl
 
 
 def _in_cells(pixels: np.ndarray, side: int, n_cells: int) -> np.ndarray:
-    """Where pixels lie along an axis, counted in cells from the middle of the first."""
+    """Return where pixels lie along an axis, counted in cells from the middle of the first."""
     return np.clip((pixels + 0.5) / side - 0.5, 0, n_cells - 1)
 
 
 def _cell_looks(image: Image, cell: Window) -> np.ndarray:
-    """Each cell's brightness and roughness, on a last axis; NaN where no pixel counts. Channels are added up."""
+    """Return each cell's brightness and roughness, on a last axis; NaN where no pixel is valid.
+
+    Channels are added up.
+    """
     height, width = image.shape
     looks = np.empty((ceil(height / cell[0]), ceil(width / cell[1]), 2))
     pixels = image.numbers.reshape(height, width, -1)
@@ -92,7 +98,10 @@ def _cell_looks(image: Image, cell: Window) -> np.ndarray:
 
 @summing_kernel
 def _look_at_cells(values: np.ndarray, cell_width: int, looks: np.ndarray) -> None:
-    """For one row of cells: the mean value, and the mean |difference| of neighbours in the cell. NaN is left out."""
+    """For one row of cells, compute the mean value and the mean |difference| of neighbours in the cell.
+
+    NaN is left out.
+    """
     height, width = values.shape
     # Down each column: the sum and the count of values, of steps down and of steps across.
     totals = np.zeros((6, width))
@@ -139,7 +148,9 @@ def _cast_votes(
     unfamiliar: np.ndarray,
     votes: np.ndarray,
 ) -> None:
-    """certainty = 1 / (1.001 − top probability)
+    """Add each window's vote to the cells in its reach, with the product of three weights.
+
+    certainty = 1 / (1.001 − top probability)
     nearness = Π (1 − |distance| / REACH) over the two axes, with the distance in windows
     likeness = Π (1 + z² / 4)⁻⁴ / σ over brightness and roughness, with z = (cell − μ) / σ
 
@@ -202,7 +213,10 @@ def _blend(
     confidence: np.ndarray,
     unfamiliar: np.ndarray,
 ) -> None:
-    """Bilinear in the cells' `shares`, whose axes are row, plane and column. A cell with no votes has no weight."""
+    """Give each pixel its class, by bilinear interpolation of the cells' `shares`.
+
+    Their axes are row, plane and column. A cell with no votes has no weight.
+    """
     n_rows, n_planes, n_columns = shares.shape
     n_classes = n_planes - 2
     width = across.size

@@ -30,13 +30,13 @@ _BATCH_BLOCKS = 8  # for one thread at a time: a few megapixels at most
 
 
 def window_batches(n_windows: int, window: Window, settings: Settings) -> list[slice]:
-    """Runs of windows, at least one for each thread."""
+    """Return runs of windows, at least one for each thread."""
     for_memory = min(_BATCH_WINDOWS, _BATCH_PIXELS // prod(window), _BATCH_VALUES // len(settings.columns))
     return spans(n_windows, min(for_memory, ceil(n_windows / job_count())))
 
 
 def measure_windows(image: Image, window: Window, settings: Settings, corners: Sequence[Sequence[int]]) -> np.ndarray:
-    """A row for each top left corner, all NaN where too few pixels count."""
+    """Return a row for each top left corner, all NaN where too few pixels are valid."""
     height, width = window
     boxes = [(slice(top, top + height), slice(left, left + width)) for top, left in corners]
     if settings.spacing is not None:
@@ -48,7 +48,7 @@ def measure_windows(image: Image, window: Window, settings: Settings, corners: S
 
 
 def resampling_steps(settings: Settings, spacing: tuple[float, ...] | None) -> np.ndarray:
-    """How many pixels of an image with this `spacing` make one measured pixel, down and across."""
+    """Return how many pixels of an image with this `spacing` make one measured pixel, down and across."""
     if settings.spacing is None or spacing is None:
         return np.ones(2)
     across, down = (settings.spacing * 2)[:2]  # one number serves both axes
@@ -56,12 +56,12 @@ def resampling_steps(settings: Settings, spacing: tuple[float, ...] | None) -> n
 
 
 def window_starts(length: int, side: int, step: int) -> np.ndarray:
-    """Along one axis. The last window ends at the border."""
+    """Return where windows start along one axis. The last window ends at the border."""
     return np.append(np.arange(0, length - side, step), length - side)
 
 
 def all_corners(tops: np.ndarray, lefts: np.ndarray) -> np.ndarray:
-    """The axes are row, column, and top or left."""
+    """Return every window's corner. The axes are row, column, and top or left."""
     return np.stack(np.meshgrid(tops, lefts, indexing="ij"), axis=-1)
 
 

@@ -31,7 +31,7 @@ class Origin(NamedTuple):
 
 WHOLE = Origin()
 Piece = tuple[Origin, Image | None]
-"""None stands for a region in which no pixel counts."""
+"""None stands for a region that has no valid pixel."""
 
 
 @dataclass(frozen=True)
@@ -45,14 +45,17 @@ class Cutter:
     tile: int | None = None
 
     def whole(self) -> Image:
-        """The pixels inside the mask, resampled if the settings ask for it."""
+        """Return the pixels inside the mask, resampled if the settings ask for it."""
         if self.settings.spacing is not None:
             resampled = self._resampled(None, self.mask)
             return resampled or self.image.within(np.zeros(self.image.shape, bool))
         return self.image if self.mask is None else self.image.within(self.mask)
 
     def batches(self) -> Iterator[tuple[int, Callable[[], list[Piece]]]]:
-        """For each batch, about how many pieces it holds and a call that cuts them. So threads share the cutting."""
+        """Yield, for each batch, about how many pieces it holds and a call that cuts them.
+
+        So threads share the cutting.
+        """
         if self.regions is None:
             image = self.whole()
             size = min(_BATCH_PIXELS // (self.tile or 1) ** len(image.shape), _BATCH_PIECES)
@@ -86,7 +89,7 @@ class Cutter:
 
 
 def tile_boxes(image: Image, side: int) -> list[Box]:
-    """Whole tiles in reading order, from the first pixel on. An axis shorter than `side` is taken whole."""
+    """Return whole tiles in reading order, from the first pixel on. An axis shorter than `side` is taken whole."""
     boxes = [tile.core for tile in tiles(image.shape, [full_cores(length, side) for length in image.shape])]
     if image.valid is None:
         return boxes
@@ -107,5 +110,5 @@ def _tile_name(box: Box) -> str:
 
 
 def tile_corner(name: str) -> tuple[int, ...]:
-    """The first pixel of the tile that has this name. Raises `ValueError` for other text."""
+    """Return the first pixel of the tile that has this name. Raises `ValueError` for other text."""
     return tuple(int(part[1:]) for part in name.split("_"))

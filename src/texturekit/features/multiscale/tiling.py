@@ -13,8 +13,7 @@ import cv2
 import numpy as np
 
 from texturekit._core.parallel import batches
-from texturekit.image.filling import fill_holes
-from texturekit.image.image import Image, map_over
+from texturekit.image.image import Image, fill_holes, map_over
 
 TILE_SIDE = 256  # several times the widest structure that is measured, and still small enough for the cache
 _STACK_PIXELS = 2**15  # any more, and their responses leave the cache

@@ -16,7 +16,7 @@ import numpy as np
 
 from texturekit._core.errors import InputError
 from texturekit.io.images.failures import check_size, decoding
-from texturekit.io.images.stored import Colours, Header, InMemory
+from texturekit.io.images.stored import Colours, ImageHeader, InMemory
 
 # Each group has the name of the format's class in Pillow.
 SIGNATURES = re.compile(
@@ -34,13 +34,19 @@ _PILLOW_COLOURS: dict[str, Colours] = {"RGB": "rgb", "RGBA": "rgb", "CMYK": "cmy
 
 
 def open_label_bitmap(data: bytes, kind: str) -> InMemory:
-    """One small mask often serves every image of a job, so the last is remembered, by its content."""
+    """Open a bitmap as a label image.
+
+    One small mask often serves every image of a job, so the last is remembered, by its content.
+    """
     read = _open_remembered if len(data) <= _REMEMBERED_BYTES else open_bitmap
     return read(data, kind, True)
 
 
 def open_bitmap(data: bytes, kind: str, as_numbers: bool = False) -> InMemory:
-    """`as_numbers` keeps a label image's own numbers, where OpenCV would give the colours that stand for them."""
+    """Decode a bitmap file's bytes.
+
+    `as_numbers` keeps a label image's own numbers, where OpenCV would give the colours that stand for them.
+    """
     orientation = 1
     transparency = None
     transparent = False
@@ -64,7 +70,7 @@ def open_bitmap(data: bytes, kind: str, as_numbers: bool = False) -> InMemory:
         has_alpha = pixels.shape[2] == 4
         values = cv2.cvtColor(pixels, cv2.COLOR_BGRA2RGBA if has_alpha else cv2.COLOR_BGR2RGB)
         alpha = 3 if has_alpha else None
-        header = Header(shape, values.shape[2], "rgb", alpha=alpha, orientation=orientation, lossy=lossy)
+        header = ImageHeader(shape, values.shape[2], "rgb", alpha=alpha, orientation=orientation, lossy=lossy)
         return InMemory(header, values)
     # OpenCV stretches a PNG of 1, 2 or 4 bits to 0–255, and ignores a grey PNG's transparent value.
     stretch = max(255 // (2 ** data[_PNG_DEPTH_BYTE] - 1), 1) if kind == "Png" else 1
@@ -75,14 +81,17 @@ def open_bitmap(data: bytes, kind: str, as_numbers: bool = False) -> InMemory:
         hidden = values == (transparency if is_stretched else transparency * stretch)
     if as_numbers and stretch > 1:
         values = values // stretch
-    return InMemory(Header(shape, orientation=orientation, lossy=lossy), values, hidden)
+    return InMemory(ImageHeader(shape, orientation=orientation, lossy=lossy), values, hidden)
 
 
 _open_remembered = lru_cache(maxsize=1)(open_bitmap)
 
 
 def _is_plain_png(data: bytes) -> bool:
-    """Opaque grey or RGB, of 8 or 16 bits. Not asking Pillow about those saves a fifth of a small tile's time."""
+    """Return whether a PNG is opaque grey or RGB, of 8 or 16 bits.
+
+    Not asking Pillow about those saves a fifth of a small tile's time.
+    """
     chunks = data[: data.find(b"IDAT")]
     return chunks[_PNG_DEPTH_BYTE : _PNG_DEPTH_BYTE + 2] in _PLAIN_PNG_TYPES and not _PNG_EXTRAS.search(chunks)
 
@@ -100,7 +109,7 @@ def _read_header(data: bytes, kind: str) -> Any:
 
 @cache
 def _pillow_class(kind: str) -> Any:
-    """The format's own class skips Pillow's global size limit, which is lower than ours."""
+    """Return Pillow's class for a format. Using it skips Pillow's global size limit, which is lower than ours."""
     return getattr(importlib.import_module(f"PIL.{kind}ImagePlugin"), f"{kind}ImageFile")
 
 
@@ -120,7 +129,10 @@ def is_pillow_image(item: Any) -> bool:
 
 
 def unread_file(image: Any) -> str | None:
-    """The file of an image that Pillow has only opened. Reading that keeps what Pillow would lose, such as 16 bits."""
+    """Return the file of an image that Pillow has only opened.
+
+    Reading that keeps what Pillow would lose, such as 16 bits.
+    """
     untouched = getattr(image, "tile", None) and not getattr(image, "decoderconfig", None)
     if untouched and image.mode != "P" and getattr(image, "n_frames", 1) == 1:  # a palette may have been replaced
         return os.fsdecode(getattr(image, "filename", "")) or None
@@ -134,7 +146,7 @@ def open_pillow(image: Any) -> InMemory:
         pixels = np.array(image)
         orientation = _orientation(image)
     values = pixels if pixels.ndim == 3 else pixels[..., None]
-    header = Header(
+    header = ImageHeader(
         values.shape[:2],
         values.shape[2],
         _PILLOW_COLOURS.get(image.mode, "unstated"),

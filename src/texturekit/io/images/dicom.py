@@ -12,7 +12,7 @@ from texturekit._core.errors import InputError, import_extra
 from texturekit.image.grid import UNKNOWN_GRID, Grid, patient_grid, rounded_spacing
 from texturekit.io.images.failures import check_size, decoding, naming
 from texturekit.io.images.files import file_head
-from texturekit.io.images.stored import Header, InMemory, Pixels, in_memory, stacked
+from texturekit.io.images.stored import ImageHeader, InMemory, Pixels, in_memory, stacked
 from texturekit.io.images.volumes import read_with_itk
 
 _SAME_PLACE = 0.01  # millimetres; scanners round positions to about this
@@ -32,7 +32,7 @@ _PIXEL_TAGS = (
 
 
 def read_dataset(path: str, tags: list[str] | None = None) -> Any:
-    """A file's elements: all of them, or only those named in `tags`."""
+    """Return a file's elements: all of them, or only those named in `tags`."""
     pydicom = import_extra("pydicom", "medical")
     file_head(path, 0)  # pydicom would wait on a pipe
     with decoding():
@@ -47,14 +47,17 @@ def read_dataset(path: str, tags: list[str] | None = None) -> Any:
 
 
 def is_other_object(dataset: Any) -> bool:
-    """Whether a file is sound, but no image. One that is cut short says that it is an image, and fails as one."""
+    """Return whether a file is sound, but no image.
+
+    One that is cut short says that it is an image, and fails as one.
+    """
     kind = _object_kind(dataset)
     stores_no_image = "Storage" in kind and "Image" not in kind and "Rows" not in dataset
     return stores_no_image or dataset.get("Modality") in _NOT_IMAGES
 
 
 def _object_kind(dataset: Any) -> str:
-    """Such as "CT Image Storage"."""
+    """Return the name of the SOP class, such as "CT Image Storage"."""
     return getattr(dataset.get("SOPClassUID") or dataset.file_meta.get("MediaStorageSOPClassUID"), "name", "")
 
 
@@ -62,7 +65,7 @@ def is_localizer(dataset: Any) -> bool:
     return "LOCALIZER" in (dataset.get("ImageType") or ())
 
 
-class _Frame(NamedTuple):
+class _Slice(NamedTuple):
     """One slice. `directions` are those along a row and down a column."""
 
     dataset: Any
@@ -72,7 +75,7 @@ class _Frame(NamedTuple):
 
 
 def open_dicom(paths: Sequence[str]) -> InMemory:
-    """One file, or the files of one series in any order."""
+    """Open one file, or the files of one series in any order."""
     frames = _in_order(_without_strays(_series_frames(paths)))
     sizes = {(frame.dataset.Rows, frame.dataset.Columns, frame.dataset.get("SamplesPerPixel")) for frame in frames}
     if len(sizes) > 1:
@@ -88,15 +91,15 @@ def open_dicom(paths: Sequence[str]) -> InMemory:
             slices.append(frame_values(frame.dataset, frame.number, stored[path][frame.number]))
     samples = slices[0] if len(slices) == 1 else stacked(slices)
     *shape, count = samples.values.shape
-    return in_memory(Header(tuple(shape), count, "rgb" if count == 3 else "unstated", grid=_grid(frames)), samples)
+    return in_memory(ImageHeader(tuple(shape), count, "rgb" if count == 3 else "unstated", grid=_grid(frames)), samples)
 
 
 def _naming_slice(path: str, paths: Sequence[str]) -> AbstractContextManager[None]:
     return naming(os.path.basename(path) if len(paths) > 1 else None)
 
 
-def _series_frames(paths: Sequence[str]) -> list[_Frame]:
-    """The frames of the files, but for localizers and what is no image, unless there is nothing else."""
+def _series_frames(paths: Sequence[str]) -> list[_Slice]:
+    """Return the frames of the files, but for localizers and what is no image, unless there is nothing else."""
     datasets = []
     for path in paths:
         with _naming_slice(path, paths):
@@ -112,7 +115,7 @@ def _series_frames(paths: Sequence[str]) -> list[_Frame]:
     return frames
 
 
-def _frames(dataset: Any) -> list[_Frame]:
+def _frames(dataset: Any) -> list[_Slice]:
     if "Rows" not in dataset or not any(name in dataset for name in PIXEL_DATA):
         if dataset.get("Modality") == "RTSTRUCT":
             raise InputError("it is a DICOM structure set, not an image; give it as --mask or --regions")
@@ -128,15 +131,15 @@ def _frames(dataset: Any) -> list[_Frame]:
             directions = frame_tag(dataset, number, "PlaneOrientationSequence", "ImageOrientationPatient")
             own_position = count == 1 or "PerFrameFunctionalGroupsSequence" in dataset
             if position and directions and own_position:
-                frames.append(_Frame(dataset, number, np.array(position, float), np.reshape(directions, (2, 3)) * 1.0))
+                frames.append(_Slice(dataset, number, np.array(position, float), np.reshape(directions, (2, 3)) * 1.0))
             else:
-                frames.append(_Frame(dataset, number, None, None))
+                frames.append(_Slice(dataset, number, None, None))
     return frames
 
 
-def _without_strays(frames: list[_Frame]) -> list[_Frame]:
+def _without_strays(frames: list[_Slice]) -> list[_Slice]:
     """Leave out a localizer that does not say that it is one: a few slices that cut across the rest."""
-    stacks: list[list[_Frame]] = []
+    stacks: list[list[_Slice]] = []
     for frame in frames:
         for stack in stacks:
             if _parallel(frame.directions, stack[0].directions):
@@ -157,8 +160,8 @@ def _parallel(first: np.ndarray | None, second: np.ndarray | None) -> bool:
     return bool(np.abs(first - second).max() < _SAME_DIRECTION)
 
 
-def _in_order(frames: list[_Frame]) -> list[_Frame]:
-    """By position across the slices, or else by instance number. The steps must be even."""
+def _in_order(frames: list[_Slice]) -> list[_Slice]:
+    """Sort the frames by position across the slices, or else by instance number. The steps must be even."""
     if len(frames) == 1:
         return frames
     if frames[0].directions is not None:
@@ -184,7 +187,7 @@ def _in_order(frames: list[_Frame]) -> list[_Frame]:
     return [frames[position] for position in order]
 
 
-def _grid(frames: list[_Frame]) -> Grid:
+def _grid(frames: list[_Slice]) -> Grid:
     first, last = frames[0], frames[-1]
     axes = 3 if len(frames) > 1 else 2
     with decoding():
@@ -210,7 +213,10 @@ def _grid(frames: list[_Frame]) -> Grid:
 
 
 def frame_tag(dataset: Any, frame: int, group: str, name: str) -> Any:
-    """A frame's value for a tag, or None. Enhanced files keep it in a `group`, for each frame or shared by all."""
+    """Return a frame's value for a tag, or None.
+
+    Enhanced files keep it in a `group`, for each frame or shared by all.
+    """
     return _holder(dataset, frame, group).get(name)
 
 
@@ -224,7 +230,10 @@ def _holder(dataset: Any, frame: int, group: str) -> Any:
 
 
 def stored_frames(dataset: Any) -> np.ndarray:
-    """A file's own numbers as (frame, row, column, band). pydicom has no decoder for most kinds of JPEG; ITK has."""
+    """Return a file's own numbers as (frame, row, column, band).
+
+    pydicom has no decoder for most kinds of JPEG; ITK has.
+    """
     pydicom = import_extra("pydicom", "medical")
     syntax = dataset.file_meta.TransferSyntaxUID
     if syntax in (*pydicom.uid.UncompressedTransferSyntaxes, pydicom.uid.RLELossless, pydicom.uid.JPEGBaseline8Bit):
@@ -238,7 +247,10 @@ def stored_frames(dataset: Any) -> np.ndarray:
 
 
 def _decompressed(dataset: Any, pydicom: Any) -> np.ndarray:
-    """ITK would rescale and invert the values in a way of its own, so it gets a copy with nothing but the pixels."""
+    """Decode compressed pixels with ITK.
+
+    ITK would rescale and invert the values in a way of its own, so it gets a copy with nothing but the pixels.
+    """
     bare = pydicom.Dataset()
     bare.file_meta = pydicom.dataset.FileMetaDataset()
     bare.file_meta.TransferSyntaxUID = dataset.file_meta.TransferSyntaxUID
@@ -258,7 +270,7 @@ def _decompressed(dataset: Any, pydicom: Any) -> np.ndarray:
 
 
 def frame_values(dataset: Any, frame: int, stored: np.ndarray) -> Pixels:
-    """value = slope × stored + intercept, or a lookup table's entry. Larger is brighter, and padding is hidden."""
+    """Return slope × stored + intercept, or a lookup table's entry. Larger is brighter, and padding is hidden."""
     processing = import_extra("pydicom.pixels", "medical")
     hidden = _padding(dataset, stored)
     kind = dataset.get("PhotometricInterpretation")
@@ -288,7 +300,7 @@ def _inverted(values: np.ndarray, bits: int) -> np.ndarray:
 
 
 def _padding(dataset: Any, stored: np.ndarray) -> np.ndarray | None:
-    """The pixels outside the scanned field."""
+    """Return the pixels outside the scanned field."""
     ends = [dataset.get(name) for name in ("PixelPaddingValue", "PixelPaddingRangeLimit")]
     numbers = [int.from_bytes(end, "little") if isinstance(end, bytes) else end for end in ends if end is not None]
     if not numbers:

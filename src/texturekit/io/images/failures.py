@@ -11,7 +11,10 @@ MAX_PIXELS = 500_000_000
 
 
 class decoding:  # a class, as it is entered for each small tile and a generator is slower
-    """Goes around a library's call, and nothing else: decoders raise every kind of error at a bad file."""
+    """Turn any error into an `InputError`.
+
+    Put it around a library's call alone: decoders raise every kind of error at a bad file.
+    """
 
     def __enter__(self) -> None:
         pass

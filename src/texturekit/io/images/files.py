@@ -38,7 +38,7 @@ _SLICE_WORD = re.compile(r"((?<![a-z])z|slice|sec(tion)?|plane)[ _-]?$", re.IGNO
 
 
 def file_head(path: str, size: int = HEAD_BYTES) -> bytes:
-    """The start of an ordinary file. A FIFO or a device, whose reading may never end, is refused."""
+    """Return the start of an ordinary file. A FIFO or a device, whose reading may never end, is refused."""
     if "\0" in path:
         raise InputError("no file can have this name")
     try:
@@ -55,7 +55,7 @@ def file_head(path: str, size: int = HEAD_BYTES) -> bytes:
 
 
 def file_bytes(path: str) -> bytes:
-    """The whole of an ordinary file."""
+    """Return the whole of an ordinary file."""
     file_head(path, 0)
     with open(path, "rb", buffering=0) as file:
         return file.read()
@@ -66,12 +66,15 @@ def has_dicom_signature(head: bytes) -> bool:
 
 
 def starts_like_bare_dicom(head: bytes) -> bool:
-    """Old files have no preamble, and start with an element of group 2 or 8."""
+    """Return whether it is an old DICOM file. Those have no preamble, and start with an element of group 2 or 8."""
     return head[:2] in (b"\x02\x00", b"\x08\x00") and head[3:4] == b"\x00"
 
 
 def holds_dicom(path: str) -> bool:
-    """Scanners often leave the ending off, or name a file by its dotted identifier."""
+    """Return whether a file is DICOM, by its name or else by its content.
+
+    Scanners often leave the ending off, or name a file by its dotted identifier.
+    """
     name = os.path.basename(path).lower()
     if name.endswith(IMAGE_ENDINGS):
         return name.endswith(DICOM_ENDINGS)
@@ -86,14 +89,14 @@ def holds_dicom(path: str) -> bool:
 
 
 def gdal_sidecars(path: str) -> list[str]:
-    """The files beside an image from which GDAL takes its place, nodata or band names."""
+    """Return the files beside an image from which GDAL takes its place, nodata or band names."""
     stem, _, ending = path.rpartition(".")
     return [stem + tail for tail in _sidecar_tails(ending) if os.access(stem + tail, os.F_OK)]
 
 
 @lru_cache
 def _sidecar_tails(ending: str) -> list[str]:
-    """What follows the stem: a.png may have a.png.aux.xml, a.png.msk, a.pgw, a.pngw or a.wld."""
+    """Return what may follow the stem: a.png may have a.png.aux.xml, a.png.msk, a.pgw, a.pngw or a.wld."""
     world = [f".{ending[:1]}{ending[-1:]}w".lower(), f".{ending}w".lower(), ".wld"]
     if not ending.islower():
         world += [tail.upper() for tail in world]
@@ -101,7 +104,7 @@ def _sidecar_tails(ending: str) -> list[str]:
 
 
 def paired_header(path: str) -> str | None:
-    """The .hdr of an .img, in Analyze, NIfTI or ENVI. A .hdr is its own."""
+    """Return the .hdr of an .img, in Analyze, NIfTI or ENVI. A .hdr is its own."""
     match = re.fullmatch(r"(.*)\.(?:img|hdr)(\.gz)?", path, re.IGNORECASE | re.DOTALL)
     if match is None:
         return None
@@ -110,7 +113,7 @@ def paired_header(path: str) -> str | None:
 
 
 def files_read(path: str | os.PathLike[str]) -> list[str]:
-    """Every file whose content decides what is read from `path`, which comes first.
+    """Return every file whose content decides what is read from `path`, which comes first.
 
     Those are sidecars, a VRT's sources, a header's data file, the parts of a shapefile or an OME-TIFF, and the slices
     in a folder.
@@ -150,7 +153,7 @@ def _companions(path: str, is_first: bool) -> list[str]:
 
 
 def _ome_parts(path: str) -> list[str]:
-    """The files over which an OME-TIFF spreads its planes."""
+    """Return the files over which an OME-TIFF spreads its planes."""
     from xml.etree import ElementTree
 
     import tifffile
@@ -163,7 +166,7 @@ def _ome_parts(path: str) -> list[str]:
 
 
 def _detached_data(path: str) -> list[str]:
-    """The data file that a NRRD or MetaImage header names."""
+    """Return the data file that a NRRD or MetaImage header names."""
     header = file_head(path, 2**16).split(b"\n\n")[0]
     match = re.search(rb"^(?:data ?file *:|ElementDataFile *=) *(.*?)\s*$", header, re.MULTILINE)
     if match is None:
@@ -177,7 +180,7 @@ def is_vrt(head: bytes) -> bool:
 
 
 def vrt_sources(path: str) -> list[str]:
-    """The files, or addresses, from which a VRT takes pixels."""
+    """Return the files, or addresses, from which a VRT takes pixels."""
     from xml.etree import ElementTree
 
     with decoding():
@@ -207,7 +210,10 @@ def check_ordinary(path: str) -> None:
 
 @contextmanager
 def unicode_name(path: str) -> Iterator[str]:
-    """An absolute name for a file that GDAL and ITK accept. They take only UTF-8, so a Latin-1 name gets a link."""
+    """Return an absolute name for a file that GDAL and ITK accept.
+
+    They take only UTF-8, so a Latin-1 name gets a link.
+    """
     path = os.path.abspath(path)
     if _readable(path) == path:
         yield path
@@ -261,7 +267,7 @@ def check_no_gaps(paths: Sequence[str]) -> None:
 
 
 def _parts(path: str) -> list[str]:
-    """A file's name as words at the even places, and the numbers between them at the odd ones."""
+    """Return a file's name as words at the even places, and the numbers between them at the odd ones."""
     stem, ending = os.path.splitext(os.path.basename(path))
     parts = re.split(r"(\d+)", stem)
     parts[-1] += ending.lower()
@@ -269,7 +275,10 @@ def _parts(path: str) -> list[str]:
 
 
 def _slice_field(paths: Sequence[str]) -> int | None:
-    """Of the numbers that vary, the one called z or slice, or else the last."""
+    """Return the position of the slice number among a name's parts.
+
+    Of the numbers that vary, it is the one called z or slice, or else the last.
+    """
     names = list(map(_parts, paths))
     varying = [field for field in range(1, len(names[0]), 2) if len({name[field] for name in names}) > 1]
     called_slice = [field for field in varying if _SLICE_WORD.search(names[0][field - 1])]

@@ -24,7 +24,7 @@ from texturekit.image.image import in_any_band
 from texturekit.io.images import stored
 from texturekit.io.images.failures import check_size, decoding
 from texturekit.io.images.files import file_bytes, file_head, gdal_sidecars, is_vrt, unicode_name, vrt_sources
-from texturekit.io.images.stored import Colours, Header, InMemory, Pixels, StoredImage, either
+from texturekit.io.images.stored import Colours, ImageHeader, InMemory, Pixels, StoredImage, either
 
 _OPTIONS = {
     "GDAL_DISABLE_READDIR_ON_OPEN": "TRUE",  # listing a folder of tiles for each tile takes longer than reading it
@@ -47,7 +47,7 @@ _SERVICE = re.compile(
 
 @contextmanager
 def unplaced_is_fine() -> Iterator[None]:
-    """rasterio warns of every image that has no place."""
+    """Silence rasterio's warning about an image that has no place."""
     with _WARNING_FILTERS, warnings.catch_warnings(action="ignore", category=NotGeoreferencedWarning):
         yield
 
@@ -68,14 +68,14 @@ def open_gdal(path: str, driver: str) -> StoredImage:
         if not dataset.count:
             raise InputError("it holds no raster band of its own")
         header = _header(dataset)
-        image = _OnDisk(header, os.path.abspath(path), driver, whole_box(header.shape))
+        image = _GdalBox(header, os.path.abspath(path), driver, whole_box(header.shape))
         if dataset.count * dataset.height * dataset.width > stored.SMALL_SAMPLES or len(set(dataset.dtypes)) > 1:
             return image
         bands = range(dataset.count)
         return InMemory(header, _values(dataset, bands, image.box), _nodata(dataset, bands, image.box), image)
 
 
-def _header(dataset: Any) -> Header:
+def _header(dataset: Any) -> ImageHeader:
     roles = dataset.colorinterp
     structure = dataset.tags(ns="IMAGE_STRUCTURE")
     dtype = np.dtype(dataset.dtypes[0].replace("complex_int16", "complex64"))
@@ -90,7 +90,7 @@ def _header(dataset: Any) -> Header:
     elif roles[:3] == (ColorInterp.red, ColorInterp.green, ColorInterp.blue):
         colours = "rgb"
     grid = _grid(dataset)
-    return Header(
+    return ImageHeader(
         dataset.shape,
         dataset.count,
         colours,
@@ -107,19 +107,22 @@ def _header(dataset: Any) -> Header:
 
 
 def _legend(dataset: Any) -> tuple[tuple[int, str], ...]:
-    """The class names that `segment` writes, so that its output can be a mask."""
+    """Return the class names that `segment` writes, so that its output can be a mask."""
     lines = [text for key, text in dataset.tags().items() if key.startswith("LEGEND_")]
     entries = [re.fullmatch(r"(\d+): (.+)", line) for line in lines]
     return tuple((int(entry[1]), entry[2]) for entry in entries if entry)
 
 
 def _alpha_values(grid: Grid, white: float) -> tuple[float, ...]:
-    """In a georeferenced raster, alpha only marks the footprint. Opaque may be 255 at any depth."""
+    """Return the values that a true alpha band may hold, or none if it may hold any.
+
+    In a georeferenced raster, alpha only marks the footprint. Opaque may be 255 at any depth.
+    """
     return (0, 255, white) if grid.is_on_earth else ()
 
 
 def _names(dataset: Any) -> tuple[str, ...]:
-    """Band descriptions, but for those that a program made up from the band's number."""
+    """Return band descriptions, but for those that a program made up from the band's number."""
     names = [(description or "").strip() for description in dataset.descriptions]
     made_up = [re.fullmatch(f"(band|layer)[ _]?0*{n}", name, re.IGNORECASE) for n, name in enumerate(names, 1)]
     return () if all(made_up) else tuple(names)
@@ -137,7 +140,7 @@ def _grid(dataset: Any) -> Grid:
 
 
 def corner_transform(grid: Grid) -> Affine:
-    """GDAL's form of a map grid, which takes (column, row) to the top left corner of that pixel."""
+    """Return GDAL's form of a map grid, which takes (column, row) to the top left corner of that pixel."""
     assert grid.affine is not None
     (_, b, a, x_centre), (_, e, d, y_centre) = grid.affine[:2]
     return Affine(a, b, x_centre - (a + b) / 2, d, e, y_centre - (d + e) / 2)
@@ -176,7 +179,7 @@ def _values(dataset: Any, bands: Sequence[int], box: Box) -> np.ndarray:
 
 
 def _nodata(dataset: Any, bands: Sequence[int], box: Box) -> np.ndarray | None:
-    """Where GDAL says that there is no data, on a last axis of bands. Alpha is settled later, with the bands."""
+    """Return where GDAL says that there is no data, on a last axis of bands. Alpha is settled later, with the bands."""
     flags = dataset.mask_flag_enums
     if all(MaskFlags.all_valid in flags[band] or MaskFlags.alpha in flags[band] for band in bands):
         return None
@@ -187,8 +190,8 @@ def _nodata(dataset: Any, bands: Sequence[int], box: Box) -> np.ndarray | None:
     return np.moveaxis(masks == 0, 0, -1)
 
 
-class _OnDisk(NamedTuple):
-    header: Header
+class _GdalBox(NamedTuple):
+    header: ImageHeader
     path: str
     driver: str | None
     box: Box
@@ -201,10 +204,10 @@ class _OnDisk(NamedTuple):
             nodata = _nodata(dataset, bands, self.box)
         return Pixels(values, None if nodata is None else in_any_band(nodata))
 
-    def window(self, box: Box) -> "_OnDisk":
+    def window(self, box: Box) -> "_GdalBox":
         return self._replace(box=box)
 
-    def overviews(self) -> list["_OnDisk"]:
+    def overviews(self) -> list["_GdalBox"]:
         check_local(self.path, overviews=True)
         with _opened(self.path, self.driver) as dataset, decoding():
             if "OVERVIEW_FILE" in dataset.tags(ns="OVERVIEWS"):  # it may name any address
@@ -219,7 +222,7 @@ class _OnDisk(NamedTuple):
 
 
 def with_gdal_facts(image: StoredImage, path: str, several_pages: bool = False) -> StoredImage:
-    """An image that another library decodes, with the place, band names and nodata that GDAL finds for it.
+    """Return an image that another library decodes, with the place, band names and nodata that GDAL finds for it.
 
     So a photograph has the same pixels with or without its sidecars. GDAL sees only the first of `several_pages`.
     """
@@ -234,13 +237,13 @@ def with_gdal_facts(image: StoredImage, path: str, several_pages: bool = False) 
         header = header._replace(names=seen.names)
     if several_pages:
         return _WithNodataValue(header, image, nodata)
-    return _WithGdalMask(header, image, _OnDisk(seen, os.path.abspath(path), None, whole_box(seen.shape)))
+    return _WithGdalMask(header, image, _GdalBox(seen, os.path.abspath(path), None, whole_box(seen.shape)))
 
 
 class _WithGdalMask(NamedTuple):
-    header: Header
+    header: ImageHeader
     image: StoredImage
-    file: _OnDisk
+    file: _GdalBox
 
     def read(self, bands: Sequence[int]) -> Pixels:
         values, hidden = self.image.read(bands)
@@ -263,7 +266,7 @@ class _WithGdalMask(NamedTuple):
 
 
 class _WithNodataValue(NamedTuple):
-    header: Header
+    header: ImageHeader
     image: StoredImage
     nodata: float | None
 

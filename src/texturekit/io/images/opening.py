@@ -17,7 +17,16 @@ from texturekit.image.image import band_axis_length, check_numbers
 from texturekit.io.images import bitmaps, files
 from texturekit.io.images.failures import check_size, decoding, naming
 from texturekit.io.images.reading import Reading
-from texturekit.io.images.stored import Header, InMemory, Pixels, StoredImage, as_shown, in_memory, stacked, upright
+from texturekit.io.images.stored import (
+    ImageHeader,
+    InMemory,
+    Pixels,
+    StoredImage,
+    as_shown,
+    in_memory,
+    stacked,
+    upright,
+)
 
 _FIRST_READ = 2**16  # bytes: the whole of a small tile, which then needs no second read
 _TIFF_SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
@@ -113,7 +122,7 @@ def _open_scientific(path: str, head: bytes) -> StoredImage:
 
 
 def _gdal_driver(name: str, head: bytes, header: str | None) -> str | None:
-    """Left to choose, GDAL would also try the drivers that go online."""
+    """Return the name of GDAL's driver for a file. Left to choose, GDAL would also try the drivers that go online."""
     if head.startswith(_JPEG_2000_SIGNATURES):
         return "JP2OpenJPEG"
     if head.startswith(b"EHFA_HEADER_TAG"):
@@ -180,7 +189,7 @@ def open_array(array: Any, reading: Reading) -> InMemory:
 
 
 def as_array(array: Any) -> np.ndarray:
-    """A plain or masked array."""
+    """Return a plain or masked array."""
     try:
         return array if isinstance(array, np.ndarray) and hasattr(array, "mask") else np.asarray(array)
     except ValueError:
@@ -188,7 +197,7 @@ def as_array(array: Any) -> np.ndarray:
 
 
 def open_npy(path: str, reading: Reading) -> InMemory:
-    """As an array, except that a short last axis is taken for channels, and any other third axis for slices."""
+    """Open a .npy file. A short last axis is taken for channels, and any other third axis for slices."""
     with decoding():
         try:
             mapped = np.load(path, mmap_mode="r", allow_pickle=False)
@@ -214,7 +223,7 @@ def open_npy(path: str, reading: Reading) -> InMemory:
 
 
 def _stored_array(values: np.ndarray, **facts: Any) -> InMemory:
-    header = Header(values.shape[:-1], values.shape[-1], **facts)
+    header = ImageHeader(values.shape[:-1], values.shape[-1], **facts)
     if hasattr(values, "mask"):
         return InMemory(header, np.asarray(values), np.ma.getmaskarray(values) if np.ma.is_masked(values) else None)
     return InMemory(header, values)

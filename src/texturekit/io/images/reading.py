@@ -11,7 +11,7 @@ from texturekit._core.errors import InputError, check_whole
 from texturekit.image.channels import DEFAULT_RULES, GREY, RGB, ChannelRules, Channels
 from texturekit.image.image import check_numbers
 from texturekit.image.tiling import strips
-from texturekit.io.images.stored import Header, Pixels, StoredImage, either
+from texturekit.io.images.stored import ImageHeader, Pixels, StoredImage, either
 
 _COLOUR_NAMES = ("red", "green", "blue")
 
@@ -40,7 +40,7 @@ class Reading:
 
 
 def as_bands(value: Any) -> tuple[int | str, ...] | None:
-    """Bands as the user gives them, in the form that `Reading` holds.
+    """Return bands as the user gives them, in the form that `Reading` holds.
 
     >>> as_bands("4, 3,DAPI")
     (4, 3, 'DAPI')
@@ -70,7 +70,7 @@ class BandSelection(NamedTuple):
     channels: Channels
 
     def read(self, stored: StoredImage) -> Pixels:
-        """The chosen bands. A grey image has no axis for them."""
+        """Return the chosen bands. A grey image has no axis for them."""
         values, hidden = stored.read(self.bands)
         check_numbers(values)
         if self.alpha is not None:
@@ -120,7 +120,10 @@ def select_bands(stored: StoredImage, reading: Reading) -> BandSelection:
 
 
 def _is_true_alpha(stored: StoredImage) -> bool:
-    """GDAL tags any fourth 8-bit band as alpha, near infrared included, so the tag alone does not always settle it."""
+    """Return whether the band that is tagged as alpha holds alpha.
+
+    GDAL tags any fourth 8-bit band as alpha, near infrared included, so the tag alone does not always settle it.
+    """
     header = stored.header
     if header.alpha is None or not header.alpha_values:
         return True
@@ -131,15 +134,18 @@ def _is_true_alpha(stored: StoredImage) -> bool:
     return True
 
 
-def _is_photograph(header: Header, data: tuple[int, ...]) -> bool:
-    """Three bands are RGB, unless the file lays them on a channel axis or calls them something else."""
+def _is_photograph(header: ImageHeader, data: tuple[int, ...]) -> bool:
+    """Return whether three bands are RGB.
+
+    They are, unless the file lays them on a channel axis or calls them something else.
+    """
     if header.colours == "channels":
         return False
     names = tuple(header.names[band].casefold() for band in data) if header.names else ()
     return not any(names) or names == _COLOUR_NAMES
 
 
-def _band_names(header: Header, data: tuple[int, ...]) -> tuple[str, ...]:
+def _band_names(header: ImageHeader, data: tuple[int, ...]) -> tuple[str, ...]:
     if any(header.names):
         return header.names
     if header.colours == "rgb" and data == (0, 1, 2):
@@ -153,7 +159,7 @@ def _separate(bands: tuple[int, ...], names: tuple[str, ...]) -> Channels:
 
 
 def _named(name: str, names: tuple[str, ...]) -> list[int]:
-    """The bands with this name. Case matters only where it tells two of them apart."""
+    """Return the bands with this name. Case matters only where it tells two of them apart."""
     exact = [band for band, other in enumerate(names) if other == name]
     return exact or [band for band, other in enumerate(names) if other.casefold() == name.casefold()]
 
@@ -170,8 +176,8 @@ def _find_band(choice: int | str, names: tuple[str, ...]) -> int:
     raise InputError(f"there is no band {choice}: it has {len(names)}{known}, counted from 1")
 
 
-def _as_in_training(like: Channels, names: tuple[str, ...], header: Header) -> tuple[int, ...]:
-    """By name where the model and the file both have names, and otherwise by number."""
+def _as_in_training(like: Channels, names: tuple[str, ...], header: ImageHeader) -> tuple[int, ...]:
+    """Find a model's bands: by name where the model and the file both have names, and otherwise by number."""
     own = _separate(tuple(range(len(names))), names)
     is_photograph = names[:3] == _COLOUR_NAMES and not any(header.names)
     has = "it is an RGB image" if is_photograph else f"it has {own.describe()}"
@@ -191,7 +197,7 @@ def _as_in_training(like: Channels, names: tuple[str, ...], header: Header) -> t
 
 
 def _colour_bands(own: Channels) -> tuple[int, ...]:
-    """The red, green and blue among separate bands, for a model that knows only grey and RGB images."""
+    """Return the red, green and blue among separate bands, for a model that knows only grey and RGB images."""
     matches = [_named(colour, own.names) for colour in _COLOUR_NAMES]
     if all(len(match) == 1 for match in matches):
         return tuple(own.numbers[match[0]] - 1 for match in matches)

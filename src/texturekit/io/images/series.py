@@ -22,7 +22,10 @@ _COMMON_IMAGES = re.compile(rb"1\.2\.840\.10008\.5\.1\.4\.1\.1\.(1|2|4|128)[^\d.
 
 
 def is_image(path: str) -> bool:
-    """Whether a file found in a folder is to be measured. One that cannot be read is, so that it fails by name."""
+    """Return whether a file found in a folder is to be measured.
+
+    One that cannot be read is, so that it fails by name.
+    """
     if not holds_dicom(path):
         return path.lower().endswith(IMAGE_ENDINGS)
     try:
@@ -58,7 +61,10 @@ def _is_flat(path: str) -> bool:
 
 
 def _dicom_series(paths: list[str]) -> list[tuple[str, ...]]:
-    """A file that cannot be read stands alone, to fail with its reason. Localizers beside a series are left out."""
+    """Group DICOM files by series.
+
+    A file that cannot be read stands alone, to fail with its reason. Localizers beside a series are left out.
+    """
     series: dict[tuple[str, str], list[str]] = {}
     localizers = []
     for path in paths:

@@ -24,7 +24,7 @@ _ROWS_REVERSED = (3, 4, 7, 8)
 _COLUMNS_REVERSED = (2, 3, 6, 7)
 
 
-class Header(NamedTuple):
+class ImageHeader(NamedTuple):
     """What a file says about its samples. Bands are counted from 0 here."""
 
     shape: tuple[int, ...]  # (row, column), or (slice, row, column)
@@ -45,7 +45,10 @@ class Header(NamedTuple):
 
 
 class Pixels(NamedTuple):
-    """`values` has the bands on its last axis. `hidden` marks the pixels that are nodata in any of them."""
+    """The values read from a file.
+
+    `values` has the bands on its last axis. `hidden` marks the pixels that are nodata in any of them.
+    """
 
     values: np.ndarray
     hidden: np.ndarray | None = None
@@ -55,21 +58,24 @@ class StoredImage(Protocol):
     """An opened image, in memory or still on disk. It can be pickled, so that a worker can read its own window."""
 
     @property
-    def header(self) -> Header: ...
+    def header(self) -> ImageHeader: ...
 
     def read(self, bands: Sequence[int]) -> Pixels: ...
 
     def window(self, box: Box) -> "StoredImage":
-        """The same image, of which `read` gives only a box."""
+        """Return the same image, of which `read` gives only a box."""
 
     def overviews(self) -> Sequence["StoredImage"]:
-        """The reduced levels of its pyramid, from the largest."""
+        """Return the reduced levels of its pyramid, from the largest."""
 
 
 class InMemory(NamedTuple):
-    """`hidden` has a last axis too: with an entry for each band, or with one for all."""
+    """An image that is already decoded.
 
-    header: Header
+    `hidden` has a last axis too: with an entry for each band, or with one for all.
+    """
+
+    header: ImageHeader
     values: np.ndarray
     hidden: np.ndarray | None = None
     file: StoredImage | None = None  # where a small file's overviews are, if they are asked for
@@ -89,12 +95,12 @@ class InMemory(NamedTuple):
         return () if self.file is None else self.file.overviews()
 
 
-def in_memory(header: Header, samples: Pixels) -> InMemory:
+def in_memory(header: ImageHeader, samples: Pixels) -> InMemory:
     return InMemory(header, samples.values, None if samples.hidden is None else samples.hidden[..., None])
 
 
 def stacked(slices: Sequence[Pixels]) -> Pixels:
-    """Flat slices of one size as a volume."""
+    """Stack flat slices of one size as a volume."""
     values = np.stack([one.values for one in slices])
     if all(one.hidden is None for one in slices):
         return Pixels(values)
@@ -114,7 +120,7 @@ def take_bands(values: np.ndarray, bands: Sequence[int]) -> np.ndarray:
 
 
 def either(hidden: np.ndarray | None, more: np.ndarray | None) -> np.ndarray | None:
-    """The pixels that are hidden in one or the other, where None stands for no pixel."""
+    """Return the pixels that are hidden in one or the other, where None stands for no pixel."""
     if hidden is None:
         return more
     if more is None:
@@ -123,7 +129,7 @@ def either(hidden: np.ndarray | None, more: np.ndarray | None) -> np.ndarray | N
 
 
 def as_shown(stored: StoredImage) -> StoredImage:
-    """The image in grey or RGB, with its alpha last. One that needs no conversion is returned as it is."""
+    """Return the image in grey or RGB, with its alpha last. One that needs no conversion is returned as it is."""
     header = stored.header
     if header.colours in ("unstated", "channels", "rgb") and not header.premultiplied:
         return stored
@@ -144,7 +150,7 @@ def as_shown(stored: StoredImage) -> StoredImage:
 
 
 class _Converted(NamedTuple):
-    header: Header
+    header: ImageHeader
     stored: StoredImage
 
     def read(self, bands: Sequence[int]) -> Pixels:
@@ -167,7 +173,7 @@ class _Converted(NamedTuple):
         return [as_shown(level) for level in self.stored.overviews()]
 
 
-def _converted(values: np.ndarray, header: Header) -> np.ndarray:
+def _converted(values: np.ndarray, header: ImageHeader) -> np.ndarray:
     white = header.white
     if header.palette is not None:
         return header.palette.take(values[..., 0], axis=0, mode="clip")
@@ -199,7 +205,7 @@ def upright(stored: StoredImage) -> StoredImage:
 
 
 def _turned(values: np.ndarray, orientation: int) -> np.ndarray:
-    """The last three axes are row, column and band."""
+    """Apply an EXIF orientation. The last three axes are row, column and band."""
     if orientation in _TRANSPOSED:
         values = values.swapaxes(-3, -2)
     if orientation in _ROWS_REVERSED:

@@ -20,7 +20,7 @@ from texturekit._core.errors import InputError
 from texturekit.image.grid import UNKNOWN_GRID, Box, Grid, box_shape, rounded_spacing, whole_box
 from texturekit.io.images import stored
 from texturekit.io.images.failures import check_size, decoding
-from texturekit.io.images.stored import Colours, Header, InMemory, Pixels, StoredImage, take_bands
+from texturekit.io.images.stored import Colours, ImageHeader, InMemory, Pixels, StoredImage, take_bands
 
 # Pixel scale, tie points, transformation, geo keys, GDAL's metadata, GDAL's nodata, and RPCs.
 _GDAL_TAGS = (33550, 33922, 34264, 34735, 42112, 42113, 50844)
@@ -36,7 +36,10 @@ _METRES = {"m": 1, "cm": 1e-2, "mm": 1e-3, "µm": 1e-6, "μm": 1e-6, "um": 1e-6,
 
 
 def open_tiff(path: str, has_sidecars: bool) -> StoredImage:
-    """GDAL reads a plain georeferenced raster whole. For any other TIFF that it knows more about, it only adds that."""
+    """Open a TIFF.
+
+    GDAL reads a plain georeferenced raster whole. For any other TIFF that it knows more about, it only adds that.
+    """
     with decoding():
         tiff = tifffile.TiffFile(path)
     with tiff:
@@ -65,14 +68,20 @@ def open_tiff(path: str, has_sidecars: bool) -> StoredImage:
 
 
 def _only_gdal_decodes(page: Any) -> bool:
-    """tifffile drops LERC's nodata, and takes a JPEG's three separate bands for YCbCr."""
+    """Return whether tifffile would decode a page wrongly.
+
+    tifffile drops LERC's nodata, and takes a JPEG's three separate bands for YCbCr.
+    """
     separate_bands = page.photometric == PHOTOMETRIC.MINISBLACK or page.planarconfig == PLANARCONFIG.SEPARATE
     is_jpeg_of_bands = page.compression == COMPRESSION.JPEG and page.samplesperpixel > 1 and separate_bands
     return is_jpeg_of_bands or page.compression == COMPRESSION.LERC
 
 
 def _is_measured_as_stored(page: Any) -> bool:
-    """Otherwise GDAL's colours differ a little from tifffile's, and a place must not change an image's pixels."""
+    """Return whether a page's values need no conversion.
+
+    Otherwise GDAL's colours differ a little from tifffile's, and a place must not change an image's pixels.
+    """
     is_plain = page.photometric in (PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.RGB) and page.compression not in _JPEG
     return is_plain and page.bitspersample != 1 and page.tags.valueof(_ORIENTATION_TAG, 1) == 1
 
@@ -82,7 +91,10 @@ def _is_one_plane(series: list[Any]) -> bool:
 
 
 def _image_series(tiff: tifffile.TiffFile) -> list[Any]:
-    """The image, without overviews, masks or a slide's label. A stack written page by page has a series for each."""
+    """Return the image, without overviews, masks or a slide's label.
+
+    A stack written page by page has a series for each.
+    """
     with decoding():
         page = tiff.pages.first
         if not (tiff.pages.is_multipage or page.description or page.is_stk or page.is_lsm):
@@ -103,7 +115,10 @@ def _image_series(tiff: tifffile.TiffFile) -> list[Any]:
 
 
 def _check_complete(tiff: Any, page: Any) -> None:
-    """tifffile reads what there is of a cut file, which can be only the first pages of a stack."""
+    """Refuse a file that is cut short.
+
+    tifffile reads what there is of a cut file, which can be only the first pages of a stack.
+    """
     file = tiff.filehandle
     file.seek(tiff.pages.next_page_offset)
     last_page_is_there = file.read(tiff.tiff.offsetsize) == bytes(tiff.tiff.offsetsize)
@@ -120,11 +135,11 @@ def _open_series(path: str, tiff: Any, series: list[Any]) -> StoredImage:
     first = series[0]
     if first.kind == "ome" and any(page is None for page in first.pages):
         raise InputError("some planes of this OME image are missing; they may be in other files of its set")
-    layout = _Layout.of(len(series), first.shape, first.axes)
+    layout = _SeriesLayout.of(len(series), first.shape, first.axes)
     header = _header(tiff, first, layout)
     file = None
     if len(series) == 1 and _pages_are_planes(first, header):
-        file = _OnDisk(header, path, whole_box(header.shape))
+        file = _TiffBox(header, path, whole_box(header.shape))
         if first.size > stored.SMALL_SAMPLES:
             return file
     check_size(header.shape, header.band_count)
@@ -137,7 +152,7 @@ def _open_series(path: str, tiff: Any, series: list[Any]) -> StoredImage:
     return InMemory(header, _as_numbers(values), file=file)
 
 
-def _pages_are_planes(series: Any, header: Header) -> bool:
+def _pages_are_planes(series: Any, header: ImageHeader) -> bool:
     """Return whether each page is one whole slice, in some of its bands. tifffile can store any array as pages.
 
     A volume must be tiled too: otherwise tifffile reads all of it sooner than we would page by page.
@@ -149,15 +164,15 @@ def _pages_are_planes(series: Any, header: Header) -> bool:
     return same_plane and len(series.pages) * page.size == series.size and not series.is_multifile
 
 
-class _Layout(NamedTuple):
-    """`order` puts the axes of the stacked series as (slice, row, column, band)."""
+class _SeriesLayout(NamedTuple):
+    """The shape of a TIFF's image. `order` puts the axes of the stacked series as (slice, row, column, band)."""
 
     order: list[int]
     shape: tuple[int, ...]
     band_count: int
 
     @classmethod
-    def of(cls, n_series: int, series_shape: tuple[int, ...], series_axes: str) -> "_Layout":
+    def of(cls, n_series: int, series_shape: tuple[int, ...], series_axes: str) -> "_SeriesLayout":
         if "Y" not in series_axes or "X" not in series_axes:
             raise InputError("it holds a list of numbers, not an image")
         axes = "I" + series_axes
@@ -172,13 +187,13 @@ class _Layout(NamedTuple):
         return cls(stacked + plane + bands, shape, math.prod(lengths[i] for i in bands))
 
 
-def _header(tiff: Any, series: Any, layout: _Layout) -> Header:
+def _header(tiff: Any, series: Any, layout: _SeriesLayout) -> ImageHeader:
     page = series.keyframe
     bits = page.bitspersample if isinstance(page.bitspersample, int) else 8  # tifffile widens uneven ones, as in RGB565
     white = 1 if series.dtype.kind == "f" else 2**bits - 1
     names, sizes = acquisition(tiff, series)
     sizes = sizes[-len(layout.shape) :]
-    header = Header(
+    header = ImageHeader(
         layout.shape,
         layout.band_count,
         names=names if len(names) == layout.band_count else (),
@@ -240,10 +255,10 @@ def _as_numbers(values: np.ndarray) -> np.ndarray:
     return values.astype(np.uint8) if values.dtype == bool else values
 
 
-class _OnDisk(NamedTuple):
+class _TiffBox(NamedTuple):
     """A box of a TIFF. GDAL could read it too, but not where its channels are pages, nor a slide's JPEG 2000."""
 
-    header: Header
+    header: ImageHeader
     path: str
     box: Box
     level: int = 0
@@ -265,14 +280,14 @@ class _OnDisk(NamedTuple):
         positions = [wanted.index(band // per_page) * per_page + band % per_page for band in bands]
         return Pixels(_as_numbers(take_bands(values, positions)))
 
-    def window(self, box: Box) -> "_OnDisk":
+    def window(self, box: Box) -> "_TiffBox":
         return self._replace(box=box)
 
-    def overviews(self) -> list["_OnDisk"]:
+    def overviews(self) -> list["_TiffBox"]:
         with decoding(), tifffile.TiffFile(self.path) as tiff:
-            layouts = [_Layout.of(1, level.shape, level.axes) for level in _image_series(tiff)[0].levels]
+            layouts = [_SeriesLayout.of(1, level.shape, level.axes) for level in _image_series(tiff)[0].levels]
         return [
-            _OnDisk(self.header._replace(shape=layout.shape), self.path, whole_box(layout.shape), level)
+            _TiffBox(self.header._replace(shape=layout.shape), self.path, whole_box(layout.shape), level)
             for level, layout in enumerate(layouts[1:], 1)
         ]
 
@@ -324,14 +339,17 @@ def _decode_segments(page: Any, rows: slice, columns: slice) -> np.ndarray:
 
 
 class Acquisition(NamedTuple):
-    """`sizes` are those of a voxel along z, y and x, in the unit that the file uses for x. 0 is not known."""
+    """The channel names and the voxel size that a microscope recorded.
+
+    `sizes` are those of a voxel along z, y and x, in the unit that the file uses for x. 0 is not known.
+    """
 
     names: tuple[str, ...] = ()
     sizes: tuple[float, ...] = (0, 0, 0)
 
 
 def acquisition(tiff: Any, series: Any) -> Acquisition:
-    """Nothing where the metadata is malformed: the pixels can still be measured."""
+    """Read a microscope's metadata. Malformed metadata gives nothing, as the pixels can still be measured."""
     channels = series.shape[series.axes.index("C")] if "C" in series.axes else 1
     with suppress(ElementTree.ParseError, ValueError, KeyError, IndexError, ZeroDivisionError):
         if series.kind == "ome":
@@ -369,7 +387,7 @@ def _lsm(metadata: dict[str, Any]) -> Acquisition:
 
 
 def _qptiff(pages: Any) -> Acquisition:
-    """Each channel's page names its stain, or at least its filter."""
+    """Read a QPTIFF's channel names. Each channel's page names its stain, or at least its filter."""
     names = []
     for page in pages:
         text = page.aspage().description

@@ -14,7 +14,7 @@ from texturekit._core.errors import InputError, import_extra
 from texturekit.image.grid import UNKNOWN_GRID, Grid, patient_grid, rounded_spacing
 from texturekit.io.images.failures import check_size, decoding
 from texturekit.io.images.files import file_bytes, file_head, files_read, unicode_name
-from texturekit.io.images.stored import Header, InMemory
+from texturekit.io.images.stored import ImageHeader, InMemory
 
 _MILLIMETRES = {1: 1000.0, 3: 0.001}  # in a metre and a micron, by NIfTI's codes for them
 _UNIT_BITS = 0b111
@@ -25,7 +25,10 @@ _NO_SINGLE_DATA_FILE = re.compile(rb"LOCAL|LIST|%")  # the data follows the head
 
 
 def is_analyze_header(head: bytes) -> bool:
-    """It starts with its own length, in either byte order: 348, or 540 in NIfTI-2. It may also be gzipped."""
+    """Return whether a header is Analyze's or NIfTI's.
+
+    It starts with its own length, in either byte order: 348, or 540 in NIfTI-2. It may also be gzipped.
+    """
     lengths = {int.from_bytes(head[:4], "little"), int.from_bytes(head[:4], "big")}
     return bool(lengths & {348, 540}) or head.startswith(b"\x1f\x8b")
 
@@ -45,12 +48,15 @@ def open_nifti(path: str) -> InMemory:
     grid = _nifti_grid(image, voxels.ndim)
     if voxels.dtype.names:
         colours = np.stack([voxels[name] for name in voxels.dtype.names[:3]], axis=-1)
-        return InMemory(Header(voxels.shape, 3, "rgb", grid=grid), colours)
-    return InMemory(Header(voxels.shape, grid=grid), voxels[..., None])
+        return InMemory(ImageHeader(voxels.shape, 3, "rgb", grid=grid), colours)
+    return InMemory(ImageHeader(voxels.shape, grid=grid), voxels[..., None])
 
 
 def _voxels(image: Any, nibabel: Any) -> np.ndarray:
-    """Unzipping is most of the time, and libdeflate does it in a third of zlib's. It takes only one-part files."""
+    """Read the voxels, with their scaling applied.
+
+    Unzipping is most of the time, and libdeflate does it in a third of zlib's. It takes only one-part files.
+    """
     import imagecodecs
 
     proxy = image.dataobj
@@ -97,12 +103,12 @@ def open_itk(path: str) -> InMemory:
     if count > 1 and _segment_names(image):
         raise InputError("its segments overlap, so it has several layers; export one segment as a label map")
     is_rgb = count == 3 and values.dtype == np.uint8
-    header = Header(shape, count, "rgb" if is_rgb else "channels", grid=grid, value_names=_segment_names(image))
+    header = ImageHeader(shape, count, "rgb" if is_rgb else "channels", grid=grid, value_names=_segment_names(image))
     return InMemory(header, values.reshape(*shape, count))
 
 
 def read_with_itk(path: str, reader_name: str) -> tuple[Any, np.ndarray]:
-    """SimpleITK's image, and its values."""
+    """Return SimpleITK's image, and its values."""
     sitk = import_extra("SimpleITK", "medical")
     reader = sitk.ImageFileReader()
     reader.SetImageIO(reader_name)
@@ -131,7 +137,7 @@ def _itk_grid(image: Any, axes: int) -> Grid:
 
 
 def _segment_names(image: Any) -> tuple[tuple[int, str], ...]:
-    """What 3D Slicer calls each value of a segmentation."""
+    """Return what 3D Slicer calls each value of a segmentation."""
     notes = {key: image.GetMetaData(key) for key in image.GetMetaDataKeys() if key.startswith("Segment")}
     values = {key.removesuffix("_LabelValue"): text for key, text in notes.items() if key.endswith("_LabelValue")}
     return tuple((int(text), notes.get(f"{segment}_Name", "")) for segment, text in values.items() if text.isdecimal())

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from texturekit._core.errors import InputError
-from texturekit.image.grid import Box, Frame, box_shape, covering_box, world_to_pixels
+from texturekit.image.grid import Box, Gridded, box_shape, covering_box, world_to_pixels
 from texturekit.io.images.failures import decoding
 
 Polygon = list[np.ndarray]
@@ -48,12 +48,12 @@ class Drawing(Protocol):
     def class_fault(self) -> str:
         """Why the outlines have no classes, if they have none."""
 
-    def outlines(self, image: Frame, tags: Sequence[Tag]) -> list[Outline]:
-        """Those of `tags` that lie over the image."""
+    def outlines(self, image: Gridded, tags: Sequence[Tag]) -> list[Outline]:
+        """Return those of `tags` that lie over the image."""
 
 
 def paint(outlines: Sequence[Outline], box: Box) -> np.ndarray:
-    """For each pixel in a box, the position from 1 of the last outline that it is inside; 0 if there is none."""
+    """Return, for each pixel in a box, the position from 1 of the last outline that it is inside, or 0."""
     from rasterio.features import rasterize
     from rasterio.transform import Affine
 
@@ -83,7 +83,7 @@ def _as_geojson(polygon: Polygon) -> dict[str, Any]:
 
 
 def closed(ring: np.ndarray) -> np.ndarray:
-    """A ring whose last point is its first."""
+    """Return a ring whose last point is its first."""
     return np.concatenate([ring, ring[:1]])
 
 
@@ -106,7 +106,7 @@ class StructureSet:
         if not self.tags:
             raise InputError("this structure set holds no closed contour")
 
-    def outlines(self, image: Frame, tags: Sequence[Tag]) -> list[Outline]:
+    def outlines(self, image: Gridded, tags: Sequence[Tag]) -> list[Outline]:
         if image.grid.space != "patient":
             raise InputError("its contours are in the patient's coordinates, and the image does not say where it lies")
         matrix = world_to_pixels(image.grid)
@@ -131,7 +131,10 @@ def _closed_contours(roi: Any) -> list[np.ndarray]:
 
 
 def _outline(tag: Tag, contours: list[np.ndarray], shape: tuple[int, ...]) -> Outline | None:
-    """Each of the image's slices takes the nearest contoured plane, so the image may have been resampled since."""
+    """Place a structure's contours on the image's slices.
+
+    Each of the image's slices takes the nearest contoured plane, so the image may have been resampled since.
+    """
     spread = np.max([np.ptp(points, axis=0) for points in contours], axis=0)
     axis = int(spread.argmin())
     if spread[axis] > _FLAT:

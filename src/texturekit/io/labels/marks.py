@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from texturekit._core.errors import InputError
-from texturekit.image.grid import Box, Frame, has_own_place, pixel_mapping, source_box, take_mapped, whole_box
+from texturekit.image.grid import Box, Gridded, has_own_place, pixel_mapping, source_box, take_mapped, whole_box
 from texturekit.image.image import channels_equal, check_numbers, check_same_shape
 from texturekit.image.tiling import strips
 from texturekit.io.images.bitmaps import is_pillow_image
@@ -46,23 +46,26 @@ class LabelImage:
         return False
 
     def numbers(self, box: Box) -> np.ndarray:
-        """The numbers in a box of its own grid."""
+        """Return the numbers in a box of its own grid."""
         numbers, hidden = self._stored_numbers(box)
         if hidden is None or not hidden.any():
             return numbers
         return np.where(hidden, np.zeros((), numbers.dtype), numbers)
 
     def equal_to(self, number: float, box: Box) -> np.ndarray:
-        """Which pixels in a box hold a number. Nodata that is stored as something else does not hold 0."""
+        """Return which pixels in a box hold a number. Nodata that is stored as something else does not hold 0."""
         numbers = self._stored_numbers(box).values if number == 0 else self.numbers(box)
         return numbers == number
 
     def all_numbers(self) -> Iterator[np.ndarray]:
-        """Its numbers, a strip at a time."""
+        """Return its numbers, a strip at a time."""
         return (self.numbers(strip.box) for strip in strips(self.header.shape))
 
-    def laid_on(self, image: Frame, role: str, read: BoxReader | None = None) -> BoxReader:
-        """Its numbers under any box of the image, or what `read` makes of them. Where it does not reach, they are 0."""
+    def laid_on(self, image: Gridded, role: str, read: BoxReader | None = None) -> BoxReader:
+        """Return its numbers under any box of the image, or what `read` makes of them.
+
+        Where it does not reach, they are 0.
+        """
         read = read or self.numbers
         own = self.header.grid
         shape = self.header.shape
@@ -105,7 +108,10 @@ class LabelImage:
 
 
 def _packed(colours: np.ndarray) -> np.ndarray:
-    """0xRRGGBB. Deeper colours are first brought to 8 bits, rounding up so that only black becomes 0."""
+    """Pack colours as 0xRRGGBB.
+
+    Deeper colours are first brought to 8 bits, rounding up so that only black becomes 0.
+    """
     if colours.dtype != np.uint8:
         white = 65535 if colours.dtype == np.uint16 else 1 if colours.dtype.kind in "fb" else 255
         colours = np.ceil(np.nan_to_num(colours) * 255.0 / white).clip(0, 255).astype(np.uint8)
@@ -116,8 +122,8 @@ def _packed(colours: np.ndarray) -> np.ndarray:
     return packed
 
 
-def open_marks(item: Any, image: Frame, role: str) -> LabelImage | Drawing:
-    """A path, a tuple of slices' paths, a Pillow image or an array. `role` is what messages call it."""
+def open_marks(item: Any, image: Gridded, role: str) -> LabelImage | Drawing:
+    """Open a path, a tuple of slices' paths, a Pillow image or an array. `role` is what messages call it."""
     if is_path(item):
         path = os.fspath(item)
         if path.lower().endswith(POLYGON_ENDINGS):
@@ -140,7 +146,7 @@ def open_marks(item: Any, image: Frame, role: str) -> LabelImage | Drawing:
 
 
 def naming_marks(item: Any, role: str) -> AbstractContextManager[None]:
-    """Errors name the file, since the caller names only the image."""
+    """Make errors name the file, since the caller names only the image."""
     return naming(f"the {role} {os.fspath(item)}" if is_path(item) else None)
 
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from texturekit._core.columns import listed
 from texturekit._core.errors import InputError
-from texturekit.image.grid import Box, Frame, whole_box
+from texturekit.image.grid import Box, Gridded, whole_box
 from texturekit.image.image import marked
 from texturekit.image.tiling import strips
 from texturekit.io.labels.drawing import Drawing, StructureSet, Tag, paint
@@ -19,8 +19,8 @@ MaskValue = int | float | str | None
 _OPTION = "--mask-value (mask_value= in Python)"
 
 
-def load_mask(item: Any, image: Frame, value: MaskValue = None) -> np.ndarray:
-    """True for each pixel of the image that a label image, polygons or a structure set marks.
+def load_mask(item: Any, image: Gridded, value: MaskValue = None) -> np.ndarray:
+    """Return True for each pixel of the image that a label image, polygons or a structure set marks.
 
     `value` picks one number or name. Without it, everything but 0 is inside.
     """
@@ -37,7 +37,7 @@ def load_mask(item: Any, image: Frame, value: MaskValue = None) -> np.ndarray:
 class Mask:
     """A mask laid on an image, to be read in any box of it. A large file stays on disk."""
 
-    def __init__(self, item: Any, image: Frame, value: MaskValue = None) -> None:
+    def __init__(self, item: Any, image: Gridded, value: MaskValue = None) -> None:
         self._item = item
         self._value = _parsed(value)
         with naming_marks(item, "mask"):
@@ -56,7 +56,7 @@ class Mask:
             return self._read(box)
 
     def marks_anything(self) -> bool:
-        """Whether it marks any place at all, over the image or not. A value that no pixel holds is an error."""
+        """Return whether it marks any place at all, over the image or not. A value that no pixel holds is an error."""
         if not isinstance(self._marks, LabelImage):
             return True
         with naming_marks(self._item, "mask"):
@@ -67,7 +67,10 @@ class Mask:
 
 
 def _parsed(value: MaskValue) -> MaskValue:
-    """A command line and a manifest give numbers as text. A colour is #rrggbb."""
+    """Return a mask value as a number where it is one.
+
+    A command line and a manifest give numbers as text. A colour is #rrggbb.
+    """
     if not isinstance(value, str):
         if value is None or isinstance(value, int | float | np.integer | np.floating):
             return value
@@ -81,7 +84,7 @@ def _parsed(value: MaskValue) -> MaskValue:
 
 
 def _inside_reader(labels: LabelImage, value: MaskValue) -> BoxReader:
-    """How to tell the inside from a label image's numbers. It is settled once, for the whole file."""
+    """Return a call that tells the inside from a label image's numbers. It is settled once, for the whole file."""
     if value is not None:
         check_exact(labels)
         return partial(labels.equal_to, _number_named(value, labels) if isinstance(value, str) else value)
@@ -97,7 +100,10 @@ def _inside_reader(labels: LabelImage, value: MaskValue) -> BoxReader:
 
 
 def _is_ambiguous(labels: LabelImage) -> bool:
-    """With several values and no 0, a mask would keep every pixel, which cannot be why it was made."""
+    """Return whether a label image leaves its background unclear.
+
+    With several values and no 0, a mask would keep every pixel, which cannot be why it was made.
+    """
     extremes: set[float] = set()
     for strip in labels.all_numbers():
         if strip.flat[0] == 0 or not strip.all():
@@ -123,7 +129,10 @@ def _values(labels: LabelImage) -> str:
 
 
 def _chosen(drawing: Drawing, value: MaskValue) -> Sequence[Tag]:
-    """Polygons together make one mask. Structures do not: beside the tumour there are organs, and the whole body."""
+    """Return the outlines that make the mask.
+
+    Polygons together make one mask. Structures do not: beside the tumour there are organs, and the whole body.
+    """
     tags = drawing.tags
     known = listed(list(dict.fromkeys(tag.class_name or tag.name or str(tag.number) for tag in tags)))
     if value is None:

@@ -10,7 +10,7 @@ import orjson
 
 from texturekit._core.columns import listed
 from texturekit._core.errors import InputError, import_extra
-from texturekit.image.grid import Frame, covering_box
+from texturekit.image.grid import Gridded, covering_box
 from texturekit.io.images.failures import decoding
 from texturekit.io.images.files import check_ordinary, file_bytes, file_head, unicode_name
 from texturekit.io.labels.drawing import Outline, Polygon, Tag, closed
@@ -52,7 +52,7 @@ class Polygons:
         self._shapes = {tag.number: polygons for tag, polygons in zip(tags, shapes, strict=True) if polygons}
         self.tags = [tag for tag in tags if tag.number in self._shapes]
 
-    def outlines(self, image: Frame, tags: Sequence[Tag]) -> list[Outline]:
+    def outlines(self, image: Gridded, tags: Sequence[Tag]) -> list[Outline]:
         if len(image.shape) != 2:
             raise InputError("its polygons are flat, and the image is a volume")
         if not tags:
@@ -71,8 +71,8 @@ class Polygons:
                 outlines.append(Outline(tag, box, {0: polygons}))
         return outlines
 
-    def _coordinate_system(self, image: Frame) -> str | None:
-        """The system to reproject from: "" where it is the image's own, and None where the points are pixels."""
+    def _coordinate_system(self, image: Gridded) -> str | None:
+        """Return the system to reproject from: "" where it is the image's own, and None where the points are pixels."""
         if image.grid.space != "map":
             if image.grid.is_on_earth or self._crs:
                 raise InputError(
@@ -92,8 +92,8 @@ class Polygons:
         return all((np.abs(ring) <= (360, 90)).all() for ring in outer_rings)
 
 
-def _in_pixels(ring: np.ndarray, crs: str | None, image: Frame) -> np.ndarray:
-    """From (x, y) to (row, column)."""
+def _in_pixels(ring: np.ndarray, crs: str | None, image: Gridded) -> np.ndarray:
+    """Convert from (x, y) to (row, column)."""
     if crs is None:
         return ring[:, ::-1] - 0.5  # (0, 0) is the corner of the first pixel, not its centre
     from texturekit.io.labels.projection import map_to_pixels, reprojected
@@ -104,7 +104,10 @@ def _in_pixels(ring: np.ndarray, crs: str | None, image: Frame) -> np.ndarray:
 
 
 def _read_geojson(path: str) -> tuple[list[Any], str]:
-    """Not through GDAL, which cannot tell pixels from degrees, reads no bare list, and fetches a linked system."""
+    """Return the features and the name of their coordinate system.
+
+    GDAL is not used: it cannot tell pixels from degrees, reads no bare list, and fetches a linked system.
+    """
     with decoding():
         document = orjson.loads(file_bytes(path).removeprefix(b"\xef\xbb\xbf"))
     if isinstance(document, list):  # as QuPath writes
@@ -128,7 +131,7 @@ def _crs_name(member: Any) -> str:
 
 
 def _read_layer(path: str) -> tuple[list[Any], str]:
-    """GDAL turns the file's one layer of polygons into GeoJSON."""
+    """Return the file's one layer of polygons as GeoJSON features, and their coordinate system."""
     if not file_head(path).startswith(_SIGNATURES):
         raise InputError("it is not a GeoPackage or a shapefile")
     check_ordinary(path)
@@ -161,7 +164,7 @@ def _polygons(geometry: Any) -> Iterator[Polygon]:
 
 
 def polygon_tags(properties: list[dict[str, Any]]) -> tuple[list[Tag], str]:
-    """A tag for each polygon, and the reason if they have no classes."""
+    """Return a tag for each polygon, and the reason if they have no classes."""
     headers = dict.fromkeys(header for row in properties for header in row)
     columns = {header: [_as_text(row.get(header)) for row in properties] for header in headers}
     columns = {header: cells for header, cells in columns.items() if any(cells)}
@@ -186,7 +189,10 @@ def polygon_tags(properties: list[dict[str, Any]]) -> tuple[list[Tag], str]:
 
 
 def _class_candidates(columns: dict[str, Cells]) -> list[str]:
-    """The columns that could hold the class. Of those, names are preferred to codes, and "class" to any other."""
+    """Return the columns that could hold the class.
+
+    Of those, names are preferred to codes, and "class" to any other.
+    """
     own = {header: cells for header, cells in columns.items() if not _BOOKKEEPING.fullmatch(_key(header))}
     best = _likeliest_kind(own) or [
         header for header in columns if _key(header) == "id" and _is_numeric(columns[header])
@@ -200,7 +206,7 @@ def _class_candidates(columns: dict[str, Cells]) -> list[str]:
 
 
 def _likeliest_kind(columns: dict[str, Cells]) -> list[str]:
-    """Columns with a telling name, or else of text, or else of whole numbers."""
+    """Return columns with a telling name, or else of text, or else of whole numbers."""
     kinds = [[header for header in columns if re.fullmatch(pattern, _key(header))] for pattern in _CLASS_COLUMNS]
     if kinds[0]:
         return kinds[0]

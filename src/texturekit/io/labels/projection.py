@@ -16,12 +16,15 @@ _MARGIN = 2  # pixels, for the bulge between those points
 
 
 def differ(first: str, second: str) -> bool:
-    """A file that names no coordinate system is taken to share the other's."""
+    """Return whether two coordinate systems differ.
+
+    A file that names no coordinate system is taken to share the other's.
+    """
     return bool(first and second) and first != second and CRS.from_user_input(first) != CRS.from_user_input(second)
 
 
 def reprojected(points: np.ndarray, source_crs: str, target_crs: str) -> np.ndarray:
-    """Rows of (x, y). They are infinite if the target system does not reach that part of the Earth."""
+    """Reproject rows of (x, y). They are infinite if the target system does not reach that part of the Earth."""
     try:
         return np.column_stack(warp.transform(source_crs, target_crs, points[:, 0], points[:, 1]))
     except (CPLE_BaseError, RasterioError):
@@ -29,13 +32,13 @@ def reprojected(points: np.ndarray, source_crs: str, target_crs: str) -> np.ndar
 
 
 def map_to_pixels(points: np.ndarray, grid: Grid) -> np.ndarray:
-    """From rows of (x, y) to rows of (slice, row, column)."""
+    """Convert from rows of (x, y) to rows of (slice, row, column)."""
     matrix = world_to_pixels(grid)
     return points @ matrix[:3, :2].T + matrix[:3, 3]
 
 
 def source_box(target: Grid, box: Box, source: Grid, source_shape: tuple[int, ...]) -> Box | None:
-    """The part of the source that lies under a box of the target; None if there is none."""
+    """Return the part of the source that lies under a box of the target; None if there is none."""
     rows, columns = np.meshgrid(*(np.linspace(span.start, span.stop, _LATTICE) for span in box))
     a, b, x_corner, d, e, y_corner = corner_transform(target)[:6]
     points = np.column_stack([(a * columns + b * rows + x_corner).ravel(), (d * columns + e * rows + y_corner).ravel()])
@@ -51,7 +54,7 @@ def source_box(target: Grid, box: Box, source: Grid, source_shape: tuple[int, ..
 def take_reprojected(
     read: Callable[[Box], np.ndarray], source: Grid, source_shape: tuple[int, ...], target: Grid, box: Box
 ) -> np.ndarray:
-    """The source's number under each pixel in the target's `box`, or 0."""
+    """Return the source's number under each pixel in the target's `box`, or 0."""
     under = source_box(target, box, source, source_shape)
     if under is None:
         return np.zeros(box_shape(box), bool)

@@ -11,7 +11,7 @@ import numpy as np
 
 from texturekit._core.errors import InputError
 from texturekit._core.jit import kernel
-from texturekit.image.grid import Box, Frame, box_shape, clipped_box, nested_box, whole_box
+from texturekit.image.grid import Box, Gridded, box_shape, clipped_box, nested_box, whole_box
 from texturekit.image.image import bounding_box
 from texturekit.io.labels.drawing import Drawing, Outline, paint
 from texturekit.io.labels.marks import NO_OVERLAP, LabelImage, check_exact, naming_marks, open_marks
@@ -36,13 +36,13 @@ class Regions:
         return len(self.numbers)
 
     def cut(self, position: int) -> tuple[Box, np.ndarray]:
-        """A region's bounding box, and which pixels in the box are the region's."""
+        """Return a region's bounding box, and which pixels in the box are the region's."""
         box = tuple(starmap(slice, self.boxes[position].tolist()))
         return box, self.inside(int(self.numbers[position]), box)
 
 
 def labelled_regions(labels: np.ndarray, names: dict[int, str] | None = None) -> Regions:
-    """The regions of a label image."""
+    """Return the regions of a label image."""
     ids = whole_numbers(labels)
     if not ids.any():
         raise InputError("the label image marks no region: every pixel over the image is 0")
@@ -51,7 +51,7 @@ def labelled_regions(labels: np.ndarray, names: dict[int, str] | None = None) ->
 
 
 def whole_numbers(labels: np.ndarray) -> np.ndarray:
-    """A label image's values in an integer type."""
+    """Return a label image's values in an integer type."""
     kind = labels.dtype.kind
     if kind == "b":
         return labels.view(np.uint8)
@@ -65,7 +65,7 @@ def whole_numbers(labels: np.ndarray) -> np.ndarray:
 
 
 def region_boxes(ids: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The region numbers in rising order, and each one's start and stop along each axis, from one pass."""
+    """Return the region numbers in rising order, and each one's start and stop along each axis, from one pass."""
     largest = int(ids.max())
     if largest < _MOST_DIRECT:
         numbers = np.arange(largest + 1)
@@ -100,8 +100,11 @@ def _widen_boxes(codes: np.ndarray, starts: np.ndarray, stops: np.ndarray) -> No
                         stops[code, axis] = max(stops[code, axis], high)
 
 
-def load_regions(item: Any, image: Frame) -> Regions:
-    """Each number of a label image is a region. So is each polygon or structure, whole even where they overlap."""
+def load_regions(item: Any, image: Gridded) -> Regions:
+    """Return the regions that a file or an array marks on an image.
+
+    Each number of a label image is a region. So is each polygon or structure, whole even where they overlap.
+    """
     with naming_marks(item, "label image"):
         marks = open_marks(item, image, "label image")
         if not isinstance(marks, LabelImage):
@@ -111,7 +114,7 @@ def load_regions(item: Any, image: Frame) -> Regions:
         return labelled_regions(numbers, dict(marks.header.value_names))
 
 
-def _drawn_regions(drawing: Drawing, image: Frame) -> Regions:
+def _drawn_regions(drawing: Drawing, image: Gridded) -> Regions:
     outlines = drawing.outlines(image, sorted(drawing.tags))
     tags = []
     boxes = []
@@ -135,7 +138,7 @@ def _drawn_regions(drawing: Drawing, image: Frame) -> Regions:
 
 
 def _insides(outlines: list[Outline], box: Box) -> Iterator[np.ndarray]:
-    """Each outline's pixels in its own box.
+    """Return each outline's pixels in its own box.
 
     Painting all at once is far quicker than one at a time. Where the first and the last outline over a pixel are one
     and the same, no other hides there.
@@ -149,7 +152,9 @@ def _insides(outlines: list[Outline], box: Box) -> Iterator[np.ndarray]:
 
 
 class Labels(NamedTuple):
-    """`read` gives the ids in a box of the image, with 0 where nothing is painted.
+    """The classes that somebody painted or outlined on one image.
+
+    `read` gives the ids in a box of the image, with 0 where nothing is painted.
 
     Each polygon or structure has an id of its own, and `names` gives the class of every one that lies over the image.
     `elsewhere` are the classes of which none does.
@@ -162,8 +167,8 @@ class Labels(NamedTuple):
     elsewhere: tuple[str, ...] = ()
 
 
-def open_labels(item: Any, image: Frame) -> Labels:
-    """A large label image stays on disk, like the scene."""
+def open_labels(item: Any, image: Gridded) -> Labels:
+    """Open painted labels, laid on an image. A large label image stays on disk, like the scene."""
     names = {}
     elsewhere: set[str] = set()
     with naming_marks(item, "label image"):
@@ -190,6 +195,9 @@ def open_labels(item: Any, image: Frame) -> Labels:
 
 
 def _outline_ids(outlines: list[Outline], box: Box) -> np.ndarray:
-    """The largest outlines come first, so that a pond drawn on a field stays a pond."""
+    """Return the outline's number at each pixel.
+
+    The largest outlines come first, so that a pond drawn on a field stays a pond.
+    """
     ids = [0, *(outline.tag.number for outline in outlines)]
     return np.array(ids, np.min_scalar_type(max(ids)))[paint(outlines, box)]
