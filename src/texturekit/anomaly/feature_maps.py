@@ -27,7 +27,7 @@ from texturekit.anomaly.energies import (
     cell_means,
     pyramid_sums,
 )
-from texturekit.features.deep.network import PATCH, Network, load_network
+from texturekit.features.deep.backbone import Backbone, load_backbone
 from texturekit.features.deep.weights import find_weights
 from texturekit.image.channels import Channels
 from texturekit.image.image import Image
@@ -47,7 +47,7 @@ _LEAST_SHARE = 0.25  # of a cell's pixels must be valid
 _EDGE_REACH = 2  # in cells: nearness = exp(−depth / reach)
 
 _TOKENS = 240  # for an image of the usual size. The network's time grows faster than their number
-LEAST_TOKEN_SIDE = PATCH // 2  # so that a small image is at most doubled
+LEAST_TOKEN_SIDE = Backbone.patch_side // 2  # so that a small image is at most doubled
 _TWELFTHS = (4, 8)  # of the network's depth: an early layer sees grain, and a later one shapes
 _GREY = 0.42  # the mean brightness that the network is shown, which is about that of photographs
 _WINDOW = 32  # the most tokens a side that are answered in one run, so that memory is bounded
@@ -192,25 +192,26 @@ def token_side_for(usual_area: float) -> float:
     return max(math.sqrt(usual_area / _TOKENS), LEAST_TOKEN_SIDE)
 
 
-def token_map(surface: Surface, network: Network, token_side: float, colour: bool) -> Cells:
+def token_map(surface: Surface, backbone: Backbone, token_side: float, colour: bool) -> Cells:
     """Return the network's map. Each cell has its token of the early layer, and then that of the later one."""
     height, width = surface.shape
     rows, columns = (max(round(side / token_side), 1) for side in surface.shape)
-    shrinking = token_side > PATCH
+    patch = backbone.patch_side
+    shrinking = token_side > patch
     pixels = cv2.resize(
         _shown(surface, colour),
-        (columns * PATCH, rows * PATCH),
+        (columns * patch, rows * patch),
         interpolation=cv2.INTER_AREA if shrinking else cv2.INTER_CUBIC,
     )
-    layers = [max(network.weights.shape.depth * twelfths // 12, 1) for twelfths in _TWELFTHS]
-    values = np.empty((rows, columns, len(layers) * network.weights.shape.width), np.float32)
+    layers = [max(backbone.depth * twelfths // 12, 1) for twelfths in _TWELFTHS]
+    values = np.empty((rows, columns, len(layers) * backbone.width), np.float32)
     for window in product(_windows(rows), _windows(columns)):
         starts = [max(span.start - _CONTEXT, 0) for span in window]
         seen = [
-            slice(start * PATCH, (span.stop + _CONTEXT) * PATCH) for start, span in zip(starts, window, strict=True)
+            slice(start * patch, (span.stop + _CONTEXT) * patch) for start, span in zip(starts, window, strict=True)
         ]
         own = [slice(span.start - start, span.stop - start) for start, span in zip(starts, window, strict=True)]
-        tokens = network.patch_tokens(pixels[*seen], layers)
+        tokens = backbone.token_grids(pixels[*seen], layers)
         values[window] = np.concatenate([_standardised(tokens[layer][*own]) for layer in layers], axis=-1)
     valid = np.ones((rows, columns), bool)
     if surface.valid is not None:
@@ -262,7 +263,7 @@ class Extractor:
         maps = filter_maps(surface)
         if self.weights is None:
             return maps
-        tokens = token_map(surface, load_network(self.weights), self.token_side, self.channels.kind == "rgb")
+        tokens = token_map(surface, load_backbone(self.weights), self.token_side, self.channels.kind == "rgb")
         detail = maps["detail"]
         later = np.split(tokens.values, 2, axis=-1)[1]
         values = np.concatenate([detail.values, regridded(later, tokens.size, detail.valid.shape, CELL)], axis=-1)
@@ -275,5 +276,5 @@ class Extractor:
         widths = {name: feature_map.rows.shape[1] for name, feature_map in filter_maps(blank).items()}
         if self.weights is None:
             return widths
-        token = find_weights(self.weights).shape.width
+        token = find_weights(self.weights).architecture.width
         return {**widths, "detail": widths["detail"] + token, "tokens": 2 * token}

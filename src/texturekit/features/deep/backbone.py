@@ -73,8 +73,6 @@ class Backbone:
         """Return the tokens of each of these layers, shaped (rows, columns, width)."""
         return self.encode(image, layers).grids
 
-    patch_tokens = token_grids
-
     def encode(self, image: np.ndarray, grid_layers: Collection[int], summary_layers: Collection[int] = ()) -> Encoding:
         """Return the token grids of some layers, and the summaries of others. Later layers are not run."""
         side = self.patch_side

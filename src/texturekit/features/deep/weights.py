@@ -40,10 +40,6 @@ class Weights:
     megabytes: int = 0
 
     @property
-    def shape(self) -> Architecture:
-        return self.architecture
-
-    @property
     def tag(self) -> str:
         """The name of the weights in a column's name. It does not depend on where they are kept."""
         for published in _PUBLISHED.values():
