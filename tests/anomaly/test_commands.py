@@ -102,7 +102,7 @@ def test_heat_maps_never_replace_a_users_file_or_each_other(cli, model):
         cv2.imwrite(f"in/{name}", good_part(np.random.default_rng(0), (70, 50)))
     status, _, err = cli("predict", model, "in", "--heatmaps", "in")
     assert (status, sorted(path.name for path in Path("in").iterdir())) == (2, ["a.jpg", "a.png"])
-    assert "a folder of its own" in err[0]
+    assert "a folder of its own" in err[-1]
     for _ in range(2):  # the second run finds the first one's heat maps below its input
         status, out, _ = cli("predict", model, "in", "--heatmaps", "in/heat")
         assert (status, len(rows_of(out))) == (0, 2)
@@ -228,5 +228,6 @@ def test_refusals(cli, parts, model):
         (("predict", model, parts / "test", "--regions", parts / "ground_truth"), "--regions"),
     ):
         status, _, err = cli(*arguments)
-        assert (status, len(err)) == (2, 1)
-        assert message in err[0]
+        [error] = [line for line in err if not line.startswith("texturekit: Data: ")]
+        assert status == 2
+        assert message in error

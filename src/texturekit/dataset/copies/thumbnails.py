@@ -72,7 +72,7 @@ _FULL_SCALE = (127 * _in_blocks(np.outer(_softening(_FREQUENCIES), _softening(_F
 
 
 def thumbnail(image: Image) -> np.ndarray:
-    """Return an image's signature: `SIZE` int8 numbers. They are all 0 for an image with no detail, such as a blank one or a ramp."""
+    """Return an image's signature: `SIZE` int8 numbers, all 0 if it has no detail, as a blank or a ramp has none."""
     shape = image.shape
     pixels = image.numbers
     if pixels.shape != shape and (image.valid is not None or len(shape) == 3):
