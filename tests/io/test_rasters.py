@@ -119,3 +119,15 @@ def test_a_box_of_an_overview_has_its_own_place(tmp_path, any_size, options):
             assert_array_equal(valid(whole), file.read_masks().all(axis=0))
             if "nodata" in options:
                 assert_array_equal(whole.pixels, np.moveaxis(file.read(), 0, -1))
+
+
+def test_overviews_in_a_sidecar_must_be_a_local_image(tmp_path):
+    with rasterio.Env(TIFF_USE_OVR=True):
+        path = write_scene(tmp_path / "a.tif", noise((1, 70, 90)))
+    sidecar = tmp_path / "a.tif.ovr"
+    assert sidecar.exists()
+    assert open_raster(path, Reading()).levels == [(70, 90), (35, 45), (18, 23)]
+    sidecar.write_text("<GDAL_WMS></GDAL_WMS>")
+    raster = open_raster(path, Reading())
+    with pytest.raises(InputError, match="only local files"):
+        raster.read(level=1)

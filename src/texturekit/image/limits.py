@@ -5,7 +5,7 @@ from typing import Any
 
 from texturekit._core.errors import InputError
 
-MAX_LEVELS = 4096
+MAX_LEVELS = 4096  # all the values of a 12-bit image; a co-occurrence matrix then has 17 million cells
 
 
 def checked_range(value: Any, name: str = "value_range") -> tuple[float, float]:

@@ -82,9 +82,6 @@ class Raster:
             inside = _reduced_mask(self.mask, self.shape, box, scale) if level else self.mask(box)
         return partial(_read_box, self.name, stored.window(box), self._selection, grid, inside)
 
-    def rows(self, span: slice) -> ImageReader:
-        return self.reader((span,))
-
 
 def open_raster(
     item: Any, reading: Reading, mask: Any = None, mask_value: float | str | None = None, *, volumes: bool = False

@@ -105,7 +105,7 @@ def texture_map(
 class WrittenMaps(NamedTuple):
     output: str
     bands: list[str]
-    shape: tuple[int, int]
+    shape: tuple[int, ...]
     value_ranges: list[Range]  # what the levels span, for each band of the image
 
 
@@ -139,13 +139,14 @@ def write_maps(
         raster = open_raster(image, Reading(as_bands(band), channel_axis=channel_axis), mask, mask_value)
         mapper = Mapper(raster, windows, executor)
         value_ranges = mapper.value_ranges(value_range)
-        figure = MapPreview(raster.shape, mapper.names) if preview else None
+        height, width = raster.shape
+        figure = MapPreview((height, width), mapper.names) if preview else None
         with progress("Mapping") as advance, tiff_writer(output, raster, mapper.names, np.float32) as write:
             for rows, strip in mapper.strips(value_ranges):
                 write(rows.start, strip)
                 if figure:
                     figure.add(rows, strip)
-                advance(rows.stop, raster.shape[0])
+                advance(rows.stop, height)
         if figure and preview:
             figure.write(preview)
     return WrittenMaps(os.fspath(output), mapper.names, raster.shape, value_ranges)

@@ -31,7 +31,7 @@ from texturekit.maps.windows import Windows
 OUTLIER_SHARE = 0.002  # at each end. Anything commoner is more likely to be what the image is about
 _SAMPLE_SIZE = 2**14  # puts about 30 values beyond each percentile
 _MOST_STEP = 250  # so that a mask over a small part of a large image still holds a sample
-_LEAST_SAMPLE = 2**11
+_LEAST_SAMPLE = 2**11  # fewer values put under four beyond each percentile, so then every pixel is taken
 
 log = logging.getLogger("texturekit")
 Result = TypeVar("Result")
@@ -53,7 +53,7 @@ class BandSurvey(NamedTuple):
     sample: np.ndarray
 
 
-def sample_step(shape: tuple[int, int]) -> int:
+def sample_step(shape: tuple[int, ...]) -> int:
     """Return the step between sampled pixels. It shares no factor with the width, so that every column has its turn."""
     step = min(max(math.prod(shape) // _SAMPLE_SIZE, 1), _MOST_STEP)
     while math.gcd(step, shape[1]) > 1:

@@ -14,7 +14,7 @@ from texturekit._core.parallel import ordered_map
 from texturekit.learn.pipeline import Learner
 from texturekit.segment.painted import PaintedSamples
 
-_FOLDS = 5
+_FOLDS = 5  # at most; each costs a fit
 _PARTS = 3  # of a lone stroke; with more, each would lie next to its training windows
 _TRAINING_WINDOWS = 80  # of a class in a fold: windows overlap, so more score the same, and each fold costs a fit
 

@@ -15,12 +15,12 @@ from texturekit.report.figures import Miniature, class_colours, displayable, dra
 from texturekit.segment.segmentation import Strip
 
 _SIDE = 1200  # pixels to keep of the scene
-_INCHES = 7
-_LEGEND_ROWS = 30
+_INCHES = 7  # the scene's width in the figure
+_LEGEND_ROWS = 30  # in each column, which is then about as tall as a square scene
 _GREY_TINT = 0.35  # the class colour's share of a pixel
 _COLOUR_TINT = 0.1  # less where the scene has colours of its own; the outlines then say more
 _OUTLINES_ACROSS = 250  # an outline is this fraction of the scene wide
-_HATCHES_ACROSS = 60
+_HATCHES_ACROSS = 60  # stripes that would cross the whole scene
 
 
 class Overlay:
@@ -28,7 +28,8 @@ class Overlay:
 
     def __init__(self, raster: Raster) -> None:
         self._bands, self._channels = _shown_bands(raster.channels)
-        self._pixels, self._valid, self._codes, self._unfamiliar = (Miniature(raster.shape, _SIDE) for _ in range(4))
+        height, width = raster.shape
+        self._pixels, self._valid, self._codes, self._unfamiliar = (Miniature((height, width), _SIDE) for _ in range(4))
 
     def add(self, strip: Strip) -> None:
         image = strip.image

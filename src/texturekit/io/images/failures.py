@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 from texturekit._core.errors import InputError
 
-MAX_PIXELS = 500_000_000
+MAX_PIXELS = 500_000_000  # as float64, one grey image of this size takes 4 GB
 
 
 class decoding:  # a class, as it is entered for each small tile and a generator is slower

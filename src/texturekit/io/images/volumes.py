@@ -19,7 +19,7 @@ from texturekit.io.images.stored import ImageHeader, InMemory
 _MILLIMETRES = {1: 1000.0, 3: 0.001}  # in a metre and a micron, by NIfTI's codes for them
 _UNIT_BITS = 0b111
 
-_HEADER_BYTES = 2**16
+_HEADER_BYTES = 2**16  # ample for a text header
 _PLACE_FIELDS = re.compile(rb"^(space origin|space directions|Offset|Position|Origin) *[:=]", re.MULTILINE)
 _NO_SINGLE_DATA_FILE = re.compile(rb"LOCAL|LIST|%")  # the data follows the header, or is in a run of files
 
