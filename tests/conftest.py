@@ -13,6 +13,8 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
+USUAL_NOTICES = ("texturekit: compiling kernels", "texturekit: data: ")
+
 
 @pytest.fixture(scope="session")
 def data():
@@ -39,13 +41,13 @@ def textures(tmp_path_factory):
 
 @pytest.fixture
 def cli(capsys, tmp_path, monkeypatch):
-    """Run a command in an empty folder, and return its exit status, stdout and lines of stderr."""
+    """Run a command in an empty folder, and return its exit status, stdout and unusual lines of stderr."""
     monkeypatch.chdir(tmp_path)
 
     def call(*arguments):
         status = run(list(map(str, arguments)))
         out, err = capsys.readouterr()
-        return status, out, [line for line in err.splitlines() if "compiling kernels" not in line]
+        return status, out, [line for line in err.splitlines() if not line.startswith(USUAL_NOTICES)]
 
     return call
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given, settings
+from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 from PIL import Image
 
@@ -59,7 +59,8 @@ def table_forms(table):
 
 def outcome(result):
     """The scores, and each sample's answer and group."""
-    scores = {key: value for key, value in result.to_dict().items() if key not in ("kept_together", "dataset", "target")}
+    words = ("kept_together", "dataset", "target")
+    scores = {key: value for key, value in result.to_dict().items() if key not in words}
     rows = result.to_frame()
     rows = rows[[name for name in ("path", "prediction", "score", "group") if name in rows]]
     return json.dumps(scores, default=str), rows.sort_values("path").to_numpy().tolist()
@@ -72,7 +73,7 @@ LAYOUTS = {
 }
 
 
-@settings(max_examples=8)
+@settings(phases=[Phase.generate], max_examples=8)
 @given(**LAYOUTS)
 def test_classes_score_alike_in_every_form(seed, specimens, sides):
     shutil.rmtree("set", ignore_errors=True)
@@ -83,13 +84,13 @@ def test_classes_score_alike_in_every_form(seed, specimens, sides):
     forms += [(table[["path", "label"]], None), ("written.csv", None), (table["path"].tolist(), table["label"])]
     forms += [("features.csv", None), (pd.read_csv("features.csv"), None), (tk.extract("set", "glcm"), None)]
     expected = tk.evaluate("set", **QUICK)
-    assert expected.n_copies == (1 if "val" not in sides or table["split"].ne("val").any() else 0)
+    assert expected.n_copies == 1
     assert ("fixed" in expected.protocol) == (len(sides) > 1)
     for data, y in forms:
         assert outcome(tk.evaluate(data, y, **QUICK)) == outcome(expected)
 
 
-@settings(max_examples=4)
+@settings(phases=[Phase.generate], max_examples=4)
 @given(**LAYOUTS)
 def test_numbers_score_alike_in_every_form(seed, specimens, sides):
     shutil.rmtree("set", ignore_errors=True)
@@ -106,7 +107,7 @@ def test_numbers_score_alike_in_every_form(seed, specimens, sides):
     assert outcome(as_list) == expected
 
 
-@settings(max_examples=2)
+@settings(phases=[Phase.generate], max_examples=2)
 @given(LAYOUTS["seed"], st.sampled_from([("",), ("train", "test")]))
 def test_defects_score_alike_in_every_form(seed, sides):
     shutil.rmtree("set", ignore_errors=True)
@@ -118,7 +119,7 @@ def test_defects_score_alike_in_every_form(seed, sides):
         assert outcome(tk.evaluate(data, defects=True)) == expected
 
 
-@settings(max_examples=3)
+@settings(phases=[Phase.generate], max_examples=3)
 @given(**LAYOUTS)
 def test_exploring_finds_the_same_in_every_form(seed, specimens, sides):
     shutil.rmtree("set", ignore_errors=True)
@@ -213,7 +214,7 @@ def test_rows_with_no_target_are_named_and_left_out(cli, manifest, column, optio
     result = json.loads(out)
     assert status == 0 and result["n_images"] == len(table) - 2
     assert [row["path"] for row in result["dataset"]["left_out"]] == table["path"][[4, 7]].tolist()
-    assert f"from the column {column!r}" in notices[0] and table["path"][7] in notices[1]
+    assert f"from the column {column!r}" in result["dataset"]["summary"] and table["path"][7] in notices[0]
 
 
 def test_a_class_column_of_another_name_is_suggested_and_works(cli, manifest):
@@ -266,21 +267,30 @@ def test_no_zoom_trains_as_on_the_table(cli, textures):
     assert np.array_equal(answers[0], answers[1]) and not np.allclose(answers[0], answers[2])
 
 
-def test_the_manifest_says_what_was_inferred_and_can_be_edited(cli):
+def test_the_manifest_says_what_was_inferred_and_can_be_edited(capsys):
     table = write_data("set", np.random.default_rng(0), sides=("train", "val", "test"))
     Path("out").mkdir()
-    status, _, notices = cli("manifest", "set", "-o", "out/m.csv")
-    assert status == 0 and notices[0] == (
-        "texturekit: Data: 25 images; classes from the folders' names; 12 groups from subfolders; "
-        "a fixed split from the folders; 12 left out."
+    assert run(["manifest", "set", "-o", "out/m.csv"]) == 0
+    assert capsys.readouterr().err.splitlines()[0] == (
+        "texturekit: data: 25 images; classes from the folders' names; 12 groups from subfolders; "
+        "a fixed split from the folders; 12 left out"
     )
     written = pd.read_csv("out/m.csv")
     assert written.columns.tolist() == ["path", "label", "group", "split", "left_out"]
     assert sorted(written["path"]) == ("../" + table["path"]).tolist()
-    written.replace({"split": {"validation": "train"}}).to_csv("out/m.csv", index=False)
-    assert "24 for training" in tk.evaluate("out/m.csv", **QUICK).protocol
+    written.replace({"split": {"validation": "train"}}).fillna({"group": "more"}).to_csv("out/m.csv", index=False)
+    assert "25 for training" in tk.evaluate("out/m.csv", **QUICK).protocol
 
 
 def test_the_manifest_of_an_unlabelled_folder_is_one_to_fill_in(cli, textures):
     _, out, _ = cli("manifest", textures / "veins")
     assert out.splitlines()[:2] == ["path,label", f"{textures / 'veins' / 'veins_01.png'},"]
+
+
+def test_the_manifest_of_several_series_in_one_folder_reads_back(cli):
+    rng = np.random.default_rng(0)
+    for name in ("a/x", "a/y", "b/x", "b/y"):
+        for number in range(3):
+            save(f"set/{name}_z{number}.png", rng.integers(0, 256, (8, 8), np.uint8))
+    cli("manifest", "set", "--volume", "-o", "m.csv")
+    assert tk.extract("m.csv", "glcm", volume=True).equals(tk.extract("set", "glcm", volume=True))

@@ -6,7 +6,7 @@ import pytest
 import sklearn
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.linear_model import LogisticRegression, RidgeClassifier
-from sklearn.model_selection import GridSearchCV, GroupKFold, cross_val_score
+from sklearn.model_selection import GridSearchCV, GroupKFold, cross_val_predict, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils import estimator_checks
@@ -90,10 +90,21 @@ def test_masks_reach_every_step_of_cross_validation(masked, routing):
     )
 
 
-def test_masks_that_cannot_be_routed_are_missed_aloud(masked, caplog):
+@pytest.mark.parametrize("routed", [False, True])
+def test_masks_that_scikit_learn_drops_are_an_error_and_masked_arrays_serve(masked, routed):
     images, labels, masks = masked
-    assert cross_val_score(tk.TextureClassifier("lbp"), images, labels, params={"masks": masks}, cv=2).mean() < 0.8
-    assert "enable_metadata_routing" in caplog.text
+    hidden = [np.ma.masked_array(image, ~mask) for image, mask in zip(images, masks, strict=True)]
+    pipeline = make_pipeline(tk.TextureFeatures("lbp"), StandardScaler(), RidgeClassifier())
+    for model, name in ((tk.TextureClassifier("lbp"), "masks"), (pipeline, "texturefeatures__masks")):
+        given = {"params": {"masks" if routed else name: masks}, "cv": 2}
+        with sklearn.config_context(enable_metadata_routing=routed):
+            with pytest.raises(tk.InputError, match="masked array"):
+                cross_val_predict(model, images, labels, **given)
+            with pytest.raises(tk.InputError, match="masked array"):
+                cross_val_score(model, images, labels, scoring="accuracy", error_score="raise", **given)
+            assert cross_val_score(model, hidden, labels, scoring="accuracy", cv=2).min() > 0.9
+    model = tk.TextureClassifier("lbp").fit(images, labels, masks=masks)
+    assert len(model.predict(images, masks=[None] * len(images))) == len(images)
 
 
 def test_groups_reach_the_splitter_and_the_estimator(routing):

@@ -202,7 +202,7 @@ def evaluate_defects(dataset: Dataset, options: DefectOptions, runner: Runner) -
     unscored = sorted(set(tests) - {each.row for each in tested})
     samples = samples.take(~np.isin(samples.source, unscored))
     samples = replace(samples, kept_together=f"{samples.kept_together} {note}".strip())
-    shared: dict[str, Any] = {"samples": samples, "seed": options.seed, "source": dataset.name, "failed": failed}
+    shared: dict[str, Any] = {"samples": samples, "seed": options.seed, "failed": failed}
     return DefectEvaluation(len(learnt), tested, pixel_counts, model, request, **shared)
 
 

@@ -2,11 +2,16 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import TYPE_CHECKING, Any
 
+from texturekit._core.progress import progress
 from texturekit.classification import score_tables
+from texturekit.dataset.samples import Samples
+from texturekit.learn.evaluation import score
+from texturekit.learn.pipeline import Learner
 from texturekit.learn.scores import Scores
+from texturekit.learn.splits import Protocol
 from texturekit.models.results import HeldOutResult
 from texturekit.report.tables import TextTable
 
@@ -14,6 +19,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _PRINTED_GROUPS = 10
+_POOR = 0.8  # a balanced accuracy below which other features are worth their download
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -101,3 +107,27 @@ class Evaluation(HeldOutResult, Scores):
             f"<Evaluation: accuracy {self.accuracy.mean:.2%}, balanced {self.balanced_accuracy.mean:.2%}, "
             f"baseline {self.baseline:.2%}; {self.n_images} images, {len(self.classes)} classes, {self.protocol}>"
         )
+
+
+def evaluate_classes(
+    samples: Samples, protocol: Protocol, learner: Learner, *, seed: int, failed: list[dict[str, str]], is_default: bool
+) -> Evaluation:
+    """Score a classifier on each split of the protocol. `is_default` says that the user chose no features."""
+    with progress("Scoring") as advance:
+        scores = score(*samples.training(seed), learner, protocol, advance)
+    return Evaluation(
+        **{each.name: getattr(scores, each.name) for each in fields(scores)},
+        samples=samples,
+        classifier=repr(learner.classifier) if learner.is_external else learner.classifier,
+        pca=learner.pca,
+        seed=seed,
+        advice=_advice(samples, scores) if is_default else "",
+        failed=failed,
+    )
+
+
+def _advice(samples: Samples, scores: Scores) -> str:
+    are_photographs = samples.forms and len(samples.forms[0].shape) == 2 and samples.forms[0].channels.kind != "bands"
+    if not are_photographs or scores.balanced_accuracy.mean >= _POOR:
+        return ""
+    return "Try --features deep: a pretrained network often does better where these features fall short."

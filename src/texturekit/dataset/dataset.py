@@ -164,7 +164,7 @@ class Dataset:
             parts.append(self.inferred["split"])
         if self.left_out:
             parts.append(f"{sum(len(part) for _, part in self.left_out):,} left out")
-        return f"Data: {'; '.join(parts)}."
+        return "; ".join(parts)
 
 
 def is_empty(cell: Any) -> bool:
@@ -193,9 +193,7 @@ def joined(parts: Sequence[Dataset]) -> Dataset:
         first,
         size=sum(map(len, parts)),
         cells={name: [cell for part in parts for cell in part.filled(name)] for name in names},
-        notes={
-            name: [cell for part in parts for cell in part.notes.get(name, [""] * len(part))] for name in note_names
-        },
+        notes=notes,
         values=None if first.values is None else np.concatenate([_values_like(first, part) for part in parts]),
         inferred={topic: words for part in reversed(parts) for topic, words in part.inferred.items()},
         left_out=tuple(row for part in parts for row in part.left_out),

@@ -23,10 +23,12 @@ from texturekit.dataset.origins import with_origins
 from texturekit.features.names import describe_columns
 from texturekit.features.request import Request
 from texturekit.io.companions import Companions
-from texturekit.io.folders import FolderWalker
+from texturekit.io.folders import FolderWalker, list_folder
 from texturekit.io.images.failures import failure_reason
+from texturekit.io.images.files import IMAGE_ENDINGS, holds_dicom
 from texturekit.io.images.opening import is_path, open_image
 from texturekit.io.images.reading import Reading
+from texturekit.io.images.series import join_slices
 from texturekit.io.manifests import FILE_ROLES, Locator
 from texturekit.io.sources import Source, file_fault, marks_among
 from texturekit.io.tables.reading import Table, frame_table, is_table, read_table
@@ -162,6 +164,8 @@ class InputReader:
         images = found.pop("path")
         values = list(map(_mask_value, table.text.get("mask_value", ())))
         dataset = dataset.with_cells(image=images, name=names, fault=faults, mask_value=values, **found)
+        if self.request.volume:
+            dataset = dataset.with_cells(slices=_series_of(dataset.paths))
         if "label" in table.text and dataset["mask"] and not self.target and self.request.mask_value is None:
             _refuse_mask_values_as_labels(dataset, table)
         return dataset
@@ -263,6 +267,18 @@ def _with_features(dataset: Dataset, table: Table, columns: list[Column]) -> Dat
             seen[piece] += 1
         paths = []
     return dataset.with_cells(image=paths, name=paths, source=sources, region=regions, tile=tiles)
+
+
+def _series_of(paths: list[str]) -> list[tuple[str, ...]]:
+    """Return the slices that each path stands for. A series goes by its first file, if no other of them is listed."""
+    listed_paths = set(paths)
+    series = {}
+    for folder in {os.path.dirname(path) for path in paths if os.path.isfile(path)}:
+        files = (os.path.join(folder, os.path.basename(path)) for path in list_folder(folder or os.curdir).files)
+        images = [path for path in files if path.lower().endswith(IMAGE_ENDINGS) or holds_dicom(path)]
+        runs = join_slices(tuple(sorted(images)))
+        series |= {run[0]: run for run in runs if len(run) > 1 and listed_paths.isdisjoint(run[1:])}
+    return [series.get(path, ()) for path in paths]
 
 
 def _mask_value(cell: str) -> int | str | None:

@@ -73,13 +73,14 @@ def load_dataset(
     if groups is not None:
         names = targets.one_for_each(groups, "groups", len(dataset))
         dataset = dataset.with_cells(group=names).noting(groups="the groups given")
-    if task and group_by is None:
-        _check_groups_filled(dataset)
+    has_groups = dataset.has("group")
     if test is not None:
         dataset = _with_test_side(dataset, test, task, reader)
     if task:
         dataset = _with_targets(dataset, task, exact=y is not None, training=training)
         dataset = replace(dataset, overrules_polygons=task == "numbers" or y is not None)
+        if has_groups and group_by is None:
+            _check_groups_filled(dataset, test is not None)
     dataset = _with_groups(dataset, group_by)
     if task:
         dataset = _for_task(dataset, task, training)
@@ -211,14 +212,13 @@ def _with_targets(dataset: Dataset, task: Task, exact: bool, training: bool) -> 
     return dataset.with_cells(label=targets.as_classes(dataset["label"], exact, in_folders))
 
 
-def _check_groups_filled(dataset: Dataset) -> None:
-    """A row with no group could belong to any. One that has no label either is left out anyway."""
-    if dataset.has("group"):
-        for row, (group, label) in enumerate(zip(dataset["group"], dataset["label"] or dataset["group"], strict=True)):
-            if is_empty(group) and (not dataset["label"] or not is_empty(label)):
-                place = f"{dataset.name}: " if dataset.name else ""
-                number = dataset["row"][row] if dataset["row"] else row
-                raise InputError(f"{place}row {number}, column 'group' is empty; fill it in or delete the row")
+def _check_groups_filled(dataset: Dataset, test_is_apart: bool) -> None:
+    """Refuse a row with no group, as it could belong to any. A test side that was given apart needs no groups."""
+    for row, (group, side) in enumerate(zip(dataset["group"], dataset.filled("split"), strict=True)):
+        if is_empty(group) and not (test_is_apart and side == TEST):
+            place = f"{dataset.name}: " if dataset.name else ""
+            number = dataset["row"][row] if dataset["row"] else row
+            raise InputError(f"{place}row {number}, column 'group' is empty; fill it in or delete the row")
 
 
 def _with_groups(dataset: Dataset, group_by: str | None) -> Dataset:
@@ -290,7 +290,7 @@ def _for_task(dataset: Dataset, task: Task, training: bool) -> Dataset:
 def _announce(dataset: Dataset) -> None:
     """Log what was inferred, and name the rows that were left out."""
     if log.isEnabledFor(logging.INFO):
-        log.info("%s", dataset.summary())
+        log.info("data: %s", dataset.summary())
     for reason, part in dataset.left_out:
         names = [part.row_name(row) for row in range(len(part))]
         log.warning("left out %s %s: %s", f"{len(names):,}", reason, listed(names, _MOST_NAMED))

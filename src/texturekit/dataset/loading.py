@@ -189,8 +189,8 @@ def _facts(dataset: Dataset, rows: list[int] | None) -> dict[str, Any]:
     def pick(cells: list[Any]) -> list[Any]:
         return cells if rows is None or not cells else [cells[row] for row in rows]
 
-    facts = {
-        "dataset": replace(dataset, values=None if dataset.values is None else dataset.values[:, :0].copy()),
+    facts: dict[str, Any] = {
+        "dataset": dataset if dataset.values is None else replace(dataset, values=np.empty((len(dataset), 0))),
         "paths": pick(dataset.paths),
         "group": pick(dataset["group"]),
         "notes": {name: pick(cells) for name, cells in dataset.notes.items()},

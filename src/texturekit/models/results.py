@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 PAGE_ENDINGS = (".html", ".htm")
 _FIGURE_INCHES = (6.4, 4.2)
-_SHARED_KEYS = ("n_groups", "n_copies", "kept_together", "seed", "failed")  # in the JSON of every held-out score
+_SHARED_KEYS = ("n_groups", "n_copies", "kept_together", "dataset", "seed", "failed")  # in every score's JSON
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -174,7 +174,11 @@ class HeldOutResult(Result):
 
     samples: Samples
     seed: int
-    source: str  # the data's path, if it has one
+
+    @property
+    def dataset(self) -> dict[str, Any]:
+        """What was inferred about the data, in `summary`, and the rows that were `left_out`."""
+        return self.samples.dataset.to_dict()
 
     @property
     def n_groups(self) -> int:
@@ -237,8 +241,9 @@ class HeldOutResult(Result):
         """Fill a page's template. Its foot lists the task's own `settings` among those that every task has."""
         from texturekit.report.page import render
 
-        title = f"{subject} in {self.source}" if self.source else subject
-        data = {"Data": self.source} if self.source else {}
+        dataset = self.samples.dataset
+        title = f"{subject} in {dataset.name}" if dataset.name else subject
+        data = {"Data": dataset.summary()}
         groups = self.samples.grouped_by if self.samples.group else "none"
         foot = {**data, **measuring_settings(self.samples), **settings, "Groups": groups, "Seed": self.seed}
         return render(template, title, foot, **parts)

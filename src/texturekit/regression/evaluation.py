@@ -132,8 +132,9 @@ class NumberEvaluation(HeldOutResult):
 
 
 def evaluate_numbers(
-    samples: Samples, protocol: Protocol, *, target: str, seed: int, source: str, failed: list[dict[str, str]]
+    samples: Samples, protocol: Protocol, *, target: str, seed: int, failed: list[dict[str, str]]
 ) -> NumberEvaluation:
+    """Score the regressor on each split of the protocol."""
     data, _ = samples.training(seed)
     with progress("Scoring") as advance:
         tests = held_out_estimates(data, protocol, advance)
@@ -151,7 +152,6 @@ def evaluate_numbers(
         groups=_group_errors(samples, tests),
         target=target,
         seed=seed,
-        source=source,
         samples=samples,
         answers=tests.by_image(),
         failed=failed,

@@ -1,31 +1,31 @@
 """Scores on images that training did not see."""
 
-import os
 from collections.abc import Sequence
 from concurrent.futures import Executor
-from dataclasses import fields
-from typing import Any
+from typing import TYPE_CHECKING, Any, Literal, overload
 
 from texturekit._core.errors import InputError, check_seed
 from texturekit._core.parallel import using_jobs
-from texturekit._core.progress import progress
-from texturekit.classification.evaluation import Evaluation
+from texturekit.classification.evaluation import Evaluation, evaluate_classes
 from texturekit.dataset.inference import load_dataset
 from texturekit.dataset.loading import load_samples
 from texturekit.dataset.running.runner import OnFailure, Runner
-from texturekit.dataset.samples import Samples
 from texturekit.features.signatures import takes_options
-from texturekit.io.images.opening import is_path
-from texturekit.learn.evaluation import score
 from texturekit.learn.pipeline import Learner
-from texturekit.learn.scores import Scores
 from texturekit.models.protocols import Splitting
 from texturekit.models.results import noting_failures
-from texturekit.regression.evaluation import evaluate_numbers
+from texturekit.regression.evaluation import NumberEvaluation, evaluate_numbers
 
-_POOR = 0.8  # a balanced accuracy below which other features are worth their download
+if TYPE_CHECKING:
+    from texturekit.anomaly.evaluation import DefectEvaluation
 
 
+@overload
+def evaluate(X: Any, y: Any = None, *, defects: Literal[True], **options: Any) -> "DefectEvaluation": ...
+@overload
+def evaluate(X: Any, y: Any = None, *, target: str | Literal[True], **options: Any) -> NumberEvaluation: ...
+@overload
+def evaluate(X: Any, y: Any = None, **options: Any) -> Evaluation: ...
 @takes_options()
 def evaluate(
     X: Any,
@@ -47,7 +47,7 @@ def evaluate(
     test: Any = None,
     groups: Any = None,
     group_by: str | None = None,
-    target: str | None = None,
+    target: str | bool | None = None,
     defects: bool = False,
     false_alarms: float | str | None = None,
     seed: int = 0,
@@ -56,7 +56,7 @@ def evaluate(
     cache: bool | int = False,
     on_failure: OnFailure | None = None,
     **options: Any,
-) -> Any:
+) -> "Evaluation | NumberEvaluation | DefectEvaluation":
     """Score a classifier on images that it has not seen.
 
     An image, its tiles, its copies and its group stay on one side of every split. Filling of missing values, scaling,
@@ -165,7 +165,6 @@ def evaluate(
     seed = check_seed(seed)
     failed: list[dict[str, str]] = []
     runner = Runner(executor, cache, noting_failures(failed, on_failure))
-    source = os.fspath(X) if is_path(X) else ""
     with using_jobs(jobs):
         samples = load_samples(
             X,
@@ -187,29 +186,12 @@ def evaluate(
         samples, protocol = splitting.apply(samples, seed)
         if samples.numeric:
             name = target if isinstance(target, str) else "target"
-            return evaluate_numbers(samples, protocol, target=name, seed=seed, source=source, failed=failed)
-        with progress("Scoring") as advance:
-            scores = score(*samples.training(seed), learner, protocol, advance)
-    return Evaluation(
-        **{each.name: getattr(scores, each.name) for each in fields(scores)},
-        samples=samples,
-        classifier=repr(classifier) if learner.is_external else classifier,
-        pca=pca,
-        seed=seed,
-        source=source,
-        advice=_advice(samples, scores) if features is None and columns is None else "",
-        failed=failed,
-    )
+            return evaluate_numbers(samples, protocol, target=name, seed=seed, failed=failed)
+        is_default = features is None and columns is None
+        return evaluate_classes(samples, protocol, learner, seed=seed, failed=failed, is_default=is_default)
 
 
 def _refuse(task: str, **options: Any) -> None:
     given = [name for name, value in options.items() if value is not None]
     if given:
         raise InputError(f"{given[0]} does not go with {task}; leave it out")
-
-
-def _advice(samples: Samples, scores: Scores) -> str:
-    are_photographs = samples.forms and len(samples.forms[0].shape) == 2 and samples.forms[0].channels.kind != "bands"
-    if not are_photographs or scores.balanced_accuracy.mean >= _POOR:
-        return ""
-    return "Try --features deep: a pretrained network often does better where these features fall short."
