@@ -208,9 +208,8 @@ def has_header(data: Any) -> bool:
     """Say whether it is a DataFrame that is read as a table, and not as an array or as one column of images."""
     if not any(isinstance(name, str) for name in getattr(data, "columns", ())):
         return False
-    return (
-        data.shape[1] > 1 or str(data.columns[0]).lower() == "path" or not len(data) or not _is_image(data.iloc[0, 0])
-    )
+    is_one_column_of_images = data.shape[1] == 1 and len(data) > 0 and _is_image(data.iloc[0, 0])
+    return not is_one_column_of_images or any(data.index.names) or str(data.columns[0]).lower() == "path"
 
 
 def is_array_of_features(data: Any) -> bool:
@@ -272,7 +271,7 @@ def _with_features(dataset: Dataset, table: Table, columns: list[Column]) -> Dat
 def _series_of(paths: list[str]) -> list[tuple[str, ...]]:
     """Return the slices that each path stands for. A series goes by its first file, if no other of them is listed."""
     listed_paths = set(paths)
-    series = {}
+    series: dict[str, tuple[str, ...]] = {}
     for folder in {os.path.dirname(path) for path in paths if os.path.isfile(path)}:
         files = (os.path.join(folder, os.path.basename(path)) for path in list_folder(folder or os.curdir).files)
         images = [path for path in files if path.lower().endswith(IMAGE_ENDINGS) or holds_dicom(path)]

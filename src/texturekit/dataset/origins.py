@@ -4,8 +4,10 @@ That table has only features for columns, so that any learner takes it. Its rows
 copies among arrays, have no other place than the DataFrame's `attrs`. They only fill in columns that the table lacks.
 """
 
+import uuid
 from collections import defaultdict, deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -14,6 +16,7 @@ from texturekit.dataset.dataset import Dataset, joined
 
 _KEY = "texturekit"
 _KEY_COLUMNS = 16  # enough to tell any two images apart
+_LEAST_ORDERED = 10  # fewer rows can be in the same order by chance
 
 
 class Origins(dict[str, Any]):
@@ -23,16 +26,17 @@ class Origins(dict[str, Any]):
     """
 
     def __init__(self, rows: Callable[[], Dataset], index: Any) -> None:
-        self.parts = [(rows, index)]
+        self.parts = {uuid.uuid4(): (rows, index)}
 
     def __deepcopy__(self, memo: object) -> Self:
         return self
 
     def __eq__(self, other: object) -> bool:
-        """`pandas.concat` keeps the first table's `attrs` if the others equal it, so take in their rows here."""
+        """Share the rows of both. `pandas.concat` keeps `attrs` only if all are equal, and then keeps the first."""
         if not isinstance(other, Origins):
             return False
-        self.parts += [part for part in other.parts if not any(part is own for own in self.parts)]
+        other.parts |= self.parts
+        self.parts = other.parts
         return True
 
 
@@ -45,42 +49,50 @@ def with_origins(dataset: Dataset, frame: Any) -> Dataset:
     origins = frame.attrs.get(_KEY)
     if not isinstance(origins, Origins):
         return dataset
+    parts = [(make(), index) for make, index in origins.parts.values()]
     names = [column.name for column in dataset.columns]
-    parts = [(make(), index) for make, index in origins.parts]
-    shared = set(names).intersection(column.name for column in parts[0][0].columns)
-    parts = [(part, index) for part, index in parts if shared <= {column.name for column in part.columns}]
+    shared = set(names).intersection(*([column.name for column in part.columns] for part, _ in parts))
     keys = [name for name in names if name in shared]
     keys = keys[:: len(keys) // _KEY_COLUMNS + 1]
-
-    # Tables get shuffled and renumbered, so a row goes by its values. One that was rescaled goes by its index.
+    ours = np.concatenate([_key_values(part, keys) for part, _ in parts])
     labels = [label for _, index in parts for label in index]
-    by_values: dict[bytes, deque[int]] = defaultdict(deque)
-    for row, key in enumerate(key for part, _ in parts for key in _row_keys(part, keys)):
-        by_values[key].append(row)
-    by_label = {label: row for row, label in enumerate(labels)}
-    rows = []
-    for key, label in zip(_row_keys(dataset, keys), frame.index, strict=True):
-        equal_rows = by_values.get(key)
-        labelled = by_label.get(label) if len(by_label) == len(labels) else None
-        if equal_rows and (labelled is None or labelled not in equal_rows):
-            rows.append(equal_rows[0])
-            equal_rows.rotate(-1)  # equal rows take turns
-        elif labelled is not None:
-            rows.append(labelled)
-        else:
-            return dataset
-
-    known = joined([Dataset(len(part), part.cells, part.notes, np.empty((len(part), 0))) for part, _ in parts]).take(
-        rows
+    rows = _traced(_key_values(dataset, keys), list(frame.index), ours, labels) if keys else None
+    if rows is None:
+        return dataset
+    known = joined([replace(part, values=np.empty((len(part), 0)), columns=()) for part, _ in parts]).take(rows)
+    return replace(
+        dataset,
+        cells=known.cells | dataset.cells | {"source": known["source"]},
+        notes=known.notes | dataset.notes,
+        inferred=known.inferred | dataset.inferred,
     )
-    cells = known.cells | dataset.cells | {"source": known["source"]}
-    inferred = parts[0][0].inferred | dataset.inferred
-    return Dataset(len(dataset), cells, known.notes | dataset.notes, dataset.values, dataset.columns, "", inferred)
 
 
-def _row_keys(dataset: Dataset, names: list[str]) -> Iterator[bytes]:
+def _traced(theirs: np.ndarray, their_labels: list[Any], ours: np.ndarray, our_labels: list[Any]) -> list[int] | None:
+    """Return the row of `ours` that each of `theirs` came from, or None if that cannot be told."""
+    by_label = {label: row for row, label in enumerate(our_labels)}
+    if len(by_label) == len(ours) and all(label in by_label for label in their_labels):
+        # The index holds if it puts the values in their old order, which rescaling keeps and renumbering does not.
+        rows = [by_label[label] for label in their_labels]
+        same_order = (theirs.argsort(axis=0, stable=True) == ours[rows].argsort(axis=0, stable=True)).all(axis=0)
+        is_rescaled = len(rows) >= _LEAST_ORDERED and same_order[theirs.min(axis=0) < theirs.max(axis=0)].any()
+        if is_rescaled or np.array_equal(theirs, ours[rows]):
+            return rows
+    by_values: dict[bytes, deque[int]] = defaultdict(deque)
+    for row, values in enumerate(ours):
+        by_values[values.tobytes()].append(row)
+    rows = []
+    for values in theirs:
+        equal_rows = by_values[values.tobytes()]
+        if not equal_rows:
+            return None
+        rows.append(equal_rows[0])
+        equal_rows.rotate(-1)  # equal rows take turns
+    return rows
+
+
+def _key_values(dataset: Dataset, names: list[str]) -> np.ndarray:
     assert dataset.values is not None
     position = {column.name: position for position, column in enumerate(dataset.columns)}
     with np.errstate(over="ignore"):  # tables are often narrowed to float32
-        values = dataset.values[:, [position[name] for name in names]].astype(np.float32, order="C")
-    return (row.tobytes() for row in np.nan_to_num(values))
+        return np.nan_to_num(dataset.values[:, [position[name] for name in names]].astype(np.float32, order="C"))

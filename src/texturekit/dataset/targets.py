@@ -18,7 +18,7 @@ from texturekit.dataset.layout import side_named
 log = logging.getLogger("texturekit")
 
 _GOOD_LABELS = (GOOD, "ok", "normal", "negative", "pass")
-_OUTLIER_LABELS = {1: GOOD, -1: "defective"}  # scikit-learn's
+_OUTLIER_LABELS: dict[float | None, str] = {1: GOOD, -1: "defective"}  # scikit-learn's
 _MOST_NUMBERED_CLASSES = 20  # more numbers than this, if they seldom repeat, are measurements
 _RARE_SPELLING = 0.2  # of the usual spelling's rows
 _LONGEST_CODE = 4  # in short codes, such as the genotypes Aa and aa, case can carry the meaning
@@ -95,7 +95,7 @@ def as_good_or_defective(dataset: Dataset, in_folders: bool) -> Dataset:
     """Label each good image `GOOD`. Where no training label says good, every training image is."""
     labels = dataset.filled("label")
     if all(_number(label) in _OUTLIER_LABELS for label in labels if not is_empty(label)):
-        labels = [_OUTLIER_LABELS.get(_number(label), "") for label in labels]  # type: ignore[arg-type]
+        labels = [_OUTLIER_LABELS.get(_number(label), "") for label in labels]
     labels = [GOOD if says_good(label) else str(label) for label in labels]
     trains = [side != TEST for side in dataset.filled("split")]
     learnt = {label for label, is_learnt in zip(labels, trains, strict=True) if is_learnt}

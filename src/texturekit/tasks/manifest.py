@@ -40,8 +40,8 @@ def write_manifest(
     if group_by == NO_GROUPS:  # with no column, they would be inferred again
         dataset = dataset.with_cells(group=[dataset.row_name(row) for row in range(len(dataset))])
     if mask_value is not None:
-        values = [mask_value if is_empty(own) else own for own in dataset.filled("mask_value")]
-        dataset = dataset.with_cells(mask_value=values)
+        mask_values = [mask_value if is_empty(own) else own for own in dataset.filled("mask_value")]
+        dataset = dataset.with_cells(mask_value=mask_values)
 
     rows = dataset.with_left_out()
     table = _columns(rows, target or "label", os.path.dirname(output or ""))
@@ -59,7 +59,7 @@ def _columns(dataset: Dataset, target: str, folder: str) -> dict[str, list[Any]]
             return ""
         return str(path) if os.path.isabs(path) else os.path.relpath(path, folder or os.curdir).replace(os.sep, "/")
 
-    table = {}
+    table: dict[str, list[Any]] = {}
     if dataset["image"]:
         sources = (dataset.source(row) for row in range(len(dataset)))
         table["path"] = [relative(source and source.image) for source in sources]
