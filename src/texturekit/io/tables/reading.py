@@ -63,7 +63,7 @@ def _tidied(table: Table) -> Table:
 def _without_summary(table: Table) -> Table:
     """Leave out a spreadsheet's closing row of totals, which would become a class or a sample of its own."""
     cells = table.text.get("path") or table.text.get("label") or []
-    first_name = table.header[0]
+    first_name = table.header[0] if table.header else ""
     if not cells and (first_name in table.words or first_name in table.bad_cells):
         cells = table.cells(first_name)
     if len(cells) < 2 or cells[-1].lower().rstrip(":") not in _SUMMARIES or cells.count(cells[-1]) > 1:
@@ -225,7 +225,7 @@ def _as_text(cells: list[Any], rows: list[int]) -> list[str]:
 
 def _cell_text(cell: Any, row: int) -> str:
     """Return a cell as a person would type it. An image in memory gets a short name."""
-    if isinstance(cell, float | np.floating) and cell.is_integer() and abs(cell) < _LARGEST_EXACT:
+    if isinstance(cell, float | np.floating) and cell.is_integer() and abs(float(cell)) < _LARGEST_EXACT:
         return str(int(cell))  # one empty cell makes pandas hold a column of whole numbers as floats
     if isinstance(cell, os.PathLike):
         return os.fsdecode(cell)
