@@ -245,7 +245,8 @@ def test_a_failed_download_gets_one_line_for_all_the_images(textures, tmp_path):
     offline = os.environ | {"HF_HUB_OFFLINE": "1", "HF_HUB_CACHE": str(tmp_path)}
     command = [sys.executable, "-m", "texturekit", "extract", textures, "--features", "deep", "-o", tmp_path / "t.csv"]
     done = subprocess.run(command, env=offline, capture_output=True, text=True)
-    [line] = done.stderr.splitlines()
+    inferred, line = done.stderr.splitlines()
+    assert inferred.startswith("texturekit: data: ")
     assert done.returncode == 2
     assert "cannot download facebook/dinov2-small" in line
     assert "--weights" in line
