@@ -61,7 +61,7 @@ def wait_until(condition):
 
 
 def without_progress(errors):
-    return [line for line in errors if "Measuring" not in line]
+    return [line for line in errors if "Measuring" not in line and "Data: " not in line]
 
 
 def is_under_way(name):
