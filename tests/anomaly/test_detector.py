@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import tifffile
 from sklearn.base import clone, is_outlier_detector
 from sklearn.exceptions import NotFittedError
 
@@ -139,6 +140,30 @@ def test_a_stain_of_equal_brightness_shows_in_colour():
     detector = tk.DefectDetector().fit(good[1:])
     stained[20:36, 20:36] *= [0.8, 1, 1.25]
     assert detector.predict([good[0], stained]).tolist() == [1, -1]
+
+
+def test_the_channels_of_most_images_are_learnt_and_an_odd_image_is_named(tmp_path):
+    grey = parts(9, (32, 32))
+    colour = np.dstack(parts(3, (32, 32), seed=1))
+    bands = str(tmp_path / "bands.tif")
+    tifffile.imwrite(bands, np.dstack(grey[:5]), photometric="minisblack", planarconfig="contig")
+    failed = []
+    images = [bands, *grey[1:], colour, *flawed(grey[:1])]
+    result = tk.evaluate(
+        images, ["good"] * 10 + ["crack"], defects=True, on_failure=lambda *named: failed.append(named)
+    )
+    assert failed == [(bands, "it has 5 bands, and the other images have one grey channel; choose some with --band")]
+    assert (result.n_train + result.n_good, result.n_defective, result.n_groups) == (9, 1, 10)
+    assert result.to_frame().sort_index()["path"].iloc[-1] == "image 10"
+    assert tk.DefectDetector().fit([*grey, colour]).model_.scanner.extractor.channels.kind == "rgb"
+
+
+def test_the_mask_value_of_training_holds_only_where_there_are_masks():
+    images = parts(3, (32, 64))
+    labels = np.repeat([[1, 2]], 32, axis=1).repeat(32, axis=0)
+    detector = tk.DefectDetector(mask_value=2).fit(images, masks=[labels] * 3).set_params(mask_value=None)
+    assert np.array_equal(np.isnan(detector.heatmap(images[0], labels)), labels == 1)
+    assert not np.isnan(detector.heatmap(images[0])).any()
 
 
 def test_threads_change_no_bit_of_the_model(detector, tmp_path):
