@@ -103,7 +103,8 @@ def test_a_fixed_split_is_scored_as_given_and_copies_across_it_do_not_help(cli):
     assert result["classes"] == ["a", "b"] and np.sum(result["confusion"], axis=1).tolist() == [28, 14]
     assert result["accuracy"]["mean"] < 0.75 and result["baseline"] == pytest.approx(2 / 3)
     assert "42 images were left out of training" in result["kept_together"]
-    assert printed(cli, "evaluate", "set/train", "--test", "set/test", *QUICK_FLAGS) == result
+    apart = printed(cli, "evaluate", "set/train", "--test", "set/test", *QUICK_FLAGS)
+    assert apart == result | {"dataset": apart["dataset"]}
     assert np.sum(printed(cli, "evaluate", "set", "--folds", 3, *QUICK_FLAGS)["confusion"]) == 60
     assert tk.select("set", size=4, search="random", samples=9, features="haralick").held_out_accuracy < 0.75
 

@@ -29,6 +29,7 @@ def test_folder_manifest_and_table_agree(cli, textures, ending):
     assert_allclose(table.iloc[:, 2:], tk.extract(textures), atol=1e-13)
     table[["path", "label"]].to_csv("manifest.csv")
     results = [json.loads(cli("evaluate", data, "--json")[1]) for data in (textures, "manifest.csv", f"t.{ending}")]
+    assert len({result.pop("dataset")["summary"] for result in results}) == 3
     assert results[0] == results[1] == results[2]
     assert results[0]["accuracy"] == tk.evaluate(table, table["label"]).to_dict()["accuracy"]
     assert results[0]["protocol"] == "5 stratified folds" and np.sum(results[0]["confusion"]) == 48
@@ -67,7 +68,8 @@ def test_groups_by_pattern_and_by_manifest(cli, textures):
     cli("extract", "m.csv", "-o", "t.csv")
     for data in ("m.csv", "t.csv"):
         by_column = json.loads(cli("evaluate", data, "--leave-one-out", "--json")[1])
-        assert by_column == by_pattern | {"kept_together": "Kept together: 8 groups, from the group column."}
+        words = {"kept_together": "Kept together: 8 groups, from the group column.", "dataset": by_column["dataset"]}
+        assert by_column == by_pattern | words
     assert by_pattern["n_splits"] == 8
 
 

@@ -60,7 +60,7 @@ def test_a_model_from_a_table_measures_images_as_the_table_did(labelled):
     assert_array_equal(model.predict_proba(paths), model.predict_proba(table.iloc[:, ::-1]))
     other_features = tk.extract(paths, "lbp").assign(path=paths)
     assert_array_equal(model.predict_proba(other_features), model.predict_proba(paths))
-    with pytest.raises(tk.InputError, match="correct the column 'original_contrast_0"):
+    with pytest.raises(tk.InputError, match="the column 'original_contrast_0"):
         model.predict(table.assign(**{"original_contrast_0@levels=8": "high"}))
     with pytest.raises(tk.InputError, match="give it a table"):
         tk.TextureClassifier().fit(table.add_prefix("my_"), labels).predict(paths)

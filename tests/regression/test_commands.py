@@ -30,7 +30,7 @@ def test_the_evaluate_command_and_its_python_twin_agree(cli, manifest):
     result = json.loads(out)
     paths, sizes = paths_and_sizes(manifest)
     twin = tk.evaluate(paths, sizes, target=True)
-    assert status == 0 and result == twin.to_dict() | {"target": "size"}
+    assert status == 0 and result == twin.to_dict() | {"target": "size", "dataset": result["dataset"]}
     assert result["mae"] < result["baseline_mae"] / 2
     held_out = pd.read_csv("held.csv")
     assert list(held_out)[:6] == ["path", "label", "prediction", "low", "high", "group"]
@@ -79,7 +79,7 @@ def test_random_numbers_stay_unpredictable_when_each_image_has_a_mirrored_copy(m
 
 
 @pytest.mark.parametrize("command", [["evaluate"], ["train", "-o", "m.tkm"]])
-@pytest.mark.parametrize("cell", ["", "coarse"])
+@pytest.mark.parametrize("cell", ["coarse", "2 mm"])
 def test_a_target_that_is_no_number_names_its_row(cli, manifest, command, cell):
     paths = paths_and_sizes(manifest)[0]
     Path("list.csv").write_text(f"path,size\n{paths[0]},2\n{paths[1]},{cell}\n{paths[2]},4\n")
