@@ -201,10 +201,10 @@ def _with_targets(dataset: Dataset, task: Task, exact: bool, training: bool) -> 
         raise (
             targets.no_classes(dataset) if task == "classes" else InputError("there are no numbers to predict; give y")
         )
-    missing = list(map(is_empty, dataset["label"]))
+    missing = list(map(is_empty, dataset["label"])) if "" in dataset["label"] else []
     if exact and training and any(missing):  # as scikit-learn expects of `fit`
         raise InputError(f"row {missing.index(True)} of the labels is missing (NaN); fill it in or drop the row")
-    if in_folders:  # a folder that cannot be read stays, to be named among the failures
+    if in_folders and missing:  # a folder that cannot be read stays, to be named among the failures
         missing = [gap and not fault for gap, fault in zip(missing, dataset.filled("fault"), strict=True)]
     dataset = dataset.without(missing, "outside any class folder" if in_folders else "with no target")
     if task == "numbers":

@@ -141,7 +141,10 @@ def _read_frame(frame: "pd.DataFrame") -> Table:
             column = frame.index.get_level_values(levels[level_names[position]])
         else:
             column = frame.iloc[:, position - len(level_names)]
-        return ["" if gap else _tidy(cell) for cell, gap in zip(column.tolist(), column.isna().tolist(), strict=True)]
+        gaps = np.asarray(column.isna())
+        if column.dtype.kind in "fiub" and not gaps.any():
+            return column.tolist()
+        return ["" if gap else _tidy(cell) for cell, gap in zip(column.tolist(), gaps.tolist(), strict=True)]
 
     def floats(columns: list[int]) -> np.ndarray:
         values = np.empty((len(frame), len(columns)))
@@ -220,7 +223,9 @@ def _tidy(cell: Any) -> Any:
 
 
 def _as_text(cells: list[Any], rows: list[int]) -> list[str]:
-    return [cell if type(cell) is str else _cell_text(cell, row) for cell, row in zip(cells, rows, strict=True)]
+    if set(map(type, cells)) <= {str, int}:
+        return list(map(str, cells))
+    return [_cell_text(cell, row) for cell, row in zip(cells, rows, strict=True)]
 
 
 def _cell_text(cell: Any, row: int) -> str:
