@@ -25,24 +25,8 @@ class TextureClassifier(ClassifierMixin, TextureEstimator):
 
     Parameters
     ----------
-    features : str or list of str, optional
-        The sets to measure, as in `extract`. The default is ``multiscale``, or ``radiomics`` for volumes.
     classifier : str or scikit-learn classifier, default "kernel"
         One of "kernel", "bayes", "nearest" and "mlp". A model with any other classifier can be pickled, not saved.
-    pca : int or "auto", optional
-        Keep this many principal components.
-    columns : list of str, optional
-        Use only these features. Then only the families that they need are measured.
-    class_column : str, optional
-        The table's column of classes, if it is not called ``label``.
-    zoom : bool, default True
-        Whether the default classifier also learns from zoomed copies of up to 1,000 training images.
-    seed : int, default 0
-        Seeds everything random.
-    jobs : int, optional
-        The number of threads; by default, one for each core.
-    **options
-        How to read and measure the images.
 
     Attributes
     ----------
@@ -95,21 +79,8 @@ class TextureClassifier(ClassifierMixin, TextureEstimator):
 
         Parameters
         ----------
-        X : list of arrays or paths, path, or table
-            Images; a folder of class folders or a manifest; or a DataFrame or array of features.
-        y : array-like, optional
-            A label for each image or row. Folders, manifests and polygons can bring their own.
-        groups : array-like, optional
-            Images with one value stay together when the classifier tunes itself. So do copies, unasked.
-        masks : list of arrays or paths, or path, optional
-            Only pixels inside an image's mask count.
         regions : list of arrays or paths, or path, optional
             Label images or polygons. Each region is learnt on its own, with its image's label or its polygon's class.
-
-        Returns
-        -------
-        TextureClassifier
-            This estimator, fitted.
 
         Examples
         --------
@@ -126,7 +97,7 @@ class TextureClassifier(ClassifierMixin, TextureEstimator):
             return self._adopt(ClassModel.fit(samples, learner, self.seed))
 
     def fit_painted(self, image: Any, painted: Any, window: int = DEFAULT_WINDOW, *, mask: Any = None) -> Self:
-        """Learn from windows of one image, about a few marked places of each class.
+        """Learn from windows of one image, about a few marked places of each class, and set `painted_score_`.
 
         Parameters
         ----------
@@ -136,13 +107,6 @@ class TextureClassifier(ClassifierMixin, TextureEstimator):
             A label image that is 0 where nothing is marked, or polygons with a column of class names.
         window : int, default 32
             The side of the windows, in pixels.
-        mask : array or path, optional
-            Only pixels inside it count.
-
-        Returns
-        -------
-        TextureClassifier
-            This estimator, fitted, and with `painted_score_`.
 
         Examples
         --------
@@ -167,17 +131,6 @@ class TextureClassifier(ClassifierMixin, TextureEstimator):
     ) -> np.ndarray:
         """Name the class of each image.
 
-        Parameters
-        ----------
-        X : list of arrays or paths, path, or table
-            Images, or their features.
-        masks : list of arrays or paths, or path, optional
-            Only pixels inside an image's mask count.
-        executor : concurrent.futures.Executor, optional
-            Measure on its workers.
-        regions : list of arrays or paths, or path, optional
-            Label images or polygons. Each region gets an answer, in the order of the rows of `extract`.
-
         Returns
         -------
         numpy.ndarray
@@ -201,17 +154,6 @@ class TextureClassifier(ClassifierMixin, TextureEstimator):
     ) -> np.ndarray:
         """Give the probability of each class. Those of an image's tiles are averaged.
 
-        Parameters
-        ----------
-        X : list of arrays or paths, path, or table
-            Images, or their features.
-        masks : list of arrays or paths, or path, optional
-            Only pixels inside an image's mask count.
-        executor : concurrent.futures.Executor, optional
-            Measure on its workers.
-        regions : list of arrays or paths, or path, optional
-            Label images or polygons. Each region gets a row, in the order of the rows of `extract`.
-
         Returns
         -------
         numpy.ndarray
@@ -232,14 +174,8 @@ class TextureClassifier(ClassifierMixin, TextureEstimator):
 
         Parameters
         ----------
-        X : list of arrays or paths, path, or table
-            Images, or their features.
         y : array-like
             Their true labels.
-        sample_weight : array-like, optional
-            How much each counts.
-        masks : list of arrays or paths, or path, optional
-            Only pixels inside an image's mask count.
 
         Returns
         -------
@@ -274,8 +210,6 @@ class TextureClassifier(ClassifierMixin, TextureEstimator):
             The side of the windows, in pixels. By default, that of the training images.
         stride : int, optional
             The step between windows. By default, they are placed where they are needed.
-        mask : array or path, optional
-            Only pixels inside it are classified.
         mask_value : int or str, optional
             The one value or named structure of the mask that counts.
 

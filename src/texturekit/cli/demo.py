@@ -8,9 +8,8 @@ import click
 
 from texturekit._core.errors import InputError, check_whole
 from texturekit.cli import parameters
-from texturekit.cli.evaluate import evaluate
-from texturekit.cli.predict import predict
-from texturekit.cli.train import train
+from texturekit.cli.analysing import evaluate
+from texturekit.cli.modelling import predict, train
 
 _PER_CLASS = 20
 

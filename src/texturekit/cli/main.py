@@ -12,24 +12,19 @@ import click
 
 from texturekit import __version__
 from texturekit._core.errors import InputError, describe_bug
-from texturekit.cli import (
-    demo,
-    evaluate,
-    explore,
-    extract,
-    inspect,
-    manifest,
-    predict,
-    reproduce,
-    scenes,
-    select,
-    train,
-)
+from texturekit.cli.analysing import evaluate, explore, reproduce, select
 from texturekit.cli.console import Notices, notice
+from texturekit.cli.demo import demo
+from texturekit.cli.measuring import extract, inspect, manifest, texture_map
+from texturekit.cli.modelling import predict, segment, train
+
+_COMMANDS = demo, evaluate, explore, extract, inspect, manifest, predict, reproduce, segment, select, texture_map, train
 
 
 @click.group(
-    invoke_without_command=True, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120}
+    commands=_COMMANDS,
+    invoke_without_command=True,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
 )
 @click.version_option(__version__, message="texturekit %(version)s")
 @click.pass_context
@@ -37,23 +32,6 @@ def app(context: click.Context) -> None:
     """Measure and classify image textures. Start with: texturekit demo"""
     if context.invoked_subcommand is None:
         print(context.get_help())
-
-
-for command in (
-    demo.demo,
-    evaluate.evaluate,
-    explore.explore,
-    extract.extract,
-    inspect.inspect,
-    manifest.manifest,
-    predict.predict,
-    reproduce.reproduce,
-    scenes.segment,
-    scenes.texture_map,
-    select.select,
-    train.train,
-):
-    app.add_command(command)
 
 
 def run(arguments: Sequence[str]) -> int:

@@ -32,7 +32,7 @@ data = click.argument("data", metavar="DATA")
 inputs = click.argument("inputs", nargs=-1, required=True, metavar="INPUT...", callback=_expanded)
 image = click.argument("image", metavar="IMAGE")
 model = click.argument("model", metavar="MODEL")
-json = click.option("--json", is_flag=True, help="Print one JSON object.")
+mask = click.option("--mask", metavar="PATH", help="Count only pixels inside this mask or these polygons.")
 seed = click.option("--seed", default=0, show_default=True, help="Seeds everything random.")
 report = click.option("--report", metavar="PAGE.html", help="Also write a self-contained page.")
 classifier = click.option(
@@ -57,6 +57,11 @@ zoom = click.option("--zoom/--no-zoom", default=True, help="Also learn from zoom
 target = click.option("--target", metavar="COLUMN", help="Predict this column's numbers, in place of classes.")
 
 
+def json(command: Any) -> Any:
+    """Add --json, which joins the options in `running`."""
+    return _gathered("running", "--json", is_flag=True, help="Print one JSON object.")(command)
+
+
 def output(metavar: str, help: str, required: bool = True) -> Decorator:
     return click.option("--output", "-o", metavar=metavar, required=required, help=help)
 
@@ -75,15 +80,15 @@ def running(cache: bool = True, scheduler: bool = False) -> Decorator:
 
 
 def measuring(only: Collection[str] | None = None, without: Collection[str] = ()) -> Decorator:
-    """The command gets one parameter, `measuring`: the keywords for the Python API that the user gave.
+    """The command gets only those of these keywords that the user gave, so that the Python API's defaults hold.
 
     They are `features`, `masks`, and the options that the feature families declare.
     """
     sets = f"{', '.join(SETS)}; join with commas.  [default: {DEFAULT_SET}, or {VOLUME_SET} for volumes]"
     mask = "Count only pixels inside this mask or these polygons, or their namesake in this folder."
     options = {
-        "features": _gathered("measuring", "--features", metavar="SETS", help=sets),
-        "masks": _gathered("measuring", "--mask", "masks", metavar="PATH", help=mask),
+        "features": _gathered(None, "--features", metavar="SETS", help=sets),
+        "masks": _gathered(None, "--mask", "masks", metavar="PATH", help=mask),
         **{name: _declared(name, option) for name, option in OPTIONS.items()},
     }
     return _all([option for name, option in options.items() if name in (only or options) and name not in without])
@@ -92,7 +97,7 @@ def measuring(only: Collection[str] | None = None, without: Collection[str] = ()
 def _declared(name: str, option: Option) -> Decorator:
     flag = f"--{name.replace('_', '-')}"
     if option.kind is bool:
-        return _gathered("measuring", flag, is_flag=True, default=None, help=option.help)
+        return _gathered(None, flag, is_flag=True, default=None, help=option.help)
 
     def parse(text: str) -> Any:
         try:
@@ -103,16 +108,16 @@ def _declared(name: str, option: Option) -> Decorator:
             raise click.ClickException(f"{flag} takes {wanted}, not {text!r}") from error
 
     default = "" if option.default is None else f"  [default: {spell(option.default, ',')}]"
-    return _gathered("measuring", flag, type=parse, metavar=option.metavar, help=option.help + default)
+    return _gathered(None, flag, type=parse, metavar=option.metavar, help=option.help + default)
 
 
-def _gathered(bundle: str, *flags: str, **settings: Any) -> Decorator:
-    """An option whose value, if it has one, goes into the dict that the command gets as `bundle`."""
+def _gathered(bundle: str | None, *flags: str, **settings: Any) -> Decorator:
+    """An option whose value, if it has one, goes into the dict that the command gets as `bundle`, or else by name."""
 
     def gather(context: click.Context, parameter: click.Parameter, value: Any) -> None:
-        values = context.params.setdefault(bundle, {})
+        values = context.params.setdefault(bundle, {}) if bundle else context.params
         if value is not None:
-            values[parameter.name] = value
+            values[str(parameter.name)] = value
 
     return click.option(*flags, expose_value=False, callback=gather, **settings)
 

@@ -56,23 +56,14 @@ class Exploration(Result):
     2
     """
 
+    clusters: np.ndarray
+    outlier_scores: np.ndarray
+    places: np.ndarray
     _samples: Samples
     _originals: np.ndarray
     _found: Structure
     _title: str
     seed: int
-
-    @property
-    def clusters(self) -> np.ndarray:
-        return self._found.clusters
-
-    @property
-    def outlier_scores(self) -> np.ndarray:
-        return self._found.outlier_scores
-
-    @property
-    def places(self) -> np.ndarray:
-        return self._found.places
 
     @property
     def n_images(self) -> int:
@@ -235,24 +226,8 @@ def explore(
     ----------
     images : list of arrays or paths, path, or DataFrame
         The images; files, folders or manifests of them; or a table of their features.
-    features : str or list of str, optional
-        The sets to measure, as in `extract`.
     clusters : int, optional
         The number of clusters, up to 200. By default, the number that parts the images most cleanly.
-    masks : list of arrays or paths, or path, optional
-        Only pixels inside a mask count, as in `extract`.
-    seed : int, default 0
-        Seeds everything random.
-    jobs : int, optional
-        The number of threads; by default, one for each core.
-    executor : concurrent.futures.Executor, optional
-        Measure on its workers.
-    cache : bool or int, default False
-        Keep the features of files on disk. A number is the cache's limit in megabytes.
-    on_failure : callable, optional
-        Called with the name of each image that cannot be measured, and the reason. The rest go on.
-    **options
-        How to read and measure the images.
 
     Returns
     -------
@@ -277,4 +252,5 @@ def explore(
         originals = samples.original_rows()
         found = find_structure(samples.values, samples.columns, originals, clusters, seed)
     title = f"Textures in {os.fspath(images)}" if is_path(images) else "Textures"
-    return Exploration(samples, originals, found, title, seed, failed=failed)
+    arrays = (found.clusters, found.outlier_scores, found.places)
+    return Exploration(*arrays, samples, originals, found, title, seed, failed=failed)

@@ -1,35 +1,31 @@
 """Bringing the options of measuring to the signature and the help of a function or an estimator."""
 
 import inspect
-import re
 import textwrap
 from collections.abc import Callable, Collection, Mapping
 from functools import wraps
-from typing import Any, TypeVar
+from typing import Any
 
+from texturekit._core.docstrings import Documented, shared_parameters
 from texturekit.features.options import Option
 from texturekit.features.request import OPTIONS
 
-Taker = TypeVar("Taker", bound=Callable[..., Any])
 
-_PLACEHOLDER = re.compile(r"^\*\*options\b.*\n(?: +.*\n)*", re.MULTILINE)
-
-
-def takes_options(without: Collection[str] = ()) -> Callable[[Taker], Taker]:
+def takes_options(without: Collection[str] = (), entries: str = "") -> Callable[[Documented], Documented]:
     """Put every option in the place of `**options`, in the signature and under the docstring's Parameters.
 
     A class also gets each as an attribute, unchecked, which is what scikit-learn's `clone` and searches need.
+    The other parameters are described as by `shared_parameters(entries)`.
     """
     options = {name: option for name, option in OPTIONS.items() if name not in without}
+    entries += "".join(_documented(name, option) for name, option in options.items())
 
     def decorate(taker: Any) -> Any:
-        entries = "".join(_documented(name, option) for name, option in options.items())
-        taker.__doc__ = _PLACEHOLDER.sub(lambda _: entries, inspect.cleandoc(taker.__doc__ or "") + "\n")
         if isinstance(taker, type):
             setattr(taker, "__init__", _storing(vars(taker)["__init__"], options))  # noqa: B010
         else:
             taker.__signature__ = _signature(taker, options)
-        return taker
+        return shared_parameters(entries)(taker)
 
     return decorate
 

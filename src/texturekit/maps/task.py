@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+from texturekit._core.docstrings import shared_parameters
 from texturekit._core.parallel import using_jobs
 from texturekit._core.progress import progress
 from texturekit.image.levels import Range
@@ -18,6 +19,7 @@ from texturekit.io.writing import TIFF_OUTPUT_ENDINGS, tiff_writer
 from texturekit.maps.tiles import Mapper, checked_windows
 
 
+@shared_parameters()
 def texture_map(
     image: Any,
     *,
@@ -73,10 +75,6 @@ def texture_map(
         Each square of this side takes the value of its middle pixel, which saves time.
     q : float, default 0.1
         The order of Tsallis entropy.
-    jobs : int, optional
-        The number of threads. The default is every core.
-    executor : concurrent.futures.Executor, optional
-        Map strips of the image on these workers.
 
     Returns
     -------

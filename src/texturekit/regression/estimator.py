@@ -22,19 +22,6 @@ class TextureRegressor(RegressorMixin, TextureEstimator):
 
     It is kernel ridge regression that tunes itself, the target's scale included. It also takes a table of features.
 
-    Parameters
-    ----------
-    features : str or list of str, optional
-        The sets to measure, as in `extract`. The default is ``multiscale``, or ``radiomics`` for volumes.
-    columns : list of str, optional
-        Use only these features. Then only the families that they need are measured.
-    seed : int, default 0
-        Seeds everything random.
-    jobs : int, optional
-        The number of threads; by default, one for each core.
-    **options
-        How to read and measure the images.
-
     Attributes
     ----------
     n_features_in_ : int
@@ -72,21 +59,12 @@ class TextureRegressor(RegressorMixin, TextureEstimator):
 
         Parameters
         ----------
-        X : list of arrays or paths, path, or table
-            Images, or a DataFrame or array of their features.
         y : array-like
             A finite number for each image or row.
         groups : array-like, optional
             Images with one value are held out together, in tuning and for the interval. So are copies, unasked.
-        masks : list of arrays or paths, or path, optional
-            Only pixels inside an image's mask count.
         regions : list of arrays or paths, or path, optional
             Label images or polygons. Each region is learnt on its own, with its image's number.
-
-        Returns
-        -------
-        TextureRegressor
-            This estimator, fitted.
 
         Examples
         --------
@@ -102,17 +80,6 @@ class TextureRegressor(RegressorMixin, TextureEstimator):
         self, X: Any, masks: Any = None, executor: Executor | None = None, *, regions: Any = None
     ) -> np.ndarray:
         """Predict each image's number.
-
-        Parameters
-        ----------
-        X : list of arrays or paths, path, or table
-            Images, or their features.
-        masks : list of arrays or paths, or path, optional
-            Only pixels inside an image's mask count.
-        executor : concurrent.futures.Executor, optional
-            Measure on its workers.
-        regions : list of arrays or paths, or path, optional
-            Label images or polygons. Each region gets an answer, in the order of the rows of `extract`.
 
         Returns
         -------
@@ -133,17 +100,6 @@ class TextureRegressor(RegressorMixin, TextureEstimator):
         """Give each image the interval that holds the true number nine times in ten.
 
         That holds for images like those of training. The width comes from the residuals of held-out training images.
-
-        Parameters
-        ----------
-        X : list of arrays or paths, path, or table
-            Images, or their features.
-        masks : list of arrays or paths, or path, optional
-            Only pixels inside an image's mask count.
-        executor : concurrent.futures.Executor, optional
-            Measure on its workers.
-        regions : list of arrays or paths, or path, optional
-            Label images or polygons. Each region gets a row, in the order of the rows of `extract`.
 
         Returns
         -------
@@ -166,14 +122,8 @@ class TextureRegressor(RegressorMixin, TextureEstimator):
 
         Parameters
         ----------
-        X : list of arrays or paths, path, or table
-            Images, or their features.
         y : array-like
             Their true numbers.
-        sample_weight : array-like, optional
-            How much each counts.
-        masks : list of arrays or paths, or path, optional
-            Only pixels inside an image's mask count.
 
         Returns
         -------

@@ -94,22 +94,6 @@ def write_strips(
     return areas
 
 
-def area_table(areas: Sequence[ClassArea], window: Window, pixel_area: tuple[float, str] | None) -> TextTable:
-    header = [">Value", "Class", ">Pixels", ">%"]
-    rows = [[str(area.value), area.name, f"{area.pixels:,}", percent(area.share)] for area in areas]
-    if pixel_area:
-        size, unit = pixel_area
-        decimals = max(-int(np.floor(np.log10(size))), 0)  # enough to show one pixel
-        header.append(f">Area, {unit}")
-        for row, area in zip(rows, areas, strict=True):
-            row.append(f"{area.pixels * size:,.{decimals}f}")
-    share = unfamiliar_share(areas)
-    note = f"Unfamiliar: {percent(share, 1)} % of the area resembles nothing in training."
-    if share >= _WORTH_A_WORD:
-        note += " Classes there are guesses."
-    return TextTable(f"Share of the area, by windows of {window[0]}×{window[1]}", header, rows, note)
-
-
 class WrittenSegmentation(NamedTuple):
     """The files and the areas of a segmentation.
 
@@ -143,7 +127,19 @@ class WrittenSegmentation(NamedTuple):
         }
 
     def table(self) -> TextTable:
-        return area_table(self.classes, self.window, self.pixel_area)
+        header = [">Value", "Class", ">Pixels", ">%"]
+        rows = [[str(area.value), area.name, f"{area.pixels:,}", percent(area.share)] for area in self.classes]
+        if self.pixel_area:
+            size, unit = self.pixel_area
+            decimals = max(-int(np.floor(np.log10(size))), 0)  # enough to show one pixel
+            header.append(f">Area, {unit}")
+            for row, area in zip(rows, self.classes, strict=True):
+                row.append(f"{area.pixels * size:,.{decimals}f}")
+        share = unfamiliar_share(self.classes)
+        note = f"Unfamiliar: {percent(share, 1)} % of the area resembles nothing in training."
+        if share >= _WORTH_A_WORD:
+            note += " Classes there are guesses."
+        return TextTable(f"Share of the area, by windows of {self.window[0]}×{self.window[1]}", header, rows, note)
 
 
 def write_segmentation(

@@ -8,31 +8,16 @@ from sklearn.feature_selection import SelectorMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from texturekit._core.columns import find_columns
+from texturekit._core.docstrings import shared_parameters
 from texturekit._core.parallel import using_jobs
 from texturekit.dataset.loading import load_samples
 from texturekit.models.estimator import array_names, unmasked
-from texturekit.selection.selector import Selector
+from texturekit.selection.selector import SEARCH_PARAMETERS, Selector
 
 
+@shared_parameters(SEARCH_PARAMETERS)
 class SubsetSelector(SelectorMixin, BaseEstimator):
     """Keep the few columns that classify best, as `select` finds them.
-
-    Parameters
-    ----------
-    size : int, default 3
-        The number of columns to keep.
-    search : {"exhaustive", "random", "forward"}, default "exhaustive"
-        Try every subset, `samples` distinct ones, or add the best column in turn and drop any that no longer helps.
-    classifier : {"nearest", "bayes"}, default "nearest"
-        What judges a subset, by leave-one-out accuracy.
-    top : int, default 10
-        How many subsets to keep in `selection_`.
-    samples : int, default 10000
-        How many subsets a random search tries.
-    seed : int, default 0
-        Seeds everything random.
-    jobs : int, optional
-        The number of threads; by default, one for each core.
 
     Attributes
     ----------
@@ -82,13 +67,6 @@ class SubsetSelector(SelectorMixin, BaseEstimator):
             A table of features.
         y : array-like
             A label for each row.
-        groups : array-like, optional
-            Rows with one value are left out together. So are copies, unasked.
-
-        Returns
-        -------
-        SubsetSelector
-            This selector, fitted.
 
         Examples
         --------

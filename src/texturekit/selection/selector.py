@@ -34,6 +34,19 @@ MAX_SAMPLES = 5_000_000  # they are all held, to be sure that none repeats
 _FOLD_COST = 0.7  # of a search on all rows: an outer fold has four fifths of them
 _SECONDS_IN = {"years": 31_557_600, "days": 86_400, "hours": 3600, "minutes": 60, "seconds": 1}
 
+SEARCH_PARAMETERS = """
+size : int
+    The number of features in a subset.
+search : {"exhaustive", "random", "forward"}, default "exhaustive"
+    Try every subset, `samples` distinct ones, or add the best feature in turn and drop any that no longer helps.
+classifier : {"nearest", "bayes"}, default "nearest"
+    What judges a subset, by leave-one-out accuracy.
+top : int, default 10
+    How many subsets to keep.
+samples : int, default 10000
+    How many subsets a random search tries.
+"""
+
 
 class _Candidate(NamedTuple):
     """A scored subset. The best sorts first, and the lowest columns win a tie."""

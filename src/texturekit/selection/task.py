@@ -16,7 +16,7 @@ from texturekit.learn.evaluation import baseline, check_classes
 from texturekit.models.protocols import Splitting
 from texturekit.models.results import Result, noting_failures
 from texturekit.report.tables import TextTable, percent
-from texturekit.selection.selector import Ranking, SearchInterrupted, Selector, Subset
+from texturekit.selection.selector import SEARCH_PARAMETERS, Ranking, SearchInterrupted, Selector, Subset
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -124,7 +124,7 @@ class Selection(Result):
         return f"<Selection: {best}{held_out}; best of {self.n_subsets:,} subsets>"
 
 
-@takes_options()
+@takes_options(entries=SEARCH_PARAMETERS)
 def select(
     X: Any,
     y: Any = None,
@@ -158,51 +158,13 @@ def select(
 
     Parameters
     ----------
-    X : path, list of images, DataFrame or array
-        A folder of class folders, a manifest, a list of arrays or paths, or a table of features.
-    y : array-like, optional
-        A label for each image or row. By default, those that `X` holds.
-    size : int
-        The number of features in a subset.
-    search : {"exhaustive", "random", "forward"}, default "exhaustive"
-        Try every subset, `samples` distinct ones, or add the best feature in turn and drop any that no longer helps.
-    classifier : {"nearest", "bayes"}, default "nearest"
-        What judges a subset.
-    top : int, default 10
-        How many subsets to keep.
     outer_folds : int, default 5
         The search is repeated inside this many folds, for the held-out accuracy. 0 skips that.
-    samples : int, default 10000
-        How many subsets a random search tries.
-    features : str or list of str, optional
-        The sets to measure, as in `extract`.
-    masks, regions : list of arrays or paths, or path, optional
-        As in `extract`.
-    columns : list of str, optional
-        Choose among these features only.
-    class_column : str, optional
-        The table's column of classes, if it is not called ``label``.
     test : path, DataFrame, or pair of data and labels, optional
         The search never sees this, and the held-out accuracy is that of the best subset on it. A test side in `X`
         serves likewise.
-    groups : array-like, optional
-        The specimen, slide or patient of each image or row.
-    group_by : str, optional
-        A regular expression. Paths with the same match form a group. ``"none"`` stops subfolders being groups.
-    seed : int, default 0
-        Seeds everything random.
-    jobs : int, optional
-        The number of threads; by default, one for each core.
-    executor : concurrent.futures.Executor, optional
-        Measure and search on its workers, such as those of a Dask cluster.
-    cache : bool or int, default False
-        Keep the features of files on disk. A number is the cache's limit in megabytes.
-    on_failure : callable, optional
-        Called with the name of each image that cannot be measured, and the reason. The image is then left out.
     on_start : callable, optional
         Called before the search, with a line on its size and about how long it will take.
-    **options
-        How to read and measure the images.
 
     Returns
     -------

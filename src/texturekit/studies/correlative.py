@@ -22,7 +22,7 @@ CAVEAT = (
 
 
 @dataclass(frozen=True)
-class Scored:
+class NumberedSubset:
     """A subset and its accuracy. Features go by the paper's numbers, 0 to 29."""
 
     features: tuple[int, ...]
@@ -36,12 +36,12 @@ class Experiment:
     size: int
     n_subsets: int
     seconds: float
-    best: list[Scored]
-    paper: list[Scored]
+    best: list[NumberedSubset]
+    paper: list[NumberedSubset]
 
 
-def _published(*rows: tuple[Sequence[int], float]) -> list[Scored]:
-    return [Scored(tuple(features), round(percent / 100, 4)) for features, percent in rows]
+def _published(*rows: tuple[Sequence[int], float]) -> list[NumberedSubset]:
+    return [NumberedSubset(tuple(features), round(percent / 100, 4)) for features, percent in rows]
 
 
 _GROUPS = _published((range(30), 86.93), (range(25), 69.82), (range(25, 30), 53.19))
@@ -75,14 +75,14 @@ def reproduce(data: Training, samples: int, progress: Progress = no_progress) ->
             selector.run(rows)  # compiles, outside the timing
         start = time.perf_counter()
         found = selector.run(rows)
-        best = [Scored(tuple(map(int, subset.features)), subset.accuracy) for subset in found.subsets]
+        best = [NumberedSubset(tuple(map(int, subset.features)), subset.accuracy) for subset in found.subsets]
         experiments.append(Experiment(table, search, size, found.n_subsets, time.perf_counter() - start, best, paper))
     progress(len(plan), len(plan))
     return experiments
 
 
 def correlative_tables(experiments: Sequence[Experiment]) -> list[TextTable]:
-    def cells(scored: Scored | None) -> list[str]:
+    def cells(scored: NumberedSubset | None) -> list[str]:
         if scored is None:
             return ["", ""]
         numbers = scored.features

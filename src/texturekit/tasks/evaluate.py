@@ -65,25 +65,9 @@ def evaluate(
 
     Parameters
     ----------
-    X : path, list of images, DataFrame or array
-        A folder of class folders, a manifest, a list of arrays or paths, or a table of features.
-    y : array-like, optional
-        A label for each image or row. By default, those that `X` holds.
-    features : str or list of str, optional
-        The sets to measure, as in `extract`.
-    masks, regions : list of arrays or paths, or path, optional
-        As in `extract`. Each region is scored on its own.
-    columns : list of str, optional
-        Use only these features.
-    class_column : str, optional
-        The table's column of classes, if it is not called ``label``.
-    zoom : bool, default True
-        Whether the default classifier also learns from zoomed copies of up to 1,000 training images.
     classifier : str or scikit-learn classifier, default "kernel"
         ``"kernel"``, ``"bayes"``, ``"nearest"`` or ``"mlp"``. Another classifier sees the labels as given, and the
         groups if it takes them.
-    pca : int or "auto", optional
-        Keep this many principal components.
     splits : int, optional
         Use this many random splits; 20 if only `train` is given.
     train : float, optional
@@ -96,28 +80,12 @@ def evaluate(
         Use its splits. A group that it would part goes whole to one side.
     test : path, DataFrame, or pair of data and labels, optional
         Train on `X`, and score on this.
-    groups : array-like, optional
-        The specimen, slide or patient of each image or row.
-    group_by : str, optional
-        A regular expression. Paths with the same match form a group. ``"none"`` stops subfolders being groups.
     target : str or bool, optional
         Predict the numbers in this column, in place of classes. True says that `y` holds them.
     defects : bool, default False
         Score a defect detector that learns from good images alone.
     false_alarms : float, optional
         With `defects`, the share of good images that may be called defective.
-    seed : int, default 0
-        Seeds everything random.
-    jobs : int, optional
-        The number of threads; by default, one for each core.
-    executor : concurrent.futures.Executor, optional
-        Measure on its workers.
-    cache : bool or int, default False
-        Keep the features of files on disk. A number is the cache's limit in megabytes.
-    on_failure : callable, optional
-        Called with the name of each image that cannot be measured, and the reason. The image is then left out.
-    **options
-        How to read and measure the images.
 
     Returns
     -------

@@ -6,7 +6,6 @@ from contextlib import closing
 from dataclasses import replace
 from functools import lru_cache
 from itertools import chain
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from texturekit._core.parallel import using_jobs
@@ -45,24 +44,6 @@ def extract(
     ----------
     images : list of arrays or paths, or path
         The images, or one file, folder or manifest of them.
-    features : str or list of str, optional
-        The sets to measure, such as ``"multiscale,glcm"``. The default is ``multiscale``, or ``radiomics`` for
-        volumes.
-    masks : list of arrays or paths, or path, optional
-        Only pixels inside a mask count. Give one for each image, one file for all, or a folder of files that are
-        named like the images.
-    regions : list of arrays or paths, or path, optional
-        Label images or polygons, given as masks are. Each region gets a row.
-    jobs : int, optional
-        The number of threads; by default, one for each core.
-    executor : concurrent.futures.Executor, optional
-        Measure on its workers, such as those of a Dask cluster.
-    cache : bool or int, default False
-        Keep the features of files on disk. A number is the cache's limit in megabytes.
-    on_failure : callable, optional
-        Called with the name of each image that cannot be measured, and the reason. The image then gets no row.
-    **options
-        How to read and measure the images.
 
     Returns
     -------
@@ -121,16 +102,12 @@ class Written(NamedTuple):
 def write_features(
     inputs: Sequence[PathLike],
     output: PathLike,
+    runner: Runner,
     features: str | None = None,
     *,
     masks: PathLike | None = None,
     regions: PathLike | None = None,
     group_by: str | None = None,
-    journal: Path | None = None,
-    jobs: int | None = None,
-    executor: Executor | None = None,
-    cache: bool | int = False,
-    on_failure: OnFailure | None = None,
     **options: Any,
 ) -> Written:
     """`extract`, streamed to a CSV or Parquet file in bounded memory. Each row starts with what is known of it."""
@@ -148,9 +125,8 @@ def write_features(
             latest = part.position
             yield from zip(_leading_cells(part, leading, named_regions), part.values, strict=True)
 
-    runner = Runner(executor, cache, on_failure, journal)
     # With thumbnails, what is cached also serves a later `evaluate`.
-    with using_jobs(jobs), closing(runner.measure(dataset, request, thumbnails=bool(cache))) as stream:
+    with closing(runner.measure(dataset, request, thumbnails=bool(runner.cache))) as stream:
         first = next(stream)
         leading = _leading_names(dataset, first)
         named_regions = any(origin.name for origin in first.origins)

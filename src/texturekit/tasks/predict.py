@@ -2,22 +2,20 @@
 
 import logging
 from collections.abc import Iterable, Iterator, Sequence
-from concurrent.futures import Executor
 from contextlib import closing, contextmanager
 from functools import partial
 from itertools import chain
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from texturekit._core.errors import InputError
-from texturekit._core.parallel import batches, using_jobs
+from texturekit._core.parallel import batches
 from texturekit.dataset.columns import Wanted
 from texturekit.dataset.dataset import Dataset
 from texturekit.dataset.inference import load_dataset
 from texturekit.dataset.numbering import numbered
-from texturekit.dataset.running.runner import OnFailure, Runner
+from texturekit.dataset.running.runner import Runner
 from texturekit.features.request import Request
 from texturekit.io.tables.writing import Cell
 from texturekit.models.applying import MOST_TILES, Scored, refused_rows, score_images
@@ -45,30 +43,18 @@ class _Items(NamedTuple):
 
 @contextmanager
 def predictions(
-    model: FeatureModel,
-    inputs: Sequence[str],
-    *,
-    masks: str | None = None,
-    regions: str | None = None,
-    journal: Path | None = None,
-    jobs: int | None = None,
-    executor: Executor | None = None,
-    cache: bool | int = False,
-    on_failure: OnFailure | None = None,
-    **options: Any,
+    model: FeatureModel, inputs: Sequence[str], runner: Runner, masks: Any = None, regions: Any = None, **options: Any
 ) -> Iterator[Predictions]:
     """The rows are computed as they are read, inside this block. `options` say how to read the images."""
-    runner = Runner(executor, cache, on_failure, journal)
     request = model.inputs.request(**{"mask_value": None, **options}) if model.inputs.settings else Request.of()
     wanted = Wanted(model.inputs.names)
-    with using_jobs(jobs):
-        dataset = load_dataset(inputs, request=request, wanted=wanted, masks=masks, regions=regions, expand=True)
-        if dataset.values is not None:
-            items = _table_items(dataset, dataset.values, model, runner)
-            yield _table(model, _Items(items, bool(dataset["region"]), known_columns(dataset)))
-            return
-        with closing(score_images(model.inputs, partial(_scores, model), dataset, runner, **options)) as scored:
-            yield _table(model, _image_items(scored, dataset))
+    dataset = load_dataset(inputs, request=request, wanted=wanted, masks=masks, regions=regions, expand=True)
+    if dataset.values is not None:
+        items = _table_items(dataset, dataset.values, model, runner)
+        yield _table(model, _Items(items, bool(dataset["region"]), known_columns(dataset)))
+        return
+    with closing(score_images(model.inputs, partial(_scores, model), dataset, runner, **options)) as scored:
+        yield _table(model, _image_items(scored, dataset))
 
 
 def _scores(model: FeatureModel, values: np.ndarray) -> np.ndarray:

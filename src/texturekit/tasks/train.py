@@ -3,7 +3,9 @@
 from typing import Any
 
 from texturekit.classification.model import ClassModel
+from texturekit.dataset.inference import load_dataset
 from texturekit.dataset.loading import load_samples
+from texturekit.dataset.running.runner import Runner
 from texturekit.dataset.samples import Samples
 from texturekit.learn.pipeline import Learner
 from texturekit.learn.regression import CURVES
@@ -13,20 +15,40 @@ from texturekit.segment.held_out import score_strokes
 from texturekit.segment.painted import DEFAULT_WINDOW, painted_training_samples
 
 
-def train_classes(data: str, learner: Learner, seed: int = 0, zoom: bool = True, **loading: Any) -> Trained:
-    samples = load_samples(data, training=True, zoom=zoom and learner.learns_zooms, **loading)
+def train_model(data: str, runner: Runner, seed: int, **options: Any) -> Trained:
+    """Train the kind of model that the ``train`` command's options choose. Those of the other kinds are unset."""
+    options = {name: value for name, value in options.items() if value is not None}
+    learner = Learner(options.pop("classifier"), options.pop("pca", None))
+    zoom = options.pop("zoom") and learner.learns_zooms
+    if options.pop("defects"):
+        return _train_defects(data, runner, seed, **options)
+    if "labels" in options:
+        return _train_painted(data, learner, seed, options.pop("window", DEFAULT_WINDOW), **options)
+    if "target" in options:
+        return _train_numbers(data, seed, runner=runner, **options)
+    samples = load_samples(data, training=True, zoom=zoom, runner=runner, **options)
     return _trained_classes(samples, learner, seed, _counted(samples))
 
 
-def train_painted(image: str, labels: str, learner: Learner, window: int | None, seed: int, **loading: Any) -> Trained:
-    samples = painted_training_samples(image, labels, DEFAULT_WINDOW if window is None else window, seed, **loading)
+def _train_defects(data: str, runner: Runner, seed: int, **options: Any) -> Trained:
+    from texturekit.anomaly.model import DefectOptions
+    from texturekit.anomaly.training import train_defects
+
+    given = {name: options.pop(name, None) for name in ("masks", "group_by", "class_column")}
+    asked = DefectOptions.of(options.pop("features", None), options.pop("false_alarms", None), seed, **options)
+    good = load_dataset(data, task="defects", request=asked.request, training=True, **given)
+    return train_defects(good, asked, runner)
+
+
+def _train_painted(image: str, learner: Learner, seed: int, window: int, labels: str, **loading: Any) -> Trained:
+    samples = painted_training_samples(image, labels, window, seed, **loading)
     score = score_strokes(samples, learner, seed)
     trained = _trained_classes(samples, learner, seed, f"{samples.n_items:,} windows")
     facts = trained.facts | {"classes": list(map(str, trained.facts["classes"]))} | score.to_json()
     return trained._replace(facts=facts, remark=f"\n{score}")
 
 
-def train_numbers(data: str, target: str, seed: int = 0, **loading: Any) -> Trained:
+def _train_numbers(data: str, seed: int, target: str, **loading: Any) -> Trained:
     samples = load_samples(data, task="numbers", target=target, training=True, **loading)
     model = NumberModel.fit(samples, seed)
     width = len(samples.columns)

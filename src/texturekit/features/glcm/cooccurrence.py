@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+from texturekit._core.docstrings import shared_parameters
 from texturekit._core.errors import InputError
 from texturekit._core.jit import kernel
 from texturekit._core.parallel import job_count, ordered_map, spans, using_jobs
@@ -22,7 +23,28 @@ MAX_CELLS = 2**28  # 1 GB of counters
 _STRIP_PIXELS = 2**22  # bounds the scratch memory, and keeps 32-bit counters far from overflow
 _READINGS = {False: Reading(), True: Reading(volume=True)}
 
+PAIR_PARAMETERS = """
+image : array_like, Pillow image or path
+    A grey or RGB image. Of an image with separate bands, pass one band.
+levels : int, default 64
+    The number of grey levels. A value v has level ``floor(levels * (v - low) / (high - low))``.
+value_range : (float, float), optional
+    The low and high of that formula. By default, they are the least and greatest valid value.
+offsets : array_like of int, optional
+    Steps of (row, column), or (slice, row, column). The default is 0°, 45°, 90° and 135°, or the 13 directions
+    of a volume.
+distances : list of int, optional
+    Repeat the offsets at each of these multiples.
+symmetric : bool, default True
+    Count each pair both ways.
+mask : array_like or path, optional
+    A pair counts when both its pixels are finite, and not 0 in the mask.
+volume : bool, default False
+    Take an array of three axes as slices, rows and columns.
+"""
 
+
+@shared_parameters(PAIR_PARAMETERS)
 def cooccurrence(
     image: ArrayLike,
     *,
@@ -38,28 +60,6 @@ def cooccurrence(
     """Count how often each grey level lies one offset away from each other level.
 
     These are the grey-level co-occurrence matrices of Haralick et al. [1]_.
-
-    Parameters
-    ----------
-    image : array_like, Pillow image or path
-        A grey or RGB image. Of an image with separate bands, pass one band.
-    levels : int, default 64
-        The number of grey levels. A value v has level ``floor(levels * (v - low) / (high - low))``.
-    value_range : (float, float), optional
-        The low and high of that formula. By default, they are the least and greatest valid value.
-    offsets : array_like of int, optional
-        Steps of (row, column), or (slice, row, column). The default is 0°, 45°, 90° and 135°, or the 13 directions
-        of a volume.
-    distances : list of int, optional
-        Repeat the offsets at each of these multiples.
-    symmetric : bool, default True
-        Count each pair both ways.
-    mask : array_like or path, optional
-        A pair counts when both its pixels are finite, and not 0 in the mask.
-    volume : bool, default False
-        Take an array of three axes as slices, rows and columns.
-    jobs : int, optional
-        The number of threads for a large image; by default, one for each core.
 
     Returns
     -------

@@ -5,16 +5,18 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
+from texturekit._core.docstrings import shared_parameters
 from texturekit._core.errors import InputError, check_choice
 from texturekit._core.jit import kernel
 from texturekit._core.parallel import using_jobs
-from texturekit.features.glcm.cooccurrence import count_pairs, default_offsets, load_grey
+from texturekit.features.glcm.cooccurrence import PAIR_PARAMETERS, count_pairs, default_offsets, load_grey
 from texturekit.features.glcm.offsets import AGGREGATES, IN_SLICE, Aggregate, checked_distances, resolve_offsets
 from texturekit.features.glcm.statistics import checked_names, checked_q, matrix_statistics
 from texturekit.image.image import Image
 from texturekit.image.levels import Levels, Range, choose_levels
 
 
+@shared_parameters(PAIR_PARAMETERS)
 def haralick(
     image: ArrayLike,
     *,
@@ -37,32 +39,13 @@ def haralick(
 
     Parameters
     ----------
-    image : array_like, Pillow image or path
-        A grey or RGB image. Of an image with separate bands, pass one band.
     features : str or list of str, optional
         The statistics' names. The default is Haralick's 13, ``max_probability``, ``cluster_shade``,
         ``cluster_prominence`` and ``tsallis_entropy``.
-    levels : int, default 64
-        The number of grey levels. A value v has level ``floor(levels * (v - low) / (high - low))``.
-    value_range : (float, float), optional
-        The low and high of that formula. By default, they are the least and greatest valid value.
-    offsets : array_like of int, optional
-        Steps of (row, column), or (slice, row, column). The default is 0°, 45°, 90° and 135°, or the 13 directions
-        of a volume.
-    distances : list of int, optional
-        Repeat the offsets at each of these multiples.
-    symmetric : bool, default True
-        Count each pair both ways.
-    mask : array_like or path, optional
-        A pair counts when both its pixels are finite, and not 0 in the mask.
-    volume : bool, default False
-        Take an array of three axes as slices, rows and columns.
     aggregate : str, optional
         One of IBSI's six ways to pool the directions and slices, such as ``"3d-merged"``.
     q : float, default 0.1
         The order of Tsallis entropy.
-    jobs : int, optional
-        The number of threads for a large image; by default, one for each core.
 
     Returns
     -------

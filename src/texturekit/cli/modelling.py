@@ -1,0 +1,154 @@
+"""The commands that make and apply a model: train, predict and segment."""
+
+from contextlib import ExitStack
+from typing import Any
+
+import click
+from click.core import ParameterSource
+
+from texturekit._core.errors import InputError
+from texturekit.cli import parameters
+from texturekit.cli.job import claimed, input_paths, started
+
+# Each option on the left chooses a kind of training, in which those on the right would have no effect.
+_EXCLUDED = {
+    "defects": ("target", "labels", "classifier", "pca", "columns", "regions", "zoom"),
+    "target": ("labels", "classifier", "pca", "class_column", "zoom"),
+    "labels": ("regions", "group_by", "class_column", "zoom"),
+}
+_NEEDED = {"window": "labels", "false_alarms": "defects"}
+
+
+@click.command(short_help="Train a model and save it.")
+@parameters.data
+@parameters.output("MODEL", "The model file, such as rocks.tkm.")
+@parameters.class_column
+@parameters.zoom
+@parameters.target
+@click.option("--defects", is_flag=True, help="DATA holds only good images; learn to find defects in others.")
+@click.option("--false-alarms", metavar="SHARE", help="For --defects, the share of good images to flag.  [default: 5%]")
+@click.option(
+    "--labels", metavar="PAINTED", help="DATA is one image, and this label image or these polygons mark each class."
+)
+@click.option("--window", type=int, metavar="PIXELS", help="The side of the windows for --labels.  [default: 32]")
+@parameters.classifier
+@parameters.pca
+@parameters.columns
+@parameters.regions
+@parameters.group_by
+@parameters.measuring()
+@parameters.running()
+@parameters.seed
+@parameters.json
+def train(data: str, output: str, running: dict[str, Any], **options: Any) -> int:
+    """Train a model of classes, of a number or of defects, and save it.
+
+    DATA: a folder of class folders, a manifest, or a table of features. Of a fixed split, only train/ is used.
+    """
+    from texturekit.models.file import save_model
+    from texturekit.tasks.train import train_model
+
+    _check_combination(click.get_current_context())
+    _check_name(output)
+    with claimed(output), started(**running) as job:
+        trained = train_model(data, job.runner(), **options)
+        save_model(trained.model, output)
+    return job.finish({"output": output, **trained.facts}, f"{trained.summary}; wrote {output}{trained.remark}")
+
+
+def _check_combination(context: click.Context) -> None:
+    given = {name for name in context.params if context.get_parameter_source(name) == ParameterSource.COMMANDLINE}
+    for kind, excluded in _EXCLUDED.items():
+        for name in excluded:
+            if {kind, name} <= given:
+                raise InputError(f"{_flag(name)} does not go with {_flag(kind)}; leave one out")
+    for name, kind in _NEEDED.items():
+        if name in given and kind not in given:
+            raise InputError(f"{_flag(name)} goes with {_flag(kind)}, and has no effect without it")
+
+
+def _flag(name: str) -> str:
+    return f"--{name.replace('_', '-')}"
+
+
+def _check_name(output: str) -> None:
+    """A slip such as `-o labels.csv` must not replace a table or an image."""
+    from texturekit.io.images.files import IMAGE_ENDINGS
+    from texturekit.io.tables.reading import TABLE_ENDINGS
+
+    if output.lower().endswith((*IMAGE_ENDINGS, *TABLE_ENDINGS)):
+        raise InputError(f"{output} is the name of an image or a table; name the model something like model.tkm")
+
+
+@click.command(short_help="Apply a model to images.")
+@parameters.model
+@parameters.inputs
+@parameters.output("TABLE", "A .csv or .parquet file.  [default: CSV on stdout]", required=False)
+@parameters.regions
+@click.option("--heatmaps", metavar="FOLDER", help="For a model of defects, write each image's heat map here.")
+@parameters.measuring(only=("masks", "mask_value", "volume", "voxel_size", "channel_axis", "weights"))
+@parameters.running(scheduler=True)
+@parameters.json
+def predict(model: str, inputs: tuple[str, ...], output: str | None, running: dict[str, Any], **options: Any) -> int:
+    """Give each image its class, its number or its defect score, and flag those unlike anything in training.
+
+    MODEL: a file that train wrote. It holds its own feature settings.
+
+    INPUT: image files, folders, manifests, or tables of features.
+    """
+    import numpy as np
+
+    from texturekit.io.tables.writing import write_table
+    from texturekit.models.file import read_model
+    from texturekit.tasks.predict import predictions
+
+    heatmaps = options.pop("heatmaps")
+    with started(table=output, **running) as job, ExitStack() as stack:
+        trained = read_model(model, options.pop("weights", None))
+        runner = stack.enter_context(job.resuming(output))
+        if trained.task == "defects":
+            from texturekit.anomaly.predict import defect_predictions
+
+            if options.pop("regions"):
+                raise InputError("--regions does not go with a model of defects")
+            answers = defect_predictions(trained, inputs, runner, heatmaps, input_paths(), **options)
+        elif heatmaps:
+            raise InputError(f"--heatmaps needs a model of defects, and {model} is one of {trained.task}")
+        else:
+            answers = predictions(trained, inputs, runner, **options)
+        result: dict[str, Any] = {"output": output}
+        with answers as table:
+            if job.json and not output:
+                result = {"predictions": [dict(zip(table.header, row, strict=True)) for row in table.rows]}
+            else:
+                no_features = np.empty(0)
+                write_table(output, table.header, (), ((row, no_features) for row in table.rows))
+    return job.finish(result, f"Wrote {output}" if output else "")
+
+
+@click.command(short_help="Apply a model across a large image.")
+@parameters.model
+@parameters.image
+@parameters.output(
+    "CLASSES.tif",
+    "The class image. CLASSES_confidence.tif, CLASSES_unfamiliar.tif and CLASSES_overlay.png go beside it.",
+)
+@click.option("--window", type=int, metavar="PIXELS", help="The window's side.  [default: from training]")
+@click.option(
+    "--stride",
+    type=int,
+    metavar="PIXELS",
+    help="Classify a window every so many pixels.  [default: as closely as each place needs]",
+)
+@parameters.mask
+@parameters.measuring(only=("mask_value", "weights"))
+@parameters.running(cache=False)
+@parameters.json
+def segment(model: str, image: str, output: str, running: dict[str, Any], **options: Any) -> int:
+    """Apply a model across a large image, and give each class's share of the area."""
+    from texturekit.segment.task import write_segmentation
+
+    with started(**running) as job:
+        written = write_segmentation(model, image, output, **options)
+    job.show(lambda: [written.table()])
+    return job.finish(written.to_dict(), f"Wrote {', '.join(written.paths)}")
