@@ -7,6 +7,7 @@ import numpy as np
 from sklearn.base import BaseEstimator, OutlierMixin
 from sklearn.utils.validation import check_is_fitted
 
+from texturekit._core.docstrings import IMAGES_ONLY
 from texturekit._core.parallel import using_jobs
 from texturekit.anomaly.model import (
     FALSE_ALARMS,
@@ -27,7 +28,7 @@ from texturekit.io.sources import Source
 from texturekit.models.file import SaveMixin
 
 
-@takes_options(without=UNHEEDED)
+@takes_options(without=UNHEEDED, entries=IMAGES_ONLY)
 class DefectDetector(SaveMixin, OutlierMixin, BaseEstimator):
     """Learn from good images alone, and find the images, and the places, that are unlike them.
 
@@ -39,12 +40,6 @@ class DefectDetector(SaveMixin, OutlierMixin, BaseEstimator):
         ``"deep"`` adds a pretrained network to the default filters.
     false_alarms : float, default 0.05
         The share of good images that may be called defective. Held-out good images set the threshold for it.
-    seed : int, default 0
-        Seeds everything random.
-    jobs : int, optional
-        The number of threads; by default, one for each core.
-    **options
-        How to read the images.
 
     Attributes
     ----------
@@ -94,13 +89,6 @@ class DefectDetector(SaveMixin, OutlierMixin, BaseEstimator):
             Labels of 1 and -1, or text such as ``"good"``. Only the good images are then learnt.
         groups : array-like, optional
             Images with one value are held out together when the threshold is set. So are copies, unasked.
-        masks : list of arrays or paths, or path, optional
-            Only pixels inside an image's mask count.
-
-        Returns
-        -------
-        DefectDetector
-            This estimator, fitted.
 
         Examples
         --------
@@ -115,13 +103,6 @@ class DefectDetector(SaveMixin, OutlierMixin, BaseEstimator):
 
     def score_samples(self, X: Any, masks: Any = None) -> np.ndarray:
         """Score each image. As in scikit-learn, a lower score is more abnormal.
-
-        Parameters
-        ----------
-        X : list of arrays or paths, or path
-            The images.
-        masks : list of arrays or paths, or path, optional
-            Only pixels inside an image's mask count.
 
         Returns
         -------
@@ -143,13 +124,6 @@ class DefectDetector(SaveMixin, OutlierMixin, BaseEstimator):
     def decision_function(self, X: Any, masks: Any = None) -> np.ndarray:
         """Give each image's margin, which is below 0 for a defective one.
 
-        Parameters
-        ----------
-        X : list of arrays or paths, or path
-            The images.
-        masks : list of arrays or paths, or path, optional
-            Only pixels inside an image's mask count.
-
         Returns
         -------
         numpy.ndarray
@@ -165,13 +139,6 @@ class DefectDetector(SaveMixin, OutlierMixin, BaseEstimator):
 
     def predict(self, X: Any, masks: Any = None) -> np.ndarray:
         """Judge each image.
-
-        Parameters
-        ----------
-        X : list of arrays or paths, or path
-            The images.
-        masks : list of arrays or paths, or path, optional
-            Only pixels inside an image's mask count.
 
         Returns
         -------
@@ -191,14 +158,8 @@ class DefectDetector(SaveMixin, OutlierMixin, BaseEstimator):
 
         Parameters
         ----------
-        X : list of arrays or paths, or path
-            The images.
         y : array-like, optional
             As in `fit`.
-        groups : array-like, optional
-            As in `fit`.
-        masks : list of arrays or paths, or path, optional
-            Only pixels inside an image's mask count.
 
         Returns
         -------
@@ -220,8 +181,6 @@ class DefectDetector(SaveMixin, OutlierMixin, BaseEstimator):
         ----------
         image : array or path
             One image.
-        mask : array or path, optional
-            Only pixels inside it count.
 
         Returns
         -------

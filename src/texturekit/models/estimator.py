@@ -12,6 +12,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from texturekit._core.columns import find_columns
+from texturekit._core.docstrings import shared_parameters
 from texturekit._core.errors import InputError
 from texturekit._core.parallel import using_jobs
 from texturekit.dataset.columns import Wanted
@@ -31,6 +32,7 @@ from texturekit.models.file import SaveMixin
 from texturekit.models.inputs import READING_OPTIONS
 
 
+@shared_parameters()
 class TextureEstimator(SaveMixin, BaseEstimator):
     """A thin shell over a plain model, which it keeps in `model_`."""
 
@@ -50,17 +52,6 @@ class TextureEstimator(SaveMixin, BaseEstimator):
         self, X: Any, masks: Any = None, executor: Executor | None = None, *, regions: Any = None
     ) -> np.ndarray:
         """Flag the images that resemble nothing in training.
-
-        Parameters
-        ----------
-        X : list of arrays or paths, or table
-            Images, or their features.
-        masks : list of arrays or paths, or path, optional
-            Only pixels inside an image's mask count.
-        executor : concurrent.futures.Executor, optional
-            Measure on its workers.
-        regions : list of arrays or paths, or path, optional
-            Label images or polygons. Each region gets an answer, in the order of the rows of `extract`.
 
         Returns
         -------

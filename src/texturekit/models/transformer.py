@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import BaseEstimator, TransformerMixin
 
+from texturekit._core.docstrings import IMAGES_ONLY
 from texturekit._core.errors import InputError
 from texturekit._core.parallel import using_jobs
 from texturekit.dataset.dataset import Dataset
@@ -21,20 +22,11 @@ from texturekit.models.estimator import refuse_lost_masks
 from texturekit.models.inputs import READING_OPTIONS
 
 
-@takes_options(without=("tile",))
+@takes_options(without=("tile",), entries=IMAGES_ONLY + "y : array-like, optional\n    Not used.\n")
 class TextureFeatures(TransformerMixin, BaseEstimator):
     """Turn a list of images or paths into a table of features, with a row for each.
 
     It needs no fitting. Once fitted, it reads every image's channels as it read those of `fit`, or refuses the image.
-
-    Parameters
-    ----------
-    features : str or list of str, optional
-        The sets to measure, as in `extract`. The default is ``multiscale``, or ``radiomics`` for volumes.
-    jobs : int, optional
-        The number of threads; by default, one for each core.
-    **options
-        How to read and measure the images.
 
     Attributes
     ----------
@@ -60,20 +52,6 @@ class TextureFeatures(TransformerMixin, BaseEstimator):
     def fit(self, X: Any, y: Any = None, masks: Any = None) -> Self:
         """Check the options, and note the axes and channels of the first image.
 
-        Parameters
-        ----------
-        X : list of arrays or paths, or path
-            The images.
-        y : array-like, optional
-            Not used.
-        masks : list of arrays or paths, or path, optional
-            Only pixels inside an image's mask count.
-
-        Returns
-        -------
-        TextureFeatures
-            This transformer.
-
         Examples
         --------
         >>> two_bands = np.random.default_rng(0).random((2, 16, 16))
@@ -87,15 +65,6 @@ class TextureFeatures(TransformerMixin, BaseEstimator):
 
     def fit_transform(self, X: Any, y: Any = None, masks: Any = None) -> np.ndarray:
         """Fit and transform, measuring each image once.
-
-        Parameters
-        ----------
-        X : list of arrays or paths, or path
-            The images.
-        y : array-like, optional
-            Not used.
-        masks : list of arrays or paths, or path, optional
-            Only pixels inside an image's mask count.
 
         Returns
         -------
@@ -116,13 +85,6 @@ class TextureFeatures(TransformerMixin, BaseEstimator):
 
     def transform(self, X: Any, masks: Any = None) -> np.ndarray:
         """Measure images.
-
-        Parameters
-        ----------
-        X : list of arrays or paths, or path
-            The images.
-        masks : list of arrays or paths, or path, optional
-            Only pixels inside an image's mask count.
 
         Returns
         -------

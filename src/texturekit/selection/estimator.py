@@ -19,6 +19,11 @@ from texturekit.selection.selector import SEARCH_PARAMETERS, Selector
 class SubsetSelector(SelectorMixin, BaseEstimator):
     """Keep the few columns that classify best, as `select` finds them.
 
+    Parameters
+    ----------
+    size : int, default 3
+        The number of columns to keep.
+
     Attributes
     ----------
     selection_ : Ranking

@@ -35,8 +35,6 @@ _FOLD_COST = 0.7  # of a search on all rows: an outer fold has four fifths of th
 _SECONDS_IN = {"years": 31_557_600, "days": 86_400, "hours": 3600, "minutes": 60, "seconds": 1}
 
 SEARCH_PARAMETERS = """
-size : int
-    The number of features in a subset.
 search : {"exhaustive", "random", "forward"}, default "exhaustive"
     Try every subset, `samples` distinct ones, or add the best feature in turn and drop any that no longer helps.
 classifier : {"nearest", "bayes"}, default "nearest"

@@ -158,6 +158,8 @@ def select(
 
     Parameters
     ----------
+    size : int
+        The number of features in a subset.
     outer_folds : int, default 5
         The search is repeated inside this many folds, for the held-out accuracy. 0 skips that.
     test : path, DataFrame, or pair of data and labels, optional
