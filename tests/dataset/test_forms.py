@@ -13,7 +13,9 @@ from PIL import Image
 
 import texturekit as tk
 from texturekit.cli.main import run
+from texturekit.dataset.inference import load_dataset
 from texturekit.dataset.loading import load_samples
+from texturekit.features.request import Request
 from texturekit.studies.synthetic import examples, texture
 
 QUICK = {"features": "glcm", "classifier": "nearest"}
@@ -200,9 +202,9 @@ def test_copies_are_found_through_a_table_while_its_images_exist(cli, textures):
 
 
 def test_group_names_that_look_alike_are_one_group(manifest):
-    spellings = ["slab 1", "slab 1\xa0", "slab\xa01", "Slab 1", "\u200bslab  1", "slab 2"]
+    spellings = ["slab 1", "slab 1\xa0", "slab\xa01", "Slab 1", "\u200bslab  1", "3", "3.0"]
     for data in table_forms(manifest.assign(group=np.resize(spellings, len(manifest)))):
-        assert set(load_samples(data, features="glcm").group) == {"slab 1", "slab 2"}
+        assert set(load_samples(data, features="glcm").group) == {"slab 1", "3"}
 
 
 @pytest.mark.parametrize(("column", "option"), [("size", "--target"), ("kind", "--class-column")])
@@ -294,3 +296,49 @@ def test_the_manifest_of_several_series_in_one_folder_reads_back(cli):
             save(f"set/{name}_z{number}.png", rng.integers(0, 256, (8, 8), np.uint8))
     cli("manifest", "set", "--volume", "-o", "m.csv")
     assert tk.extract("m.csv", "glcm", volume=True).equals(tk.extract("set", "glcm", volume=True))
+
+
+def test_specimen_folders_stay_groups_whatever_the_labels_say():
+    table = write_data("set", np.random.default_rng(0)).drop(columns="group")
+    expected = [Path(path).parent.name for path in table["path"]]
+    corrected = table.assign(label=["weave", *table["label"][1:]])
+    stray = pd.DataFrame({"path": [save("elsewhere/x.png", texture("pores", (32, 32), np.random.default_rng(1)))]})
+    assert load_samples(corrected, features="glcm").group == expected
+    assert load_samples(pd.concat([table, stray.assign(label="pores")]), features="glcm").group[:-1] == expected
+    for data in ("set", table):
+        assert load_samples(data, np.arange(len(table)) / 7, task="numbers", features="glcm").group == expected
+
+
+def test_one_image_from_elsewhere_does_not_undo_a_fixed_split():
+    table = write_data("set", np.random.default_rng(0), specimens=0, sides=("train", "test"))
+    stray = pd.DataFrame({"path": [save("elsewhere/x.png", texture("pores", (32, 32), np.random.default_rng(1)))]})
+    both = pd.concat([table.drop(columns="split"), stray.assign(label="pores")])
+    assert load_samples(both, features="glcm").in_test.tolist() == [*table["split"].eq("test"), False]
+    paths, labels = table["path"].tolist(), table["label"]
+    for chosen in (paths, tk.extract(paths, "glcm")):
+        assert len(load_samples(chosen, labels, features="glcm", training=True)) == len(table)
+
+
+def test_lots_of_good_images_are_groups_with_labels_or_without():
+    table = write_data("set", np.random.default_rng(0), ["good"])
+    for data in ("set/good", table[["path"]], table[["path", "label"]]):
+        assert load_dataset(data, task="defects", request=Request.of())["group"] == table["group"].tolist()
+
+
+def test_index_pairs_are_refused_where_rows_were_left_out(manifest):
+    manifest.loc[0, "label"] = None
+    with pytest.raises(tk.InputError, match="as they were given"):
+        tk.evaluate(manifest, cv=[(range(0, 16, 2), range(1, 16, 2))], **QUICK)
+
+
+def test_the_targets_own_column_and_empty_rows_are_not_learnt():
+    table = pd.DataFrame(np.random.default_rng(0).random((30, 3)), columns=["a", "b", "thickness"])
+    table.loc[:2, ["a", "b"]] = np.nan
+    samples = load_samples(table, table["thickness"], task="numbers")
+    assert (samples.names, len(samples), samples.n_copies) == (("a", "b"), 27, 0)
+
+
+def test_a_manifest_keeps_the_choice_of_no_groups(cli):
+    table = write_data("set", np.random.default_rng(0))
+    assert cli("manifest", "set", "--group-by", "none", "-o", "m.csv")[0] == 0
+    assert load_samples("m.csv", features="glcm").n_groups == len(table) - 1  # one is a copy

@@ -42,6 +42,7 @@ class Dataset:
     name : the data's path, if it has one.
     inferred : where the "target", the "groups" and the "split" come from, in words.
     left_out : for each reason to leave rows out, that reason and those rows.
+    target_kind : what to call the targets.
     overrules_polygons : whether a region takes its image's target even if its polygon has a class.
     """
 
@@ -53,6 +54,7 @@ class Dataset:
     name: str = ""
     inferred: dict[str, str] = field(default_factory=dict)
     left_out: tuple[tuple[str, "Dataset"], ...] = ()
+    target_kind: str = "labels"
     overrules_polygons: bool = False
 
     def __len__(self) -> int:
@@ -153,9 +155,10 @@ class Dataset:
         what = f"{self.size:,} {kind}{'s' * (self.size != 1)}"
         if self.values is not None:
             what += f" of {len(self.columns):,} features, {self.columns[0].name} to {self.columns[-1].name}"
-        parts = [what]
+        masked = sum(not is_empty(mask) for mask in self["mask"])
+        parts = [f"{what}, {masked:,} with a mask" if masked else what]
         if "target" in self.inferred:
-            parts.append(self.inferred["target"])
+            parts.append(f"{self.target_kind} from {self.inferred['target']}")
         if self["group"]:
             parts.append(f"{len(set(self['group']) - {''}):,} groups from {self.inferred['groups']}")
         elif "target" in self.inferred:
@@ -169,6 +172,14 @@ class Dataset:
 
 def is_empty(cell: Any) -> bool:
     return cell is None or (isinstance(cell, str) and not cell)
+
+
+def is_unmeasured(values: np.ndarray) -> np.ndarray:
+    """Mark the rows that have no value at all."""
+    empty = np.isnan(values[:, 0])
+    if empty.any():
+        empty[empty] = np.isnan(values[empty]).all(axis=1)
+    return empty
 
 
 def joined(parts: Sequence[Dataset]) -> Dataset:

@@ -46,6 +46,7 @@ class InputReader:
 
     `masks` and `regions` are each a file, a folder of files named like the images, or a list with one for each image.
     `target` names the column to predict, which is `numeric` or holds classes. `wanted` is None if only images will do.
+    `y_name` is the name of the Series that holds the targets, whose column is then no feature.
     """
 
     request: Request
@@ -54,6 +55,7 @@ class InputReader:
     target: str | None = None
     numeric: bool = False
     wanted: Wanted | None = None
+    y_name: Any = None
 
     def __post_init__(self) -> None:
         self._marks = {
@@ -130,7 +132,7 @@ class InputReader:
         if "label" in cells:
             dataset = dataset.noting(target=f"the column {target or table.header[table.roles['label']]!r}")
 
-        numeric = [name for name in table.names if name != target]
+        numeric = [name for name in table.names if name not in (target, self.y_name)]
         if self.wanted is not None and holds_features(table, numeric, self.wanted, bool(self._marks)):
             dataset = _with_features(dataset, table, feature_columns(table, numeric, self.wanted))
             roles: tuple[str, ...] = ("mask_value",)
@@ -144,7 +146,9 @@ class InputReader:
             roles = ("mask_value", "region", "tile")
             features = set()
         roles += ("label",) if target and table.position(target) != table.roles.get("label") else ()
-        others = [name for name in table.others if name and name != target and name.lower() not in features]
+        others = [
+            name for name in table.others if name not in ("", target, self.y_name) and name.lower() not in features
+        ]
         return replace(dataset, notes=table.notes([role for role in roles if role in table.text] + others))
 
     def _with_files(self, dataset: Dataset, table: Table) -> Dataset:

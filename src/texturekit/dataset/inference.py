@@ -11,7 +11,7 @@ from texturekit._core.columns import listed
 from texturekit._core.errors import InputError
 from texturekit.dataset import layout, targets
 from texturekit.dataset.columns import Wanted
-from texturekit.dataset.dataset import GOOD, TEST, TRAIN, VALIDATION, Dataset, is_empty, joined
+from texturekit.dataset.dataset import GOOD, TEST, TRAIN, VALIDATION, Dataset, is_empty, is_unmeasured, joined
 from texturekit.dataset.forms import InputReader
 from texturekit.features.request import Request
 from texturekit.io.companions import Companions
@@ -24,6 +24,7 @@ Task = Literal["classes", "numbers", "defects"]
 NO_GROUPS = "none"
 _FROM_FOLDERS = "the folders' names"
 _MOST_NAMED = 5  # of the rows that are left out for one reason; the JSON and the manifest have them all
+_TARGETS = {"classes": "class", "numbers": "number"}
 _TRUTH_FOLDER = "ground_truth"
 
 
@@ -65,9 +66,11 @@ def load_dataset(
         raise InputError(f"the targets are in the column {target or class_column!r}, so leave y out")
     if groups is not None and group_by is not None:
         raise InputError("groups does not go with group_by; leave one out")
-    reader = InputReader(request, masks, regions, target or class_column, task == "numbers", wanted)
-    # A list that is given to `fit` has been chosen already, often by cross-validation.
-    sides_from_paths = not training or is_path(data) or hasattr(data, "columns")
+    reader = InputReader(
+        request, masks, regions, target or class_column, task == "numbers", wanted, getattr(y, "name", None)
+    )
+    # What is given to `fit` as a list, or with `y`, has been chosen already, often by cross-validation.
+    sides_from_paths = not training or is_path(data) or (hasattr(data, "columns") and y is None)
     parts = [_placed(part, y, task, reader, sides_from_paths) for part in reader.read(data, expand)]
     dataset = joined(parts)
     if groups is not None:
@@ -81,11 +84,10 @@ def load_dataset(
         dataset = replace(dataset, overrules_polygons=task == "numbers" or y is not None)
         if has_groups and group_by is None:
             _check_groups_filled(dataset, test is not None)
-    dataset = _with_groups(dataset, group_by)
+    dataset = _with_groups(dataset, group_by, task)
     if task:
         dataset = _for_task(dataset, task, training)
-    elif "target" in dataset.inferred:
-        dataset = dataset.noting(target=f"labels from {dataset.inferred['target']}")
+    dataset = replace(dataset, target_kind=task if task in ("classes", "numbers") else "labels")
     _announce(dataset)
     return dataset
 
@@ -101,6 +103,10 @@ def _placed(dataset: Dataset, y: Any, task: Task | None, reader: InputReader, si
 
     folders = layout.folders_below(root, dataset)
     sides = layout.side_folders(folders)
+    are_stated = bool(dataset["label"]) and not is_folder
+    if are_stated and not sides and (depths := layout.sides_anywhere(folders, dataset["label"])):
+        folders = [("", *names) if at is None else names[at:] for names, at in zip(folders, depths, strict=True)]
+        sides = {names[0] for names in folders}
     tops = [names[0] if names else "" for names in folders]
     if sides:
         folders = [names[1:] if top in sides else () for names, top in zip(folders, tops, strict=True)]
@@ -121,7 +127,7 @@ def _placed(dataset: Dataset, y: Any, task: Task | None, reader: InputReader, si
     labelled = {top for top, label in zip(tops, dataset.filled("label"), strict=True) if not is_empty(label)}
     usable = {top for top in sides if top in labelled or layout.side_named(top) == TRAIN}
     dataset = dataset.with_cells(split=[top if top in usable else "" for top in tops])
-    if task:
+    if task and not are_stated:
         dataset = dataset.without([top not in usable for top in tops], "outside the labelled sides of the split")
     words = dataset["split"]
     dataset = _with_split(dataset, task, "the folders")
@@ -190,9 +196,8 @@ def _with_targets(dataset: Dataset, task: Task, exact: bool, training: bool) -> 
     """Check the targets, and leave out the rows that have none."""
     dataset = dataset.without([side == VALIDATION for side in dataset["split"]], "for validation, beside a test side")
     in_folders = dataset.inferred.get("target") == _FROM_FOLDERS
-    if "target" in dataset.inferred:
-        what = "labels" if task == "defects" else task
-        dataset = dataset.noting(target=f"{what} from {dataset.inferred['target']}")
+    if dataset.values is not None and not (exact and training):
+        dataset = dataset.without(is_unmeasured(dataset.values).tolist(), "with no features")
     if task == "defects":
         return targets.as_good_or_defective(dataset, in_folders)
     if dataset.has("regions") and task == "classes":  # polygons can bring their own classes
@@ -206,7 +211,7 @@ def _with_targets(dataset: Dataset, task: Task, exact: bool, training: bool) -> 
         raise InputError(f"row {missing.index(True)} of the labels is missing (NaN); fill it in or drop the row")
     if in_folders and missing:  # a folder that cannot be read stays, to be named among the failures
         missing = [gap and not fault for gap, fault in zip(missing, dataset.filled("fault"), strict=True)]
-    dataset = dataset.without(missing, "outside any class folder" if in_folders else "with no target")
+    dataset = dataset.without(missing, "outside any class folder" if in_folders else f"with no {_TARGETS[task]}")
     if task == "numbers":
         return targets.as_numbers(dataset)
     return dataset.with_cells(label=targets.as_classes(dataset["label"], exact, in_folders))
@@ -221,7 +226,7 @@ def _check_groups_filled(dataset: Dataset, test_is_apart: bool) -> None:
             raise InputError(f"{place}row {number}, column 'group' is empty; fill it in or delete the row")
 
 
-def _with_groups(dataset: Dataset, group_by: str | None) -> Dataset:
+def _with_groups(dataset: Dataset, group_by: str | None, task: Task | None) -> Dataset:
     if group_by == NO_GROUPS:
         return dataset.with_cells(group=[])
     if group_by is not None:
@@ -232,7 +237,8 @@ def _with_groups(dataset: Dataset, group_by: str | None) -> Dataset:
     elif dataset.has("group"):
         groups, origin = dataset["group"], dataset.inferred.get("groups", "the group column")
     else:
-        groups, origin = layout.subfolder_groups(dataset) if dataset.has("label") else [], "subfolders"
+        has_classes = task == "classes" or (task is None and dataset.has("label"))
+        groups, origin = layout.subfolder_groups(dataset, has_classes), "subfolders"
     if not groups:
         return dataset.with_cells(group=[])
     return dataset.with_cells(group=_one_spelling(groups)).noting(groups=origin)
@@ -258,12 +264,13 @@ def match_groups(names: list[str], pattern: str) -> list[str]:
 
 
 def _one_spelling(groups: list[Any]) -> list[Any]:
-    """Names that differ only in case or spaces are one group. Joining two by mistake is safe; parting one is not."""
+    """Names that differ only in case, spaces or zeros are one group. Joining two is safe; parting one is not."""
     usual: dict[Any, Any] = {}
     spellings = {}
     for group, _ in Counter(groups).most_common():
         plain = targets.plain_text(group) if isinstance(group, str) else group
-        spellings[group] = usual.setdefault(plain.casefold() if isinstance(plain, str) else plain, plain)
+        whole_number = re.fullmatch(r"0*(\d+)(\.0+)?", str(plain))
+        spellings[group] = usual.setdefault(whole_number[1] if whole_number else str(plain).casefold(), plain)
     return [spellings[group] for group in groups]
 
 

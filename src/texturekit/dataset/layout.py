@@ -8,9 +8,10 @@ A folder, a manifest and a list of paths all come here, so they are understood a
 import logging
 import os
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable
 from functools import cache
+from typing import Any
 
 from texturekit._core.columns import listed
 from texturekit._core.errors import InputError
@@ -21,6 +22,7 @@ log = logging.getLogger("texturekit")
 
 Folders = tuple[str, ...]
 
+_SORTED = 0.75  # the share of the images that must lie in their class's folder
 _SIDES = {
     TRAIN: re.compile(r"train(ing)?([ _-]?(set|data|images))?"),
     TEST: re.compile(r"test(ing)?([ _-]?(set|data|images))?"),
@@ -92,18 +94,41 @@ def side_folders(folders: Collection[Folders]) -> set[str]:
     return named if has_classes and len(named) > 1 else set()  # flat classes can be called bus, train and test
 
 
-def subfolder_groups(dataset: Dataset) -> list[str]:
-    """Return each image's subfolder, if there is a folder for each class and each of those has two or more."""
+def sides_anywhere(folders: list[Folders], labels: list[Any]) -> list[int | None]:
+    """Return the depth of each labelled image's side folder, or nothing at all if they make no fixed split.
+
+    A table may list images from several places, so its sides can lie at any depth.
+    """
+    classes = {str(label).casefold() for label in set(labels)}
+
+    @cache
+    def depth(names: Folders) -> int | None:
+        return next((at for at, name in enumerate(names) if side_named(name) and name.casefold() not in classes), None)
+
+    sides = {side_named(names[at]) for names in set(folders) if (at := depth(names)) is not None}
+    return list(map(depth, folders)) if TRAIN in sides and len(sides) > 1 else []
+
+
+def subfolder_groups(dataset: Dataset, has_classes: bool) -> list[str]:
+    """Return each image's subfolder, if there is a folder for each class and each of those has two or more.
+
+    Some labels may have been corrected since the images were sorted, and some images may lie elsewhere.
+    """
+    if not any(dataset["folders"]):
+        return []
+    labels = [str(label).casefold() for label in dataset.filled("label")]
+    folders = _from_class_folder(dataset["folders"], set(labels)) if has_classes else dataset["folders"]
     subfolders: dict[str, set[str]] = defaultdict(set)
-    labels = defaultdict(set)
+    counts: dict[str, Counter[str]] = defaultdict(Counter)
     any_nested = False
-    for source, folders in zip(dataset, dataset["folders"], strict=False):
+    for source, names, label in zip(dataset, folders, labels, strict=True):
         # Test images are never split, so their folders have no say.
-        if folders and not source.fault and source.split in ("", TRAIN):
-            subfolders[folders[0]].update(folders[1:2])
-            labels[folders[0]].add(str(source.label).casefold())
-            any_nested = any_nested or len(folders) > 1 + (len(folders) == 2 and _is_folder(os.fspath(source.image)))
-    if not any_nested or any(len(own - {""}) > 1 for own in labels.values()):
+        if names and not source.fault and source.split in ("", TRAIN):
+            subfolders[names[0]].update(names[1:2])
+            counts[names[0]][label] += 1
+            any_nested = any_nested or len(names) > 1 + (len(names) == 2 and _is_folder(os.fspath(source.image)))
+    in_own_folder = sum(max(own.values()) for own in counts.values())
+    if not any_nested or (has_classes and in_own_folder < _SORTED * sum(own.total() for own in counts.values())):
         return []
     lacking = [name for name, own in subfolders.items() if len(own) < 2]
     if lacking:
@@ -113,8 +138,19 @@ def subfolder_groups(dataset: Dataset) -> list[str]:
             )
         return []
     # An image that lies beside the subfolders is a group of its own.
-    pairs = zip(dataset["folders"], dataset.paths, strict=True)
-    return [folders[1] if len(folders) > 1 else "/".join((*folders, os.path.basename(path))) for folders, path in pairs]
+    pairs = zip(folders, dataset.paths, strict=True)
+    return [names[1] if len(names) > 1 else "/".join((*names, os.path.basename(path))) for names, path in pairs]
+
+
+def _from_class_folder(folders: list[Folders], classes: set[str]) -> list[Folders]:
+    """Start each image's folders at the one that is named as a class, if most images have such a folder."""
+
+    @cache
+    def shortened(names: Folders) -> Folders:
+        return next((names[at:] for at, name in enumerate(names) if name.casefold() in classes), ())
+
+    found = list(map(shortened, folders))
+    return found if sum(map(bool, found)) >= _SORTED * len(found) else folders
 
 
 def _is_folder(path: str) -> bool:

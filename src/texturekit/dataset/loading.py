@@ -12,12 +12,12 @@ import numpy as np
 
 from texturekit._core.errors import InputError
 from texturekit.dataset.columns import Wanted, any_found
-from texturekit.dataset.dataset import TEST, Dataset
+from texturekit.dataset.dataset import TEST, Dataset, is_unmeasured
 from texturekit.dataset.groups import keep_together
 from texturekit.dataset.inference import Task, load_dataset
 from texturekit.dataset.numbering import numbered
 from texturekit.dataset.running.runner import Rows, Runner, source_name
-from texturekit.dataset.samples import Samples, is_unmeasured
+from texturekit.dataset.samples import Samples
 from texturekit.dataset.zoom import zooms_for
 from texturekit.features.names import settings_for_columns
 from texturekit.features.request import Request, checked_options

@@ -211,11 +211,3 @@ class Samples:
             label=labels, source=self.source.tolist(), region=self.region, tile=self.tile, signature=signatures
         )
         return replace(rows, values=self.values, columns=self.columns)
-
-
-def is_unmeasured(values: np.ndarray) -> np.ndarray:
-    """Mark the rows that have no value at all."""
-    empty = np.isnan(values[:, 0])
-    if empty.any():
-        empty[empty] = np.isnan(values[empty]).all(axis=1)
-    return empty

@@ -102,6 +102,8 @@ def as_good_or_defective(dataset: Dataset, in_folders: bool) -> Dataset:
     if in_folders or not any(learnt):
         _refuse_nested_tests(dataset)
     if GOOD in learnt:
+        if not any(names and says_good(names[0]) for names in dataset["folders"]):  # no folder is a class folder
+            dataset = dataset.with_cells(folders=[(GOOD, *names) for names in dataset["folders"]])
         return dataset.with_cells(label=labels)
 
     kinds = sorted(learnt - {""})
@@ -111,9 +113,9 @@ def as_good_or_defective(dataset: Dataset, in_folders: bool) -> Dataset:
         log.warning("no subfolder is named %s, so the images of all count as good: %s", GOOD, listed(kinds))
     # Subfolders of a folder of good images are batches, days or parts. So they go below a class folder.
     pairs = zip(dataset["folders"], trains, strict=False)
-    folders = [(GOOD, *own) if is_learnt and in_folders else own for own, is_learnt in pairs]
+    folders = [(GOOD, *own) if is_learnt else own for own, is_learnt in pairs]
     labels = [GOOD if is_learnt else label for label, is_learnt in zip(labels, trains, strict=True)]
-    return dataset.with_cells(label=labels, folders=folders).noting(target="all taken to be good")
+    return dataset.with_cells(label=labels, folders=folders).noting(target="the rule that training images are good")
 
 
 def _refuse_nested_tests(dataset: Dataset) -> None:

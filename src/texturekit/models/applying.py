@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from texturekit._core.errors import InputError
+from texturekit.dataset.dataset import is_unmeasured
 from texturekit.dataset.running.pieces import Origin
 from texturekit.dataset.running.runner import Rows, Runner, SourceList, source_name
-from texturekit.dataset.samples import is_unmeasured
 from texturekit.io.sources import Source
 from texturekit.models.inputs import ModelInputs
 

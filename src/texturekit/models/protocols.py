@@ -42,6 +42,8 @@ class Splitting:
     def apply(self, samples: Samples, seed: int) -> tuple[Samples, Protocol]:
         """The rows that take part, whose `kept_together` says what had to be mended, and their protocol."""
         if self.cv is not None and not isinstance(self.cv, Integral):
+            if samples.dataset.left_out and (not hasattr(self.cv, "split") or hasattr(self.cv, "test_fold")):
+                raise InputError("cv counts the rows as they were given, and some were left out; drop those first")
             data = samples.training(seed)[0]
             seen = data.item_rows if self.cuts_tiles else np.flatnonzero(data.scored)
             return _noted(samples, *cross_validation(data, self.cv, seen))

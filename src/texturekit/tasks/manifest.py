@@ -39,6 +39,7 @@ def write_manifest(
         dataset = dataset.with_cells(label=dataset.filled("label"))
     if group_by == NO_GROUPS:  # with no column, they would be inferred again
         dataset = dataset.with_cells(group=[dataset.row_name(row) for row in range(len(dataset))])
+        dataset = dataset.noting(groups="the images' names")
     if mask_value is not None:
         mask_values = [mask_value if is_empty(own) else own for own in dataset.filled("mask_value")]
         dataset = dataset.with_cells(mask_value=mask_values)
