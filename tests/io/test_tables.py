@@ -90,7 +90,6 @@ def test_missing_values(tmp_path, either_parser, gap):
     ("text", "message"),
     [
         (CLEAN.replace("0.125", "O.125"), "row 3, column 'a' holds 'O.125'"),
-        (CLEAN.replace("NA,", ","), "row 3, column 'label' is empty"),
         (CLEAN.replace("0.125", "0,125"), "row 3 has 4 cells"),
         (CLEAN.replace("0.125,3", "0.125"), "row 3 has 2 cells"),
         (CLEAN.replace("0.125", '"1,125"'), "'1,125' in row 3, column 'a'"),

@@ -90,7 +90,7 @@ def test_a_frames_row_numbers_are_not_features(caplog):
     [
         ({"y": np.zeros(120)}, "only one class"),
         ({"y": [0, 1]}, "120 rows but 2 labels"),
-        ({"y": [None, *range(119)]}, "row 0 of the labels is missing"),
+        ({"y": [None] * 120}, "nothing to predict"),
         ({"classifier": "forest"}, "unknown classifier"),
         ({"pca": 99}, "at most 8"),
         ({"splits": 3, "folds": 3}, "one protocol"),

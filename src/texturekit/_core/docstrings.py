@@ -23,12 +23,15 @@ regions : list of arrays or paths, or path, optional
     Label images or polygons, given as masks are. Each region is a sample of its own, in the order of `extract`'s rows.
 columns : list of str, optional
     Use only these features. Then only the families that they need are measured.
+covariates : list of str, optional
+    Columns of the manifest or table, of numbers or of text, to join to the features.
 class_column : str, optional
     The table's column of classes, if it is not called ``label``.
 groups : array-like, optional
     The specimen, slide or patient of each image or row. A group is held out together. So are copies, unasked.
 group_by : str, optional
-    A regular expression. Paths with the same match form a group. ``"none"`` stops subfolders being groups.
+    A column of groups, or a regular expression whose match in each path is its group. ``"none"`` keeps only copies
+    together. By default, the groups are whatever was labelled.
 sample_weight : array-like, optional
     How much each image or row counts.
 zoom : bool, default True

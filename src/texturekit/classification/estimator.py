@@ -9,6 +9,7 @@ from sklearn.base import ClassifierMixin
 from sklearn.metrics import accuracy_score
 from sklearn.utils.validation import check_is_fitted
 
+from texturekit._core.errors import InputError
 from texturekit._core.parallel import using_jobs
 from texturekit.classification.model import ClassModel
 from texturekit.features.signatures import options_of, takes_options
@@ -59,6 +60,7 @@ class TextureClassifier(ClassifierMixin, TextureEstimator):
         *,
         pca: int | str | None = None,
         columns: Sequence[str] | None = None,
+        covariates: Sequence[str] | None = None,
         class_column: str | None = None,
         zoom: bool = True,
         seed: int = 0,
@@ -69,6 +71,7 @@ class TextureClassifier(ClassifierMixin, TextureEstimator):
         self.classifier = classifier
         self.pca = pca
         self.columns = columns
+        self.covariates = covariates
         self.class_column = class_column
         self.zoom = zoom
         self.seed = seed
@@ -119,6 +122,8 @@ class TextureClassifier(ClassifierMixin, TextureEstimator):
         [1, 2]
         """
         self._forget_training()
+        if self.covariates is not None:
+            raise InputError("covariates do not go with painted labels; leave them out")
         learner = Learner(self.classifier, self.pca)
         loading = {"features": self.features, "columns": self.columns, **options_of(self)}
         with using_jobs(self.jobs):

@@ -79,7 +79,7 @@ class ClassModel(FeatureModel):
         inputs = ModelInputs.from_document(document, weights)
         classes = distinct_items(document["classes"], str, int, float, bool)
         learner = Learner(document["classifier"], document["pca"])
-        width = len(inputs.columns)
+        width = inputs.width
         imputer = Imputer.from_arrays(archive.arrays["imputer"], features=width)
         novelty = Novelty.from_arrays(archive.arrays["novelty"], features=width)
         projection = None

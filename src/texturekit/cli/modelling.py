@@ -12,9 +12,9 @@ from texturekit.cli.job import claimed, input_paths, started
 
 # Each option on the left chooses a kind of training, in which those on the right would have no effect.
 _EXCLUDED = {
-    "defects": ("target", "labels", "classifier", "pca", "columns", "regions", "zoom"),
+    "defects": ("target", "labels", "classifier", "pca", "columns", "covariates", "regions", "zoom"),
     "target": ("labels", "classifier", "pca", "class_column", "zoom"),
-    "labels": ("regions", "group_by", "class_column", "zoom"),
+    "labels": ("regions", "covariates", "group_by", "class_column", "zoom"),
 }
 _NEEDED = {"window": "labels", "false_alarms": "defects"}
 
@@ -34,6 +34,7 @@ _NEEDED = {"window": "labels", "false_alarms": "defects"}
 @parameters.classifier
 @parameters.pca
 @parameters.columns
+@parameters.covariates
 @parameters.regions
 @parameters.group_by
 @parameters.measuring()

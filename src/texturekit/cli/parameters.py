@@ -44,13 +44,16 @@ columns = click.option(
 )
 group_by = click.option(
     "--group-by",
-    metavar="REGEX|none",
-    help="Keep paths with the same match on one side of every split.  [default: subfolders of the classes]",
+    metavar="COLUMN|REGEX|none",
+    help="Keep rows with one value, or one match in their paths, on one side.  [default: whatever was labelled]",
 )
 regions = click.option(
     "--regions",
     metavar="LABELS",
     help="A label image or polygons, or a folder of them named like the images: one row for each region.",
+)
+covariates = click.option(
+    "--covariates", metavar="NAMES", callback=_comma_list, help="Join these columns of the manifest to the features."
 )
 class_column = click.option("--class-column", metavar="NAME", help="The table's column of classes.  [default: label]")
 zoom = click.option("--zoom/--no-zoom", default=True, help="Also learn from zoomed copies.  [default: on]")

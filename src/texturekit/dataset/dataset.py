@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from enum import Enum, auto
 from itertools import repeat
 from typing import Any, Self
 
@@ -23,6 +24,14 @@ TRAIN, TEST, VALIDATION = "train", "test", "validation"
 _EMPTY = {"folders": (), "signature": None, "source": None, **Source._field_defaults}
 
 
+class Grouped(Enum):
+    """Who decided on the groups: the user, who named them or wants none; or the inference."""
+
+    AS_GIVEN = auto()
+    NOT_AT_ALL = auto()
+    AS_INFERRED = auto()
+
+
 @dataclass(frozen=True, eq=False)
 class Dataset:
     """One row for each sample: an image to measure, or a row of features.
@@ -36,12 +45,14 @@ class Dataset:
         - `folders`: the folders above the image, from its class folder down.
         - `row`: the row's number in its table.
         - `source`, `region`, `tile`: the image that a row of features comes from, and the part of it.
+        - `size`: the area or volume that was measured for such a row.
         - `signature`: what the search for copies needs of that image, where it is known already.
     notes : a table's other columns, as text.
     values, columns : the features, if they are measured already.
     name : the data's path, if it has one.
     inferred : where the "target", the "groups" and the "split" come from, in words.
     left_out : for each reason to leave rows out, that reason and those rows.
+    grouped : who decided on the groups.
     target_kind : what to call the targets.
     overrules_polygons : whether a region takes its image's target even if its polygon has a class.
     """
@@ -54,6 +65,7 @@ class Dataset:
     name: str = ""
     inferred: dict[str, str] = field(default_factory=dict)
     left_out: tuple[tuple[str, "Dataset"], ...] = ()
+    grouped: Grouped = Grouped.AS_INFERRED
     target_kind: str = "labels"
     overrules_polygons: bool = False
 

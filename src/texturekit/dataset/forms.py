@@ -31,7 +31,7 @@ from texturekit.io.images.reading import Reading
 from texturekit.io.images.series import join_slices
 from texturekit.io.manifests import FILE_ROLES, Locator
 from texturekit.io.sources import Source, file_fault, marks_among
-from texturekit.io.tables.reading import Table, frame_table, is_table, read_table
+from texturekit.io.tables.reading import Table, frame_table, is_table, plain_name, read_table
 from texturekit.learn.base import as_values
 
 log = logging.getLogger("texturekit")
@@ -46,7 +46,7 @@ class InputReader:
 
     `masks` and `regions` are each a file, a folder of files named like the images, or a list with one for each image.
     `target` names the column to predict, which is `numeric` or holds classes. `wanted` is None if only images will do.
-    `y_name` is the name of the Series that holds the targets, whose column is then no feature.
+    `y_name` is the name of the Series that holds the targets, whose column is then no feature. Nor are `notes`.
     """
 
     request: Request
@@ -56,6 +56,7 @@ class InputReader:
     numeric: bool = False
     wanted: Wanted | None = None
     y_name: Any = None
+    notes: Sequence[str] = ()
 
     def __post_init__(self) -> None:
         self._marks = {
@@ -133,6 +134,8 @@ class InputReader:
             dataset = dataset.noting(target=f"the column {target or table.header[table.roles['label']]!r}")
 
         numeric = [name for name in table.names if name not in (target, self.y_name)]
+        if self.notes:
+            numeric = [name for name in numeric if plain_name(name) not in map(plain_name, self.notes)]
         if self.wanted is not None and holds_features(table, numeric, self.wanted, bool(self._marks)):
             dataset = _with_features(dataset, table, feature_columns(table, numeric, self.wanted))
             roles: tuple[str, ...] = ("mask_value",)

@@ -1,4 +1,4 @@
-"""Which rows must stay on one side of every split: those of one image, of its copies, and of its group."""
+"""Decide which rows must stay on one side of every split, and say what a score on such splits is for."""
 
 import logging
 from dataclasses import replace
@@ -6,38 +6,110 @@ from dataclasses import replace
 import numpy as np
 
 from texturekit._core.columns import listed
-from texturekit.dataset.copies.equal_rows import find_equal_rows
-from texturekit.dataset.copies.search import find_copies
-from texturekit.dataset.numbering import count_distinct, numbered, without_gaps
+from texturekit.dataset.copies.relations import find_relations
+from texturekit.dataset.dataset import Grouped
+from texturekit.dataset.numbering import count_distinct, merged, numbered, without_gaps
 from texturekit.dataset.running.pieces import tile_corner
+from texturekit.dataset.running.runner import Runner
 from texturekit.dataset.samples import Samples
+from texturekit.dataset.specimens import Grouping, labelled_groups
 
 log = logging.getLogger("texturekit")
 
 _SHARED_COPIES = 0.25  # of the smaller group
-_UNCHECKED = "Copies were not checked, as the images are not at hand; only equal rows would show."
 _BLOCKS_A_SIDE = 3  # up to nine blocks an image: enough for five folds, with few borders between them
+_UNCHECKED = "Copies were not checked, as the images are not at hand; only equal rows would show."
+_NEW_GROUPS = "The score is for new specimens, if each group is one."
+_NEW_IMAGES = (
+    "No specimens are named, so the score is for new images of these same specimens, unless each image shows another. "
+    "To score new specimens, give each a subfolder, name them in a column of the manifest, or use --group-by."
+)
+_NEW_VIEWS = "For {classes}, the score is only for new views of the same specimen. Add specimens to score new ones."
 
 
-def keep_together(samples: Samples, copies: bool = True) -> Samples:
-    """Fill in `units`, `copy_of` and `kept_together`."""
+def keep_together(samples: Samples, runner: Runner | None = None, copies: bool = True) -> Samples:
+    """Join each image's rows with its copies, the images that overlap it, and its group, into `units`."""
+    samples = _grouped_by_region(samples)
+    related = samples.copy_of
     if copies:
-        samples = replace(samples, copy_of=merged(_copies(samples), samples.copy_of))
+        copy_of, related = _relations(samples, runner or Runner())
+        samples = replace(samples, copy_of=merged(copy_of, samples.copy_of))
+        related = merged(related, samples.copy_of)
         _name_disagreeing_copies(samples)
-    samples = replace(samples, units=_grouped_units(samples) if samples.group else samples.copy_of)
+
+    # From the strictest way to join rows to the loosest. A class that lies in one unit moves on to the next way.
+    ways = [related, samples.copy_of]
+    if samples.group:
+        groups = _group_numbers(samples)
+        ways = [_joined_groups(groups, links, samples) for links in ways]
+        if _crosses_images(groups, samples):
+            ways = [groups]
+        if samples.dataset.grouped != Grouped.AS_GIVEN:
+            ways.append(samples.copy_of)
+    units = ways[0]
+    loosened = np.zeros(len(samples), bool)
+    for looser in ways[1:]:
+        lone = _in_lone_classes(samples, units)
+        if lone.any() and count_distinct(looser[lone]) > count_distinct(units[lone]):
+            units = np.where(lone, units.max() + 1 + looser, units)
+            loosened |= lone
+    samples = replace(samples, units=units)
+
     parted = _lone_images(samples)
-    words = _describe(samples, parted)
-    return replace(_in_blocks(samples, parted) if parted.any() else samples, kept_together=words)
+    words = _describe(samples, count_distinct(samples.copy_of[~loosened]) - count_distinct(related[~loosened]), parted)
+    scope = _scope(samples, loosened | parted)
+    return replace(_in_blocks(samples, parted) if parted.any() else samples, kept_together=words, scope=scope)
 
 
-def _grouped_units(samples: Samples) -> np.ndarray:
-    """Two groups that share many copies are one thing under two names. A stray copy only joins its original's group.
+def _grouped_by_region(samples: Samples) -> Samples:
+    """Make each region a group, where the same polygons are measured in several images."""
+    if not samples.region or samples.target is None or samples.dataset.grouped != Grouped.AS_INFERRED:
+        return samples
+    rows = np.unique(samples.item, return_index=True)[1].tolist()
+    regions = Grouping([samples.region[row] for row in rows], "the regions that recur in several images")
+    if not labelled_groups([regions], samples.target[rows].tolist(), not samples.numeric):
+        return samples
+    return replace(samples, group=list(map(str, samples.region)), dataset=samples.dataset.noting(groups=regions.origin))
+
+
+def _relations(samples: Samples, runner: Runner) -> tuple[np.ndarray, np.ndarray]:
+    """Return, for each row, the first image of its copies, and the first of all that it overlaps.
+
+    An image's rows are summed up by their mean, which no mirroring or turning of its tiles changes.
+    """
+    sources, first_rows = np.unique(samples.source, return_index=True)
+    relations = find_relations(
+        samples.means(samples.source),
+        None if samples.thumbnails is None else samples.thumbnails[sources],
+        lambda image: samples.dataset.source(samples.row[first_rows[image]]),
+        samples.request,
+        runner,
+        overlaps=samples.dataset.grouped != Grouped.NOT_AT_ALL,
+    )
+    images = without_gaps(samples.source)
+    return sources[relations.copy_of][images], sources[relations.related][images]
+
+
+def _group_numbers(samples: Samples) -> np.ndarray:
+    """Number the groups. An image with no group is joined to nothing."""
+    own = zip(samples.group, samples.source.tolist(), strict=True)
+    return numbered((source,) if group == "" else group for group, source in own)
+
+
+def _crosses_images(groups: np.ndarray, samples: Samples) -> bool:
+    """Say whether most files hold several groups that recur in other files, as fields do on several dates."""
+    files = numbered(samples.paths) if samples.paths else samples.source
+    file_of_pair, group_of_pair = np.unique([files, groups], axis=1)
+    recurs = np.bincount(group_of_pair)[group_of_pair] > 1
+    return 2 * np.count_nonzero(np.bincount(file_of_pair, recurs) > 1) > count_distinct(files)
+
+
+def _joined_groups(groups: np.ndarray, links: np.ndarray, samples: Samples) -> np.ndarray:
+    """Join two groups that share many linked images. A stray image only joins the group of the first it is linked to.
 
     Were every stray to join two groups, a few could chain all of them into one.
     """
-    own = zip(samples.group, samples.source.tolist(), strict=True)
-    groups = numbered((source,) if group == "" else group for group, source in own)  # no group: joined to nothing
-    homes = groups[samples.original_rows()]
+    homes = groups[replace(samples, copy_of=links).original_rows()]
     sizes = np.bincount(groups)
     away = groups != homes
     pairs, counts = np.unique(np.sort([groups[away], homes[away]], axis=0), axis=1, return_counts=True)
@@ -45,37 +117,6 @@ def _grouped_units(samples: Samples) -> np.ndarray:
     # Each group has an entry under its own number, and one more under that of each group that it is joined to.
     every = np.arange(len(sizes))
     return merged(np.append(every, joined[0]), np.append(every, joined[1]))[homes]
-
-
-def merged(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """Rows that share a number in either array, or are linked through others that do, get the least of `first`."""
-    if count_distinct(second) == len(second):
-        return first
-    parent = list(range(int(first.max()) + 1))
-
-    def root(number: int) -> int:
-        while parent[number] != number:
-            parent[number] = parent[parent[number]]
-            number = parent[number]
-        return number
-
-    _, heads, codes = np.unique(second, return_index=True, return_inverse=True)
-    partners = first[heads][codes]
-    differ = partners != first
-    if not differ.any():
-        return first
-    for one, other in set(zip(first[differ].tolist(), partners[differ].tolist(), strict=True)):
-        low, high = sorted((root(one), root(other)))
-        parent[high] = low
-    return np.array([root(number) for number in range(len(parent))])[first]
-
-
-def _copies(samples: Samples) -> np.ndarray:
-    """An image's rows are summed up by their mean, which no mirroring or turning of its tiles changes."""
-    sources = np.flatnonzero(np.bincount(samples.source))
-    values = samples.means(samples.source)
-    first = find_equal_rows(values) if samples.thumbnails is None else find_copies(samples.thumbnails[sources], values)
-    return sources[first][without_gaps(samples.source)]
 
 
 def _name_disagreeing_copies(samples: Samples) -> None:
@@ -93,25 +134,28 @@ def _name_disagreeing_copies(samples: Samples) -> None:
         log.warning("copies of one image have different labels: %s", listed(pairs, 10))
 
 
+def _in_lone_classes(samples: Samples, numbers: np.ndarray) -> np.ndarray:
+    """Mark the rows of each class that has one of `numbers` throughout, and so could not be both learnt and tested."""
+    if samples.target is None or samples.in_test.any() or count_distinct(numbers) == len(samples):
+        return np.zeros(len(samples), bool)
+    codes = np.zeros(len(samples), int) if samples.numeric else np.unique(samples.target, return_inverse=True)[1]
+    first_rows = np.unique(codes, return_index=True)[1]
+    return np.asarray(np.bincount(codes, numbers != numbers[first_rows][codes])[codes] == 0)
+
+
 def _lone_images(samples: Samples) -> np.ndarray:
     """Mark the rows of each image that has to be parted, because it holds all there is of some class."""
     parted = np.zeros(len(samples), bool)
-    if samples.target is None or samples.in_test.any() or count_distinct(samples.source) == len(samples):
-        return parted
-    codes = np.zeros(len(samples), int) if samples.numeric else np.unique(samples.target, return_inverse=True)[1]
-    for code in range(codes.max() + 1):
-        sources = np.unique(samples.source[codes == code])
-        if len(sources) == 1:
-            rows = samples.units == samples.units[codes == code][0]
-            alone = (samples.source[rows] == sources[0]).all()
-            own_targets = len(np.unique(samples.target[rows])) > 1
-            if alone and (samples.tile or own_targets):
-                parted |= rows
+    for unit in np.unique(samples.units[_in_lone_classes(samples, samples.source)]):
+        rows = samples.units == unit
+        has_own_targets = samples.target is not None and len(np.unique(samples.target[rows])) > 1
+        if count_distinct(samples.source[rows]) == 1 and (samples.tile or has_own_targets):
+            parted |= rows
     return parted
 
 
 def _in_blocks(samples: Samples, parted: np.ndarray) -> Samples:
-    """Regions that have targets of their own become units. Otherwise blocks of neighbouring tiles do."""
+    """Make each region that has a target of its own a unit, or else each block of neighbouring tiles."""
     blocks = np.zeros(len(samples), np.int64)
     for item in np.unique(samples.item[parted]) if _parts(samples) == "tiles" else ():
         rows = np.flatnonzero(samples.item == item)
@@ -124,11 +168,11 @@ def _in_blocks(samples: Samples, parted: np.ndarray) -> Samples:
 
 
 def _parts(samples: Samples) -> str:
-    """What the rows of one image are."""
+    """Return what the rows of one image are."""
     return "regions" if samples.region else "tiles" if samples.tile else "rows"
 
 
-def _describe(samples: Samples, parted: np.ndarray) -> str:
+def _describe(samples: Samples, n_overlapping: int, parted: np.ndarray) -> str:
     kept = []
     if samples.group:
         kept.append(f"{len(set(samples.group) - {''}):,} groups, from {samples.grouped_by}")
@@ -136,15 +180,34 @@ def _describe(samples: Samples, parted: np.ndarray) -> str:
         found = "rows that repeat another" if samples.thumbnails is None else "copies of other images"
         one = "1 row that repeats another" if samples.thumbnails is None else "1 copy of another image"
         kept.append(one if samples.n_copies == 1 else f"{samples.n_copies:,} {found}")
-    if count_distinct(samples.source[~parted]) < np.count_nonzero(~parted):
+    if n_overlapping:
+        kept.append("1 image that overlaps another" if n_overlapping == 1 else f"{n_overlapping:,} images that overlap others")
+    sources, units = samples.source[~parted], samples.units[~parted]
+    if count_distinct(sources) < len(sources) and np.unique([sources, units], axis=1).shape[1] == count_distinct(sources):
         kept.append(f"each image's {_parts(samples)}")
-    words = (
-        f"Kept together: {'; '.join(kept)}." if kept else "Kept together: nothing, as no groups or copies were found."
-    )
+
+    sentences = []
+    if kept:
+        sentences.append(f"Kept together: {'; '.join(kept)}.")
+    elif not parted.any():
+        reason = "" if samples.thumbnails is None else ", as no groups or copies were found"
+        sentences.append(f"Kept together: nothing{reason}.")
     if samples.thumbnails is None:
-        words = f"{words if kept else 'Kept together: nothing.'} {_UNCHECKED}"
-    if not parted.any():
-        return words
-    parts = "blocks" if _parts(samples) == "tiles" else _parts(samples)
-    warning = f"Some classes lie in one image alone, so {parts} of it are held out. That is optimistic for new images."
-    return f"{words} {warning}" if kept else warning
+        sentences.append(_UNCHECKED)
+    if parted.any():
+        parts = "blocks" if _parts(samples) == "tiles" else _parts(samples)
+        sentences.append(
+            f"Some classes lie in one image alone, so {parts} of it are held out. That is optimistic for new images."
+        )
+    return " ".join(sentences)
+
+
+def _scope(samples: Samples, same_specimen: np.ndarray) -> str:
+    """Say what a score on these rows is for. `same_specimen` marks the rows whose specimen lies on both sides."""
+    if same_specimen.any():
+        assert samples.target is not None
+        names = listed([repr(name) for name in np.unique(samples.target[same_specimen]).tolist()])
+        return _NEW_VIEWS.format(classes="all of the data" if same_specimen.all() else names)
+    if samples.in_test.any() and not samples.group:
+        return "The score is for new specimens only if those of the test side are not among those of the training side."
+    return _NEW_GROUPS if samples.group else _NEW_IMAGES

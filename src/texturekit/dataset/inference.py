@@ -4,14 +4,17 @@ import logging
 import os
 import re
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, Literal
 
+from texturekit.dataset.specimens import Grouping, candidates, labelled_groups
+from texturekit.io.tables.table import plain_name
 from texturekit._core.columns import listed
 from texturekit._core.errors import InputError
 from texturekit.dataset import layout, targets
 from texturekit.dataset.columns import Wanted
-from texturekit.dataset.dataset import GOOD, TEST, TRAIN, VALIDATION, Dataset, is_empty, is_unmeasured, joined
+from texturekit.dataset.dataset import GOOD, TEST, TRAIN, VALIDATION, Dataset, Grouped, is_empty, is_unmeasured, joined
 from texturekit.dataset.forms import InputReader
 from texturekit.features.request import Request
 from texturekit.io.companions import Companions
@@ -25,6 +28,7 @@ NO_GROUPS = "none"
 _FROM_FOLDERS = "the folders' names"
 _MOST_NAMED = 5  # of the rows that are left out for one reason; the JSON and the manifest have them all
 _TARGETS = {"classes": "class", "numbers": "number"}
+_SUBFOLDERS = "subfolders"
 _TRUTH_FOLDER = "ground_truth"
 
 
@@ -41,6 +45,7 @@ def load_dataset(
     class_column: str | None = None,
     groups: Any = None,
     group_by: str | None = None,
+    covariates: Sequence[str] = (),
     test: Any = None,
     training: bool = False,
     expand: bool = False,
@@ -55,7 +60,8 @@ def load_dataset(
     wanted : the features that a table must hold. With None, only images will do.
     masks, regions : a file, a folder, or a list with one for each image.
     target, class_column : the column of numbers, or of classes, to predict.
-    groups, group_by : each sample's group, or a pattern that finds it in the path, or "none".
+    groups, group_by : each sample's group, or a column of them, a pattern that finds it in the path, or "none".
+    covariates : columns that must stay notes, to be joined to the features later.
     test : more data, or a pair of it and its `y`, for the test side of a fixed split.
     training : keep only the rows that a model may learn from.
     expand : take a list of paths as several inputs, each a file, a folder or a table.
@@ -66,9 +72,9 @@ def load_dataset(
         raise InputError(f"the targets are in the column {target or class_column!r}, so leave y out")
     if groups is not None and group_by is not None:
         raise InputError("groups does not go with group_by; leave one out")
-    reader = InputReader(
-        request, masks, regions, target or class_column, task == "numbers", wanted, getattr(y, "name", None)
-    )
+    notes = [name for name in (*covariates, group_by) if name and name != NO_GROUPS]
+    y_name = getattr(y, "name", None)
+    reader = InputReader(request, masks, regions, target or class_column, task == "numbers", wanted, y_name, notes)
     # What is given to `fit` as a list, or with `y`, has been chosen already, often by cross-validation.
     sides_from_paths = not training or is_path(data) or (hasattr(data, "columns") and y is None)
     parts = [_placed(part, y, task, reader, sides_from_paths) for part in reader.read(data, expand)]
@@ -217,31 +223,55 @@ def _with_targets(dataset: Dataset, task: Task, exact: bool, training: bool) -> 
     return dataset.with_cells(label=targets.as_classes(dataset["label"], exact, in_folders))
 
 
-def _check_groups_filled(dataset: Dataset, test_is_apart: bool) -> None:
+def _check_groups_filled(dataset: Dataset, test_is_apart: bool = False, name: str = "group") -> None:
     """Refuse a row with no group, as it could belong to any. A test side that was given apart needs no groups."""
     for row, (group, side) in enumerate(zip(dataset["group"], dataset.filled("split"), strict=True)):
         if is_empty(group) and not (test_is_apart and side == TEST):
             place = f"{dataset.name}: " if dataset.name else ""
             number = dataset["row"][row] if dataset["row"] else row
-            raise InputError(f"{place}row {number}, column 'group' is empty; fill it in or delete the row")
+            raise InputError(f"{place}row {number}, column {name!r} is empty; fill it in or delete the row")
 
 
 def _with_groups(dataset: Dataset, group_by: str | None, task: Task | None) -> Dataset:
+    """Take the groups that the user names, or else find whatever was labelled."""
     if group_by == NO_GROUPS:
-        return dataset.with_cells(group=[])
+        return replace(dataset.with_cells(group=[]), grouped=Grouped.NOT_AT_ALL)
     if group_by is not None:
-        if not dataset.paths:
-            raise InputError("group_by matches paths, and these rows have none; give groups, or a 'group' column")
-        names = [name or path for name, path in zip(dataset.filled("name"), dataset.paths, strict=True)]
-        groups, origin = match_groups(names, group_by), f"the pattern {group_by}"
-    elif dataset.has("group"):
-        groups, origin = dataset["group"], dataset.inferred.get("groups", "the group column")
+        grouping = _named_groups(dataset, group_by)
+    elif dataset.has("group") and dataset.inferred.get("groups") != _SUBFOLDERS:
+        grouping = Grouping(dataset["group"], dataset.inferred.get("groups", "the group column"))
     else:
-        has_classes = task == "classes" or (task is None and dataset.has("label"))
-        groups, origin = layout.subfolder_groups(dataset, has_classes), "subfolders"
-    if not groups:
-        return dataset.with_cells(group=[])
-    return dataset.with_cells(group=_one_spelling(groups)).noting(groups=origin)
+        found = _inferred_groups(dataset, task)
+        return dataset.with_cells(group=found.groups).noting(groups=found.origin) if found else dataset.with_cells(group=[])
+    dataset = dataset.with_cells(group=targets.one_spelling(grouping.groups)).noting(groups=grouping.origin)
+    return replace(dataset, grouped=Grouped.AS_GIVEN)
+
+
+def _named_groups(dataset: Dataset, group_by: str) -> Grouping:
+    """Return the column that `group_by` names, or else its matches in the paths."""
+    columns = dataset.notes | {name: dataset[name] for name in ("group", "region") if dataset.has(name)}
+    for name in sorted(columns, key=lambda name: name != group_by):
+        if plain_name(name) == plain_name(group_by):
+            _check_groups_filled(dataset.with_cells(group=columns[name]), name=name)
+            return Grouping(columns[name], f"the column {name!r}")
+    others = f"; the table's other columns are {listed(list(columns), 8)}" if columns else ""
+    if not dataset.paths:
+        raise InputError(f"group_by names a column or matches paths, and there is no {group_by!r} and no path{others}")
+    names = [name or path for name, path in zip(dataset.filled("name"), dataset.paths, strict=True)]
+    try:
+        return Grouping(match_groups(names, group_by), f"the pattern {group_by}")
+    except InputError as error:
+        raise InputError(f"{error}{others}") from error
+
+
+def _inferred_groups(dataset: Dataset, task: Task | None) -> Grouping | None:
+    has_classes = task == "classes" or (task is None and dataset.has("label"))
+    subfolders = layout.subfolder_groups(dataset, has_classes) or dataset["group"]
+    known = Grouping(targets.one_spelling(subfolders), _SUBFOLDERS) if subfolders else None
+    if task is None or not dataset.has("label"):  # which column matters depends on what will be predicted
+        return known
+    found = list(candidates(dataset, with_folders=known is None))
+    return labelled_groups(found, dataset["label"], task != "numbers", known) if found else known
 
 
 def match_groups(names: list[str], pattern: str) -> list[str]:
@@ -261,17 +291,6 @@ def match_groups(names: list[str], pattern: str) -> list[str]:
             raise InputError(f"--group-by {pattern!r} does not match {name}; it must match every path")
         groups.append("/".join(match.groups("")) or match[0])
     return groups
-
-
-def _one_spelling(groups: list[Any]) -> list[Any]:
-    """Names that differ only in case, spaces or zeros are one group. Joining two is safe; parting one is not."""
-    usual: dict[Any, Any] = {}
-    spellings = {}
-    for group, _ in Counter(groups).most_common():
-        plain = targets.plain_text(group) if isinstance(group, str) else group
-        whole_number = re.fullmatch(r"0*(\d+)(\.0+)?", str(plain))
-        spellings[group] = usual.setdefault(whole_number[1] if whole_number else str(plain).casefold(), plain)
-    return [spellings[group] for group in groups]
 
 
 def _for_task(dataset: Dataset, task: Task, training: bool) -> Dataset:

@@ -18,8 +18,6 @@ from texturekit._core.errors import InputError
 from texturekit.dataset.dataset import TEST, TRAIN, VALIDATION, Dataset
 from texturekit.io.images.files import IMAGE_ENDINGS
 
-log = logging.getLogger("texturekit")
-
 Folders = tuple[str, ...]
 
 _SORTED = 0.75  # the share of the images that must lie in their class's folder
@@ -130,12 +128,7 @@ def subfolder_groups(dataset: Dataset, has_classes: bool) -> list[str]:
     in_own_folder = sum(max(own.values()) for own in counts.values())
     if not any_nested or (has_classes and in_own_folder < _SORTED * sum(own.total() for own in counts.values())):
         return []
-    lacking = [name for name, own in subfolders.items() if len(own) < 2]
-    if lacking:
-        if 2 * len(lacking) <= len(subfolders):
-            log.warning(
-                "subfolders are not kept together, as there are fewer than two in %s; use --group-by", listed(lacking)
-            )
+    if any(len(own) < 2 for own in subfolders.values()):
         return []
     # An image that lies beside the subfolders is a group of its own.
     pairs = zip(folders, dataset.paths, strict=True)

@@ -1,5 +1,6 @@
 """From a `Dataset` to `Samples`: measure its images or take its features, and find what must stay together."""
 
+import logging
 import math
 import os
 from collections.abc import Sequence
@@ -10,6 +11,8 @@ from typing import Any
 
 import numpy as np
 
+from texturekit.dataset.covariates import find_covariates
+from texturekit._core.columns import listed
 from texturekit._core.errors import InputError
 from texturekit.dataset.columns import Wanted, any_found
 from texturekit.dataset.dataset import TEST, Dataset, is_unmeasured
@@ -22,6 +25,8 @@ from texturekit.dataset.zoom import zooms_for
 from texturekit.features.names import settings_for_columns
 from texturekit.features.request import Request, checked_options
 from texturekit.features.settings import Settings
+
+log = logging.getLogger("texturekit")
 
 _NO_VALUES = np.empty((0, 0))
 _READING_ALONE = {"volume", "channel_axis", "voxel_size"}  # options that a table's columns cannot show
@@ -42,6 +47,7 @@ def load_samples(
     class_column: str | None = None,
     groups: Any = None,
     group_by: str | None = None,
+    covariates: Sequence[str] | str | None = None,
     test: Any = None,
     training: bool = False,
     zoom: bool = False,
@@ -57,6 +63,7 @@ def load_samples(
     columns = None if columns is None or not len(columns) else list(map(str, columns))
     request = request_for(default_features if features is None else features, columns, options)
     is_named = features is not None or bool(checked_options(options).keys() - _READING_ALONE)
+    names = [covariates] if isinstance(covariates, str) else [] if covariates is None else list(covariates)
     dataset = load_dataset(
         data,
         y,
@@ -69,10 +76,12 @@ def load_samples(
         class_column=class_column,
         groups=groups,
         group_by=group_by,
+        covariates=names,
         test=test,
         training=training,
         expand=task is None,
     )
+    joined = find_covariates(names, dataset.notes)
     runner = runner or Runner()
     if dataset.values is None:
         samples = measure_samples(dataset, request, runner).only(columns)
@@ -82,9 +91,10 @@ def load_samples(
             samples = replace(samples, thumbnails=_signatures(samples, request, runner))
     if task == "classes":
         _check_classes(samples)
-    samples = keep_together(replace(samples, numeric=task == "numbers"), copies)
-    # Zooming would change a target such as a grain size.
-    return with_zoomed_copies(samples, runner) if zoom and task == "classes" else samples
+    samples = keep_together(replace(samples, numeric=task == "numbers"), runner, copies)
+    if zoom and task == "classes":  # zooming would change a target such as a grain size
+        samples = with_zoomed_copies(samples, runner)
+    return samples.with_covariates(joined)
 
 
 def request_for(features: Any, columns: Sequence[str] | None, options: dict[str, Any]) -> Request:
@@ -114,18 +124,40 @@ def measure_samples(
     values = bytearray()  # grows in place, where joining the parts at the end would hold every row twice
     with closing(runner.measure(dataset, request, thumbnails)) as stream:
         for rows in stream:
-            if keep_empty or not math.isnan(rows.values[0, 0]) or not is_unmeasured(rows.values).all():
+            is_whole = rows.origins[0].region is None
+            if keep_empty or not is_whole or not math.isnan(rows.values[0, 0]) or not is_unmeasured(rows.values).all():
                 values += rows.values.data
                 parts.append(rows._replace(values=_NO_VALUES))
-            elif rows.origins[0].region is None:
+            else:
                 runner.fail(source_name(rows.source, rows.position), "too few of its pixels count to measure it")
     if not parts:
         raise InputError("none of the images could be measured")
     samples = _image_samples(np.frombuffer(values).reshape(-1, len(parts[0].settings.columns)), parts, dataset, request)
-    if keep_empty:
-        return samples
+    return samples if keep_empty else _without_unmeasured(samples, runner)
+
+
+def _without_unmeasured(samples: Samples, runner: Runner) -> Samples:
+    """Drop the rows that have no value. Each region that is left with no row is named, and counts as failed."""
     empty = is_unmeasured(samples.values)
-    return samples.take(~empty) if empty.any() else samples
+    if not empty.any():
+        return samples
+    kept = samples.take(~empty)
+    items, first_rows = np.unique(samples.item, return_index=True)
+    lost = first_rows[~np.isin(items, kept.item)].tolist()
+    if not lost:
+        return kept
+    advice = "--features glcm measures smaller ones"
+    if not len(kept):
+        raise InputError(f"every region is too small for these features; {advice}")
+    names = list(map(samples.name, lost))
+    for name in names if runner.on_failure else ():  # in Python, a few tiny cells must not stop a job
+        runner.fail(name, "the region is too small for these features")
+    log.warning("%s of %s regions are too small to measure: %s; %s", len(lost), len(items), listed(names), advice)
+    if samples.target is not None and kept.target is not None and samples.dataset.target_kind == "classes":
+        for label in np.setdiff1d(samples.target, kept.target).tolist():
+            log.warning("the class %r has no region left, so it is neither learnt nor scored", label)
+    left_out = (*samples.dataset.left_out, ("too small to measure", Dataset(len(names), {"image": names})))
+    return replace(kept, dataset=replace(samples.dataset, left_out=left_out))
 
 
 def _image_samples(values: np.ndarray, parts: list[Rows], dataset: Dataset, request: Request) -> Samples:
@@ -142,6 +174,8 @@ def _image_samples(values: np.ndarray, parts: list[Rows], dataset: Dataset, requ
         facts["target"] = np.array([origin.label or labels[row] for origin, row in zip(origins, rows, strict=True)])
     if any(origin.region is not None for origin in origins):
         facts["region"] = [origin.name or origin.region or "" for origin in origins]
+    if dataset.has("mask") or dataset.has("regions") or any(hasattr(image, "mask") for image in dataset["image"]):
+        facts["size"] = np.array([origin.size for origin in origins])
     if facts["paths"]:  # a manifest can list one image many times, each with another mask
         files = numbered(map(os.path.normpath, facts["paths"]))
         facts["copy_of"] = rows[np.unique(files, return_index=True)[1]][files]
@@ -169,6 +203,8 @@ def _table_samples(dataset: Dataset) -> Samples:
     assert dataset.values is not None
     facts = _facts(dataset, None)
     source = numbered(dataset["source"]) if dataset["source"] else np.arange(len(dataset))
+    if dataset["size"] and all(dataset["size"]):
+        facts["size"] = np.array(dataset["size"])
     if dataset["tile"]:
         facts["item"] = numbered(zip(source.tolist(), dataset.filled("region"), strict=True))
     settings = settings_for_columns([column.name for column in dataset.columns])

@@ -7,6 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from texturekit.dataset.covariates import Covariate, covariate_values
 from texturekit._core.columns import Column, find_columns
 from texturekit._core.errors import InputError, check_seed
 from texturekit.dataset.dataset import Dataset
@@ -18,7 +19,7 @@ from texturekit.features.settings import Settings
 from texturekit.image.image import Form, Image
 from texturekit.learn.base import Training
 
-_ARRAYS = ("values", "target", "row", "source", "item", "units", "copy_of", "zoomed", "in_test")
+_ARRAYS = ("values", "target", "row", "source", "item", "units", "copy_of", "zoomed", "in_test", "size")
 _LISTS = ("paths", "region", "tile", "group", "forms")
 
 
@@ -35,9 +36,11 @@ class Samples:
     units : rows that must stay on one side of every split share a number: an image, its copies and its group.
     copy_of : the `source` of the first image of its set of copies; its own if it has none.
     in_test : whether it is on the test side of a fixed split.
+    size : the area or volume that was measured, where masks or regions decide it; otherwise None.
     forms : the size, depth and channels of what was measured, which is the tile where there are tiles.
     notes : a manifest's other columns, by header.
-    kept_together : a sentence on the units, for the first line of a result.
+    covariates : the notes whose columns follow the features in `values`.
+    kept_together, scope : sentences on the units, and on what a score is then for.
     settings : how the columns were measured; None if they are not all texturekit's.
     request : how the images were read and cut; None for a table.
     """
@@ -52,6 +55,7 @@ class Samples:
     copy_of: np.ndarray
     zoomed: np.ndarray
     in_test: np.ndarray
+    size: np.ndarray | None = None
     paths: list[str] = field(default_factory=list)
     region: list[Any] = field(default_factory=list)
     tile: list[str] = field(default_factory=list)
@@ -59,7 +63,9 @@ class Samples:
     forms: list[Form] = field(default_factory=list)
     notes: dict[str, list[str]] = field(default_factory=dict)
     numeric: bool = False
+    covariates: tuple[Covariate, ...] = ()
     kept_together: str = ""
+    scope: str = ""
     settings: Settings | None = None
     request: Request | None = None
     dataset: Dataset = Dataset(0)
@@ -85,6 +91,11 @@ class Samples:
     def grouped_by(self) -> str:
         """What the groups are, such as "subfolders"."""
         return self.dataset.inferred.get("groups", "") if self.group else ""
+
+    @property
+    def noun(self) -> str:
+        """What the items are, in the plural."""
+        return "regions" if self.region else "images"
 
     @property
     def n_items(self) -> int:
@@ -115,7 +126,8 @@ class Samples:
     def followed_by(self, other: Self) -> Self:
         """Return these rows and then `other`, which are more rows of the same dataset."""
         changed: dict[str, Any] = {name: getattr(self, name) + getattr(other, name) for name in _LISTS}
-        changed |= {name: np.concatenate([getattr(self, name), getattr(other, name)]) for name in _ARRAYS}
+        present = [name for name in _ARRAYS if getattr(self, name) is not None]
+        changed |= {name: np.concatenate([getattr(self, name), getattr(other, name)]) for name in present}
         return replace(self, notes={name: cells + other.notes[name] for name, cells in self.notes.items()}, **changed)
 
     def only(self, names: Sequence[str] | None) -> Self:
@@ -129,6 +141,25 @@ class Samples:
         wanted = [full for name in names for full in in_bands.get(name, [name])]
         positions = list(dict.fromkeys(find_columns(wanted, self.names)))
         return replace(self, values=self.values.take(positions, 1), columns=tuple(self.columns[i] for i in positions))
+
+    def with_covariates(self, covariates: tuple[Covariate, ...]) -> Self:
+        """Append the columns of some covariates."""
+        if not covariates:
+            return self
+        values = np.hstack([self.values, covariate_values(covariates, self.notes)])
+        columns = (*self.columns, *(column for covariate in covariates for column in covariate.columns))
+        return replace(self, values=values, columns=columns, covariates=covariates)
+
+    def baselines(self) -> dict[str, Self]:
+        """Return the same rows with simpler values, which the features must beat: "size" and "covariate"."""
+        simpler = {}
+        if self.size is not None:
+            sizes = np.bincount(self.item, self.size * ~self.zoomed)[self.item]  # an item's tiles add up
+            simpler["size"] = replace(self, values=np.log(sizes)[:, None], columns=(Column("size"),))
+        if self.covariates:
+            start = -sum(len(covariate.columns) for covariate in self.covariates)
+            simpler["covariate"] = replace(self, values=self.values[:, start:].copy(), columns=self.columns[start:])
+        return simpler
 
     def pooled(self) -> Self:
         """A row for each item: the mean of its tiles."""
@@ -210,4 +241,5 @@ class Samples:
         rows = rows.with_cells(
             label=labels, source=self.source.tolist(), region=self.region, tile=self.tile, signature=signatures
         )
+        rows = rows.with_cells(size=[] if self.size is None else self.size.tolist())
         return replace(rows, values=self.values, columns=self.columns)

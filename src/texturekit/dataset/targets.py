@@ -3,6 +3,7 @@
 import logging
 import math
 import os
+import re
 import unicodedata
 from collections import Counter
 from pathlib import Path
@@ -32,6 +33,17 @@ class NoTargets(InputError):
 def plain_text(text: str) -> str:
     """Return one spelling for all texts that look the same: with other accents' codes, or other kinds of space."""
     return " ".join(unicodedata.normalize("NFC", text).translate(_INVISIBLE).split())
+
+
+def one_spelling(groups: list[Any]) -> list[Any]:
+    """Names that differ only in case, spaces or zeros are one group. Joining two is safe; parting one is not."""
+    usual: dict[Any, Any] = {}
+    spellings = {}
+    for group, _ in Counter(groups).most_common():
+        plain = plain_text(group) if isinstance(group, str) else group
+        whole_number = re.fullmatch(r"0*(\d+)(\.0+)?", str(plain))
+        spellings[group] = usual.setdefault(whole_number[1] if whole_number else str(plain).casefold(), plain)
+    return [spellings[group] for group in groups]
 
 
 def one_for_each(items: Any, what: str, length: int) -> list[Any]:

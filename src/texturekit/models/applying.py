@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from texturekit._core.errors import InputError
-from texturekit.dataset.dataset import is_unmeasured
+from texturekit.dataset.dataset import Dataset, is_unmeasured
 from texturekit.dataset.running.pieces import Origin
 from texturekit.dataset.running.runner import Rows, Runner, SourceList, source_name
 from texturekit.io.sources import Source
@@ -38,12 +38,13 @@ class _Row(NamedTuple):
 
 
 def score_images(
-    inputs: ModelInputs, score: Score, sources: SourceList, runner: Runner, **options: Any
+    inputs: ModelInputs, score: Score, sources: Dataset, runner: Runner, **options: Any
 ) -> Generator[Scored, None, None]:
     """In order, and in bounded memory. An image that the model cannot take goes to `runner.fail`."""
     if "mask_value" in inputs.options and all(source.mask is None for source in sources):
         options["mask_value"] = None  # that of training, which holds only where there are masks again
     request = inputs.request(**options)
+    inputs.with_covariates(np.empty((len(sources), 0)), sources.notes)  # refuses bad ones before any work
     with closing(runner.measure(sources, request)) as parts:
         for position, rows in groupby(_scored_rows(inputs, score, parts), lambda row: row.part.position):
             try:
@@ -92,7 +93,9 @@ def _pooled(inputs: ModelInputs, rows: Iterable[_Row]) -> Iterator[Scored]:
 def _scored_rows(inputs: ModelInputs, score: Score, parts: Iterable[Rows]) -> Iterator[_Row]:
     for batch in _batches(parts):
         values = np.concatenate([inputs.select(part.values) for part in batch])
-        facts = zip(score(values), is_unmeasured(values).tolist(), inputs.colourless(values).tolist(), strict=True)
+        names = batch[0].source.notes if inputs.covariates else ()
+        notes = {name: [part.source.notes[name] for part in batch for _ in part.origins] for name in names}
+        facts = zip(score(inputs.with_covariates(values, notes)), is_unmeasured(values).tolist(), inputs.colourless(values).tolist(), strict=True)
         for part in batch:
             for origin, (scores, empty, colourless) in zip(part.origins, facts, strict=False):
                 yield _Row(part, origin, None if empty else scores, colourless)

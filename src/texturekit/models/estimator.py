@@ -43,6 +43,7 @@ class TextureEstimator(SaveMixin, BaseEstimator):
 
     features: str | Sequence[str] | None
     columns: Sequence[str] | None
+    covariates: Sequence[str] | None
     seed: int
     jobs: int | None
     model_: Any
@@ -77,7 +78,7 @@ class TextureEstimator(SaveMixin, BaseEstimator):
         parameters = {**inputs.options, "columns": list(inputs.names)}
         if inputs.settings:
             parameters |= _parameters_for(inputs.settings, inputs.names)
-        estimator = cls(**parameters)
+        estimator = cls(**parameters, covariates=[covariate.name for covariate in inputs.covariates] or None)
         if inputs.shape is None:
             estimator.n_features_in_ = len(inputs.names)
             if inputs.names != array_names(len(inputs.names)):
@@ -116,6 +117,7 @@ class TextureEstimator(SaveMixin, BaseEstimator):
             columns=self.columns,
             strict=False,  # an earlier step of a pipeline may have chosen among the columns
             masks=masks,
+            covariates=self.covariates,
             training=True,
             **loading,
             **options,
@@ -139,7 +141,7 @@ class TextureEstimator(SaveMixin, BaseEstimator):
             if dataset.values is not None:
                 for row, reason in refused_rows(inputs, dataset.values).items():
                     raise InputError(f"row {X.index[row] if hasattr(X, 'columns') else row}: {reason}")
-                return score(dataset.values)
+                return score(inputs.with_covariates(dataset.values, dataset.notes))
             if self._learnt_with_masks:
                 refuse_lost_masks(dataset)
             rows = [scored.scores for scored in score_images(inputs, score, dataset, Runner(executor), **options)]

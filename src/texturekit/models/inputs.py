@@ -7,6 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from texturekit.dataset.covariates import Covariate, Notes, covariate_values
 from texturekit._core.columns import Column, find_columns
 from texturekit._core.errors import InputError, check_choice, check_whole
 from texturekit.dataset.running.pieces import tile_corner
@@ -39,6 +40,7 @@ class ModelInputs:
     shape : the median size of the training images, or of their tiles; None if the model learnt from a table.
     depths : the number types of the training images.
     trained_on : whether those were "grey", "colour" or "both", as far as the features can tell.
+    covariates : the columns of a manifest whose values follow the features.
     """
 
     columns: tuple[Column, ...]
@@ -49,6 +51,7 @@ class ModelInputs:
     shape: tuple[int, ...] | None
     depths: list[str]
     trained_on: str
+    covariates: tuple[Covariate, ...]
 
     @classmethod
     def of(cls, samples: Samples) -> Self:
@@ -64,7 +67,9 @@ class ModelInputs:
             shape = _usual_shape(samples)
         depths = sorted({form.depth for form in forms})
         options = _reading_options(samples, shape)
-        return cls(samples.columns, settings, channels, DEFAULT_RULES, options, shape, depths, _trained_on(samples))
+        covariates = samples.covariates
+        columns = samples.columns[: len(samples.columns) - sum(len(covariate.columns) for covariate in covariates)]
+        return cls(columns, settings, channels, DEFAULT_RULES, options, shape, depths, _trained_on(samples), covariates)
 
     def to_document(self) -> dict[str, Any]:
         return {
@@ -77,6 +82,7 @@ class ModelInputs:
             "shape": self.shape,
             "depths": self.depths,
             "trained_on": self.trained_on,
+            "covariates": dict(self.covariates),
         }
 
     @classmethod
@@ -105,11 +111,22 @@ class ModelInputs:
         options = checked_options(document["reading"])
         depths = distinct_items(document["depths"], str)
         rules = ChannelRules(**dict.fromkeys(distinct_items(document["channel_rules"], str), True))
-        return cls(columns, settings, channels, rules, options, shape, depths, document["trained_on"])
+        saved = document["covariates"].items()
+        covariates = tuple(Covariate(name, tuple(distinct_items(categories, str))) for name, categories in saved)
+        return cls(columns, settings, channels, rules, options, shape, depths, document["trained_on"], covariates)
 
     @cached_property
     def names(self) -> tuple[str, ...]:
         return tuple(column.name for column in self.columns)
+
+    @property
+    def width(self) -> int:
+        """The number of values that the model takes: the features, and then the covariates."""
+        return len(self.columns) + sum(len(covariate.columns) for covariate in self.covariates)
+
+    def with_covariates(self, values: np.ndarray, notes: Notes) -> np.ndarray:
+        """Append to rows of features the covariates of training, from these rows' notes."""
+        return np.hstack([values, covariate_values(self.covariates, notes)]) if self.covariates else values
 
     @property
     def needs_colour(self) -> bool:
@@ -156,7 +173,7 @@ class ModelInputs:
         """Marks the rows whose colour columns are all 0, as a grey image's are."""
         if not self._colour.any():
             return np.zeros(len(values), bool)
-        return (values[:, self._colour] == 0).all(axis=1)
+        return (values[:, np.flatnonzero(self._colour)] == 0).all(axis=1)
 
     def as_trained(self, values: np.ndarray) -> np.ndarray:
         """Without its colour columns, a colour image measures exactly as its grey version does."""
@@ -175,7 +192,7 @@ class ModelInputs:
 
     @cached_property
     def _colour(self) -> np.ndarray:
-        return np.array([column.colour for column in self.columns])
+        return np.pad([column.colour for column in self.columns], (0, self.width - len(self.columns)))
 
     @cached_property
     def _option_in_pixel_units(self) -> str | None:

@@ -33,5 +33,6 @@ def _from_format_2(archive: Archive) -> Archive:
     """Replace `photographic`, which marks a model that began in format 1, with the rules that it stands for."""
     document = archive.document | {"format": 3}
     if "photographic" in document:  # a model of defects has none
+        document["covariates"] = {}
         document["channel_rules"] = _FORMAT_1_RULES if document.pop("photographic") is True else []
     return Archive(document, archive.arrays)

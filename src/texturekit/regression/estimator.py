@@ -45,12 +45,14 @@ class TextureRegressor(RegressorMixin, TextureEstimator):
         features: str | Sequence[str] | None = None,
         *,
         columns: Sequence[str] | None = None,
+        covariates: Sequence[str] | None = None,
         seed: int = 0,
         jobs: int | None = None,
         **options: Any,
     ) -> None:
         self.features = features
         self.columns = columns
+        self.covariates = covariates
         self.seed = seed
         self.jobs = jobs
 

@@ -55,7 +55,7 @@ class NumberModel(FeatureModel):
     @classmethod
     def from_archive(cls, archive: Archive, weights: str | None = None) -> Self:
         inputs = ModelInputs.from_document(archive.document, weights)
-        width = len(inputs.columns)
+        width = inputs.width
         regressor = Regressor(
             Imputer.from_arrays(archive.arrays["imputer"], features=width),
             NumberRidge.from_arrays(archive.arrays["ridge"], features=width, ends=2),

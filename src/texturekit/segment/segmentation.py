@@ -87,6 +87,8 @@ def choose_window(model: WindowModel, raster: Raster, window: int | None = None)
     """
     inputs = model.inputs
     settings = inputs.image_settings()
+    if inputs.covariates:
+        raise InputError("the model needs covariates, which the places in an image lack; train one without them")
     first_pixel = raster.read((slice(0, 1), slice(0, 1)))
     reason = inputs.unfit(first_pixel.form)
     if reason:

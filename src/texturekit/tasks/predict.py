@@ -83,7 +83,7 @@ def _table_items(dataset: Dataset, values: np.ndarray, model: FeatureModel, runn
     usable = np.ones(len(items), bool)
     usable[list(refused)] = False
     counts = np.bincount(items, usable)
-    scores = _scores(model, values)
+    scores = _scores(model, model.inputs.with_covariates(values, dataset.notes))
     totals = np.zeros((len(counts), scores.shape[1]))
     np.add.at(totals, items[usable], scores[usable])
     first_rows = np.unique(items, return_index=True)[1].tolist()

@@ -1,5 +1,6 @@
 """The work of measuring a source, and of making the thumbnail that finds its copies."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -179,10 +180,10 @@ def _measure_whole(images: list[_Whole], work: Measuring) -> list[Outcome]:
     if all(each.settings is settings for each in images):
         try:
             values = _measure([each.image for each in images], settings, work.zooms)
-            origins = (WHOLE,) * (len(work.zooms) or 1)
+            count = len(work.zooms) or 1
             return [
-                Measured(rows, origins, each.form, work.thumbnail(each.image), each.notice)
-                for rows, each in zip(values.reshape(len(images), len(origins), -1), images, strict=True)
+                Measured(rows, (Origin(size=_size(each.image)),) * count, each.form, work.thumbnail(each.image), each.notice)
+                for rows, each in zip(values.reshape(len(images), count, -1), images, strict=True)
             ]
         except Exception as error:
             if len(images) == 1:
@@ -205,11 +206,20 @@ def _measure_batches(cutter: Cutter, cuts: Sequence[Callable[[], list[Piece]]], 
     notice = cutter.settings.notice(cutter.image)
 
     def measure(cut: Callable[[], list[Piece]]) -> Measured:
-        origins, images = zip(*cut(), strict=True)
+        places, images = zip(*cut(), strict=True)
+        origins = [Origin(*place[:-1], _size(image)) for place, image in zip(places, images, strict=True)]
         repeated = [origin for origin in origins for _ in work.zooms] if work.zooms else origins
         return Measured(_measure(images, cutter.settings, work.zooms), repeated, cutter.image.form, small, notice)
 
     return ordered_map(measure, cuts)
+
+
+def _size(image: Image | None) -> float:
+    """Return the area or volume of the valid pixels: in the file's unit, or else in pixels."""
+    if image is None:
+        return 0.0
+    count = math.prod(image.shape) if image.valid is None else np.count_nonzero(image.valid)
+    return float(count * math.prod(image.grid.spacing or ()))
 
 
 def _measure(images: Sequence[Image | None], settings: Settings, zooms: tuple[float, ...]) -> np.ndarray:

@@ -27,6 +27,7 @@ class Origin(NamedTuple):
     name: str = ""
     label: str = ""
     tile: str = ""  # its first pixel, as in "y128_x0"
+    size: float = 0.0  # the area or volume of its valid pixels
 
 
 WHOLE = Origin()
