@@ -58,9 +58,9 @@ def test_subfolders_are_groups_and_one_name_is_one_group():
     assert not any(source.group for source in ungrouped)
 
 
-def test_one_subfolder_in_a_class_makes_no_groups_and_says_so(caplog):
+def test_one_subfolder_in_half_the_classes_makes_no_groups():
     touch("d/a/s1/1.png d/a/s2/1.png d/b/s1/1.png d/b/notes/n.txt")
-    assert not load(["d"], task="classes")["group"] and "fewer than two in b" in caplog.text
+    assert not load(["d"], task="classes")["group"]
 
 
 def test_a_pattern_sees_the_path_below_the_data_folder():

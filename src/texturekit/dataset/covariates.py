@@ -41,7 +41,9 @@ def find_covariates(names: Sequence[str], notes: Notes) -> tuple[Covariate, ...]
         numbers, word = NumberReader(",").read(name, range(len(cells)), cells)
         is_mostly_numbers = np.isfinite(numbers).mean() > 0.5
         if word and is_mostly_numbers:
-            raise InputError(f"the covariate {name!r} has {word.text!r} among its numbers; correct it, or leave it empty")
+            raise InputError(
+                f"the covariate {name!r} has {word.text!r} among its numbers; correct it, or leave it empty"
+            )
         categories = sorted(set(map(_category, cells))) if word else []
         if len(categories) > _MOST_CATEGORIES:
             raise InputError(

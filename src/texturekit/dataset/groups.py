@@ -181,9 +181,13 @@ def _describe(samples: Samples, n_overlapping: int, parted: np.ndarray) -> str:
         one = "1 row that repeats another" if samples.thumbnails is None else "1 copy of another image"
         kept.append(one if samples.n_copies == 1 else f"{samples.n_copies:,} {found}")
     if n_overlapping:
-        kept.append("1 image that overlaps another" if n_overlapping == 1 else f"{n_overlapping:,} images that overlap others")
+        kept.append(
+            "1 image that overlaps another" if n_overlapping == 1 else f"{n_overlapping:,} images that overlap others"
+        )
     sources, units = samples.source[~parted], samples.units[~parted]
-    if count_distinct(sources) < len(sources) and np.unique([sources, units], axis=1).shape[1] == count_distinct(sources):
+    if count_distinct(sources) < len(sources) and np.unique([sources, units], axis=1).shape[1] == count_distinct(
+        sources
+    ):
         kept.append(f"each image's {_parts(samples)}")
 
     sentences = []

@@ -3,22 +3,21 @@
 import logging
 import os
 import re
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, Literal
 
-from texturekit.dataset.specimens import Grouping, candidates, labelled_groups
-from texturekit.io.tables.table import plain_name
 from texturekit._core.columns import listed
 from texturekit._core.errors import InputError
 from texturekit.dataset import layout, targets
 from texturekit.dataset.columns import Wanted
 from texturekit.dataset.dataset import GOOD, TEST, TRAIN, VALIDATION, Dataset, Grouped, is_empty, is_unmeasured, joined
 from texturekit.dataset.forms import InputReader
+from texturekit.dataset.specimens import Grouping, candidates, labelled_groups
 from texturekit.features.request import Request
 from texturekit.io.companions import Companions
 from texturekit.io.images.opening import is_path
+from texturekit.io.tables.table import plain_name
 
 log = logging.getLogger("texturekit")
 
@@ -242,7 +241,11 @@ def _with_groups(dataset: Dataset, group_by: str | None, task: Task | None) -> D
         grouping = Grouping(dataset["group"], dataset.inferred.get("groups", "the group column"))
     else:
         found = _inferred_groups(dataset, task)
-        return dataset.with_cells(group=found.groups).noting(groups=found.origin) if found else dataset.with_cells(group=[])
+        return (
+            dataset.with_cells(group=found.groups).noting(groups=found.origin)
+            if found
+            else dataset.with_cells(group=[])
+        )
     dataset = dataset.with_cells(group=targets.one_spelling(grouping.groups)).noting(groups=grouping.origin)
     return replace(dataset, grouped=Grouped.AS_GIVEN)
 

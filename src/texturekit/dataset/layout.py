@@ -5,7 +5,6 @@
 A folder, a manifest and a list of paths all come here, so they are understood alike.
 """
 
-import logging
 import os
 import re
 from collections import Counter, defaultdict

@@ -11,10 +11,10 @@ from typing import Any
 
 import numpy as np
 
-from texturekit.dataset.covariates import find_covariates
 from texturekit._core.columns import listed
 from texturekit._core.errors import InputError
 from texturekit.dataset.columns import Wanted, any_found
+from texturekit.dataset.covariates import find_covariates
 from texturekit.dataset.dataset import TEST, Dataset, is_unmeasured
 from texturekit.dataset.groups import keep_together
 from texturekit.dataset.inference import Task, load_dataset

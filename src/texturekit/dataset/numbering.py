@@ -41,5 +41,3 @@ def merged(first: np.ndarray, second: np.ndarray) -> np.ndarray:
         low, high = sorted((root(one), root(other)))
         parent[high] = low
     return np.array([root(number) for number in range(len(parent))])[first]
-
-

@@ -7,9 +7,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from texturekit.dataset.covariates import Covariate, covariate_values
 from texturekit._core.columns import Column, find_columns
 from texturekit._core.errors import InputError, check_seed
+from texturekit.dataset.covariates import Covariate, covariate_values
 from texturekit.dataset.dataset import Dataset
 from texturekit.dataset.numbering import count_distinct, without_gaps
 from texturekit.dataset.running.measuring import open_source

@@ -84,7 +84,7 @@ def _fit(candidate: Grouping, targets: np.ndarray, has_classes: bool) -> _Fit | 
     pairs, counts = np.unique(values * (targets.max() + 1) + own_targets, return_counts=True)
     pair_values, pair_targets = np.divmod(pairs, targets.max() + 1)
 
-    # Each value's repeats, times the chance that two of its rows differ in target. Its expectation is free of the sizes.
+    # Each value's repeats, times the chance that two of its rows differ in target. The sizes do not bias it.
     within = float((sizes - np.bincount(pair_values, counts**2) / sizes).sum())
     by_chance = (len(values) - len(sizes)) * (1 - np.square(np.bincount(own_targets) / len(values)).sum())
     if by_chance < _LEAST_EVIDENCE or within > _MOST_MIXING * by_chance:

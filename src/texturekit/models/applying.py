@@ -10,7 +10,7 @@ import numpy as np
 from texturekit._core.errors import InputError
 from texturekit.dataset.dataset import Dataset, is_unmeasured
 from texturekit.dataset.running.pieces import Origin
-from texturekit.dataset.running.runner import Rows, Runner, SourceList, source_name
+from texturekit.dataset.running.runner import Rows, Runner, source_name
 from texturekit.io.sources import Source
 from texturekit.models.inputs import ModelInputs
 
@@ -95,7 +95,12 @@ def _scored_rows(inputs: ModelInputs, score: Score, parts: Iterable[Rows]) -> It
         values = np.concatenate([inputs.select(part.values) for part in batch])
         names = batch[0].source.notes if inputs.covariates else ()
         notes = {name: [part.source.notes[name] for part in batch for _ in part.origins] for name in names}
-        facts = zip(score(inputs.with_covariates(values, notes)), is_unmeasured(values).tolist(), inputs.colourless(values).tolist(), strict=True)
+        facts = zip(
+            score(inputs.with_covariates(values, notes)),
+            is_unmeasured(values).tolist(),
+            inputs.colourless(values).tolist(),
+            strict=True,
+        )
         for part in batch:
             for origin, (scores, empty, colourless) in zip(part.origins, facts, strict=False):
                 yield _Row(part, origin, None if empty else scores, colourless)

@@ -7,9 +7,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from texturekit.dataset.covariates import Covariate, Notes, covariate_values
 from texturekit._core.columns import Column, find_columns
 from texturekit._core.errors import InputError, check_choice, check_whole
+from texturekit.dataset.covariates import Covariate, Notes, covariate_values
 from texturekit.dataset.running.pieces import tile_corner
 from texturekit.dataset.samples import Samples
 from texturekit.features.names import describe_columns

@@ -9,7 +9,7 @@ import numpy as np
 
 from texturekit._core.errors import InputError
 from texturekit._core.parallel import ordered_map
-from texturekit.dataset.running.pieces import WHOLE, Cutter, Origin, Piece
+from texturekit.dataset.running.pieces import Cutter, Origin, Piece
 from texturekit.dataset.running.work import (
     Failure,
     ImageWork,
@@ -182,7 +182,9 @@ def _measure_whole(images: list[_Whole], work: Measuring) -> list[Outcome]:
             values = _measure([each.image for each in images], settings, work.zooms)
             count = len(work.zooms) or 1
             return [
-                Measured(rows, (Origin(size=_size(each.image)),) * count, each.form, work.thumbnail(each.image), each.notice)
+                Measured(
+                    rows, (Origin(size=_size(each.image)),) * count, each.form, work.thumbnail(each.image), each.notice
+                )
                 for rows, each in zip(values.reshape(len(images), count, -1), images, strict=True)
             ]
         except Exception as error:
