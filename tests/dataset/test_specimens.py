@@ -64,7 +64,9 @@ def test_with_few_specimens_the_finest_column_serves_and_chance_repeats_do_not()
 def test_group_by_takes_a_column_and_names_the_columns_if_there_is_none():
     table = study().assign(ward=lambda rows: np.arange(len(rows)) % 7 + 0.5)
     assert load_samples(table, group_by="Scanner").n_groups == 3
-    assert load_samples(table, group_by="ward").n_groups == 7 and "ward" not in load_samples(table, group_by="ward").names
+    assert (
+        load_samples(table, group_by="ward").n_groups == 7 and "ward" not in load_samples(table, group_by="ward").names
+    )
     with pytest.raises(tk.InputError, match="other columns are sex, scanner"):
         load_samples(table, group_by="hospital")
 
