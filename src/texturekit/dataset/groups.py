@@ -101,7 +101,7 @@ def _crosses_images(groups: np.ndarray, samples: Samples) -> bool:
     files = numbered(samples.paths) if samples.paths else samples.source
     file_of_pair, group_of_pair = np.unique([files, groups], axis=1)
     recurs = np.bincount(group_of_pair)[group_of_pair] > 1
-    return 2 * np.count_nonzero(np.bincount(file_of_pair, recurs) > 1) > count_distinct(files)
+    return bool(2 * np.count_nonzero(np.bincount(file_of_pair, recurs) > 1) > count_distinct(files))
 
 
 def _joined_groups(groups: np.ndarray, links: np.ndarray, samples: Samples) -> np.ndarray:

@@ -209,7 +209,7 @@ def _measure_batches(cutter: Cutter, cuts: Sequence[Callable[[], list[Piece]]], 
 
     def measure(cut: Callable[[], list[Piece]]) -> Measured:
         places, images = zip(*cut(), strict=True)
-        origins = [Origin(*place[:-1], _size(image)) for place, image in zip(places, images, strict=True)]
+        origins = [place._replace(size=_size(image)) for place, image in zip(places, images, strict=True)]
         repeated = [origin for origin in origins for _ in work.zooms] if work.zooms else origins
         return Measured(_measure(images, cutter.settings, work.zooms), repeated, cutter.image.form, small, notice)
 
