@@ -15,7 +15,7 @@ from texturekit.learn import bayes, nearest
 from texturekit.learn.base import Training, check_class_count, one_hot
 from texturekit.learn.pipeline import Learner
 from texturekit.learn.regression import Regressor
-from texturekit.learn.scores import Answers, HeldOut, Scores
+from texturekit.learn.scores import MOST_LISTED_CLASSES, Answers, HeldOut, Scores
 from texturekit.learn.splits import Protocol, Split, groups_in_each_class
 
 log = logging.getLogger("texturekit")
@@ -137,7 +137,7 @@ def score(
         classes.tolist(),
         tally.confusion.reshape(data.n_classes, data.n_classes),
         np.array(tally.accuracies),
-        np.array(tally.balanced_accuracies),
+        tally.balanced_accuracies(),
         tally.answers(shares_doubt=learner.classifier == "kernel"),
         baseline(data, protocol),
         data.X.shape[1],
@@ -177,7 +177,7 @@ def check_classes(data: Training, classes: np.ndarray, protocol: Protocol) -> No
 
 
 class _Tally:
-    """Sums over the splits, whose memory does not grow with them."""
+    """Sums over the splits, which keep no single prediction."""
 
     def __init__(self, data: Training) -> None:
         self._data = data
@@ -186,7 +186,7 @@ class _Tally:
         self._item_of_row = np.searchsorted(codes[data.item_rows], codes)
         self.confusion = np.zeros(data.n_classes**2, np.int64)
         self.accuracies: list[float] = []
-        self.balanced_accuracies: list[float] = []
+        self._cells: list[np.ndarray] = []  # the split, class, tests and hits of each class in each split
         self._tests = np.zeros(n_items, np.int64)
         self._errors = np.zeros(n_items, np.int64)
         self._latest = np.zeros(n_items, np.int64)
@@ -216,8 +216,22 @@ class _Tally:
         tested = tested[used]
         hits = np.bincount(cells, right)[used]
         split_of = used // n_classes
+        self._cells.append(np.array([len(self.accuracies) + split_of, used % n_classes, tested, hits], np.int32))
         self.accuracies.extend(np.bincount(split_of, hits) / np.bincount(split_of, tested))
-        self.balanced_accuracies.extend(np.bincount(split_of, hits / tested) / np.bincount(split_of))
+
+    def balanced_accuracies(self) -> np.ndarray:
+        """Return each split's balanced accuracy, so that the pooled one lies between the worst and the best.
+
+        It is the mean of the split's recalls. Where splits lack classes, those means can all lie on one side of the
+        pooled score. Each prediction then keeps the weight that it has in the pooled score: 1 / its class's tests.
+        """
+        split, label, tested, hits = np.concatenate(self._cells, axis=1)
+        weights = 1 / np.bincount(label, tested)[label]
+        pooled = (weights * hits).sum() / (weights * tested).sum()
+        means = np.bincount(split, hits / tested) / np.bincount(split)
+        if means.min() <= pooled <= means.max():
+            return means
+        return np.bincount(split, weights * hits) / np.bincount(split, weights * tested)
 
     def answers(self, shares_doubt: bool) -> Answers:
         """Return the answer for each item. Call it once, at the end, as it overwrites the sums."""
@@ -234,9 +248,10 @@ class _Tally:
             wrong = np.flatnonzero(prediction != labels)
             shared = _with_doubt_shared(probabilities, wrong, prediction[wrong])
             label_probability[wrong] = np.minimum(shared[np.arange(len(wrong)), labels[wrong]], probability[wrong])
+        each = probabilities.copy() if self._data.n_classes <= MOST_LISTED_CLASSES else np.empty((len(rows), 0))
         probabilities[items, labels] = -1
         rival = probabilities.argmax(axis=1)
-        return Answers(rows, labels, prediction, rival, probability, label_probability, self._tests, self._errors)
+        return Answers(rows, labels, prediction, rival, probability, label_probability, self._tests, self._errors, each)
 
 
 def _with_doubt_shared(probabilities: np.ndarray, items: np.ndarray, predicted: np.ndarray) -> np.ndarray:

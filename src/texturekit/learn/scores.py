@@ -5,6 +5,8 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+MOST_LISTED_CLASSES = 20  # with more, each class's probability is not kept
+
 
 class Record:
     """A result whose fields can also be read by key, under the names that `--json` prints."""
@@ -39,6 +41,7 @@ class Answers(NamedTuple):
     label_probability: np.ndarray
     tests: np.ndarray  # how often it was held out; where never, its prediction means nothing
     errors: np.ndarray
+    probabilities: np.ndarray  # a column for each class; none if there are over `MOST_LISTED_CLASSES`
 
     def most_suspect_first(self) -> np.ndarray:
         """Order the tested items by the probability of their label, and then by how sure the other answer is."""
