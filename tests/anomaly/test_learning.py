@@ -7,7 +7,8 @@ from reference import defects as reference
 from texturekit.anomaly.discriminator import Discriminator, Layers, gradients
 from texturekit.anomaly.memory_bank import Patches, coreset, fit_memory_bank, nearest
 from texturekit.anomaly.model import Threshold
-from texturekit.anomaly.report import area_under_roc, counts_by_level, counts_by_rank
+from texturekit.anomaly.report import area_under_roc, counts_by_level
+from texturekit.learn.intervals import counts_by_rank
 
 seeds = st.integers(0, 2**32 - 1)
 

@@ -6,6 +6,7 @@ import logging
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -23,7 +24,7 @@ from texturekit.anomaly.good_images import (
     with_two_groups,
 )
 from texturekit.anomaly.model import DefectModel, DefectOptions, Scoring
-from texturekit.anomaly.report import N_LEVELS, Judged, area_under_roc, counts_by_level
+from texturekit.anomaly.report import N_COARSE_LEVELS, N_LEVELS, Judged, area_under_roc, counts_by_level
 from texturekit.anomaly.scanning import open_for_scanning
 from texturekit.anomaly.training import fit_model
 from texturekit.dataset.dataset import GOOD, TEST, Dataset
@@ -33,8 +34,12 @@ from texturekit.dataset.samples import Samples
 from texturekit.features.request import Request
 from texturekit.io.labels.masks import Mask
 from texturekit.io.sources import Source
+from texturekit.learn import intervals
+from texturekit.learn.estimates import Estimates
 from texturekit.learn.splits import fixed_split
+from texturekit.models.methods import describe_options, paragraph
 from texturekit.models.results import HeldOutResult, noting_failures
+from texturekit.models.study import INTERVAL, interval_text
 from texturekit.report.tables import TextTable, percent
 
 if TYPE_CHECKING:
@@ -61,7 +66,9 @@ class DefectEvaluation(HeldOutResult):
         For each kind of defect, its `n_images`, `detection_rate` and `image_auroc`.
     n_train, n_good, n_defective : int
         The good images that were learnt, and the good and the defective ones that were tested.
-    n_groups, n_copies, kept_together
+    intervals : dict
+        The 95 % interval of each of the first four figures, as ``[low, high]``.
+    n_groups, n_copies, kept_together, scope, methods
         As in `Evaluation`.
 
     Examples
@@ -126,17 +133,54 @@ class DefectEvaluation(HeldOutResult):
     def n_defective(self) -> int:
         return len(self._tested) - self.n_good
 
+    @cached_property
+    def _estimates(self) -> Estimates:
+        tested = self._tested
+        rows = np.searchsorted(self.samples.source, [each.row for each in tested])
+        groups = np.unique(self.samples.units[rows], return_inverse=True)[1]
+        is_defective = np.array([each.kind != GOOD for each in tested], bool)
+        flagged = np.array([each.flagged for each in tested], bool)
+        pixels = np.zeros((groups.max(initial=0) + 1, 2, N_COARSE_LEVELS), np.int64)
+        for group, each in zip(groups, tested, strict=True):
+            if each.pixels is not None:
+                pixels[group] += each.pixels
+        found = {
+            "image_auroc": intervals.area_under_curve(np.array([each.score for each in tested]), is_defective, groups),
+            "pixel_auroc": intervals.binned_area_under_curve(pixels),
+            "detection_rate": intervals.ratio(flagged & is_defective, is_defective, groups),
+            "false_alarm_rate": intervals.ratio(flagged & ~is_defective, ~is_defective, groups),
+        }
+        return {key: jackknife._replace(value=self[key]).share() for key, jackknife in found.items()}
+
+    @property
+    def _features(self) -> str:
+        return "the default filters" + (f", and {self._model.weights}" if self._model.weights else "")
+
+    @property
+    def methods(self) -> str:
+        reading = {name: value for name, value in self._model.reading.items() if value}
+        own = (
+            f"A defect detector learnt from {self.n_train:,} good images, with {self._features}. "
+            f"{describe_options(reading)} Its threshold was set on the good training images, for "
+            f"{100 * self.false_alarms:g} % false alarms. It was tested once, on {self.n_good:,} good and "
+            f"{self.n_defective:,} defective images, with seed {self.seed}."
+        )
+        return paragraph(self.samples, self.failed, own, [], n_splits=1)
+
     def __repr__(self) -> str:
         names = ("image_auroc", "pixel_auroc", "false_alarm_rate", "detection_rate")
         return f"DefectEvaluation({', '.join(f'{name}={self[name]:.3f}' for name in names)})"
 
     def tables(self) -> list[TextTable]:
         title = f"Learnt from {self.n_train:,} good; tested on {self.n_good:,} good and {self.n_defective:,} defective"
+        names = {
+            "image_auroc": "Image AUROC",
+            "pixel_auroc": "Pixel AUROC",
+            "detection_rate": "Defective images found",
+            "false_alarm_rate": f"False alarms, set to {100 * self.false_alarms:g} %",
+        }
         scores = [
-            ["Image AUROC", percent(self.image_auroc, 1)],
-            ["Pixel AUROC", percent(self.pixel_auroc, 1)],
-            ["Defective images found", percent(self.detection_rate, 1)],
-            [f"False alarms, set to {100 * self.false_alarms:g} %", percent(self.false_alarm_rate, 1)],
+            [names[key], percent(each.value, 1), interval_text(key, each)] for key, each in self._estimates.items()
         ]
         note = "The pixel AUROC needs masks, in ground_truth beside test." if math.isnan(self.pixel_auroc) else ""
         kinds = [
@@ -144,8 +188,8 @@ class DefectEvaluation(HeldOutResult):
             for kind, facts in self.kinds.items()
         ]
         return [
-            TextTable(self.kept_together),
-            TextTable(title, ["", ">%"], scores, note),
+            self._opening(),
+            TextTable(title, ["", ">%", INTERVAL], scores, note),
             TextTable("Kinds of defect", ["Kind", ">Images", ">Found %", ">AUROC %"], kinds),
         ]
 
@@ -161,7 +205,7 @@ class DefectEvaluation(HeldOutResult):
 
     def _page(self) -> str:
         settings = {
-            "Features": "the default filters" + (f", and {self._model.weights}" if self._model.weights else ""),
+            "Features": self._features,
             "False alarms": self.false_alarms,
             **self._model.reading,
         }
@@ -257,11 +301,14 @@ def _test(
     unmarked = []
     pixel_counts = np.zeros((2, N_LEVELS), np.int64)
     for position, result in runner.run(_Testing(request, model), tests, are_known):
-        tested.append(Judged(rows[position], tests[position], float(result["score"])))
+        coarse = None
         if are_known[position]:
             pixel_counts[:, result["levels"]] += result["counts"]
+            levels = result["levels"] // (N_LEVELS // N_COARSE_LEVELS)
+            coarse = np.array([np.bincount(levels, counts, N_COARSE_LEVELS) for counts in result["counts"]], np.int64)
         elif has_truth:
             unmarked.append(source_name(tests[position], rows[position]))
+        tested.append(Judged(rows[position], tests[position], float(result["score"]), coarse))
     if unmarked:
         log.warning("left out of the pixel AUROC, as ground_truth has no mask of them: %s", listed(unmarked))
     return tested, pixel_counts

@@ -19,6 +19,7 @@ from texturekit.features.request import Request
 from texturekit.io.labels.masks import Mask
 from texturekit.io.rasters import Raster
 from texturekit.io.sources import Source
+from texturekit.learn.intervals import counts_by_rank, roc_curve
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -33,6 +34,7 @@ _OUTLINE = (0.2, 1.0, 0.4)
 _GAP = 4
 
 N_LEVELS = 2**14  # pixels are counted by level, so that memory does not grow with them. Ties then cost under 0.0001
+N_COARSE_LEVELS = 2**8  # enough for the width of an interval, which needs each image's own counts
 
 
 class Judged(NamedTuple):
@@ -41,6 +43,7 @@ class Judged(NamedTuple):
     row: int
     source: Source
     score: float
+    pixels: np.ndarray | None = None  # its sound and its defective pixels at `N_COARSE_LEVELS`, if they are known
 
     @property
     def kind(self) -> str:
@@ -180,24 +183,12 @@ def page_parts(tested: Sequence[Judged], pixel_counts: np.ndarray, gallery: Gall
     return {"roc": roc, "scores": scores, "galleries": galleries, "scale": scale}
 
 
-def roc_curve(good: np.ndarray, defective: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return the false-alarm and detection rates as the threshold falls, from counts at each level, lowest first."""
-    false_alarms, detections = (np.r_[0, counts[::-1].cumsum()] / counts.sum() for counts in (good, defective))
-    return false_alarms, detections
-
-
 def area_under_roc(good: np.ndarray, defective: np.ndarray) -> float:
     """Return the chance that a defective one outscores a good one, with a tie as a half; NaN if a kind is missing."""
     if not good.any() or not defective.any():
         return math.nan
     false_alarms, detections = roc_curve(good, defective)
     return float(np.trapezoid(detections, false_alarms))
-
-
-def counts_by_rank(good: np.ndarray, defective: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Count how many of each kind have each distinct score, lowest first."""
-    scores, ranks = np.unique(np.r_[good, defective], return_inverse=True)
-    return np.bincount(ranks[: len(good)], None, len(scores)), np.bincount(ranks[len(good) :], None, len(scores))
 
 
 def counts_by_level(heat: np.ndarray) -> np.ndarray:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
@@ -11,11 +12,14 @@ from texturekit._core.parallel import serial_libraries
 from texturekit.classification import score_tables
 from texturekit.dataset.samples import Samples
 from texturekit.learn.contrasts import separating_features
+from texturekit.learn.estimates import class_estimates
+from texturekit.learn.intervals import Estimate, counts_by_rank, roc_curve
 from texturekit.learn.pca import Projection
 from texturekit.learn.pipeline import Imputer
 from texturekit.learn.scores import Answers, Scores
+from texturekit.models.study import interval_text
 from texturekit.report.figures import Card, card, class_colours, drawing, short, svg_url
-from texturekit.report.tables import percent
+from texturekit.report.tables import TextTable, percent
 
 # How much a page shows.
 _SUSPECTS = 12  # images whose label may be wrong
@@ -32,6 +36,8 @@ _MOST_IN_LEGEND = 60
 _MOST_IN_MATRIX = 60
 _MOST_BARS = 30
 _LEGEND_ROWS = 28  # as many as fit beside the scatter
+_MOST_BINS = 10  # of a calibration plot
+_LEAST_IN_BIN = 10  # images; a share of fewer is mostly noise
 _MOST_NUMBERED = 20  # classes whose cells have room for a number
 
 
@@ -57,8 +63,9 @@ class _ClassContrast(NamedTuple):
     features: list[_FeatureContrast]
 
 
-def page_parts(samples: Samples, scores: Scores, advice: str = "") -> dict[str, Any]:
-    """Return the values that classes.html shows."""
+def page_parts(samples: Samples, scores: Scores, summary: Sequence[TextTable] = ()) -> dict[str, Any]:
+    """Return the values that classes.html shows. `summary` has the main tables; by default, the accuracies alone."""
+    summary = summary or [score_tables.summary_table(scores, class_estimates(scores, samples.units), samples.noun)]
     answers = scores.answers
     groups = score_tables.group_scores(samples, scores)
     details = [score_tables.class_table(scores), score_tables.confused_table(scores)]
@@ -67,8 +74,8 @@ def page_parts(samples: Samples, scores: Scores, advice: str = "") -> dict[str, 
     has_histogram = scores.has_spread and scores.n_splits >= _LEAST_FOR_HISTOGRAM
     with serial_libraries:
         return {
-            "kept_together": samples.kept_together,
-            "summary": score_tables.summary_table(scores, advice),
+            "opening": TextTable(samples.kept_together, note=samples.scope),
+            "summary": summary,
             "histogram": accuracy_histogram(scores) if has_histogram else None,
             "details": [*details, score_tables.group_table(groups)] if groups else details,
             "n_classes": len(scores.classes),
@@ -199,6 +206,41 @@ def accuracy_histogram(scores: Scores, published: float | None = None) -> str:
         axes.yaxis.set_major_locator(MaxNLocator(integer=True))
         figure.legend(loc="outside upper right", ncols=2, frameon=False)
         return svg_url(figure)
+
+
+def two_class_charts(scores: Scores, positive: int, auc: Estimate) -> list[str]:
+    """Chart the ROC curve and the calibration of the `positive` class's probability. Both classes were tested."""
+    tested = scores.tests > 0
+    probabilities = scores.answers.probabilities[tested, positive]
+    is_positive = scores.answers.label[tested] == positive
+    with drawing(4, 4) as figure:
+        axes = _square_axes(figure, "ROC curve", "100 − specificity, %", "Sensitivity, %")
+        false, true = roc_curve(*counts_by_rank(probabilities[~is_positive], probabilities[is_positive]))
+        axes.plot(100 * false, 100 * true, label=f"AUC {percent(auc.value, 1)} ({interval_text('auc', auc)})")
+        recall = 100 * scores.recall
+        axes.plot(100 - recall[1 - positive], recall[positive], "o", color="black", label="the predictions")
+        axes.legend(loc="lower right", frameon=False)
+        roc = svg_url(figure)
+    with drawing(4, 4) as figure:
+        name = short(scores.classes[positive], 20)
+        axes = _square_axes(figure, "Calibration", f"Predicted probability of {name}, %", f"Truly {name}, %")
+        axes.plot(*100 * calibration(probabilities, is_positive), "o-")
+        return [roc, svg_url(figure)]
+
+
+def calibration(probabilities: np.ndarray, is_positive: np.ndarray) -> np.ndarray:
+    """Return two rows: the mean probability and the share of positives, in bins of about equal counts."""
+    n_bins = min(max(len(probabilities) // _LEAST_IN_BIN, 2), _MOST_BINS)
+    edges = np.quantile(probabilities, np.arange(1, n_bins) / n_bins)
+    _, bins, counts = np.unique(np.searchsorted(edges, probabilities), return_inverse=True, return_counts=True)
+    return np.array([np.bincount(bins, probabilities), np.bincount(bins, is_positive)]) / counts
+
+
+def _square_axes(figure: Figure, title: str, xlabel: str, ylabel: str) -> Axes:
+    axes = figure.subplots()
+    axes.plot([0, 100], [0, 100], color="0.8", linewidth=1)
+    axes.set(title=title, xlabel=xlabel, ylabel=ylabel, aspect="equal")
+    return axes
 
 
 def _two_histograms(sides: Sequence[np.ndarray], names: Sequence[object]) -> str:

@@ -5,7 +5,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from texturekit.dataset.samples import Samples
+from texturekit.learn.estimates import Estimates
 from texturekit.learn.scores import Scores, Summary
+from texturekit.models.study import INTERVAL, SCORE_NAMES, interval_text
 from texturekit.report.tables import TextTable, percent
 
 _MOST_ROWS = 100  # of a table. With more classes or groups than this, the worst are shown
@@ -17,20 +19,21 @@ class GroupScore(NamedTuple):
     accuracy: float
 
 
-def summary_table(scores: Scores, note: str = "") -> TextTable:
-    """Tabulate accuracy and balanced accuracy beside their baselines."""
-
-    def row(name: str, score: Summary, baseline: float) -> list[str]:
-        spread = [score.std, score.min, score.max] if scores.has_spread else []
-        return [name, *map(percent, (score.mean, baseline, *spread))]
-
+def summary_table(scores: Scores, estimates: Estimates, noun: str, note: str = "") -> TextTable:
+    """Tabulate the main scores with their intervals, beside those of guessing."""
     n_tested_classes = np.count_nonzero(scores.confusion.sum(axis=1))
-    rows = [
-        row("Accuracy", scores.accuracy, scores.baseline),
-        row("Balanced accuracy", scores.balanced_accuracy, 1 / n_tested_classes),
-    ]
-    header = ["", ">Mean %", ">Baseline", ">Deviation", ">Worst", ">Best"][: len(rows[0])]
-    sizes = f"{scores.n_images:,} images, {len(scores.classes):,} classes, {scores.n_features:,} features"
+    baselines = {"accuracy": scores.baseline, "balanced_accuracy": 1 / n_tested_classes, "auc": 0.5}
+    over_splits: dict[str, Summary] = {"accuracy": scores.accuracy, "balanced_accuracy": scores.balanced_accuracy}
+    header = ["", ">Mean %", INTERVAL, ">Baseline", *[">Deviation", ">Worst", ">Best"] * scores.has_spread]
+    rows = []
+    for key, estimate in estimates.items():
+        row = [SCORE_NAMES[key], percent(estimate.value), interval_text(key, estimate)]
+        if key in baselines:
+            row.append(percent(baselines[key]))
+        if key in over_splits and scores.has_spread:
+            row += map(percent, (over_splits[key].std, over_splits[key].min, over_splits[key].max))
+        rows.append(row + [""] * (len(header) - len(row)))
+    sizes = f"{scores.n_images:,} {noun}, {len(scores.classes):,} classes, {scores.n_features:,} features"
     return TextTable(f"{sizes}; {scores.protocol}", header, rows, note)
 
 

@@ -23,7 +23,8 @@ from texturekit.features.signatures import takes_options
 from texturekit.io.atomic import PathLike
 from texturekit.io.images.opening import is_path
 from texturekit.io.tables.writing import write_table
-from texturekit.models.results import Result, measuring_settings, noting_failures
+from texturekit.models.methods import measuring_settings
+from texturekit.models.results import Result, noting_failures
 from texturekit.report.tables import TextTable
 
 if TYPE_CHECKING:

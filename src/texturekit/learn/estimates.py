@@ -8,6 +8,10 @@ from texturekit.learn.scores import HeldOut, Scores
 
 Estimates = dict[str, Estimate]
 
+# The factor on the variance of a cross-validated error. Unlike `overlap_factor`, it does not fall with skill: a fit's
+# own noise shrinks in step with the error. In simulation, errors needed from 1.2 to 2.
+_ERROR_FACTOR = 1.7
+
 
 def class_estimates(scores: Scores, group_of_row: np.ndarray, positive: int | None = None) -> Estimates:
     """Return both accuracies; and, given the code of the `positive` class of two, AUC, sensitivity and specificity."""
@@ -35,8 +39,8 @@ def number_estimates(tests: HeldOut, group_of_row: np.ndarray, n_splits: int) ->
     errors = tests.errors
     ones = np.ones(len(errors))
     unexplained = intervals.unexplained_share(errors, tests.truth, groups)
-    factor = overlap_factor(1 - unexplained.value, n_splits)
-    share = unexplained.positive(factor)
+    factor = _ERROR_FACTOR if n_splits > 1 else 1.0
+    share = unexplained.positive(max(factor, overlap_factor(1 - unexplained.value, n_splits)))
     squared = intervals.ratio(errors**2, ones, groups).positive(factor)
     return {
         "mae": intervals.ratio(np.abs(errors), ones, groups).positive(factor),

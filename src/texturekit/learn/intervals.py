@@ -22,6 +22,8 @@ from typing import NamedTuple
 import numpy as np
 
 _NORMAL_QUANTILE = 1.959964  # 97.5 %
+_IMAGINED_SPREAD = 0.25  # p (1 − p) of a group that is as often right as wrong
+_MOST_LOG_RATIO = 20.0  # an interval this wide says nothing already, and a wider one would overflow
 
 
 class Estimate(NamedTuple):
@@ -50,9 +52,21 @@ class Jackknife(NamedTuple):
 
     @property
     def variance(self) -> float:
+        deviations = self._deviations
+        return float((len(deviations) - 1) * np.square(deviations).mean())
+
+    @property
+    def degrees_of_freedom(self) -> float:
+        """Satterthwaite's count, which is low where a few groups make most of the variance."""
+        squares = np.square(self._deviations)
+        by_influence = 2 / np.square(squares / squares.sum()).sum() if squares.any() else math.inf
+        return min(self.effective_groups - 1, float(by_influence))
+
+    @property
+    def _deviations(self) -> np.ndarray:
         # A score can be undefined without a group, such as the only one of a class.
         without = self.without[(self.weights > 0) & np.isfinite(self.without)]
-        return float((len(without) - 1) * without.var()) if len(without) else 0.0
+        return without - without.mean() if len(without) else np.zeros(1)
 
     def share(self, factor: float = 1.0) -> Estimate:
         """Return Wilson's interval for a score between 0 and 1, whose variance is multiplied by `factor`."""
@@ -61,25 +75,24 @@ class Jackknife(NamedTuple):
             return Estimate(value)
         groups = self.effective_groups
         spread = value * (1 - value)
-        # One imagined group of the other kind lets the sample size fall to the number of groups at 0 and 100 %.
-        imagined = 1 / (groups + 1) * _IMAGINED
+        # One imagined group lets the sample size fall to the number of groups at 0 and 100 %.
+        imagined = _IMAGINED_SPREAD / (groups + 1)
         size = (spread + imagined) / (factor * self.variance + imagined / groups)
         reach = t_quantile(groups - 1) ** 2 / size
         centre = (value + reach / 2) / (1 + reach)
         half = math.sqrt(reach * spread + reach**2 / 4) / (1 + reach)
-        return Estimate(value, max(min(centre - half, value), 0.0), min(max(centre + half, value), 1.0))
+        # Wilson's end that faces 0 or 100 % is too short when errors are few. The arcsine interval's is not.
+        angles = math.asin(math.sqrt(value)) + np.array([-0.5, 0.5]) * math.sqrt(reach)
+        low, high = np.sin(angles.clip(0, math.pi / 2)) ** 2
+        return Estimate(value, float(max(min(centre - half, low), 0)), float(min(max(centre + half, high), 1)))
 
     def positive(self, factor: float = 1.0) -> Estimate:
         """Return the interval for a score above 0, such as an error. It is symmetric on a logarithmic scale."""
         if self.n_groups < 2 or math.isnan(self.value):
             return Estimate(self.value)
         relative_error = math.sqrt(factor * self.variance) / self.value if self.value else 0.0
-        ratio = math.exp(min(t_quantile(self.effective_groups - 1) * relative_error, _MOST_LOG_RATIO))
+        ratio = math.exp(min(t_quantile(self.degrees_of_freedom) * relative_error, _MOST_LOG_RATIO))
         return Estimate(self.value, self.value / ratio, self.value * ratio)
-
-
-_IMAGINED = 0.25
-_MOST_LOG_RATIO = 20.0  # an interval this wide says nothing already, and a wider one would overflow
 
 
 def overlap_factor(skill: float, n_splits: int) -> float:
@@ -87,9 +100,10 @@ def overlap_factor(skill: float, n_splits: int) -> float:
 
     In cross-validation, group A helps to predict group B, and B helps to predict A. A chance likeness between them
     thus counts twice, and resampling fixed predictions sees it once. With no skill, such likenesses are all that the
-    model has, and the variance doubles. They matter less as `skill` rises from 0 (chance) to 1 (no error).
+    model has, and the variance doubles. They matter less as `skill` rises from 0 (chance) to 1 (no error);
+    the square matched the simulations.
     """
-    return 1.0 if n_splits == 1 else 2 - min(max(skill, 0.0), 1.0)
+    return 1.0 if n_splits == 1 else 1 + (1 - min(max(skill, 0.0), 1.0)) ** 2
 
 
 def t_quantile(degrees: float) -> float:
@@ -152,6 +166,31 @@ def area_under_curve(scores: np.ndarray, is_positive: np.ndarray, groups: np.nda
         without = (total - np.bincount(groups, wins) + within) / pairs_without
     weights = positives / positives.sum() + negatives / negatives.sum()
     return Jackknife(float(total / (positives.sum() * negatives.sum())), without, weights)
+
+
+def binned_area_under_curve(counts: np.ndarray) -> Jackknife:
+    """Jackknife the AUC from counts, shaped (groups, 2, levels): negatives and positives, lowest level first."""
+    total = counts.sum(axis=0)
+    rest = np.concatenate([total[None], total - counts]).astype(np.float64)
+    negatives, positives = rest[:, 0], rest[:, 1]
+    wins = (positives * (negatives.cumsum(axis=1) - negatives / 2)).sum(axis=1)
+    with np.errstate(invalid="ignore", divide="ignore"):
+        areas = wins / (positives.sum(axis=1) * negatives.sum(axis=1))
+    weights = (counts.sum(axis=2) / np.maximum(total.sum(axis=1), 1)).sum(axis=1)
+    return Jackknife(float(areas[0]), areas[1:], weights)
+
+
+def roc_curve(negatives: np.ndarray, positives: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the false and the true positive rates as the threshold falls, from counts at each level, lowest first."""
+    false, true = (np.r_[0, counts[::-1].cumsum()] / counts.sum() for counts in (negatives, positives))
+    return false, true
+
+
+def counts_by_rank(negatives: np.ndarray, positives: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Count how many of each kind have each distinct score, lowest first."""
+    scores, ranks = np.unique(np.r_[negatives, positives], return_inverse=True)
+    first, second = np.split(ranks, [len(negatives)])
+    return np.bincount(first, None, len(scores)), np.bincount(second, None, len(scores))
 
 
 def _others_below(ranks: np.ndarray, is_positive: np.ndarray) -> np.ndarray:

@@ -1,5 +1,6 @@
 """A methods paragraph that an author can paste into a paper."""
 
+import re
 from collections import Counter
 from typing import Any
 
@@ -31,9 +32,9 @@ def describe_features(samples: Samples) -> str:
     """Say what was measured, and how the images and the values were processed."""
     options = measuring_settings(samples)
     features = options.pop("Features")
-    covariates = samples.baselines().get("covariate")
-    count = len(samples.columns) - (len(covariates.columns) if covariates else 0)
-    joined = f", and by the covariates {listed(covariates.names, _MOST_NAMES)}" if covariates else ""
+    covariates = [covariate.name for covariate in samples.covariates]
+    count = len(samples.columns) - sum(len(covariate.columns) for covariate in samples.covariates)
+    joined = f", and by the covariates {listed(covariates, len(covariates))}" if covariates else ""
     sentences = [f"The {samples.noun} were described by {count:,} feature{'s' * (count != 1)} ({features}){joined}."]
     if samples.settings is not None:
         sentences.append(describe_options(options))
@@ -57,7 +58,7 @@ def paragraph(samples: Samples, failed: list[dict[str, str]], own: str, baseline
         own,
         f"Splitting treated the data as {samples.n_groups:,} independent groups, and divided none of them.",
         samples.kept_together,
-        samples.scope,
+        re.split(r"(?<=\.) ", samples.scope)[0],  # what follows is advice to the user
     ]
     if baselines:
         simpler = ", and of ".join(_BASELINES[name] for name in baselines)

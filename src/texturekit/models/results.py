@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 from dataclasses import asdict, dataclass, field, is_dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
-from texturekit._core.columns import listed
 from texturekit._core.errors import InputError
 from texturekit.dataset.running.runner import OnFailure
 from texturekit.dataset.samples import Samples
-from texturekit.features.request import OPTIONS
 from texturekit.io.atomic import PathLike
 from texturekit.io.tables.writing import write_table
+from texturekit.learn.estimates import Estimates
+from texturekit.models import study
+from texturekit.models.methods import describe_features, measuring_settings, paragraph
 from texturekit.report.tables import TextTable
 
 if TYPE_CHECKING:
@@ -22,7 +24,8 @@ if TYPE_CHECKING:
 
 PAGE_ENDINGS = (".html", ".htm")
 _FIGURE_INCHES = (6.4, 4.2)
-_SHARED_KEYS = ("n_groups", "n_copies", "kept_together", "dataset", "seed", "failed")  # in every score's JSON
+# In every score's JSON.
+_SHARED_KEYS = ("intervals", "n_groups", "n_copies", "kept_together", "scope", "dataset", "methods", "seed", "failed")
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -166,8 +169,8 @@ class Result:
 class HeldOutResult(Result):
     """A score on held-out samples, with what was kept together in their splits.
 
-    A subclass names the attributes that make its JSON in `_json_keys`, and gives `tables`, `_answers`, `_draw` and
-    `_page`.
+    A subclass names the attributes that make its JSON in `_json_keys`, and gives `tables`, `_estimates`, `methods`,
+    `_answers`, `_draw` and `_page`.
     """
 
     _json_keys: ClassVar[tuple[str, ...]]
@@ -192,6 +195,28 @@ class HeldOutResult(Result):
     def kept_together(self) -> str:
         return self.samples.kept_together
 
+    @property
+    def scope(self) -> str:
+        """Whether the score is for new specimens, or for new images of the same ones."""
+        return self.samples.scope
+
+    @property
+    def intervals(self) -> dict[str, list[float]]:
+        """The low and the high end of each main score's 95 % interval."""
+        return study.as_json(self._estimates)["intervals"]
+
+    @property
+    def methods(self) -> str:
+        """A paragraph on the data, the model and the protocol, for a paper."""
+        raise NotImplementedError
+
+    @cached_property
+    def _estimates(self) -> Estimates:
+        raise NotImplementedError
+
+    def _opening(self) -> TextTable:
+        return TextTable(self.kept_together, note=self.scope)
+
     def to_dict(self) -> dict[str, Any]:
         return {key: _plain(self[key]) for key in (*self._json_keys, *_SHARED_KEYS)}
 
@@ -202,9 +227,9 @@ class HeldOutResult(Result):
         -------
         pandas.DataFrame
             The table of ``--predictions``: `path`, `label`, the answers and `group`. The answers are `prediction`,
-            `probability` and `label_probability` for classes; `prediction`, `low` and `high` for a number; and `score`
-            and `defective` for defects. The index is the image's place in the data, so ``sort_index()`` restores
-            its order.
+            `probability`, `label_probability` and, for up to 20 classes, each `probability_CLASS`; `prediction`, `low`
+            and `high` for a number; and `score` and `defective` for defects. The index is the image's place in the
+            data, so ``sort_index()`` restores its order.
 
         Examples
         --------
@@ -246,7 +271,62 @@ class HeldOutResult(Result):
         data = {"Data": dataset.summary()}
         groups = self.samples.grouped_by if self.samples.group else "none"
         foot = {**data, **measuring_settings(self.samples), **settings, "Groups": groups, "Seed": self.seed}
-        return render(template, title, foot, **parts)
+        return render(template, title, foot, methods=self.methods, **parts)
+
+
+@dataclass(frozen=True, repr=False, eq=False, kw_only=True)
+class ComparedResult(HeldOutResult):
+    """A score of classes or of numbers, with those of simpler models and of smaller training sides.
+
+    A subclass names in `_main_score` the key that `size_baseline` and `covariate_baseline` give.
+    """
+
+    _main_score: ClassVar[str]
+
+    _baselines: dict[str, Estimates]
+    _curve: list[study.CurvePoint]
+
+    @property
+    def baselines(self) -> dict[str, dict[str, Any]]:
+        """The main scores and `intervals` of "size" alone and of the "covariate" values alone, where they apply."""
+        return {name: study.as_json(estimates) for name, estimates in self._baselines.items()}
+
+    @property
+    def size_baseline(self) -> float | None:
+        return self.baselines.get("size", {}).get(self._main_score)
+
+    @property
+    def covariate_baseline(self) -> float | None:
+        return self.baselines.get("covariate", {}).get(self._main_score)
+
+    @property
+    def learning_curve(self) -> list[dict[str, Any]] | None:
+        """The main scores and `intervals` by the `n_groups` and `n_images` that trained; None unless asked for."""
+        sizes = [{"n_groups": point.n_groups, "n_images": point.n_images} for point in self._curve]
+        return [size | study.as_json(point.estimates) for size, point in zip(sizes, self._curve, strict=True)] or None
+
+    @property
+    def learning_curve_verdict(self) -> str | None:
+        """A sentence on whether more specimens would help."""
+        return study.curve_verdict(self._curve, self.samples.noun) if self._curve else None
+
+    def to_dict(self) -> dict[str, Any]:
+        keys = ("size_baseline", "covariate_baseline", "baselines", "learning_curve", "learning_curve_verdict")
+        return super().to_dict() | {key: self[key] for key in keys}
+
+    def _baseline_tables(self) -> list[TextTable]:
+        return [study.baseline_table(self._estimates, self._baselines)] if self._baselines else []
+
+    def _curve_tables(self) -> list[TextTable]:
+        return [study.curve_table(self._curve, self.samples.noun)] if self._curve else []
+
+    def _paragraph(self, model: str, protocol: str, n_splits: int) -> str:
+        own = f"{describe_features(self.samples)} {model} The protocol was {protocol}, with seed {self.seed}."
+        return paragraph(self.samples, self.failed, own, list(self._baselines), n_splits)
+
+    def _render(self, template: str, subject: str, settings: dict[str, Any], **parts: Any) -> str:
+        chart = study.curve_chart(self._curve, self.samples.noun) if self._curve else None
+        return super()._render(template, subject, settings, curve=self._curve_tables(), curve_chart=chart, **parts)
 
 
 def _plain(value: Any) -> Any:
@@ -276,16 +356,3 @@ def _group_names(samples: Samples, rows: list[int]) -> list[Any]:
     if not samples.group:
         return names
     return [str(samples.group[row]) or name for row, name in zip(rows, names, strict=True)]
-
-
-def measuring_settings(samples: Samples) -> dict[str, Any]:
-    """Return how the rows were made, for the foot of a page."""
-    if samples.settings is None:
-        return {"Features": "the table's columns"}
-    settings = samples.settings
-    is_whole = len(samples.columns) == len(settings.columns)
-    facts: dict[str, Any] = {"Features": ", ".join(settings.sets) if is_whole else listed(samples.names, 12)}
-    facts |= {name: value for name, value in settings.options.items() if value != OPTIONS[name].default}
-    if samples.request and samples.request.tile:
-        facts["tile"] = samples.request.tile
-    return facts

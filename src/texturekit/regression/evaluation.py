@@ -3,16 +3,21 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from texturekit._core.progress import progress
 from texturekit.dataset.samples import Samples
+from texturekit.features.registry import DEFAULT_SET
+from texturekit.learn.base import Training
+from texturekit.learn.estimates import Estimates, number_estimates
 from texturekit.learn.evaluation import held_out_estimates
 from texturekit.learn.scores import HeldOut
 from texturekit.learn.splits import Protocol
-from texturekit.models.results import HeldOutResult
+from texturekit.models.results import ComparedResult
+from texturekit.models.study import INTERVAL, SCORE_NAMES, interval_text, score_baselines, score_curve, spelled
 from texturekit.report.tables import TextTable, percent, significant
 
 if TYPE_CHECKING:
@@ -20,10 +25,11 @@ if TYPE_CHECKING:
 
 _SHOWN_GROUPS = 10
 _SHOWN_ERRORS = 12
+_LITTLE = 0.9  # of the baseline's error. Features that know nothing often come this near by chance
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class NumberEvaluation(HeldOutResult):
+class NumberEvaluation(ComparedResult):
     """How well a number is predicted, on images held out of training.
 
     `evaluate` makes it, given a `target`. Each field of the command's JSON is an attribute, and can also be read by
@@ -43,7 +49,11 @@ class NumberEvaluation(HeldOutResult):
         The median width of those intervals.
     groups : list of dict
         The `group`, `n_images`, `mae` and `bias` (the mean of predicted less true) of each named group, worst first.
-    n_images, n_features, n_splits, n_groups, n_copies, kept_together, protocol
+    intervals : dict
+        The 95 % confidence intervals of `mae`, `rmse` and `r2`, as ``[low, high]``.
+    size_baseline, covariate_baseline : float or None
+        The mean absolute error from the mask's size alone, and from the covariates alone.
+    n_images, n_features, n_splits, n_groups, n_copies, kept_together, scope, protocol, learning_curve, methods
         As in `Evaluation`.
 
     Examples
@@ -59,6 +69,7 @@ class NumberEvaluation(HeldOutResult):
         *("mae", "rmse", "r2", "baseline_mae", "coverage", "interval_width", "target"),
         *("n_images", "n_features", "n_splits", "protocol", "groups"),
     )
+    _main_score = "mae"
 
     mae: float
     rmse: float
@@ -71,6 +82,16 @@ class NumberEvaluation(HeldOutResult):
     groups: list[dict[str, Any]]
     target: str
     answers: HeldOut  # one for each image
+    _scores: Estimates
+
+    @cached_property
+    def _estimates(self) -> Estimates:
+        return self._scores
+
+    @property
+    def methods(self) -> str:
+        model = f"Kernel ridge regression with a Matérn 3/2 kernel predicted {self.target}."
+        return self._paragraph(model, self.protocol, self.n_splits)
 
     @property
     def n_images(self) -> int:
@@ -81,18 +102,33 @@ class NumberEvaluation(HeldOutResult):
         return len(self.samples.columns)
 
     def tables(self) -> list[TextTable]:
-        title = f"{self.target}: {self.n_images:,} images, {self.n_features:,} features, {self.protocol}"
+        return [*self._main_tables(), *self._curve_tables()]
+
+    def _main_tables(self) -> list[TextTable]:
+        noun = self.samples.noun
+        title = f"{self.target}: {self.n_images:,} {noun}, {self.n_features:,} features, {self.protocol}"
+        mae, rmse, r2 = (
+            [SCORE_NAMES[key], spelled(key, each.value), interval_text(key, each)] for key, each in self._scores.items()
+        )
         rows = [
-            ["Mean absolute error", significant(self.mae)],
-            ["The same, always naming the median", significant(self.baseline_mae)],
-            ["Root mean squared error", significant(self.rmse)],
-            ["R²", f"{self.r2:.3f}"],
-            ["True values inside the 90 % interval", f"{percent(self.coverage, 1)} %"],
-            ["Median width of the interval", significant(self.interval_width)],
+            mae,
+            ["The same, always naming the median", significant(self.baseline_mae), ""],
+            rmse,
+            r2,
+            ["True values inside the 90 % interval", f"{percent(self.coverage, 1)} %", ""],
+            ["Median width of that interval", significant(self.interval_width), ""],
         ]
-        note = "These features tell little or nothing about this number." if self.mae >= self.baseline_mae > 0 else ""
-        tables = [TextTable(self.kept_together), TextTable(title, ["", ">"], rows, note)]
-        return [*tables, _group_table(self.groups)] if self.groups else tables
+        summary = TextTable(title, ["", ">Score", INTERVAL], rows, self._advice())
+        tables = [self._opening(), summary, *self._baseline_tables()]
+        return [*tables, _group_table(self.groups, noun)] if self.groups else tables
+
+    def _advice(self) -> str:
+        if not self.mae >= _LITTLE * self.baseline_mae > 0:
+            return ""
+        advice = "These features tell little or nothing about this number."
+        if self.samples.settings and list(self.samples.settings.sets) == [DEFAULT_SET]:
+            advice += " The default features ignore direction. If the number is an angle, try --features haralick."
+        return advice
 
     def _most_suspect_first(self) -> np.ndarray:
         """Order the images by their error, as a share of their interval's room on that side."""
@@ -121,29 +157,34 @@ class NumberEvaluation(HeldOutResult):
             self._draw(figure)
             chart = svg_url(figure)
         cards = error_cards(self.samples, self.answers, self._most_suspect_first()[:_SHOWN_ERRORS])
-        parts = {"tables": self.tables(), "chart": chart, "cards": cards}
+        parts = {"tables": self._main_tables(), "chart": chart, "cards": cards}
         return self._render("numbers.html", f"Predicting {self.target}", {"Protocol": self.protocol}, **parts)
 
     def __repr__(self) -> str:
         return (
             f"<NumberEvaluation: mean error {significant(self.mae)}, baseline {significant(self.baseline_mae)}, "
-            f"R² {self.r2:.3f}, coverage {self.coverage:.1%}; {self.n_images} images, {self.protocol}>"
+            f"R² {self.r2:.3f}, coverage {self.coverage:.1%}; {self.n_images} {self.samples.noun}, {self.protocol}>"
         )
 
 
 def evaluate_numbers(
-    samples: Samples, protocol: Protocol, *, target: str, seed: int, failed: list[dict[str, str]]
+    samples: Samples,
+    protocol: Protocol,
+    *,
+    target: str,
+    seed: int,
+    failed: list[dict[str, str]],
+    learning_curve: bool = False,
 ) -> NumberEvaluation:
     """Score the regressor on each split of the protocol."""
     data, _ = samples.training(seed)
     with progress("Scoring") as advance:
         tests = held_out_estimates(data, protocol, advance)
-    squared_error = float(np.mean(tests.errors**2))
-    variance = float(tests.truth.var())
+    estimates = number_estimates(tests, data.groups, protocol.n_splits(data))
     return NumberEvaluation(
-        mae=float(np.abs(tests.errors).mean()),
-        rmse=squared_error**0.5,
-        r2=1 - squared_error / variance if variance else 0.0,
+        mae=estimates["mae"].value,
+        rmse=estimates["rmse"].value,
+        r2=estimates["r2"].value,
         baseline_mae=float(np.abs(tests.baseline - tests.truth).mean()),
         coverage=float(tests.covered.mean()),
         interval_width=float(np.median(tests.high - tests.low)),
@@ -155,7 +196,14 @@ def evaluate_numbers(
         samples=samples,
         answers=tests.by_image(),
         failed=failed,
+        _scores=estimates,
+        _baselines=score_baselines(samples, protocol, seed, _main_scores),
+        _curve=score_curve(data, protocol, _main_scores) if learning_curve else [],
     )
+
+
+def _main_scores(data: Training, protocol: Protocol) -> Estimates:
+    return number_estimates(held_out_estimates(data, protocol), data.groups, protocol.n_splits(data))
 
 
 def _group_errors(samples: Samples, tests: HeldOut) -> list[dict[str, Any]]:
@@ -176,10 +224,10 @@ def _group_errors(samples: Samples, tests: HeldOut) -> list[dict[str, Any]]:
     return sorted(groups, key=lambda group: -group["mae"])
 
 
-def _group_table(groups: list[dict[str, Any]]) -> TextTable:
+def _group_table(groups: list[dict[str, Any]], noun: str) -> TextTable:
     rows = [
         [str(group["group"]), f"{group['n_images']:,}", significant(group["mae"]), significant(group["bias"])]
         for group in groups[:_SHOWN_GROUPS]
     ]
     title = "Groups, worst first" if len(rows) == len(groups) else f"The worst {len(rows)} of {len(groups):,} groups"
-    return TextTable(title, ["Group", ">Images", ">Mean absolute error", ">Predicted less true"], rows)
+    return TextTable(title, ["Group", f">{noun.capitalize()}", ">Mean absolute error", ">Predicted less true"], rows)

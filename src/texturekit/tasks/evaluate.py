@@ -47,6 +47,9 @@ def evaluate(
     test: Any = None,
     groups: Any = None,
     group_by: str | None = None,
+    covariates: Sequence[str] | None = None,
+    positive: Any = None,
+    learning_curve: bool = False,
     target: str | bool | None = None,
     defects: bool = False,
     false_alarms: float | str | None = None,
@@ -80,6 +83,10 @@ def evaluate(
         Use its splits. A group that it would part goes whole to one side.
     test : path, DataFrame, or pair of data and labels, optional
         Train on `X`, and score on this.
+    positive : label, optional
+        Of two classes, the one that sensitivity is for. By default it is the rarer.
+    learning_curve : bool, default False
+        Also score with fewer training groups, to show whether more specimens would help.
     target : str or bool, optional
         Predict the numbers in this column, in place of classes. True says that `y` holds them.
     defects : bool, default False
@@ -112,6 +119,7 @@ def evaluate(
         "classifier": None if classifier == "kernel" else classifier,
         "pca": pca,
         "zoom": None if zoom else False,
+        "positive": positive,
     }
     if defects:
         from texturekit.anomaly.evaluation import evaluate_defects
@@ -119,6 +127,7 @@ def evaluate(
 
         of_splits = {"splits": splits, "train": train, "folds": folds, "leave_one_out": leave_one_out or None, "cv": cv}
         _refuse("defects", **of_classes, **of_splits, target=target, regions=regions, columns=columns)
+        _refuse("defects", covariates=covariates, learning_curve=learning_curve or None)
         asked = DefectOptions.of(features, false_alarms, seed, **options)
         given = {"masks": masks, "test": test, "groups": groups, "group_by": group_by, "class_column": class_column}
         data = load_dataset(X, y, task="defects", request=asked.request, **given)
@@ -143,6 +152,7 @@ def evaluate(
             columns=columns,
             groups=groups,
             group_by=group_by,
+            covariates=covariates,
             target=target if isinstance(target, str) else None,
             task="numbers" if target else "classes",
             class_column=class_column,
@@ -152,11 +162,12 @@ def evaluate(
             **options,
         )
         samples, protocol = splitting.apply(samples, seed)
+        shared: dict[str, Any] = {"seed": seed, "failed": failed, "learning_curve": learning_curve}
         if samples.numeric:
             name = target if isinstance(target, str) else "target"
-            return evaluate_numbers(samples, protocol, target=name, seed=seed, failed=failed)
+            return evaluate_numbers(samples, protocol, target=name, **shared)
         is_default = features is None and columns is None
-        return evaluate_classes(samples, protocol, learner, seed=seed, failed=failed, is_default=is_default)
+        return evaluate_classes(samples, protocol, learner, is_default=is_default, positive=positive, **shared)
 
 
 def _refuse(task: str, **options: Any) -> None:
