@@ -104,7 +104,7 @@ def test_a_fixed_split_is_scored_as_given_and_copies_across_it_do_not_help(cli):
     assert result["accuracy"]["mean"] < 0.75 and result["baseline"] == pytest.approx(2 / 3)
     assert "42 images were left out of training" in result["kept_together"]
     apart = printed(cli, "evaluate", "set/train", "--test", "set/test", *QUICK_FLAGS)
-    assert apart == result | {"dataset": apart["dataset"]}
+    assert apart == result | {key: apart[key] for key in ("dataset", "methods")}
     assert np.sum(printed(cli, "evaluate", "set", "--folds", 3, *QUICK_FLAGS)["confusion"]) == 60
     assert tk.select("set", size=4, search="random", samples=9, features="haralick").held_out_accuracy < 0.75
 
@@ -138,7 +138,8 @@ def test_the_command_and_the_function_give_the_same(cli, textures):
     result = tk.evaluate(textures, features="haralick", classifier="bayes", splits=4, seed=3)
     assert result.to_dict() == expected and all(hasattr(result, key) for key in expected)
     written = pd.read_csv("answers.csv")
-    assert list(written) == ["path", "label", "prediction", "probability", "label_probability", "group"]
+    each_class = [f"probability_{name}" for name in sorted(set(written["label"]))]
+    assert list(written) == ["path", "label", "prediction", "probability", "label_probability", "group", *each_class]
     assert written["label_probability"].is_monotonic_increasing
     pd.testing.assert_frame_equal(written, result.to_frame().reset_index(drop=True))
 

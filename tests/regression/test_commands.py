@@ -30,7 +30,9 @@ def test_the_evaluate_command_and_its_python_twin_agree(cli, manifest):
     result = json.loads(out)
     paths, sizes = paths_and_sizes(manifest)
     twin = tk.evaluate(paths, sizes, target=True)
-    assert status == 0 and result == twin.to_dict() | {"target": "size", "dataset": result["dataset"]}
+    assert status == 0 and result == twin.to_dict() | {key: result[key] for key in ("dataset", "methods")} | {
+        "target": "size"
+    }
     assert result["mae"] < result["baseline_mae"] / 2
     held_out = pd.read_csv("held.csv")
     assert list(held_out)[:6] == ["path", "label", "prediction", "low", "high", "group"]

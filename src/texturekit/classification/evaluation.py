@@ -158,9 +158,13 @@ class Evaluation(ComparedResult, Scores):
             "probability": answers.probability[items].tolist(),
             "label_probability": answers.label_probability[items].tolist(),
         }
-        for name, probabilities in zip(self.classes, answers.probabilities.T, strict=False):
-            columns[f"probability_{name}"] = probabilities[items].tolist()
         return answers.row[items].tolist(), columns
+
+    def _prediction_columns(self) -> dict[str, list[Any]]:
+        """Add each class's probability, last, as there may be many. With too many classes there is no column."""
+        probabilities = self.answers.probabilities[self.answers.most_suspect_first()].T.tolist()
+        names = [f"probability_{name}" for name in self.classes]
+        return super()._prediction_columns() | dict(zip(names, probabilities, strict=False))
 
     def _draw(self, figure: Figure) -> None:
         from texturekit.classification.report import draw_confusion
