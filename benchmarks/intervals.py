@@ -22,7 +22,6 @@ from texturekit.learn.splits import Protocol, fixed_split
 
 N_FEATURES = 6
 N_NEW = 4000
-GROUP_SHARE = 0.5  # of a feature's noise variance
 
 
 class Design(NamedTuple):
@@ -33,6 +32,7 @@ class Design(NamedTuple):
     signal: float
     protocol: str = "folds"
     classifier: str = "kernel"
+    group_share: float = 0.5  # of a feature's noise variance
 
 
 DESIGNS = [
@@ -46,6 +46,9 @@ DESIGNS = [
     Design(2, 30, 5, True, 2, "leave-one-out", "nearest"),
     Design(2, 40, 5, False, 2, "splits", "bayes"),
     Design(2, 300, 5, True, 1, "folds", "bayes"),
+    *(Design(2, 20, 30, False, signal, "folds", "bayes", 0.05) for signal in (1, 4)),
+    Design(2, 20, 30, True, 2, "folds", "bayes", 0.9),
+    Design(2, 6, 20, False, 2, "folds", "bayes"),
     *(Design(0, 12, 8, False, signal) for signal in (0, 2)),
     *(Design(0, 40, 3, True, signal) for signal in (0, 1, 3)),
     Design(0, 100, 2, False, 1),
@@ -55,8 +58,8 @@ DESIGNS = [
 
 def draw(design: Design, sizes: np.ndarray, rng: np.random.Generator) -> Training:
     groups = np.repeat(np.arange(len(sizes)), sizes)
-    offsets = rng.normal(0, GROUP_SHARE**0.5, (len(sizes), N_FEATURES))
-    X = offsets[groups] + rng.normal(0, (1 - GROUP_SHARE) ** 0.5, (len(groups), N_FEATURES))
+    offsets = rng.normal(0, design.group_share**0.5, (len(sizes), N_FEATURES))
+    X = offsets[groups] + rng.normal(0, (1 - design.group_share) ** 0.5, (len(groups), N_FEATURES))
     if design.n_classes:
         y = groups % design.n_classes
         X[np.arange(len(y)), y] += design.signal / 2**0.5  # the classes' centres are `signal` apart

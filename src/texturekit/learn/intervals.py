@@ -23,6 +23,7 @@ import numpy as np
 
 _NORMAL_QUANTILE = 1.959964  # 97.5 %
 _IMAGINED_SPREAD = 0.25  # p (1 − p) of a group that is as often right as wrong
+_EXTRA_DEGREES = 10  # Wilson's interval is wide for few groups already. With plain t, it covered 99 % in simulation
 _MOST_LOG_RATIO = 20.0  # an interval this wide says nothing already, and a wider one would overflow
 
 
@@ -75,10 +76,11 @@ class Jackknife(NamedTuple):
             return Estimate(value)
         groups = self.effective_groups
         spread = value * (1 - value)
-        # One imagined group lets the sample size fall to the number of groups at 0 and 100 %.
-        imagined = _IMAGINED_SPREAD / (groups + 1)
+        # With few mistakes, the variance cannot show how alike a group's images are. An imagined group brings the
+        # sample size down to the number of groups at 0 and 100 %, and fades as groups' worth of mistakes are seen.
+        imagined = _IMAGINED_SPREAD / (groups + 1) / (1 + groups * spread) ** 2
         size = (spread + imagined) / (factor * self.variance + imagined / groups)
-        reach = t_quantile(groups - 1) ** 2 / size
+        reach = t_quantile(groups - 1 + _EXTRA_DEGREES) ** 2 / size
         centre = (value + reach / 2) / (1 + reach)
         half = math.sqrt(reach * spread + reach**2 / 4) / (1 + reach)
         # Wilson's end that faces 0 or 100 % is too short when errors are few. The arcsine interval's is not.
@@ -101,9 +103,9 @@ def overlap_factor(skill: float, n_splits: int) -> float:
     In cross-validation, group A helps to predict group B, and B helps to predict A. A chance likeness between them
     thus counts twice, and resampling fixed predictions sees it once. With no skill, such likenesses are all that the
     model has, and the variance doubles. They matter less as `skill` rises from 0 (chance) to 1 (no error);
-    the square matched the simulations.
+    the cube matched the simulations.
     """
-    return 1.0 if n_splits == 1 else 1 + (1 - min(max(skill, 0.0), 1.0)) ** 2
+    return 1.0 if n_splits == 1 else 1 + (1 - min(max(skill, 0.0), 1.0)) ** 3
 
 
 def t_quantile(degrees: float) -> float:

@@ -56,16 +56,17 @@ def paragraph(samples: Samples, failed: list[dict[str, str]], own: str, baseline
         f"The data were {samples.dataset.summary()}.",
         _exclusions(samples, failed),
         own,
-        f"Splitting treated the data as {samples.n_groups:,} independent groups, and divided none of them.",
+        f"Each of {samples.n_groups:,} groups stayed on one side of every split; an ungrouped image counts as one.",
         samples.kept_together,
         re.split(r"(?<=\.) ", samples.scope)[0],  # what follows is advice to the user
     ]
     if baselines:
         simpler = ", and of ".join(_BASELINES[name] for name in baselines)
         sentences.append(f"Models of {simpler} were scored on the same splits.")
+    scale = "on a logarithmic scale" if samples.numeric else "as Wilson intervals at the effective sample size"
     sentences.append(
         "The 95 % confidence intervals come from a delete-one-group jackknife of the held-out predictions with "
-        f"Student's t, {'on a logarithmic scale' if samples.numeric else 'as Wilson intervals at the effective size'}."
+        f"Student's t, {scale}."
     )
     if n_splits > 1:
         sentences.append("Their variance was multiplied by up to 2, as the splits share training data.")
@@ -79,5 +80,5 @@ def _exclusions(samples: Samples, failed: list[dict[str, str]]) -> str:
     if failed:
         counts["could not be read or measured"] = len(failed)
     if not counts:
-        return "None was excluded on reading."
+        return "All inputs were read and measured."
     return f"Excluded: {'; '.join(f'{count:,} ({reason})' for reason, count in counts.items())}."

@@ -134,7 +134,7 @@ def curve_verdict(curve: list[CurvePoint], noun: str) -> str:
     else:
         is_gain = after.value - before.value > max(_LEAST_FALL * (1 - before.value), _LEAST_GAIN)
     if not is_gain:
-        verdict = "There is no sign that more specimens would raise the score"
+        verdict = "There is no sign that more specimens would help"
     elif before.value < after.low or before.value > after.high:
         verdict = "More specimens would probably help"
     else:
