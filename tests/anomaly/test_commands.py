@@ -66,6 +66,8 @@ def test_the_commands_and_python_agree(cli, parts, model):
     masks = [tk.read_image(truth) > 0 if truth.exists() else np.zeros((128, 128), bool) for truth in truths]
     assert result["image_auroc"] == pytest.approx(roc_auc_score(is_bad, scores))
     assert result["pixel_auroc"] == pytest.approx(roc_auc_score(np.ravel(masks), np.ravel(heats)), abs=1e-4)
+    low, high = result["intervals"]["pixel_auroc"]
+    assert 0.5 < low < result["pixel_auroc"] <= high <= 1
     assert result["false_alarm_rate"] == np.mean(np.array(scores)[~is_bad] > 1)
     assert (result["detection_rate"], sorted(result["kinds"])) == (1, ["blot", "crack", "scratch"])
     assert sorted(float(row["score"]) for row in rows_of(Path("p.csv").read_text())) == sorted(scores)
