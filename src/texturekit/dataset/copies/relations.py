@@ -1,15 +1,36 @@
 """Which images are copies of one another, and which are related because they overlap."""
 
-from collections.abc import Callable
+from collections import Counter
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
+from texturekit._core.parallel import serial_libraries
 from texturekit.dataset.copies.equal_rows import find_equal_rows
-from texturekit.dataset.copies.search import find_copies
-from texturekit.dataset.running.runner import Runner
-from texturekit.features.request import Request
-from texturekit.io.sources import Source
+from texturekit.dataset.copies.likely_pairs import likely_pairs, whitened
+from texturekit.dataset.copies.registration import View, overlap, whole_agreement
+from texturekit.dataset.copies.search import best_earlier_matches
+from texturekit.dataset.copies.thumbnails import PICTURE_AREA, signatures_of
+
+_LEAST_AGREEMENT = 0.6  # unrelated photographs reach about 0.45, and most overlaps over 0.9
+
+# Compression and noise average out as an image is shrunk, so copies of a large image must agree more closely.
+_COPY_LOSS = 0.5  # of the agreement, for an image as small as its picture. It falls with the image's area
+_CLOSEST_AGREEMENT = 0.99  # no more is ever asked for
+
+# If most images agree somewhat, they share a fixture. A pair must then do far better than is usual.
+_USUAL_PAIRS = 16
+_USUAL_QUANTILE = 0.35  # under a half, which is the share of pairs that agree among two videos
+_USUAL_LOSS = 0.2  # the share of a usual pair's disagreement that is allowed
+
+# Registering is slow, so the search goes on only while it pays.
+_FIRST_TRIES = 24
+_IMAGES_A_TRY = 25  # one more try for every so many images
+_TRIES_A_LINK = 30  # each link that is found earns so many more
+_TRIES_BETWEEN_SETS = 4
+_ROUNDS = 8  # a round at least halves the number of pieces that a video is in
+_KEPT_VIEWS = 4096  # about 150 MB
 
 
 class Relations(NamedTuple):
@@ -19,18 +40,114 @@ class Relations(NamedTuple):
     related: np.ndarray
 
 
-def find_relations(
-    values: np.ndarray,
-    thumbnails: np.ndarray | None,
-    sources: Callable[[int], Source | None],
-    request: Request | None,
-    runner: Runner,
-    overlaps: bool,
-) -> Relations:
+def find_relations(values: np.ndarray, thumbnails: np.ndarray | None, overlaps: bool = True) -> Relations:
     """Find the copies among some images, and with `overlaps` also those that show a part of one another.
 
-    `values` are each image's mean features, and may have no columns. `sources` gives an image by its number, or None
-    if its pixels are not at hand.
+    `values` are each image's mean features, and may have no columns. Without `thumbnails`, only equal rows show.
+    Blank images and ramps are never joined.
     """
-    copy_of = find_equal_rows(values) if thumbnails is None else find_copies(thumbnails, values)
-    return Relations(copy_of, copy_of)
+    equal = find_equal_rows(values)
+    if thumbnails is None:
+        return Relations(equal, equal)
+    signatures = signatures_of(thumbnails)
+    has_detail = signatures.any(axis=(1, 2, 3))
+    images = np.flatnonzero(has_detail)
+    partners = images[best_earlier_matches(signatures[images])]
+    matches = np.column_stack([partners, images])[partners != images].tolist()
+
+    with serial_libraries:
+        linker = _Linker(thumbnails, images)
+        for image in images[has_detail[equal[images]] & (equal[images] != images)].tolist():
+            linker.join(image, int(equal[image]))
+        look_alikes = linker.join_copies(matches)
+        copy_of = linker.firsts()
+        if overlaps and len(images) > 1:
+            linker.join_look_alikes(look_alikes)
+            # Without features, the sizes of the signature's coefficients describe the texture.
+            rows = values if values.shape[1] else np.abs(signatures.reshape(len(values), -1), dtype=np.float32)
+            linker.join_overlaps(whitened(rows if has_detail.all() else rows[images]))
+    return Relations(copy_of, linker.firsts())
+
+
+class _Linker:
+    """Sets of images that grow as pairs are confirmed (a union-find forest). `images` are those with detail."""
+
+    def __init__(self, thumbnails: np.ndarray, images: np.ndarray) -> None:
+        self._images = images
+        self._parents = list(range(len(thumbnails)))
+        self._view = lru_cache(_KEPT_VIEWS)(lambda image: View(thumbnails[image]))
+        self._tries = _FIRST_TRIES + len(images) // _IMAGES_A_TRY
+
+    def first(self, image: int) -> int:
+        while self._parents[image] != image:
+            self._parents[image] = self._parents[self._parents[image]]
+            image = self._parents[image]
+        return image
+
+    def firsts(self) -> np.ndarray:
+        return np.array([self.first(image) for image in range(len(self._parents))], int)
+
+    def join(self, one: int, other: int) -> None:
+        low, high = sorted((self.first(one), self.first(other)))
+        self._parents[high] = low
+
+    def join_copies(self, pairs: list[list[int]]) -> list[list[int]]:
+        """Join the pairs that are copies, and return those that agree as wholes but less closely."""
+        look_alikes = []
+        for pair in pairs:
+            if self.first(pair[0]) == self.first(pair[1]):
+                continue
+            one, other = map(self._view, pair)
+            agreement = whole_agreement(one, other)
+            if agreement < self._least_agreement:
+                continue
+            loss = _COPY_LOSS * PICTURE_AREA / min(one.image_area, other.image_area)
+            if agreement >= min(1 - loss, _CLOSEST_AGREEMENT):
+                self.join(*pair)
+            else:
+                look_alikes.append(pair)
+        return look_alikes
+
+    def join_look_alikes(self, pairs: list[list[int]]) -> None:
+        for pair in pairs:
+            self.join(*pair)
+        self._tries += _TRIES_A_LINK * len(pairs)
+
+    def join_overlaps(self, points: np.ndarray) -> None:
+        """Register each image with its nearest in other sets, in rounds, as in Borůvka's spanning tree algorithm."""
+        tried: set[tuple[int, int]] = set()
+        for _ in range(_ROUNDS):
+            pairs = self._images[likely_pairs(points, self.firsts()[self._images])]
+            if not self._register(pairs, tried) or not self._tries:
+                return
+
+    def _register(self, pairs: np.ndarray, tried: set[tuple[int, int]]) -> bool:
+        """Join the pairs that overlap, for as long as there are tries left. Return whether any did."""
+        failures: Counter[frozenset[int]] = Counter()
+        any_joined = False
+        for one, other in map(np.ndarray.tolist, pairs):
+            sets = frozenset((self.first(one), self.first(other)))
+            if len(sets) == 1 or (one, other) in tried or failures[sets] >= _TRIES_BETWEEN_SETS:
+                continue
+            if overlap(self._view(one), self._view(other), self._least_agreement):
+                self.join(one, other)
+                self._tries += _TRIES_A_LINK
+                any_joined = True
+                continue
+            tried.add((one, other))
+            failures[sets] += 1
+            self._tries -= 1
+            if not self._tries:
+                break
+        return any_joined
+
+    @cached_property
+    def _least_agreement(self) -> float:
+        count = len(self._images)
+        if count < 3:
+            return _LEAST_AGREEMENT
+        rng = np.random.default_rng(0)
+        pairs = [self._images[rng.choice(count, 2, replace=False)].tolist() for _ in range(_USUAL_PAIRS)]
+        usual = np.quantile([whole_agreement(*map(self._view, pair)) for pair in pairs], _USUAL_QUANTILE)
+        needed = 1 - _USUAL_LOSS * (1 - usual) if usual else 0
+        return float(np.clip(needed, _LEAST_AGREEMENT, _CLOSEST_AGREEMENT))

@@ -1,4 +1,4 @@
-"""Which images are copies of one another, in time that grows as n log n."""
+"""Find the pairs of images whose signatures match, in time that grows as n log n."""
 
 import math
 
@@ -6,22 +6,11 @@ import numpy as np
 
 from texturekit._core.jit import kernel, summing_kernel
 from texturekit._core.parallel import serial_libraries
-from texturekit.dataset.copies.equal_rows import find_equal_rows
-from texturekit.dataset.copies.thumbnails import BLOCK, SHAPE
+from texturekit.dataset.copies.thumbnails import BLOCK
 
 _LEAST_CORRELATION = 0.77  # unrelated photographs reach about 0.5, and most copies over 0.9
 _LEAST_EVIDENCE = 6.0  # in standard deviations of the correlation of unrelated thumbnails
 _LEAST_SIGN_LEAD = 64  # agreeing less differing signs, of 256. About one unrelated pair in a thousand gets this far
-
-# Many images that all match are more likely to share a fixture or a pattern than to be copies of one. So the members
-# of a set that is larger than the first number must reach the correlation that is the second.
-_CROWDS = ((16, 0.9), (32, 0.97), (64, 0.995))
-
-# Images that show one scene, such as a fixture, all match. Only the rest of each can tell them apart.
-_SCENE_SHARE = 0.3  # of the thumbnails' energy, in their mean. Unrelated images have about 0.02
-_SCENE_SAMPLE = 200
-_LEAST_SCENE = 8  # images; one picture has as many mirrorings and turns
-_LEAST_OWN_CORRELATION = 0.85  # the rest can be small, and then correlates well by chance
 
 _COMPARE_ALL = 4000  # up to this many images, every pair is quicker than the sorted rounds
 _ROUNDS = 32
@@ -30,94 +19,27 @@ _KEY_BITS = 16  # NumPy sorts keys this short by radix
 _CELLS = BLOCK * BLOCK
 
 
-def find_copies(thumbnails: np.ndarray, values: np.ndarray | None = None) -> np.ndarray:
-    """Return, for each image, the index of the first of its copies; its own if it has none.
-
-    Images whose features `values` agree to rounding are copies too. Blank images and ramps are never copies.
-    Images of one scene, such as parts in a fixture, are compared by what is left of each without the scene.
-    """
-    blocks = np.ascontiguousarray(thumbnails, np.int8).reshape(-1, *SHAPE)
-    first = np.arange(len(blocks))
-    has_detail = np.asarray(blocks.any(axis=(1, 2, 3)))
-    members = np.flatnonzero(has_detail)
-    is_one_scene = _share_one_scene(blocks[members[:: len(members) // _SCENE_SAMPLE + 1]])
-    if not is_one_scene:
-        first[members] = members[_matching_sets(blocks[members], _LEAST_CORRELATION)]
-        # A few images are too few to show a scene by their mean. They show it by all matching one another.
-        is_one_scene = len(members) > 2 and len(set(first[members].tolist())) == 1
-    if is_one_scene:
-        first[members] = members[_matching_in_one_scene(blocks[members])]
-    for most, least_correlation in _CROWDS:
-        members = np.flatnonzero(np.bincount(first)[first] > most)
-        first[members] = members[_matching_sets(blocks[members], least_correlation)]
-    if values is not None:
-        equal = find_equal_rows(values)
-        for image in np.flatnonzero(has_detail & has_detail[equal] & (first[equal] != first)).tolist():
-            _join(first, image, int(equal[image]))
-    return _roots(first)
-
-
-def _matching_sets(blocks: np.ndarray, least_correlation: float) -> np.ndarray:
-    """For each thumbnail, the first of those that it matches, directly or through others."""
-    count = len(blocks)
-    first = np.arange(count)
-    signs = _sign_words(blocks)
+def best_earlier_matches(signatures: np.ndarray) -> np.ndarray:
+    """Return, for each signature, the earlier one that it matches best in any orientation; itself if none matches."""
+    count = len(signatures)
+    partners = np.arange(count)
+    correlations = np.full(count, _LEAST_CORRELATION)
+    signs = _sign_words(signatures)
     if count <= _COMPARE_ALL:
-        _join_neighbours(blocks, signs, np.arange(count), count, least_correlation, first)
-        return _roots(first)
-    invariants = _invariants(blocks)
+        _compare_neighbours(signatures, signs, np.arange(count), count, partners, correlations)
+        return partners
+    invariants = _invariants(signatures)
     rng = np.random.default_rng(0)
     with serial_libraries:
         for _ in range(_ROUNDS):
             order = _hashed_order(invariants, rng)
-            _join_neighbours(blocks, signs.take(order, axis=0), order, _WINDOW, least_correlation, first)
-    return _roots(first)
-
-
-def _share_one_scene(blocks: np.ndarray) -> bool:
-    if len(blocks) <= _LEAST_SCENE:
-        return False
-    aligned = _aligned(blocks).astype(np.float32)
-    share = np.square(aligned.mean(axis=0)).mean() / np.square(aligned).mean()
-    return bool(share - 1 / len(blocks) > _SCENE_SHARE)  # each thumbnail is itself a part of the mean
-
-
-def _matching_in_one_scene(blocks: np.ndarray) -> np.ndarray:
-    """As `_matching_sets`, by what is left of each thumbnail without the scene. Equal ones always match."""
-    aligned = _aligned(blocks)
-    # A difference can be twice the size of a coefficient.
-    own = np.rint((aligned - aligned.mean(axis=0, dtype=np.float32)) / 2).astype(np.int8)
-    first = _matching_sets(own, _LEAST_OWN_CORRELATION)
-    _, firsts, codes = np.unique(own.reshape(len(own), -1), axis=0, return_index=True, return_inverse=True)
-    for image, equal in enumerate(firsts[codes].tolist()):
-        _join(first, image, equal)
-    return _roots(first)
-
-
-def _aligned(blocks: np.ndarray) -> np.ndarray:
-    """Each thumbnail, mirrored and turned to face as the first does."""
-    mirrorings = np.array([[1, across, down, across * down] for across in (1, -1) for down in (1, -1)], np.int8)
-    reference = blocks[0].astype(np.float32)
-    aligned = blocks.copy()
-    best = np.full(len(blocks), -np.inf)
-    for turned in (blocks, _transposed(blocks)):
-        products = np.einsum("nbvu,bvu->nb", turned, reference)
-        for signs in mirrorings:
-            better = products @ signs > best
-            aligned[better] = turned[better] * signs[:, None, None]
-            best = np.maximum(best, products @ signs)
-    return aligned
+            _compare_neighbours(signatures, signs.take(order, axis=0), order, _WINDOW, partners, correlations)
+    return partners
 
 
 def _transposed(blocks: np.ndarray) -> np.ndarray:
     """The thumbnails of the images with their rows and columns swapped."""
     return blocks[:, [0, 2, 1, 3]].swapaxes(2, 3)
-
-
-def _roots(first: np.ndarray) -> np.ndarray:
-    while not np.array_equal(first[first], first):
-        first = first[first]
-    return first
 
 
 def _sign_words(blocks: np.ndarray) -> np.ndarray:
@@ -142,23 +64,25 @@ def _hashed_order(invariants: np.ndarray, rng: np.random.Generator) -> np.ndarra
 
 
 @kernel
-def _join_neighbours(
-    blocks: np.ndarray, signs: np.ndarray, order: np.ndarray, window: int, least_correlation: float, first: np.ndarray
+def _compare_neighbours(
+    blocks: np.ndarray,
+    signs: np.ndarray,
+    order: np.ndarray,
+    window: int,
+    partners: np.ndarray,
+    correlations: np.ndarray,
 ) -> None:
-    """Compare each image with the next few in `order`, and join copies in the union-find forest `first`."""
+    """Compare each image with the next few in `order`, and keep each one's best earlier partner and correlation."""
     for i in range(order.size):
         for j in range(i + 1, min(i + 1 + window, order.size)):
             if max(_sign_lead(signs, i, j, 0), _sign_lead(signs, i, j, 4)) < _LEAST_SIGN_LEAD:
                 continue
-            are_apart = _root(first, order[i]) != _root(first, order[j])
-            if are_apart and _are_copies(blocks[order[i]], blocks[order[j]], least_correlation):
-                _join(first, order[i], order[j])
-
-
-@kernel
-def _join(first: np.ndarray, one: int, other: int) -> None:
-    roots = _root(first, one), _root(first, other)
-    first[max(roots)] = min(roots)
+            earlier = min(order[i], order[j])
+            later = max(order[i], order[j])
+            correlation = _correlation(blocks[earlier], blocks[later])
+            if correlation > correlations[later]:
+                correlations[later] = correlation
+                partners[later] = earlier
 
 
 @kernel
@@ -179,21 +103,14 @@ def _count_bits(word: np.uint64) -> int:
     return int(np.int64((word * np.uint64(0x0101010101010101)) >> np.uint64(56)))
 
 
-@kernel
-def _root(first: np.ndarray, image: int) -> int:
-    while first[image] != image:
-        first[image] = first[first[image]]
-        image = first[image]
-    return image
-
-
 @summing_kernel
-def _are_copies(a: np.ndarray, b: np.ndarray, least_correlation: float) -> bool:
-    """Whether, in some orientation, both of these are high:
+def _correlation(a: np.ndarray, b: np.ndarray) -> float:
+    """Return the highest correlation among the orientations that have enough evidence, or 0 if none has.
 
     correlation = Σ ab / √(Σ a² · Σ b²)
     evidence = Σ ab / √(Σ a²b²), which is at most the root of the number of coefficients that are not near 0
     """
+    best = 0.0
     products = np.empty(4)
     for transposed in (False, True):
         squares_a = squares_b = squared_products = 0.0
@@ -208,11 +125,9 @@ def _are_copies(a: np.ndarray, b: np.ndarray, least_correlation: float) -> bool:
                     squares_a += x * x
                     squares_b += y * y
                     squared_products += (x * y) ** 2
-        needed = max(
-            least_correlation * math.sqrt(squares_a * squares_b), _LEAST_EVIDENCE * math.sqrt(squared_products)
-        )
         for across in (1, -1):
             for down in (1, -1):
-                if products[0] + across * products[1] + down * products[2] + across * down * products[3] > needed:
-                    return True
-    return False
+                total = products[0] + across * products[1] + down * products[2] + across * down * products[3]
+                if total > _LEAST_EVIDENCE * math.sqrt(squared_products):
+                    best = max(best, total / math.sqrt(squares_a * squares_b))
+    return best

@@ -1,6 +1,9 @@
-"""A small signature of an image's detail, which its copies share whatever their size, format or exposure.
+"""An image's thumbnail: a small grey picture of it, and a signature that its copies share.
 
-The image is shrunk, its shading is taken away, and its contrast is made even, so that no frame, label or bright
+The picture serves to register two images, so that neither has to be read again. The signature is quick to compare,
+and hardly changes with size, format or exposure.
+
+For the signature, the image is shrunk, its shading is taken away, and its contrast is made even, so that no frame, label or bright
 spot outweighs the rest. What is kept is the cosine transform (DCT) of that, with large coefficients clipped, so
 that no stripe or weave outweighs the rest either.
 
@@ -12,12 +15,17 @@ import math
 
 import numpy as np
 
-from texturekit._core.jit import kernel, summing_kernel, unsigned
+from texturekit._core.jit import kernel, signed, summing_kernel, unsigned
 from texturekit.image.image import Image
 
 BLOCK = 8  # frequencies along each side of a block. A copy shrunk to 16 pixels still has them all
 SHAPE = (4, BLOCK, BLOCK)  # the blocks are even-even, even-odd, odd-even and odd-odd
-SIZE = math.prod(SHAPE)
+_COEFFICIENTS = math.prod(SHAPE)
+PICTURE_AREA = 56 * 56  # in pixels. Half of it still holds enough keypoints
+_LEAST_SIDE = 16  # of the picture of a long, thin image, which is stretched to that
+_PICTURE_RANGE = 6.0  # in mean deviations. A few extreme pixels must not leave the rest without grey levels
+_PICTURE_START = _COEFFICIENTS + 8  # after the signature come the image's height and width, as int32
+SIZE = _PICTURE_START + PICTURE_AREA
 
 _SIDE = 4 * BLOCK  # of the shrunk image: twice the frequencies kept, so that little aliases into them
 _LUMA = np.array([0.299, 0.587, 0.114], np.float32)  # so that a grey copy of a colour image matches it
@@ -72,7 +80,7 @@ _FULL_SCALE = (127 * _in_blocks(np.outer(_softening(_FREQUENCIES), _softening(_F
 
 
 def thumbnail(image: Image) -> np.ndarray:
-    """Return an image's signature: `SIZE` int8 numbers, all 0 if it has no detail, as a blank or a ramp has none."""
+    """Return an image's thumbnail: `SIZE` int8 numbers, all 0 if it has no detail, as a blank or a ramp has none."""
     shape = image.shape
     pixels = image.numbers
     if pixels.shape != shape and (image.valid is not None or len(shape) == 3):
@@ -85,8 +93,71 @@ def thumbnail(image: Image) -> np.ndarray:
     if len(shape) == 3:
         pixels = _busiest_projection(pixels.reshape(shape))
         shape = pixels.shape
-    rows = _shrink_rows(pixels.reshape(shape[0], -1))
-    return _signature(rows, shape[1], _LUMA if image.colour and bands == 3 else _ALL_BANDS)
+    return _thumbnail(pixels.reshape(shape[0], -1), shape[1], _LUMA if image.colour and bands == 3 else _ALL_BANDS)
+
+
+def signatures_of(thumbnails: np.ndarray) -> np.ndarray:
+    """Return the signature of each thumbnail, in blocks."""
+    return np.ascontiguousarray(thumbnails[:, :_COEFFICIENTS]).reshape(-1, *SHAPE)
+
+
+def image_shape_of(thumbnail: np.ndarray) -> tuple[int, int]:
+    """Return the height and the width of the image that a thumbnail was made from."""
+    height, width = np.frombuffer(thumbnail[_COEFFICIENTS:_PICTURE_START].tobytes(), np.int32).tolist()
+    return height, width
+
+
+def picture_of(thumbnail: np.ndarray) -> np.ndarray:
+    """Return the grey picture in a thumbnail that has detail, with values from -127 to 127."""
+    height, width = _picture_shape(*image_shape_of(thumbnail))
+    return thumbnail[_PICTURE_START:][: height * width].reshape(height, width).astype(np.float32)
+
+
+@kernel
+def _picture_shape(height: int, width: int) -> tuple[int, int]:
+    short = max(int(math.sqrt(PICTURE_AREA * min(height, width) / max(height, width))), _LEAST_SIDE)
+    long = PICTURE_AREA // short
+    return (short, long) if height < width else (long, short)
+
+
+@kernel
+def _thumbnail(pixels: np.ndarray, width: int, weights: np.ndarray) -> np.ndarray:
+    """Each row of `pixels` holds `width` pixels with their bands."""
+    height = len(pixels)
+    picture_height, picture_width = _picture_shape(height, width)
+    columns = _grey_columns(_shrink_rows(pixels, picture_height), width, weights)
+    picture = _grey_columns(_shrink_rows(columns, picture_width), picture_height, np.ones(1, np.float32))
+    if height > 2 * picture_height and width > 2 * picture_width:  # spares a second pass over a large image
+        columns = _grey_columns(_shrink_rows(picture, signed(_SIDE)), picture_width, np.ones(1, np.float32))
+    else:
+        columns = _grey_columns(_shrink_rows(pixels, signed(_SIDE)), width, weights)
+    signature = _signature(_shrink_rows(columns, signed(_SIDE)))
+
+    out = np.zeros(SIZE, np.int8)
+    if not signature.any():
+        return out
+    for i in range(_COEFFICIENTS):
+        out[i] = signature[i]
+    shape = out[_COEFFICIENTS:_PICTURE_START].view(np.int32)
+    shape[0] = height
+    shape[1] = width
+    _quantise(picture.reshape(-1), out[_PICTURE_START:])
+    return out
+
+
+@summing_kernel
+def _quantise(values: np.ndarray, out: np.ndarray) -> None:
+    """Centre the values on their mean, and scale them to fill int8."""
+    total = 0.0
+    for i in range(values.size):
+        total += values[i]
+    mean = np.float32(total / values.size)
+    deviations = 0.0
+    for i in range(values.size):
+        deviations += abs(values[i] - mean)
+    scale = np.float32(127 * values.size / (_PICTURE_RANGE * deviations))
+    for i in range(values.size):
+        out[i] = np.int32(np.rint(min(max((values[i] - mean) * scale, np.float32(-127)), np.float32(127))))
 
 
 @summing_kernel
@@ -156,14 +227,14 @@ def _variance(values: np.ndarray) -> float:
 
 
 @summing_kernel
-def _shrink_rows(pixels: np.ndarray) -> np.ndarray:
-    """Resample to `_SIDE` rows. Each is a mean under a tent that reaches the centres of its neighbours."""
+def _shrink_rows(pixels: np.ndarray, count: int) -> np.ndarray:
+    """Resample to `count` rows. Each is a mean under a tent that reaches the centres of its neighbours."""
     height, width = pixels.shape
-    small = np.zeros((_SIDE, width), np.float32)
-    step = height / (_SIDE + 1)  # so that the outer tents end at the borders
+    small = np.zeros((count, width), np.float32)
+    step = height / (count + 1)  # so that the outer tents end at the borders
     reach = max(step, 1.0)
     weights = np.zeros(int(2 * reach) + 5, np.float32)
-    for cell in range(_SIDE):
+    for cell in range(count):
         centre = (cell + 1) * step - 0.5
         first = max(math.ceil(centre - reach), 0)
         last = min(math.floor(centre + reach), height - 1)
@@ -184,20 +255,22 @@ def _shrink_rows(pixels: np.ndarray) -> np.ndarray:
 
 
 @summing_kernel
-def _signature(rows: np.ndarray, width: int, weights: np.ndarray) -> np.ndarray:
-    """clip(DCT(detail / local mean of |detail|)), where detail = image − blurred image.
-
-    `rows` hold `width` pixels with their bands. One weight serves for all bands.
-    """
+def _grey_columns(rows: np.ndarray, width: int, weights: np.ndarray) -> np.ndarray:
+    """Transpose `rows`, which hold `width` pixels with their bands, and blend the bands. One weight serves for all."""
     bands = rows.shape[1] // width
-    columns = np.zeros((width, _SIDE), np.float32)
+    columns = np.zeros((width, len(rows)), np.float32)
     for x in range(width):
         for band in range(bands):
             weight = weights[min(band, weights.size - 1)]
             source = unsigned(x * bands + band)
-            for y in range(_SIDE):
+            for y in range(len(rows)):
                 columns[x, y] += weight * rows[y, source]
-    grey = _shrink_rows(columns)
+    return columns
+
+
+@summing_kernel
+def _signature(grey: np.ndarray) -> np.ndarray:
+    """clip(DCT(detail / local mean of |detail|)), where detail = image − blurred image."""
     blurred = _on_both_axes(_SHADING, grey)
 
     detail = np.empty((_SIDE, _SIDE), np.float32)
@@ -212,7 +285,7 @@ def _signature(rows: np.ndarray, width: int, weights: np.ndarray) -> np.ndarray:
             total_change += abs(grey[y, x] - grey[0, 0])
     # Twice the mean change from a corner stands for the range, which it is for a ramp.
     if not _ROUNDING * total_level + _SMOOTH * 2 * total_change < total_strength < np.inf:
-        return np.zeros(SIZE, np.int8)
+        return np.zeros(_COEFFICIENTS, np.int8)
 
     contrast = _on_both_axes(_CONTRAST, strength)
     least = np.float32(_LEAST_CONTRAST * total_strength / _SIDE**2)
@@ -220,7 +293,7 @@ def _signature(rows: np.ndarray, width: int, weights: np.ndarray) -> np.ndarray:
         for x in range(_SIDE):
             detail[y, x] /= contrast[y, x] + least
     spectrum = _product(_product(_COSINES[0][: 2 * BLOCK], detail), _COSINES[1])
-    blocks = np.empty(SIZE, np.float32)
+    blocks = np.empty(_COEFFICIENTS, np.float32)
     for block in range(4):
         for v in range(BLOCK):
             for u in range(BLOCK):
@@ -254,12 +327,12 @@ def _clipped(coefficients: np.ndarray) -> np.ndarray:
     limit = np.float32(1e30)
     for _ in range(7):
         total = np.float32(0)
-        for i in range(SIZE):
+        for i in range(_COEFFICIENTS):
             size = abs(coefficients[i])
             total += size if size < limit else limit
-        limit = np.float32(_CLIP / SIZE * total + 1e-30)
-    out = np.empty(SIZE, np.int8)
-    for i in range(SIZE):
+        limit = np.float32(_CLIP / _COEFFICIENTS * total + 1e-30)
+    out = np.empty(_COEFFICIENTS, np.int8)
+    for i in range(_COEFFICIENTS):
         clipped = min(max(coefficients[i] / limit, np.float32(-1)), np.float32(1))
         out[i] = np.int32(np.rint(_FULL_SCALE[i] * clipped))
     return out
