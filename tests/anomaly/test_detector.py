@@ -11,7 +11,7 @@ from sklearn.exceptions import NotFittedError
 
 import texturekit as tk
 from texturekit.anomaly.scanning import tile_places
-from texturekit.dataset.copies.search import find_copies
+from texturekit.dataset.copies.relations import find_relations
 from texturekit.dataset.copies.thumbnails import thumbnail
 from texturekit.image.image import as_image
 from texturekit.models.archive import read_archive, write_archive
@@ -90,9 +90,8 @@ def test_parts_in_one_fixture_are_not_taken_for_copies(caplog):
     washer = np.where(abs(np.hypot(y - 30, x - 35) - 18) < 8, 160, 60) + 30 * ((x < 20) & (y > 45))
     *good, scratched = washer + np.random.default_rng(0).normal(0, 3, (25, 128, 128))
     thumbnails = np.stack([thumbnail(as_image(image)) for image in good])
-    assert find_copies(thumbnails[:2]).tolist() == [0, 0]  # they do look like copies
     for count in (3, 8, 24):
-        assert find_copies(thumbnails[:count]).tolist() == list(range(count))
+        assert find_relations(np.empty((count, 0)), thumbnails[:count]).copy_of.tolist() == list(range(count))
     detector = tk.DefectDetector().fit(good[4:])
     assert not caplog.text
     scratched[20:28, 60:80] -= 30

@@ -7,8 +7,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from reference import copies as naive
 from texturekit.dataset.copies.equal_rows import find_equal_rows
-from texturekit.dataset.copies.search import find_copies
-from texturekit.dataset.copies.thumbnails import thumbnail
+from texturekit.dataset.copies.relations import find_relations
+from texturekit.dataset.copies.search import best_earlier_matches
+from texturekit.dataset.copies.thumbnails import signatures_of, thumbnail
 from texturekit.io.images.reading import Reading
 from texturekit.io.rasters import load_image
 
@@ -23,8 +24,12 @@ def noise(rng, shape, blur=0.0):
     return eight_bit(128 + 35 * values / values.std())
 
 
+def thumbnails_of(images, **reading):
+    return np.array([thumbnail(load_image(image, Reading(**reading))) for image in images])
+
+
 def copies_in(images, **reading):
-    return find_copies(np.array([thumbnail(load_image(image, Reading(**reading))) for image in images]))
+    return find_relations(np.empty((len(images), 0)), thumbnails_of(images, **reading), overlaps=False).copy_of
 
 
 def jpeg(image):
@@ -100,7 +105,7 @@ def test_a_hundred_copies_of_one_image_are_still_copies():
 @settings(max_examples=20)
 def test_a_thumbnail_equals_the_naive_one(seed, height, width, colour):
     image = noise(np.random.default_rng(seed), (height, width, 3) if colour else (height, width), 1)
-    square = thumbnail(load_image(image, Reading())).reshape(2, 2, 8, 8).swapaxes(1, 2).reshape(16, 16)
+    square = signatures_of(thumbnails_of([image])).reshape(2, 2, 8, 8).swapaxes(1, 2).reshape(16, 16)
     assert_allclose(square, naive.thumbnail(image @ [0.299, 0.587, 0.114] if colour else image), atol=0.6)
 
 
@@ -111,9 +116,10 @@ def test_the_search_equals_comparing_every_pair_in_every_orientation():
     for original in rng.choice(originals, 40):
         worn = eight_bit(original + rng.uniform(0, 80) * rng.normal(size=(40, 40)))
         images.append(np.rot90(worn.T if rng.random() < 0.5 else worn, rng.integers(4)))
-    expected = naive.first_copies(images, 0.77)
-    assert 12 < len(set(expected)) < 35
-    assert_array_equal(copies_in(images), expected)
+    expected = naive.best_earlier_matches(images, 0.77)
+    assert 12 < np.count_nonzero(expected == np.arange(40)) < 35
+    partners = best_earlier_matches(signatures_of(thumbnails_of(images)))
+    assert_array_equal(partners, expected)
 
 
 def test_copies_are_found_among_too_many_images_to_compare_all():

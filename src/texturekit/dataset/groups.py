@@ -10,7 +10,6 @@ from texturekit.dataset.copies.relations import find_relations
 from texturekit.dataset.dataset import Grouped
 from texturekit.dataset.numbering import count_distinct, merged, numbered, without_gaps
 from texturekit.dataset.running.pieces import tile_corner
-from texturekit.dataset.running.runner import Runner
 from texturekit.dataset.samples import Samples
 from texturekit.dataset.specimens import Grouping, labelled_groups
 
@@ -27,12 +26,12 @@ _NEW_IMAGES = (
 _NEW_VIEWS = "For {classes}, the score is only for new views of the same specimen. Add specimens to score new ones."
 
 
-def keep_together(samples: Samples, runner: Runner | None = None, copies: bool = True) -> Samples:
+def keep_together(samples: Samples, copies: bool = True) -> Samples:
     """Join each image's rows with its copies, the images that overlap it, and its group, into `units`."""
     samples = _grouped_by_region(samples)
     related = samples.copy_of
     if copies:
-        copy_of, related = _relations(samples, runner or Runner())
+        copy_of, related = _relations(samples)
         samples = replace(samples, copy_of=merged(copy_of, samples.copy_of))
         related = merged(related, samples.copy_of)
         _name_disagreeing_copies(samples)
@@ -72,18 +71,15 @@ def _grouped_by_region(samples: Samples) -> Samples:
     return replace(samples, group=list(map(str, samples.region)), dataset=samples.dataset.noting(groups=regions.origin))
 
 
-def _relations(samples: Samples, runner: Runner) -> tuple[np.ndarray, np.ndarray]:
+def _relations(samples: Samples) -> tuple[np.ndarray, np.ndarray]:
     """Return, for each row, the first image of its copies, and the first of all that it overlaps.
 
     An image's rows are summed up by their mean, which no mirroring or turning of its tiles changes.
     """
-    sources, first_rows = np.unique(samples.source, return_index=True)
+    sources = np.unique(samples.source)
     relations = find_relations(
         samples.means(samples.source),
         None if samples.thumbnails is None else samples.thumbnails[sources],
-        lambda image: samples.dataset.source(samples.row[first_rows[image]]),
-        samples.request,
-        runner,
         overlaps=samples.dataset.grouped != Grouped.NOT_AT_ALL,
     )
     images = without_gaps(samples.source)

@@ -91,7 +91,7 @@ def load_samples(
             samples = replace(samples, thumbnails=_signatures(samples, request, runner))
     if task == "classes":
         _check_classes(samples)
-    samples = keep_together(replace(samples, numeric=task == "numbers"), runner, copies)
+    samples = keep_together(replace(samples, numeric=task == "numbers"), copies)
     if zoom and task == "classes":  # zooming would change a target such as a grain size
         samples = with_zoomed_copies(samples, runner)
     return samples.with_covariates(joined)

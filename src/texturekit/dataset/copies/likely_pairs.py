@@ -22,7 +22,8 @@ def whitened(values: np.ndarray) -> np.ndarray:
     step = len(values) // _SAMPLE_ROWS + 1
     sample = np.nan_to_num(values[::step], posinf=0, neginf=0)
     centre = np.median(sample, axis=0)
-    spread = np.abs(sample - centre).mean(axis=0) + 1e-100
+    spread = np.abs(sample - centre).mean(axis=0)
+    spread[spread == 0] = 1
 
     def scaled(rows: np.ndarray) -> np.ndarray:
         return np.asarray(np.arcsinh(np.nan_to_num((rows - centre) / spread, posinf=0, neginf=0)), np.float32)

@@ -12,7 +12,7 @@ D. G. Lowe, "Distinctive image features from scale-invariant keypoints", IJCV 60
 """
 
 import math
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 from itertools import product
 from typing import NamedTuple
 
@@ -28,6 +28,8 @@ _LEAST_CONTRAST = 0.2  # of the picture's mean contrast. Evening out would other
 _SOFTENING_SIGMA = 1.0  # the finest detail is what noise, resizing and compression change most, so it counts least
 _TAPER_SIGMA = 2.0  # a sharp border of the overlap would be an edge that both pictures share
 
+_LEAST_SHIFT = 0.1  # that can be measured
+_LEAST_IMAGE_SHIFT = 0.7  # in the image's own pixels. Resizing can shift a copy by half a pixel
 _PADDING = 0.6  # of a side. Shifts up to that do not wrap round
 _LEAST_PEAK = 6.0  # of the phase correlation, in its standard deviations
 
@@ -43,8 +45,14 @@ _LEAST_OVERLAP = 0.15  # of the picture's area
 
 _LEAST_EVIDENCE = 6.0  # in standard deviations of the agreement of unrelated pictures
 _PLACE_SIGMA = 3.0
-_PLACE_CORRELATION = 0.4  # below this, the two pictures show different things in that place
-_MOST_DIFFERENT = 0.1  # of the overlap. With more, they are different parts in one fixture
+_PLACE_CORRELATION = 0.4  # of the whole overlap's. Below it, the pictures show different things in that place
+_MOST_DIFFERENT = 0.07  # of the overlap. With more, they are different parts in one fixture
+
+# A weave matches any other piece of that weave. So two pictures must match better than each matches itself elsewhere.
+_LEAST_LAG = 5
+_BORDER = 4  # the blurs bend a pattern there
+_LEAD_OVER_REPETITION = 0.03
+_IDENTICAL = 0.999  # a correlation that needs no lead
 
 # SIFT's descriptor is 4 × 4 histograms of 8 directions. Mirroring reverses the rows, and negates the directions.
 _MIRRORED = np.arange(128).reshape(4, 4, 8)[::-1, :, -np.arange(8)].ravel()
@@ -83,9 +91,87 @@ class View:
         frames = np.array([point.size for point in points]) * np.exp(1j * np.radians([point.angle for point in points]))
         return Keypoints(places, frames, np.asarray(descriptors if points else np.empty((0, 128)), np.uint8))
 
+    @cached_property
+    def repetition(self) -> float:
+        """The highest correlation of the middle of the picture with another place in it."""
+        inner = self.detail[_BORDER:-_BORDER, _BORDER:-_BORDER]
+        top, left = (side // 5 for side in inner.shape)
+        scores = cv2.matchTemplate(inner, inner[top:-top, left:-left], cv2.TM_CCORR_NORMED)
+        y, x = np.indices(scores.shape)
+        return float(scores[np.hypot(y - top, x - left) >= _LEAST_LAG].max(initial=0))
 
-def whole_agreement(one: View, other: View) -> float:
-    """Return how well two whole pictures agree, up to 1, in the best of the eight orientations."""
+
+class Overlay:
+    """Two pictures, after an affine `matrix` has moved the second onto the first.
+
+    `agreement` is the correlation of their overlap, up to 1. `evidence` is that in standard deviations of chance.
+    """
+
+    def __init__(self, fixed: View, moving: View, matrix: np.ndarray) -> None:
+        zoom_area = abs(np.linalg.det(matrix[:, :2]))
+        if zoom_area > 1:  # compare at the coarser scale, where both have all the detail
+            fixed, moving = moving, fixed
+            matrix = cv2.invertAffineTransform(matrix)
+            zoom_area = 1 / zoom_area
+        self._fixed = fixed
+        self._moving = moving
+        self._move = partial(cv2.warpAffine, M=matrix, dsize=fixed.detail.shape[::-1])
+        self._moved = self._move(moving.detail, flags=cv2.INTER_CUBIC)
+        self._inside = self._move(np.ones_like(moving.detail))
+        tapered = cv2.GaussianBlur(self._inside, (0, 0), _TAPER_SIGMA, borderType=cv2.BORDER_CONSTANT)
+        self._window = self._inside * np.maximum(2 * tapered - 1, 0)
+
+        # The length in the picture of a pixel of the coarser image. Nothing finer than that can be compared.
+        self.image_pixel = math.sqrt(PICTURE_AREA / min(fixed.image_area, moving.image_area / zoom_area))
+        softening = round(_SOFTENING_SIGMA * max(self.image_pixel, 1), 1)
+        self.agreement, self.evidence = _spectral_correlation(fixed.detail, self._moved, self._window, softening)
+
+    def shows_one_thing(self, least_agreement: float) -> bool:
+        """Return whether the pictures agree, and not by chance, by a repeating pattern or by a shared fixture."""
+        if self.agreement < least_agreement or self.evidence < _LEAST_EVIDENCE or self._inside.mean() < _LEAST_OVERLAP:
+            return False
+        return self._beats_repetition() and self._agrees_everywhere()
+
+    def is_displaced(self) -> bool:
+        """Return whether a small shift is left, as between the frames of a panning camera."""
+        a = _blurred(self._fixed.detail, _SOFTENING_SIGMA)
+        b = _blurred(self._moved, _SOFTENING_SIGMA)
+        # One step of Lucas and Kanade's method: difference = gradient · shift.
+        gradients = np.reshape(np.gradient((a + b) / 2), (2, -1))
+        shift = np.linalg.lstsq(gradients.T, (a - b).ravel())[0]
+        return bool(np.hypot(*shift) > max(_LEAST_SHIFT, _LEAST_IMAGE_SHIFT * self.image_pixel))
+
+    def _beats_repetition(self) -> bool:
+        a = self._fixed.detail * self._window
+        b = self._moved * self._window
+        correlation = np.vdot(a, b) / (np.linalg.norm(a) * np.linalg.norm(b))
+        if correlation >= _IDENTICAL:
+            return True
+        return any(correlation >= view.repetition + _LEAD_OVER_REPETITION for view in (self._fixed, self._moving))
+
+    def _agrees_everywhere(self) -> bool:
+        weights = self._inside * np.minimum(self._fixed.busy, self._move(self._moving.busy))
+        correlations = _local_correlation(self._fixed.detail * self._inside, self._moved)
+        is_different = correlations < _PLACE_CORRELATION * self.agreement
+        return bool(weights[is_different].sum() <= _MOST_DIFFERENT * weights.sum())
+
+
+def as_wholes(one: View, other: View) -> Overlay:
+    """Lay one whole picture over the other, in the best of the eight orientations."""
+    return Overlay(one, other, _best_orientation(other, one))
+
+
+def overlap(one: View, other: View, least_agreement: float) -> bool:
+    """Return whether some shift or similarity lays a part of one picture over the other so that they agree."""
+    for propose in (_shift, _similarity):
+        matrix = propose(other, one)
+        if matrix is not None and Overlay(one, other, matrix).shows_one_thing(least_agreement):
+            return True
+    return False
+
+
+def _best_orientation(other: View, one: View) -> np.ndarray:
+    """Return the affine matrix that mirrors, turns and stretches `other` to be most like `one`."""
     height, width = one.detail.shape
     candidates = []
     for transposed in (False, True):
@@ -98,16 +184,7 @@ def whole_agreement(one: View, other: View) -> float:
             candidates.append((likeness, linear[:, ::-1] if transposed else linear))
     linear = max(candidates, key=lambda candidate: candidate[0])[1]
     shift = _centre(one) - linear @ _centre(other)
-    return _agreement(one, other, np.column_stack([linear, shift]))
-
-
-def overlap(one: View, other: View, least_agreement: float) -> bool:
-    """Return whether some shift or similarity lays a part of one picture over the other so that they agree."""
-    for propose in (_shift, _similarity):
-        matrix = propose(other, one)
-        if matrix is not None and _agreement(one, other, matrix) >= least_agreement:
-            return True
-    return False
+    return np.column_stack([linear, shift])
 
 
 def _centre(view: View) -> np.ndarray:
@@ -185,44 +262,18 @@ def _inliers(source: Keypoints, target: Keypoints) -> tuple[np.ndarray, np.ndarr
     return starts, ends
 
 
-def _agreement(one: View, other: View, matrix: np.ndarray) -> float:
-    """Return the correlation of the overlap, once `matrix` has moved `other` onto `one`. 0 if it proves nothing."""
-    zoom_area = abs(np.linalg.det(matrix[:, :2]))
-    if zoom_area > 1:  # compare at the coarser scale, where both have all the detail
-        one, other = other, one
-        matrix = cv2.invertAffineTransform(matrix)
-        zoom_area = 1 / zoom_area
-    size = one.detail.shape[::-1]
-    inside = cv2.warpAffine(np.ones_like(other.detail), matrix, size)
-    if inside.mean() < _LEAST_OVERLAP:
-        return 0
-    tapered = cv2.GaussianBlur(inside, (0, 0), _TAPER_SIGMA, borderType=cv2.BORDER_CONSTANT)
-    window = inside * np.maximum(2 * tapered - 1, 0)
-    if not window.any():
-        return 0
-    moved = cv2.warpAffine(other.detail, matrix, size, flags=cv2.INTER_CUBIC)
-    # An image that is smaller than its picture has no fine detail to compare.
-    enlargement = math.sqrt(max(PICTURE_AREA / min(one.image_area, other.image_area / zoom_area), 1))
-    correlation = _spectral_correlation(one.detail, moved, window, round(_SOFTENING_SIGMA * enlargement, 1))
-    if not correlation:
-        return 0
-    weights = inside * np.minimum(one.busy, cv2.warpAffine(other.busy, matrix, size))
-    is_different = _local_correlation(one.detail * inside, moved) < _PLACE_CORRELATION * correlation
-    return correlation if weights[is_different].sum() <= _MOST_DIFFERENT * weights.sum() else 0
-
-
-def _spectral_correlation(one: np.ndarray, other: np.ndarray, window: np.ndarray, softening: float) -> float:
-    """Return the correlation of two spectra that are clipped at their median, or 0 if chance could give it."""
-    weights = _softening(one.shape, softening)
+def _spectral_correlation(one: np.ndarray, other: np.ndarray, window: np.ndarray, sigma: float) -> tuple[float, float]:
+    """Return the correlation of two spectra that are clipped at their median, and the evidence for it."""
+    weights = _softening(one.shape, sigma)
     spectra = np.fft.rfft2(np.stack([one, other]) * window)
     sizes = np.abs(spectra)
     limits = np.median(sizes[:, weights > 0.5], axis=1)
     a, b = spectra * (weights / np.maximum(sizes, limits[:, None, None] + 1e-9))
     total = np.vdot(b, a).real
-    chance = np.linalg.norm(a * b) / np.sqrt(2 * window.mean())  # the standard deviation of that total
-    if total <= _LEAST_EVIDENCE * chance:
-        return 0
-    return float(total / (np.linalg.norm(a) * np.linalg.norm(b)))
+    correlation = total / (np.linalg.norm(a) * np.linalg.norm(b) + 1e-9)
+    # A narrow window makes neighbouring frequencies alike, so that fewer of them count.
+    evidence = total * np.sqrt(2 * window.mean()) / (np.linalg.norm(a * b) + 1e-9)
+    return float(correlation), float(evidence)
 
 
 def _local_correlation(one: np.ndarray, other: np.ndarray) -> np.ndarray:

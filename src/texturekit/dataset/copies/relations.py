@@ -9,11 +9,11 @@ import numpy as np
 from texturekit._core.parallel import serial_libraries
 from texturekit.dataset.copies.equal_rows import find_equal_rows
 from texturekit.dataset.copies.likely_pairs import likely_pairs, whitened
-from texturekit.dataset.copies.registration import View, overlap, whole_agreement
+from texturekit.dataset.copies.registration import View, as_wholes, overlap
 from texturekit.dataset.copies.search import best_earlier_matches
-from texturekit.dataset.copies.thumbnails import PICTURE_AREA, signatures_of
+from texturekit.dataset.copies.thumbnails import signatures_of
 
-_LEAST_AGREEMENT = 0.6  # unrelated photographs reach about 0.45, and most overlaps over 0.9
+_LEAST_AGREEMENT = 0.5  # unrelated photographs rarely reach 0.4, and most overlaps are over 0.9
 
 # Compression and noise average out as an image is shrunk, so copies of a large image must agree more closely.
 _COPY_LOSS = 0.5  # of the agreement, for an image as small as its picture. It falls with the image's area
@@ -21,8 +21,8 @@ _CLOSEST_AGREEMENT = 0.99  # no more is ever asked for
 
 # If most images agree somewhat, they share a fixture. A pair must then do far better than is usual.
 _USUAL_PAIRS = 16
-_USUAL_QUANTILE = 0.35  # under a half, which is the share of pairs that agree among two videos
-_USUAL_LOSS = 0.2  # the share of a usual pair's disagreement that is allowed
+_USUAL_QUANTILE = 0.25  # well under a half, which is the share of pairs that agree among two videos
+_NEEDED_BY_USUAL = {0.1: _LEAST_AGREEMENT, 0.3: 0.86, 0.95: _CLOSEST_AGREEMENT}  # interpolated
 
 # Registering is slow, so the search goes on only while it pays.
 _FIRST_TRIES = 24
@@ -97,12 +97,11 @@ class _Linker:
         for pair in pairs:
             if self.first(pair[0]) == self.first(pair[1]):
                 continue
-            one, other = map(self._view, pair)
-            agreement = whole_agreement(one, other)
-            if agreement < self._least_agreement:
+            overlay = as_wholes(*map(self._view, pair))
+            if not overlay.shows_one_thing(self._least_agreement):
                 continue
-            loss = _COPY_LOSS * PICTURE_AREA / min(one.image_area, other.image_area)
-            if agreement >= min(1 - loss, _CLOSEST_AGREEMENT):
+            closely = min(1 - _COPY_LOSS * overlay.image_pixel**2, _CLOSEST_AGREEMENT)
+            if overlay.agreement >= closely and not overlay.is_displaced():
                 self.join(*pair)
             else:
                 look_alikes.append(pair)
@@ -148,6 +147,5 @@ class _Linker:
             return _LEAST_AGREEMENT
         rng = np.random.default_rng(0)
         pairs = [self._images[rng.choice(count, 2, replace=False)].tolist() for _ in range(_USUAL_PAIRS)]
-        usual = np.quantile([whole_agreement(*map(self._view, pair)) for pair in pairs], _USUAL_QUANTILE)
-        needed = 1 - _USUAL_LOSS * (1 - usual) if usual else 0
-        return float(np.clip(needed, _LEAST_AGREEMENT, _CLOSEST_AGREEMENT))
+        agreements = [as_wholes(*map(self._view, pair)).agreement for pair in pairs]
+        return float(np.interp(np.quantile(agreements, _USUAL_QUANTILE), *zip(*_NEEDED_BY_USUAL.items(), strict=True)))
