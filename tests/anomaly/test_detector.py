@@ -85,6 +85,13 @@ def test_copies_and_groups_count_once_towards_the_threshold(caplog):
     assert "there are 4;" in caplog.text
 
 
+def test_the_parts_of_each_product_are_spread_over_the_folds(caplog):
+    rng = np.random.default_rng(0)
+    good = [product + rng.normal(0, 1, product.shape) for product in parts(3, (64, 64)) for _ in range(20)]
+    tk.DefectDetector().fit(good)
+    assert not caplog.text  # three groups would be too few for the threshold
+
+
 def test_parts_in_one_fixture_are_not_taken_for_copies(caplog):
     y, x = np.indices((128, 128)) / 2
     washer = np.where(abs(np.hypot(y - 30, x - 35) - 18) < 8, 160, 60) + 30 * ((x < 20) & (y > 45))

@@ -91,6 +91,7 @@ def test_without_overlaps_only_copies_are_joined():
 
 def test_a_few_related_images_are_found_among_many_and_across_leaves(monkeypatch):
     monkeypatch.setattr(likely_pairs, "_LEAF_ROWS", 64)
+    monkeypatch.setattr(likely_pairs, "_MOST_FOR_ONE_LEAF", 64)
     images, surfaces = views_of_surfaces(lambda image, rng: crops(image, 8, 40)[: 4 if rng.random() < 0.04 else 1], 180)
     assert len(images) > 190
     assert_array_equal(relations_of(images).related, firsts(surfaces))

@@ -25,6 +25,7 @@ from texturekit.learn.splits import Protocol
 log = logging.getLogger("texturekit")
 
 _FOLDS = 4  # each costs a network to train and to run
+_MOST_VIEWS = 16  # of one part. More images that match are different parts in one fixture
 
 
 class ImageSummary(NamedTuple):
@@ -92,6 +93,14 @@ def as_samples(dataset: Dataset, rows: Sequence[int], summaries: Mapping[int, Im
         dataset=dataset,
         thumbnails=thumbnails,
     )
+    joined = keep_together(samples)
+    # Good parts are meant to look alike. A large set is one product, and a fold without it would take it for a defect.
+    sets = joined.copy_of if joined.group else joined.units
+    crowded = joined.source[np.bincount(sets)[sets] > _MOST_VIEWS]
+    if not crowded.size:
+        return joined
+    _, firsts, counts = np.unique(thumbnails[crowded], axis=0, return_index=True, return_counts=True)
+    thumbnails[crowded[firsts[counts == 1]]] = 0  # only exact repeats stay together
     return keep_together(samples)
 
 

@@ -11,6 +11,7 @@ _AXES = 128
 _LEAST_VARIANCE = 0.3  # added to each axis's variance, so that whitening does not blow up rounding
 _LEAF_ROWS = 1024  # every pair within a leaf is compared
 _TREES = 3
+_MOST_FOR_ONE_LEAF = 2 * _LEAF_ROWS  # up to here, comparing every pair is no slower than the trees
 
 
 def whitened(values: np.ndarray) -> np.ndarray:
@@ -39,26 +40,28 @@ def whitened(values: np.ndarray) -> np.ndarray:
     return np.vstack([scaled(part) @ axes for part in np.array_split(values, step)])
 
 
-def likely_pairs(points: np.ndarray, sets: np.ndarray) -> np.ndarray:
+def likely_pairs(points: np.ndarray, sets: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """Return the pairs of each point and its nearest points in other sets, with the likeliest to overlap first."""
-    found = [_nearest(points, sets, leaf) for leaf in _leaves(points)]
+    found = [_nearest(points, sets, leaf) for leaf in _leaves(points, rng)]
     pairs, ratios, ranks = (np.concatenate(parts) for parts in zip(*found, strict=True))
     # Two orders take turns. A pair that stands out from its surroundings is likely. But in a crowd of frames no pair
     # stands out, so every point's nearest gets an early try too.
     by_ratio = np.argsort(ratios, kind="stable")
-    by_rank = np.argsort(ranks + np.random.default_rng(0).random(len(ranks)))
+    by_rank = np.argsort(ranks + rng.random(len(ranks)))
     pairs = np.sort(pairs[np.column_stack([by_ratio, by_rank]).ravel()], axis=1)
     firsts = np.unique(pairs[:, 0] * len(points) + pairs[:, 1], return_index=True)[1]
     return pairs[np.sort(firsts)]
 
 
-def _leaves(points: np.ndarray) -> Iterator[np.ndarray]:
+def _leaves(points: np.ndarray, rng: np.random.Generator) -> Iterator[np.ndarray]:
     """Yield the leaves of random projection trees. Points that are close share a leaf in most trees."""
-    rng = np.random.default_rng(0)
-    waiting = [np.arange(len(points))] * (_TREES if len(points) > 2 * _LEAF_ROWS else 1)
+    if len(points) <= _MOST_FOR_ONE_LEAF:
+        yield np.arange(len(points))
+        return
+    waiting = [np.arange(len(points))] * _TREES
     while waiting:
         rows = waiting.pop()
-        if len(rows) <= (_LEAF_ROWS if len(points) > 2 * _LEAF_ROWS else len(points)):
+        if len(rows) <= _LEAF_ROWS:
             yield rows
         else:
             one, other = points[rng.choice(rows, 2, replace=False)]

@@ -52,7 +52,7 @@ _MOST_DIFFERENT = 0.07  # of the overlap. With more, they are different parts in
 _LEAST_LAG = 5
 _BORDER = 4  # the blurs bend a pattern there
 _LEAD_OVER_REPETITION = 0.03
-_IDENTICAL = 0.999  # a correlation that needs no lead
+_IDENTICAL = 0.9998  # a correlation that needs no lead
 
 # SIFT's descriptor is 4 × 4 histograms of 8 directions. Mirroring reverses the rows, and negates the directions.
 _MIRRORED = np.arange(128).reshape(4, 4, 8)[::-1, :, -np.arange(8)].ravel()
@@ -93,12 +93,14 @@ class View:
 
     @cached_property
     def repetition(self) -> float:
-        """The highest correlation of the middle of the picture with another place in it."""
+        """The highest correlation of the picture with itself, shifted by up to half its size."""
         inner = self.detail[_BORDER:-_BORDER, _BORDER:-_BORDER]
-        top, left = (side // 5 for side in inner.shape)
-        scores = cv2.matchTemplate(inner, inner[top:-top, left:-left], cv2.TM_CCORR_NORMED)
-        y, x = np.indices(scores.shape)
-        return float(scores[np.hypot(y - top, x - left) >= _LEAST_LAG].max(initial=0))
+        height, width = inner.shape
+        padded = (2 * height, 2 * width)
+        sums = np.fft.irfft2(np.abs(np.fft.rfft2(inner, padded)) ** 2)
+        down, across = np.ogrid[: height // 2 + 1, -(width // 2) : width // 2 + 1]
+        means = sums[down, across] / ((height - down) * (width - np.abs(across)))
+        return float(means[np.hypot(down, across) >= _LEAST_LAG].max() / (np.mean(inner**2) + 1e-9))
 
 
 class Overlay:

@@ -17,12 +17,12 @@ _LEAST_AGREEMENT = 0.5  # unrelated photographs rarely reach 0.4, and most overl
 
 # Compression and noise average out as an image is shrunk, so copies of a large image must agree more closely.
 _COPY_LOSS = 0.5  # of the agreement, for an image as small as its picture. It falls with the image's area
-_CLOSEST_AGREEMENT = 0.99  # no more is ever asked for
+_CLOSEST_AGREEMENT = 0.99  # enough for a copy, however large
 
 # If most images agree somewhat, they share a fixture. A pair must then do far better than is usual.
 _USUAL_PAIRS = 16
 _USUAL_QUANTILE = 0.25  # well under a half, which is the share of pairs that agree among two videos
-_NEEDED_BY_USUAL = {0.1: _LEAST_AGREEMENT, 0.3: 0.86, 0.95: _CLOSEST_AGREEMENT}  # interpolated
+_NEEDED_BY_USUAL = {0.1: _LEAST_AGREEMENT, 0.3: 0.86, 0.995: 0.999}  # interpolated
 
 # Registering is slow, so the search goes on only while it pays.
 _FIRST_TRIES = 24
@@ -115,8 +115,9 @@ class _Linker:
     def join_overlaps(self, points: np.ndarray) -> None:
         """Register each image with its nearest in other sets, in rounds, as in Borůvka's spanning tree algorithm."""
         tried: set[tuple[int, int]] = set()
+        rng = np.random.default_rng(0)
         for _ in range(_ROUNDS):
-            pairs = self._images[likely_pairs(points, self.firsts()[self._images])]
+            pairs = self._images[likely_pairs(points, self.firsts()[self._images], rng)]
             if not self._register(pairs, tried) or not self._tries:
                 return
 
