@@ -11,7 +11,7 @@ PARTS = {
     "headline": ("haralick", "features", "threads", "learning", "maps"),
     "doors": ("features", "classifiers", "searches", "scenes"),
     "tasks": ("bands", "numbers", "explore", "defects"),
-    "copies": ("found", "leaks", "speed"),
+    "copies": ("found", "leaks", "overlaps", "speed"),
     "defects": ("tiles", "pasted", "speed"),
     "explore": ("quality", "speed", "memory"),
     "radiomics_speed": ("arrays", "files", "large", "threads"),

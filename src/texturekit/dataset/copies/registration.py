@@ -12,6 +12,7 @@ D. G. Lowe, "Distinctive image features from scale-invariant keypoints", IJCV 60
 """
 
 import math
+from collections.abc import Iterator
 from functools import cached_property, lru_cache, partial
 from itertools import product
 from typing import NamedTuple
@@ -128,9 +129,9 @@ class Overlay:
         softening = round(_SOFTENING_SIGMA * max(self.image_pixel, 1), 1)
         self.agreement, self.evidence = _spectral_correlation(fixed.detail, self._moved, self._window, softening)
 
-    def shows_one_thing(self, least_agreement: float) -> bool:
-        """Return whether the pictures agree, and not by chance, by a repeating pattern or by a shared fixture."""
-        if self.agreement < least_agreement or self.evidence < _LEAST_EVIDENCE or self._inside.mean() < _LEAST_OVERLAP:
+    def is_convincing(self) -> bool:
+        """Return whether the agreement is more than chance, a repeating pattern or a shared fixture would give."""
+        if self.evidence < _LEAST_EVIDENCE or self._inside.mean() < _LEAST_OVERLAP:
             return False
         return self._beats_repetition() and self._agrees_everywhere()
 
@@ -163,13 +164,12 @@ def as_wholes(one: View, other: View) -> Overlay:
     return Overlay(one, other, _best_orientation(other, one))
 
 
-def overlap(one: View, other: View, least_agreement: float) -> bool:
-    """Return whether some shift or similarity lays a part of one picture over the other so that they agree."""
+def registered(one: View, other: View) -> Iterator[Overlay]:
+    """Yield the likely ways in which a part of one picture lies over the other, the quickest to find first."""
     for propose in (_shift, _similarity):
         matrix = propose(other, one)
-        if matrix is not None and Overlay(one, other, matrix).shows_one_thing(least_agreement):
-            return True
-    return False
+        if matrix is not None:
+            yield Overlay(one, other, matrix)
 
 
 def _best_orientation(other: View, one: View) -> np.ndarray:

@@ -1,5 +1,6 @@
 """Which images are copies of one another, and which are related because they overlap."""
 
+import math
 from collections import Counter
 from functools import cached_property, lru_cache
 from typing import NamedTuple
@@ -9,7 +10,7 @@ import numpy as np
 from texturekit._core.parallel import serial_libraries
 from texturekit.dataset.copies.equal_rows import find_equal_rows
 from texturekit.dataset.copies.likely_pairs import likely_pairs, whitened
-from texturekit.dataset.copies.registration import View, as_wholes, overlap
+from texturekit.dataset.copies.registration import Overlay, View, as_wholes, registered
 from texturekit.dataset.copies.search import best_earlier_matches
 from texturekit.dataset.copies.thumbnails import signatures_of
 
@@ -25,9 +26,8 @@ _USUAL_QUANTILE = 0.25  # well under a half, which is the share of pairs that ag
 _NEEDED_BY_USUAL = {0.1: _LEAST_AGREEMENT, 0.3: 0.86, 0.995: 0.999}  # interpolated
 
 # Registering is slow, so the search goes on only while it pays.
-_FIRST_TRIES = 24
-_IMAGES_A_TRY = 25  # one more try for every so many images
-_TRIES_A_LINK = 30  # each link that is found earns so many more
+_FIRST_TRIES = 4  # and the root of the number of images
+_TRIES_A_LINK = 20  # each link that is found earns so many more
 _TRIES_BETWEEN_SETS = 4
 _ROUNDS = 8  # a round at least halves the number of pieces that a video is in
 _KEPT_VIEWS = 4096  # about 150 MB
@@ -62,10 +62,9 @@ def find_relations(values: np.ndarray, thumbnails: np.ndarray | None, overlaps: 
         look_alikes = linker.join_copies(matches)
         copy_of = linker.firsts()
         if overlaps and len(images) > 1:
-            linker.join_look_alikes(look_alikes)
             # Without features, the sizes of the signature's coefficients describe the texture.
             rows = values if values.shape[1] else np.abs(signatures.reshape(len(values), -1), dtype=np.float32)
-            linker.join_overlaps(whitened(rows if has_detail.all() else rows[images]))
+            linker.join_overlaps(whitened(rows if has_detail.all() else rows[images]), look_alikes)
     return Relations(copy_of, linker.firsts())
 
 
@@ -76,7 +75,7 @@ class _Linker:
         self._images = images
         self._parents = list(range(len(thumbnails)))
         self._view = lru_cache(_KEPT_VIEWS)(lambda image: View(thumbnails[image]))
-        self._tries = _FIRST_TRIES + len(images) // _IMAGES_A_TRY
+        self._tried: set[tuple[int, int]] = set()
 
     def first(self, image: int) -> int:
         while self._parents[image] != image:
@@ -98,7 +97,7 @@ class _Linker:
             if self.first(pair[0]) == self.first(pair[1]):
                 continue
             overlay = as_wholes(*map(self._view, pair))
-            if not overlay.shows_one_thing(self._least_agreement):
+            if not self._is_match(overlay):
                 continue
             closely = min(1 - _COPY_LOSS * overlay.image_pixel**2, _CLOSEST_AGREEMENT)
             if overlay.agreement >= closely and not overlay.is_displaced():
@@ -107,42 +106,50 @@ class _Linker:
                 look_alikes.append(pair)
         return look_alikes
 
-    def join_look_alikes(self, pairs: list[list[int]]) -> None:
-        for pair in pairs:
-            self.join(*pair)
-        self._tries += _TRIES_A_LINK * len(pairs)
-
-    def join_overlaps(self, points: np.ndarray) -> None:
+    def join_overlaps(self, points: np.ndarray, look_alikes: list[list[int]]) -> None:
         """Register each image with its nearest in other sets, in rounds, as in Borůvka's spanning tree algorithm."""
-        tried: set[tuple[int, int]] = set()
+        for pair in look_alikes:
+            self.join(*pair)
         rng = np.random.default_rng(0)
-        for _ in range(_ROUNDS):
-            pairs = self._images[likely_pairs(points, self.firsts()[self._images], rng)]
-            if not self._register(pairs, tried) or not self._tries:
+        n_links = len(look_alikes)
+        for number in range(_ROUNDS):
+            sets = self.firsts()[self._images]
+            pairs = likely_pairs(points, sets, rng)
+            if number:  # two lone images have had their turn
+                pairs = pairs[(np.bincount(sets)[sets[pairs]] > 1).any(axis=1)]
+            tries = _FIRST_TRIES + math.isqrt(len(points)) + _TRIES_A_LINK * n_links
+            n_links = self._register(self._images[pairs], tries)
+            if not n_links:
                 return
 
-    def _register(self, pairs: np.ndarray, tried: set[tuple[int, int]]) -> bool:
-        """Join the pairs that overlap, for as long as there are tries left. Return whether any did."""
+    def _register(self, pairs: np.ndarray, tries: int) -> int:
+        """Join the pairs that overlap, until the failures have used up the tries. Return how many were joined."""
         failures: Counter[frozenset[int]] = Counter()
-        any_joined = False
+        n_links = 0
         for one, other in map(np.ndarray.tolist, pairs):
             sets = frozenset((self.first(one), self.first(other)))
-            if len(sets) == 1 or (one, other) in tried or failures[sets] >= _TRIES_BETWEEN_SETS:
+            if len(sets) == 1 or (one, other) in self._tried or failures[sets] >= _TRIES_BETWEEN_SETS:
                 continue
-            if overlap(self._view(one), self._view(other), self._least_agreement):
+            self._tried.add((one, other))
+            if any(map(self._is_match, registered(self._view(one), self._view(other)))):
                 self.join(one, other)
-                self._tries += _TRIES_A_LINK
-                any_joined = True
-                continue
-            tried.add((one, other))
-            failures[sets] += 1
-            self._tries -= 1
-            if not self._tries:
-                break
-        return any_joined
+                n_links += 1
+                tries += _TRIES_A_LINK
+            else:
+                failures[sets] += 1
+                tries -= 1
+                if not tries:
+                    break
+        return n_links
+
+    def _is_match(self, overlay: Overlay) -> bool:
+        # The first test spares most data the work of finding what is usual.
+        agrees = overlay.agreement >= _LEAST_AGREEMENT and overlay.agreement >= self._needed_agreement
+        return agrees and overlay.is_convincing()
 
     @cached_property
-    def _least_agreement(self) -> float:
+    def _needed_agreement(self) -> float:
+        """The least agreement of a match, from that of random pairs."""
         count = len(self._images)
         if count < 3:
             return _LEAST_AGREEMENT

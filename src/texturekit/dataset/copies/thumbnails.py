@@ -3,9 +3,9 @@
 The picture serves to register two images, so that neither has to be read again. The signature is quick to compare,
 and hardly changes with size, format or exposure.
 
-For the signature, the image is shrunk, its shading is taken away, and its contrast is made even, so that no frame, label or bright
-spot outweighs the rest. What is kept is the cosine transform (DCT) of that, with large coefficients clipped, so
-that no stripe or weave outweighs the rest either.
+For the signature, the image is shrunk, its shading is taken away, and its contrast is made even, so that no frame,
+label or bright spot outweighs the rest. What is kept is the cosine transform (DCT) of that, with large coefficients
+clipped, so that no stripe or weave outweighs the rest either.
 
 In that basis mirroring only changes signs: it negates the odd frequencies of one axis. A quarter turn also swaps
 the axes. So the coefficients are stored in four blocks, by whether each axis's frequency is even or odd.
