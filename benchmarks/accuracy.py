@@ -66,8 +66,10 @@ def scores(inputs=lambda name: list(paths_of(name)), **options):
     """The accuracy under each of `PROTOCOLS`. `inputs` gives a data set's images, or a table in their place."""
     for name, train, grouped in PROTOCOLS.values():
         groups = groups_of(name) if grouped else None
+        # The views in kth_tips overlap, and papers split them at random all the same.
+        apart = {"group_by": "none"} if name == "kth_tips" and not grouped else {}
         result = tk.evaluate(
-            inputs(name), labels_of(name), splits=SPLITS, train=train, groups=groups, cache=True, **options
+            inputs(name), labels_of(name), splits=SPLITS, train=train, groups=groups, cache=True, **apart, **options
         )
         yield percent(result.accuracy.mean, 2)
 
@@ -101,6 +103,13 @@ def parts():
         columns = Settings.of().columns
         kept = [column.name for column in columns if part != ("colour" if column.colour else column.part)]
         row(f"Without {part}", *scores(table_of, columns=kept))
+
+
+def overlapping():
+    """Keep the overlapping views of kth_tips together, as `evaluate` does by default."""
+    result = tk.evaluate(data("kth_tips"), splits=SPLITS, train=0.4, cache=True)
+    header("Data", "Groups", "Accuracy")
+    row("kth_tips", str(result.n_groups), percent(result.accuracy.mean, 2))
 
 
 def changes():
@@ -214,7 +223,7 @@ def large():
 
 
 if __name__ == "__main__":
-    PARTS = (default, deep, other_splits, joining, parts, changes, calibration, flag, large)
+    PARTS = (default, deep, other_splits, joining, parts, overlapping, changes, calibration, flag, large)
     by_name = {part.__name__: part for part in PARTS}
     for chosen in sys.argv[1:] or by_name:
         by_name[chosen]()

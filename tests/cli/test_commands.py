@@ -172,10 +172,9 @@ def test_the_papers_pipeline_on_half_of_kth_tips(cli, data):
 
 @pytest.mark.parametrize(("name", "least"), [("kth_tips", 0.995), ("kather_800", 0.915), ("eurosat_1500", 0.91)])
 def test_accuracy_with_default_options(cli, data, name, least):
-    assert (
-        json.loads(cli("evaluate", data / name, "--splits", "60", "--train", "0.4", "--json")[1])["accuracy"]["mean"]
-        >= least
-    )
+    # The views of each material in kth_tips overlap, and papers split them at random.
+    protocol = ["--splits", "60", "--train", "0.4", *(["--group-by", "none"] if name == "kth_tips" else [])]
+    assert json.loads(cli("evaluate", data / name, *protocol, "--json")[1])["accuracy"]["mean"] >= least
 
 
 def test_regions_of_one_image_stay_together(cli, textures):

@@ -52,7 +52,8 @@ _MOST_DIFFERENT = 0.07  # of the overlap. With more, they are different parts in
 # A weave matches any other piece of that weave. So two pictures must match better than each matches itself elsewhere.
 _LEAST_LAG = 5
 _BORDER = 4  # the blurs bend a pattern there
-_LEAD_OVER_REPETITION = 0.03
+_LEAD_SHARE = 0.5  # of what the repetition lacks of 1
+_LEAD_RANGE = (0.015, 0.03)  # the repetition is only known to about the first
 _IDENTICAL = 0.9998  # a correlation that needs no lead
 
 # SIFT's descriptor is 4 × 4 histograms of 8 directions. Mirroring reverses the rows, and negates the directions.
@@ -150,7 +151,9 @@ class Overlay:
         correlation = np.vdot(a, b) / (np.linalg.norm(a) * np.linalg.norm(b))
         if correlation >= _IDENTICAL:
             return True
-        return any(correlation >= view.repetition + _LEAD_OVER_REPETITION for view in (self._fixed, self._moving))
+        repetition = min(self._fixed.repetition, self._moving.repetition)
+        lead = np.clip(_LEAD_SHARE * (1 - repetition), *_LEAD_RANGE)
+        return bool(correlation >= repetition + lead)
 
     def _agrees_everywhere(self) -> bool:
         weights = self._inside * np.minimum(self._fixed.busy, self._move(self._moving.busy))
