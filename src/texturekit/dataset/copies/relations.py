@@ -50,7 +50,7 @@ def find_relations(values: np.ndarray, thumbnails: np.ndarray | None, overlaps: 
     if thumbnails is None:
         return Relations(equal, equal)
     signatures = signatures_of(thumbnails)
-    has_detail = signatures.any(axis=(1, 2, 3))
+    has_detail = np.asarray(signatures.any(axis=(1, 2, 3)))
     images = np.flatnonzero(has_detail)
     partners = images[best_earlier_matches(signatures[images])]
     matches = np.column_stack([partners, images])[partners != images].tolist()
@@ -156,4 +156,5 @@ class _Linker:
         rng = np.random.default_rng(0)
         pairs = [self._images[rng.choice(count, 2, replace=False)].tolist() for _ in range(_USUAL_PAIRS)]
         agreements = [as_wholes(*map(self._view, pair)).agreement for pair in pairs]
-        return float(np.interp(np.quantile(agreements, _USUAL_QUANTILE), *zip(*_NEEDED_BY_USUAL.items(), strict=True)))
+        usual = np.quantile(agreements, _USUAL_QUANTILE)
+        return float(np.interp(usual, list(_NEEDED_BY_USUAL), list(_NEEDED_BY_USUAL.values())))
