@@ -18,6 +18,7 @@ PARTS = {
     "readers": ("files", "labels"),
     "regression": ("grains", "errors", "speed"),
     "scale": ("startup", "memory", "dask"),
+    "unfamiliar": ("pairs", "few", "specimens", "new_class"),
 }
 # Peers get one thread, like us. Our own threads come from `jobs` alone.
 THREAD_LIMITS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "NUMBA_NUM_THREADS", "ITK_GLOBAL_DEFAULT_NUMBER_OF_THREADS")

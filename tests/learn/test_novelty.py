@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+import texturekit as tk
 from texturekit.learn.base import Training
 from texturekit.learn.novelty import MAX_LANDMARKS, Novelty
 
@@ -17,7 +18,7 @@ def fit(X, y, groups=None):
     return Novelty.fit(Training(X, y, np.arange(len(y)) if groups is None else groups, y.max() + 1, None))
 
 
-@pytest.mark.parametrize("columns", [1, 4, 100])
+@pytest.mark.parametrize("columns", [1, 2, 4, 100])
 @pytest.mark.parametrize("each", [1, 2, 5, 40])
 def test_familiar_rows_are_seldom_flagged(each, columns):
     fresh = clusters(200, columns, 1000)[0]
@@ -69,3 +70,41 @@ def test_a_large_table_is_kept_small_and_survives_saving():
     assert len(novelty.landmarks) == MAX_LANDMARKS
     assert 0.01 < flags.mean() < 0.04
     np.testing.assert_array_equal(Novelty.from_arrays(novelty.arrays(), features=5).out_of_distribution(fresh), flags)
+
+
+@pytest.mark.parametrize("specimens", [4, 20])
+def test_new_specimens_are_seldom_flagged_however_many_rows_each_has(specimens):
+    groups = np.arange(3 * specimens).repeat(12)
+    noise = 0.05 * np.random.default_rng(1).normal(size=(len(groups), 20))
+    fresh = clusters(100, 20, 1000)[0]
+    tables = (clusters(specimens, 20, seed) for seed in range(30))
+    assert np.mean([fit(X[groups] + noise, y[groups], groups).out_of_distribution(fresh) for X, y in tables]) < 0.07
+
+
+def test_a_wide_table_with_constant_columns():
+    def table(seed):
+        X, y = clusters(30, 3000, seed, spreads=(1, 1, 1, 1))
+        X[:, ::3] = 7
+        return X, y
+
+    X, y = table(0)
+    flags = fit(X[y < 3], y[y < 3]).out_of_distribution(table(1)[0])
+    assert flags[y == 3].all()
+    assert flags[y < 3].mean() < 0.05
+
+
+def test_a_row_that_breaks_the_columns_usual_relation_is_flagged():
+    rng = np.random.default_rng(0)
+    size = rng.uniform(-1, 1, 600)
+    X = size[:, None] + 0.05 * rng.normal(size=(600, 10))
+    novelty = Novelty.fit(Training(X[:300], size[:300], np.arange(300), 0, None))
+    assert novelty.out_of_distribution(X[300:]).mean() < 0.06
+    assert novelty.out_of_distribution(X[300:] + np.resize([0.15, -0.15], 10)).mean() > 0.95
+
+
+def test_a_model_of_rocks_flags_bread(data):
+    rocks = [path for name in ("sand1", "stone1") for path in sorted((data / "kylberg_6" / name).glob("*"))[:30]]
+    rocks += sorted((data / "kth_tips" / "sandpaper").glob("*"))
+    model = tk.TextureClassifier().fit(rocks[::2], [path.parent.name for path in rocks[::2]])
+    assert model.unfamiliar(sorted((data / "kth_tips" / "brown_bread").glob("*"))).mean() > 0.9
+    assert model.unfamiliar(rocks[1::2]).mean() <= 0.05
