@@ -24,6 +24,7 @@ from texturekit.learn.splits import hold_out, strata_of
 MAX_LANDMARKS = 1000
 _FALSE_ALARMS = 0.03  # low enough that a model's own rate, which varies by chance, seldom passes 5 %
 _OPTIMISM = 2  # over the number of groups, this is about how much nearer a training row looks than a new one
+_MOST_OPTIMISM = 0.08  # more would hide most foreign images from a model of a few groups
 
 _SPACE_ROWS = 200  # enough for the columns' weights and the leading axes
 _LINEAR_RANGE = 10  # standard deviations. Only beyond them is a value squashed, as far values are the evidence
@@ -169,11 +170,11 @@ def _spacing(squares: np.ndarray, strata: np.ndarray, pull: float) -> np.ndarray
 def _growth(needed: np.ndarray, n_groups: int) -> float:
     """Return the conformal quantile of the growth that each row needs to be covered.
 
-    A handful of rows cannot show their tail, so they get a margin: double for 4 rows, and 3 % for 40. Each group
+    A handful of rows cannot show their tail, so they get a margin: double for 5 rows, and 4 % for 40. Each group
     also helped to shape the space, and so looks a little too familiar in it. `_OPTIMISM` makes up for that.
     """
     rank = min(ceil((len(needed) + 1) * (1 - _FALSE_ALARMS)), len(needed))
-    margin = (4 / len(needed)) ** 1.5 + _OPTIMISM / n_groups
+    margin = (5 / len(needed)) ** 1.5 + min(_OPTIMISM / n_groups, _MOST_OPTIMISM)
     return float(np.sort(needed)[rank - 1]) * (1 + margin)
 
 
