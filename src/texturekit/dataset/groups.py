@@ -20,7 +20,7 @@ _BLOCKS_A_SIDE = 3  # up to nine blocks an image: enough for five folds, with fe
 _UNCHECKED = "Copies were not checked, as the images are not at hand; only equal rows would show."
 _NEW_GROUPS = "The score is for new specimens, if each group is one."
 _NEW_IMAGES = (
-    "No specimens are named, so the score is for new images of these same specimens, unless each image shows another. "
+    "Each image counts as a specimen; if some share one, the score is for new images of these same specimens. "
     "To score new specimens, give each a subfolder, name them in a column of the manifest, or use --group-by."
 )
 _NEW_VIEWS = "For {classes}, the score is only for new views of the same specimen. Add specimens to score new ones."

@@ -91,6 +91,8 @@ def no_classes(dataset: Dataset) -> NoTargets:
             f"{f' (perhaps {listed(likely)})' if likely else ''}, or a column of numbers with --target"
         )
     if os.path.isdir(dataset.name):
+        if tables := sorted(map(str, Path(dataset.name).glob("*.csv"))):
+            return NoTargets(f"{dataset.name} has no class folders; if {tables[0]} lists the classes, give that")
         return NoTargets(f"{dataset.name} has no class folders; put each class's images in a subfolder named after it")
     if dataset.name:
         return NoTargets(
