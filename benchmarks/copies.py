@@ -82,7 +82,7 @@ VIEWS = {  # the number of source images, and what is made of each
     "Turns of 10°": (100, lambda image, rng: [turned(image, angle) for angle in (0, 10, 20, 30)]),
     "Zooms of 1.2 and 1.5": (100, lambda image, rng: [turned(image, 0, zoom) for zoom in (1, 1.2, 1.5)]),
     "Crops of other sizes": (100, lambda image, rng: [image[:80, :80], image[10:110, :120], image[30:94, 20:84]]),
-    "40 frames, panning": (30, lambda image, rng: [noisy(image[:48, x : x + 48], rng) for x in range(40)]),
+    "40 frames, panning": (60, lambda image, rng: [noisy(image[:48, x : x + 48], rng) for x in range(40)]),
     "70 noisy frames, still": (30, lambda image, rng: [noisy(image[:48, :48], rng) for _ in range(70)]),
     "Crops, a tenth of all images": (400, lambda image, rng: crops(image, 16)[: 4 if rng.random() < 0.027 else 1]),
 }

@@ -47,6 +47,9 @@ VIEWS = {
 VIDEOS = {
     "panning": lambda image, rng: [image[:48, x : x + 48] for x in range(40)],
     "still": lambda image, rng: image[:48, :48] + rng.normal(0, 10, (70, 48, 48)),
+    "half blank": lambda image, rng: (
+        np.where(np.arange(48) < 24, image[:48, :48], 128) + rng.normal(0, 15, (20, 48, 48))
+    ),
 }
 
 

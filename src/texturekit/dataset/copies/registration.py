@@ -47,6 +47,7 @@ _LEAST_OVERLAP = 0.15  # of the picture's area
 _LEAST_EVIDENCE = 6.0  # in standard deviations of the agreement of unrelated pictures
 _PLACE_SIGMA = 3.0
 _PLACE_CORRELATION = 0.4  # of the whole overlap's. Below it, the pictures show different things in that place
+_ABOVE_NOISE = 3.0  # times the median residual
 _MOST_DIFFERENT = 0.07  # of the overlap. With more, they are different parts in one fixture
 
 # A weave matches any other piece of that weave. So two pictures must match better than each matches itself elsewhere.
@@ -81,7 +82,7 @@ class View:
         contrast = _blurred(np.abs(detail), _CONTRAST_SIGMA)
         contrast /= contrast.mean() + 1e-6
         self.detail = detail / (np.abs(detail).mean() * (contrast + _LEAST_CONTRAST) + 1e-6)
-        self.busy = np.minimum(contrast, 1) ** 2  # near 0 where noise could be all the detail
+        self.energy = contrast**2
         self.image_area = float(math.prod(image_shape_of(thumbnail)))
 
     @cached_property
@@ -156,9 +157,13 @@ class Overlay:
         return bool(correlation >= repetition + lead)
 
     def _agrees_everywhere(self) -> bool:
-        weights = self._inside * np.minimum(self._fixed.busy, self._move(self._moving.busy))
+        energy = np.minimum(self._fixed.energy, self._move(self._moving.energy))
         correlations = _local_correlation(self._fixed.detail * self._inside, self._moved)
-        is_different = correlations < _PLACE_CORRELATION * self.agreement
+        # Noise leaves a like residual everywhere, even where it is all the detail.
+        residuals = (1 - correlations) * energy
+        is_above_noise = residuals > _ABOVE_NOISE * np.median(residuals[self._inside > 0])
+        is_different = is_above_noise & (correlations < _PLACE_CORRELATION * self.agreement)
+        weights = self._inside * np.minimum(energy, 1)  # blank places say little
         return bool(weights[is_different].sum() <= _MOST_DIFFERENT * weights.sum())
 
 
