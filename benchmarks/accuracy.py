@@ -18,7 +18,6 @@ from harness import data, header, row
 from texturekit._core.parallel import using_jobs
 from texturekit.features.settings import Settings
 from texturekit.learn.base import Training
-from texturekit.learn.novelty import Novelty
 from texturekit.learn.pipeline import Learner
 
 SETS = ("kth_tips", "kather_800", "eurosat_1500")
@@ -180,25 +179,6 @@ def calibration():
         row(title, *map(percent, (np.mean(confidence), np.mean(right), np.abs(gaps).sum() / len(right))))
 
 
-def flag():
-    header("Data", "False alarms", "Class left out: mean", "Worst class", "Best class", "The other data sets")
-    for name in SETS:
-        X, y = table_of(name).to_numpy(), labels_of(name)
-        others = np.vstack([table_of(other) for other in SETS if other != name])
-
-        def fit(rows, X=X, y=y):
-            return Novelty.fit(Training(X[rows], y[rows], rows, y.max() + 1, Settings.of().columns))
-
-        caught, alarms, foreign = np.zeros(y.max() + 1), [], []
-        for train, test in splits_of(name, 5):
-            for code in range(len(caught)):
-                novelty = fit(train[y[train] != code])
-                caught[code] += novelty.out_of_distribution(X[y == code]).mean() / 5
-                alarms.append(novelty.out_of_distribution(X[test[y[test] != code]]).mean())
-            foreign.append(fit(train).out_of_distribution(others).mean())
-        row(name, *map(percent, (np.mean(alarms), caught.mean(), caught.min(), caught.max(), np.mean(foreign))))
-
-
 def large():
     """Real rows are too few, so these are blends of two training rows of a class. Tests are real rows."""
     X, y = table_of("eurosat_1500").to_numpy(), labels_of("eurosat_1500")
@@ -223,7 +203,7 @@ def large():
 
 
 if __name__ == "__main__":
-    PARTS = (default, deep, other_splits, joining, parts, overlapping, changes, calibration, flag, large)
+    PARTS = (default, deep, other_splits, joining, parts, overlapping, changes, calibration, large)
     by_name = {part.__name__: part for part in PARTS}
     for chosen in sys.argv[1:] or by_name:
         by_name[chosen]()
