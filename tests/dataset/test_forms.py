@@ -61,7 +61,7 @@ def table_forms(table):
 
 def outcome(result):
     """The scores, and each sample's answer and group."""
-    words = ("kept_together", "dataset", "target")
+    words = ("kept_together", "dataset", "methods", "target")
     scores = {key: value for key, value in result.to_dict().items() if key not in words}
     rows = result.to_frame()
     rows = rows[[name for name in ("path", "prediction", "score", "group") if name in rows]]

@@ -11,7 +11,9 @@ from PIL import Image
 from scipy.ndimage import gaussian_filter
 
 import texturekit as tk
+from texturekit.dataset.inference import load_dataset
 from texturekit.dataset.loading import load_samples
+from texturekit.features.request import Request
 from texturekit.studies.synthetic import texture
 
 
@@ -150,3 +152,33 @@ def test_a_class_with_one_specimen_is_held_out_row_by_row_unless_the_groups_were
     samples = load_samples(table)
     assert samples.n_groups == 19 + 5 and "For 'cyst', the score is only for new views" in samples.scope
     assert load_samples(table, group_by="Probe").n_groups == 20
+
+
+def test_a_coarser_column_that_divides_the_patients_does_not_serve(caplog):
+    table = study(40, 6)
+    table["run"] = table["label"] + (np.arange(len(table)) % 6).astype(str)
+    assert load_samples(table).grouped_by == "the column 'Probe'" and "'run' also follows" in caplog.text
+
+
+def test_patients_below_days_are_the_groups_and_parts_of_a_specimen_are_not(tmp_path):
+    def groups(name):
+        paths = [tmp_path / name(row, "ab"[row // 4 % 2]) for row in range(48)]
+        labels = ["ab"[row // 4 % 2] for row in range(48)]
+        return set(load_dataset(paths, labels, task="classes", request=Request.of())["group"])
+
+    assert groups(lambda row, label: f"{label}/day{row % 2}/P{row // 4}/{row}.png") == {f"P{n}" for n in range(12)}
+    assert groups(lambda row, label: f"{label}/slab{row // 24}/cut{row // 4}/{row}.png") == {"slab0", "slab1"}
+
+
+def test_a_patients_number_is_no_feature_whatever_its_name():
+    table = study()
+    table["MRN"] = table.pop("Probe").str[1:].astype(int) * 7
+    table["lesions"] = np.random.default_rng(0).integers(0, 12, len(table))
+    samples = load_samples(table)
+    assert (samples.grouped_by, samples.n_groups, samples.names[-1]) == ("the column 'MRN'", 60, "lesions")
+    assert "MRN" not in samples.names
+
+
+def test_a_column_that_repeats_with_mixed_targets_is_suggested(caplog):
+    table = study().assign(label=np.random.default_rng(0).choice(["a", "b"], 300))
+    assert not load_samples(table).group and "the values of Probe repeat" in caplog.text

@@ -173,6 +173,8 @@ class Dataset:
             parts.append(f"{self.target_kind} from {self.inferred['target']}")
         if self["group"]:
             parts.append(f"{len(set(self['group']) - {''}):,} groups from {self.inferred['groups']}")
+            if ungrouped := self["group"].count(""):
+                parts.append(f"{ungrouped:,} in no group")
         elif "target" in self.inferred:
             parts.append("no groups")
         if "split" in self.inferred:

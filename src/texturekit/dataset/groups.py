@@ -178,7 +178,9 @@ def _describe(samples: Samples, n_overlapping: int, parted: np.ndarray) -> str:
         kept.append(one if samples.n_copies == 1 else f"{samples.n_copies:,} {found}")
     if n_overlapping:
         kept.append(
-            "1 image that overlaps another" if n_overlapping == 1 else f"{n_overlapping:,} images that overlap others"
+            "1 image that overlaps another"
+            if n_overlapping == 1
+            else f"{n_overlapping:,} images that overlap earlier ones"
         )
     sources, units = samples.source[~parted], samples.units[~parted]
     if count_distinct(sources) < len(sources) and np.unique([sources, units], axis=1).shape[1] == count_distinct(
@@ -210,4 +212,6 @@ def _scope(samples: Samples, same_specimen: np.ndarray) -> str:
         return _NEW_VIEWS.format(classes="all of the data" if same_specimen.all() else names)
     if samples.in_test.any() and not samples.group:
         return "The score is for new specimens only if those of the test side are not among those of the training side."
+    if "" in samples.group:
+        return "The score is for new specimens, if each group is one, and so is each image that has no group."
     return _NEW_GROUPS if samples.group else _NEW_IMAGES

@@ -13,7 +13,14 @@ from texturekit.dataset import layout, targets
 from texturekit.dataset.columns import Wanted
 from texturekit.dataset.dataset import GOOD, TEST, TRAIN, VALIDATION, Dataset, Grouped, is_empty, is_unmeasured, joined
 from texturekit.dataset.forms import InputReader
-from texturekit.dataset.specimens import Grouping, candidates, labelled_groups
+from texturekit.dataset.specimens import (
+    SUBFOLDERS,
+    Grouping,
+    candidates,
+    labelled_groups,
+    numeric_identifiers,
+    repeating_columns,
+)
 from texturekit.features.request import Request
 from texturekit.io.companions import Companions
 from texturekit.io.images.opening import is_path
@@ -27,7 +34,6 @@ NO_GROUPS = "none"
 _FROM_FOLDERS = "the folders' names"
 _MOST_NAMED = 5  # of the rows that are left out for one reason; the JSON and the manifest have them all
 _TARGETS = {"classes": "class", "numbers": "number"}
-_SUBFOLDERS = "subfolders"
 _TRUTH_FOLDER = "ground_truth"
 
 
@@ -89,6 +95,8 @@ def load_dataset(
         dataset = replace(dataset, overrules_polygons=task == "numbers" or y is not None)
         if has_groups and group_by is None:
             _check_groups_filled(dataset, test is not None)
+        if dataset.values is not None and dataset["row"] and wanted and wanted.columns is None:
+            dataset = _with_identifiers_as_notes(dataset, task)
     dataset = _with_groups(dataset, group_by, task)
     if task:
         dataset = _for_task(dataset, task, training)
@@ -237,7 +245,7 @@ def _with_groups(dataset: Dataset, group_by: str | None, task: Task | None) -> D
         return replace(dataset.with_cells(group=[]), grouped=Grouped.NOT_AT_ALL)
     if group_by is not None:
         grouping = _named_groups(dataset, group_by)
-    elif dataset.has("group") and dataset.inferred.get("groups") != _SUBFOLDERS:
+    elif dataset.has("group") and dataset.inferred.get("groups") != SUBFOLDERS:
         grouping = Grouping(dataset["group"], dataset.inferred.get("groups", "the group column"))
     else:
         found = _inferred_groups(dataset, task)
@@ -270,11 +278,27 @@ def _named_groups(dataset: Dataset, group_by: str) -> Grouping:
 def _inferred_groups(dataset: Dataset, task: Task | None) -> Grouping | None:
     has_classes = task == "classes" or (task is None and dataset.has("label"))
     subfolders = layout.subfolder_groups(dataset, has_classes) or dataset["group"]
-    known = Grouping(targets.one_spelling(subfolders), _SUBFOLDERS) if subfolders else None
+    known = Grouping(targets.one_spelling(subfolders), SUBFOLDERS) if subfolders else None
     if task is None or not dataset.has("label"):  # which column matters depends on what will be predicted
         return known
-    found = list(candidates(dataset, with_folders=known is None))
-    return labelled_groups(found, dataset["label"], task != "numbers", known) if found else known
+    possible = list(candidates(dataset))
+    found = labelled_groups(possible, dataset["label"], task != "numbers", known) if possible else known
+    if found is None and (names := repeating_columns(dataset)):
+        log.warning("the values of %s repeat; if they name specimens, give that column to --group-by", listed(names))
+    return found
+
+
+def _with_identifiers_as_notes(dataset: Dataset, task: Task) -> Dataset:
+    """Move from the features to the notes each column that numbers the specimens."""
+    assert dataset.values is not None
+    positions = numeric_identifiers(dataset, task == "classes")
+    if not positions:
+        return dataset
+    notes = {dataset.columns[at].name: [f"{cell:.0f}" for cell in dataset.values[:, at].tolist()] for at in positions}
+    log.warning("not used as features, as they number specimens: %s", listed(list(map(repr, notes))))
+    kept = [at for at in range(len(dataset.columns)) if at not in positions]
+    columns = tuple(dataset.columns[at] for at in kept)
+    return replace(dataset.with_notes(notes), values=dataset.values.take(kept, axis=1), columns=columns)
 
 
 def match_groups(names: list[str], pattern: str) -> list[str]:

@@ -7,6 +7,7 @@ No column is known by its name. A column, or a folder, names what was labelled w
 3. most classes have at least two of its values.
 """
 
+import logging
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -18,6 +19,11 @@ from texturekit.dataset.targets import one_spelling
 from texturekit.io.images.opening import is_path
 from texturekit.io.tables.table import MISSING
 
+log = logging.getLogger("texturekit")
+
+SUBFOLDERS = "subfolders"
+
+_DIVIDED = 0.1  # the share of the groups that slips of typing could divide
 _MOST_MIXING = 0.25  # the targets' Gini impurity within values, over what chance would give
 _LEAST_EVIDENCE = 3.0  # repeats that chance would give another target. With fewer, a column can be pure by luck
 _LIKE_THE_PUREST = 0.02  # a column that is more mixed than this beside the purest one only resembles it
@@ -51,15 +57,60 @@ def labelled_groups(
     least_mixing = min((fit.mixing for fit in fits), default=0)
     fits = [fit for fit in fits if fit.mixing <= least_mixing + _LIKE_THE_PUREST]
     if known is not None:
+        # Folders inside a specimen's folder are parts of it, unless their names also occur in other specimens' folders.
+        fits = [fit for fit in fits if fit.grouping.origin != known.origin or _divides(known, fit.grouping)]
         fits.insert(0, _Fit(known, len(set(known.groups)), 0, False))
-    enough = [fit for fit in fits if fit.n_values >= _ENOUGH_GROUPS]
+    # A day or a run can be coarser than the patients, and still put one patient on both sides.
+    whole = [
+        fit
+        for fit in fits
+        if not any(other.n_values > fit.n_values and _divides(fit.grouping, other.grouping) for other in fits)
+    ]
+    if not whole:
+        return None
+    enough = [fit for fit in whole if fit.n_values >= _ENOUGH_GROUPS]
     # A patient's weight repeats just as the patient's name does, but is a poor name for the group.
-    if enough:
-        return min(enough, key=lambda fit: (fit.n_values, fit.is_numeric)).grouping
-    return min(fits, key=lambda fit: (-fit.n_values, fit.is_numeric)).grouping if fits else None
+    chosen = min(enough or whole, key=lambda fit: (fit.n_values if enough else -fit.n_values, fit.is_numeric))
+    for fit in fits:
+        if fit.n_values < chosen.n_values:
+            log.warning(
+                "%s also follows the target, with %s values; if those are the specimens, give it to --group-by",
+                fit.grouping.origin,
+                fit.n_values,
+            )
+    return chosen.grouping
 
 
-def candidates(dataset: Dataset, with_folders: bool) -> Iterator[Grouping]:
+def numeric_identifiers(dataset: Dataset, has_classes: bool) -> list[int]:
+    """Return the positions of the feature columns that only number what was labelled, as a patient's number does."""
+    assert dataset.values is not None
+    first_rows = dataset.values[:_ENOUGH_GROUPS]
+    whole = [at for at in np.flatnonzero((first_rows % 1 == 0).all(axis=0)) if not dataset.columns[at].family]
+    if not whole or 2 * len(whole) >= len(dataset.columns):  # a table of counts has many such columns by nature
+        return []
+    targets = numbered(dataset["label"])
+    found = []
+    for position in whole:
+        cells = dataset.values[:, position]
+        if (cells % 1 == 0).all() and _ENOUGH_GROUPS <= len(np.unique(cells)) <= len(cells) / 2:
+            fit = _fit(Grouping(cells.tolist(), ""), targets, has_classes)
+            if fit and fit.mixing <= _LIKE_THE_PUREST:
+                found.append(int(position))
+    return found
+
+
+def repeating_columns(dataset: Dataset) -> list[str]:
+    """Return the notes that have enough values, and enough repeats, to be the names of specimens."""
+    return [name for name, cells in dataset.notes.items() if _ENOUGH_GROUPS <= len(set(cells)) <= len(cells) / 2]
+
+
+def _divides(coarse: Grouping, fine: Grouping) -> bool:
+    """Say whether many of the `fine` groups lie in more than one of the `coarse` ones."""
+    pairs = {(own, other) for own, other in zip(fine.groups, coarse.groups, strict=True) if own != "" and other != ""}
+    return len(pairs) > (1 + _DIVIDED) * len({own for own, _ in pairs})
+
+
+def candidates(dataset: Dataset) -> Iterator[Grouping]:
     """Yield each column and each depth of folders that could name what was labelled."""
     for name, cells in dataset.notes.items():
         if len(set(cells)) < len(cells):
@@ -68,9 +119,14 @@ def candidates(dataset: Dataset, with_folders: bool) -> Iterator[Grouping]:
     if dataset["mask"] and all(is_empty(mask) or is_path(mask) for mask in dataset["mask"]):
         pairs = zip(dataset["mask"], dataset.filled("mask_value"), strict=True)
         yield Grouping([f"{mask}#{value}" if value else str(mask or "") for mask, value in pairs], "the masks")
-    folders = dataset["folders"] if with_folders else []
+    folders = dataset["folders"]
     for depth in range(1, max(map(len, set(folders)), default=0) + 1):
-        yield Grouping(["/".join(names[:depth]) if len(names) >= depth else "" for names in folders], "subfolders")
+        for start in dict.fromkeys(
+            [depth - 1, 0]
+        ):  # a folder's name may mean one specimen everywhere, or only in its parent folder
+            yield Grouping(
+                ["/".join(names[start:depth]) if len(names) >= depth else "" for names in folders], SUBFOLDERS
+            )
 
 
 def _fit(candidate: Grouping, targets: np.ndarray, has_classes: bool) -> _Fit | None:
