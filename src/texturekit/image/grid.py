@@ -35,6 +35,8 @@ class Grid:
     is known, or DICOM's millimetres to the "patient"'s left, back and head.
 
     `control_points` and `rpcs` place a scene that has not been warped to a map yet. They are only passed on to outputs.
+
+    `frame_of_reference` is DICOM's identifier of the patient's coordinates. It is empty where the file gives none.
     """
 
     spacing: tuple[float, ...] | None = None
@@ -43,6 +45,7 @@ class Grid:
     crs: str = ""
     control_points: tuple[Any, ...] = ()
     rpcs: Any = None
+    frame_of_reference: str = ""
 
     @property
     def is_on_earth(self) -> bool:
@@ -145,7 +148,8 @@ def part_grid(grid: Grid, box: Box, scale: Sequence[float]) -> Grid:
     if grid.affine is None:
         return Grid(spacing)
     affine = np.array(grid.affine) @ part_mapping(box, scale)
-    return Grid(spacing, tuple(map(tuple, affine.tolist())), grid.space, grid.crs)
+    rows = tuple(map(tuple, affine.tolist()))
+    return Grid(spacing, rows, grid.space, grid.crs, frame_of_reference=grid.frame_of_reference)
 
 
 def covering_box(points: np.ndarray, shape: tuple[int, ...]) -> Box | None:

@@ -4,6 +4,7 @@ import os
 import tempfile
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -208,8 +209,8 @@ def _grid(frames: list[_Slice]) -> Grid:
     affine[:3, 1] = down_column * between_rows
     affine[:3, 2] = along_row * between_columns
     affine[:3, 3] = first.position
-    grid = patient_grid(affine, axes)
-    return grid if in_plane else Grid(None, grid.affine, grid.space)
+    grid = replace(patient_grid(affine, axes), frame_of_reference=str(first.dataset.get("FrameOfReferenceUID") or ""))
+    return grid if in_plane else replace(grid, spacing=None)
 
 
 def frame_tag(dataset: Any, frame: int, group: str, name: str) -> Any:
