@@ -4,9 +4,7 @@ Channel names and pixel sizes come from the metadata of OME, ImageJ, Zeiss LSM a
 """
 
 import logging
-import math
 import re
-from collections.abc import Sequence
 from contextlib import suppress
 from html import unescape
 from typing import Any, NamedTuple
@@ -17,17 +15,18 @@ import tifffile
 from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, PLANARCONFIG
 
 from texturekit._core.errors import InputError
-from texturekit.image.grid import UNKNOWN_GRID, Box, Grid, box_shape, rounded_spacing, whole_box
+from texturekit.image.grid import UNKNOWN_GRID, Grid, rounded_spacing, whole_box
 from texturekit.io.images import stored
 from texturekit.io.images.failures import check_size, decoding
-from texturekit.io.images.stored import Colours, ImageHeader, InMemory, Pixels, StoredImage, take_bands
+from texturekit.io.images.stored import Colours, ImageHeader, InMemory, StoredImage
+from texturekit.io.images.tiff_boxes import SeriesLayout, TiffBox, as_numbers, image_series
 
 # Pixel scale, tie points, transformation, geo keys, GDAL's metadata, GDAL's nodata, and RPCs.
 _GDAL_TAGS = (33550, 33922, 34264, 34735, 42112, 42113, 50844)
 _ORIENTATION_TAG = 274
 _JPEG = (COMPRESSION.OJPEG, COMPRESSION.JPEG, COMPRESSION.ALT_JPEG, COMPRESSION.JPEG_LOSSY)
 _NOT_IN_GDAL = [codec for codec in COMPRESSION if codec.name.startswith(("APERIO", "JPEG2000", "JPEGX", "PNG"))]
-_SLIDE_EXTRAS = ("thumbnail", "label", "macro", "overview", "preview")
+
 
 # GDAL reads this tag for us. tifffile would complain of its usual float32 value.
 logging.getLogger("tifffile").addFilter(lambda record: "GDAL_NODATA" not in record.getMessage())
@@ -54,11 +53,11 @@ def open_tiff(path: str, has_sidecars: bool) -> StoredImage:
             codec = COMPRESSION(page.compression).name
             raise InputError(f"GDAL must read its place or nodata, and lacks {codec}; save it with LZW")
         gdal_decodes = _only_gdal_decodes(page) or (has_gdal_facts and _is_measured_as_stored(page))
-        if gdal_decodes and not is_microscopy and (one_page or _is_one_plane(_image_series(tiff))):
+        if gdal_decodes and not is_microscopy and (one_page or _is_one_plane(image_series(tiff))):
             from texturekit.io.images.gdal import open_gdal
 
             return open_gdal(path, "GTiff")
-        series = _image_series(tiff)
+        series = image_series(tiff)
         image = _open_series(path, tiff, series)
     if not (has_gdal_facts or has_sidecars):
         return image
@@ -90,30 +89,6 @@ def _is_one_plane(series: list[Any]) -> bool:
     return len(series) == 1 and series[0].size == series[0].keyframe.size and series[0].keyframe.imagedepth == 1
 
 
-def _image_series(tiff: tifffile.TiffFile) -> list[Any]:
-    """Return the image, without overviews, masks or a slide's label.
-
-    A stack written page by page has a series for each.
-    """
-    with decoding():
-        page = tiff.pages.first
-        if not (tiff.pages.is_multipage or page.description or page.is_stk or page.is_lsm):
-            return [tifffile.TiffPageSeries([page], kind="generic")]  # quicker than trying every maker's layout
-        full = [part for part in tiff.series if not (part.keyframe.is_reduced or part.keyframe.is_mask)]
-    if not full:
-        raise InputError("it holds no image")
-    if full[0].kind == "ome":
-        full = [part for part in full if not part.name.lower().startswith(_SLIDE_EXTRAS)] or full
-        full = [part for part in full if part.is_pyramidal] or full
-        if len(full) > 1:
-            raise InputError(f"it holds {len(full)} separate OME images; save each as its own file")
-    if full[0].kind not in ("generic", "shaped", "uniform"):
-        return full[:1]
-    if any(part.shape != full[0].shape or part.dtype != full[0].dtype for part in full):
-        raise InputError("its pages differ in size or type; save each page as its own file")
-    return full
-
-
 def _check_complete(tiff: Any, page: Any) -> None:
     """Refuse a file that is cut short.
 
@@ -135,11 +110,11 @@ def _open_series(path: str, tiff: Any, series: list[Any]) -> StoredImage:
     first = series[0]
     if first.kind == "ome" and any(page is None for page in first.pages):
         raise InputError("some planes of this OME image are missing; they may be in other files of its set")
-    layout = _SeriesLayout.of(len(series), first.shape, first.axes)
+    layout = SeriesLayout.of(len(series), first.shape, first.axes)
     header = _header(tiff, first, layout)
     file = None
     if len(series) == 1 and _pages_are_planes(first, header):
-        file = _TiffBox(header, path, whole_box(header.shape))
+        file = TiffBox(header, path, whole_box(header.shape))
         if first.size > stored.SMALL_SAMPLES:
             return file
     check_size(header.shape, header.band_count)
@@ -149,7 +124,7 @@ def _open_series(path: str, tiff: Any, series: list[Any]) -> StoredImage:
         raise InputError("its pixel data is missing, or in a number type that is not supported")
     samples = parts[0][None] if len(parts) == 1 else np.stack(parts)
     values = samples.transpose(layout.order).reshape(*header.shape, header.band_count)
-    return InMemory(header, _as_numbers(values), file=file)
+    return InMemory(header, as_numbers(values), file=file)
 
 
 def _pages_are_planes(series: Any, header: ImageHeader) -> bool:
@@ -164,30 +139,7 @@ def _pages_are_planes(series: Any, header: ImageHeader) -> bool:
     return same_plane and len(series.pages) * page.size == series.size and not series.is_multifile
 
 
-class _SeriesLayout(NamedTuple):
-    """The shape of a TIFF's image. `order` puts the axes of the stacked series as (slice, row, column, band)."""
-
-    order: list[int]
-    shape: tuple[int, ...]
-    band_count: int
-
-    @classmethod
-    def of(cls, n_series: int, series_shape: tuple[int, ...], series_axes: str) -> "_SeriesLayout":
-        if "Y" not in series_axes or "X" not in series_axes:
-            raise InputError("it holds a list of numbers, not an image")
-        axes = "I" + series_axes
-        lengths = (n_series, *series_shape)
-        stacked = [i for i, axis in enumerate(axes) if axis not in "YXCS"]
-        plane = [axes.index("Y"), axes.index("X")]
-        bands = [i for i, axis in enumerate(axes) if axis in "CS"]
-        depths = [lengths[i] for i in stacked if lengths[i] > 1]
-        if len(depths) > 1:
-            raise InputError(f"it is a hyperstack with axes {series_axes}; save one volume to a file")
-        shape = (*depths, *(lengths[i] for i in plane))
-        return cls(stacked + plane + bands, shape, math.prod(lengths[i] for i in bands))
-
-
-def _header(tiff: Any, series: Any, layout: _SeriesLayout) -> ImageHeader:
+def _header(tiff: Any, series: Any, layout: SeriesLayout) -> ImageHeader:
     page = series.keyframe
     bits = page.bitspersample if isinstance(page.bitspersample, int) else 8  # tifffile widens uneven ones, as in RGB565
     white = 1 if series.dtype.kind == "f" else 2**bits - 1
@@ -249,93 +201,6 @@ def _palette(page: Any) -> np.ndarray | None:
     if not low.any() or (low == high).all():
         return high.astype(np.uint8)
     return entries
-
-
-def _as_numbers(values: np.ndarray) -> np.ndarray:
-    return values.astype(np.uint8) if values.dtype == bool else values
-
-
-class _TiffBox(NamedTuple):
-    """A box of a TIFF. GDAL could read it too, but not where its channels are pages, nor a slide's JPEG 2000."""
-
-    header: ImageHeader
-    path: str
-    box: Box
-    level: int = 0
-
-    def read(self, bands: Sequence[int]) -> Pixels:
-        check_size(box_shape(self.box), len(bands))
-        slices, rows, columns = (slice(0, 1), *self.box)[-3:]
-        with decoding():
-            tiff = tifffile.TiffFile(self.path)
-        with tiff:
-            series = _image_series(tiff)[0].levels[self.level]
-            per_page = series.keyframe.samplesperpixel
-            wanted = sorted({band // per_page for band in bands})
-            planes = []
-            for numbers in self._page_numbers(series)[slices, wanted].tolist():
-                parts = [_page_box(series.pages[number], rows, columns) for number in numbers]
-                planes.append(parts[0] if len(parts) == 1 else np.concatenate(parts, axis=-1))
-        values = planes[0] if len(self.box) == 2 else np.stack(planes)
-        positions = [wanted.index(band // per_page) * per_page + band % per_page for band in bands]
-        return Pixels(_as_numbers(take_bands(values, positions)))
-
-    def window(self, box: Box) -> "_TiffBox":
-        return self._replace(box=box)
-
-    def overviews(self) -> list["_TiffBox"]:
-        with decoding(), tifffile.TiffFile(self.path) as tiff:
-            layouts = [_SeriesLayout.of(1, level.shape, level.axes) for level in _image_series(tiff)[0].levels]
-        return [
-            _TiffBox(self.header._replace(shape=layout.shape), self.path, whole_box(layout.shape), level)
-            for level, layout in enumerate(layouts[1:], 1)
-        ]
-
-    def _page_numbers(self, series: Any) -> np.ndarray:
-        """Return a row for each slice, with the pages that hold its channels."""
-        depth = (1, *self.header.shape)[-3]
-        numbers = np.arange(len(series.pages))
-        return numbers.reshape(-1, depth).T if series.get_axes(True).startswith("C") else numbers.reshape(depth, -1)
-
-
-def _page_box(page: Any, rows: slice, columns: slice) -> np.ndarray:
-    """Return a box of a page as (row, column, sample), from only the strips or tiles that hold it."""
-    layout = page.keyframe
-    if layout.is_final:  # uncompressed, and in one piece
-        stored_type = np.dtype(page.parent.byteorder + layout.dtype.char)
-        with decoding():
-            whole = np.memmap(page.parent.filehandle.path, stored_type, "r", page.dataoffsets[0], layout.shaped)
-        block = np.array(whole[:, 0, rows, columns], layout.dtype)
-    else:
-        block = _decode_segments(page, rows, columns)
-    return np.moveaxis(block, 0, -2).reshape(*block.shape[1:3], -1)
-
-
-def _decode_segments(page: Any, rows: slice, columns: slice) -> np.ndarray:
-    """Return a box as (plane, row, column, interleaved sample). A segment is a tile or a strip."""
-    layout = page.keyframe
-    file = page.parent.filehandle
-    planes, _, page_height, page_width, interleaved = layout.shaped
-    height, width = (layout.tilelength, layout.tilewidth) if layout.is_tiled else (layout.rowsperstrip, page_width)
-    check_size((height, width))
-    numbers = np.arange(len(page.dataoffsets)).reshape(planes, math.ceil(page_height / height), -1)
-    down = slice(rows.start // height, math.ceil(rows.stop / height))
-    across = slice(columns.start // width, math.ceil(columns.stop / width))
-    block = np.zeros((planes, *box_shape((rows, columns)), interleaved), layout.dtype)
-    for number in numbers[:, down, across].ravel().tolist():
-        if not page.databytecounts[number]:
-            continue  # a sparse file leaves out empty tiles
-        file.seek(page.dataoffsets[number])
-        with decoding():
-            data = file.read(page.databytecounts[number])
-            segment, (plane, _, top, left, _), _ = layout.decode(data, number, jpegtables=page.jpegtables)
-        part = segment[
-            0, max(rows.start - top, 0) : rows.stop - top, max(columns.start - left, 0) : columns.stop - left
-        ]
-        row = max(top - rows.start, 0)
-        column = max(left - columns.start, 0)
-        block[plane, row : row + part.shape[0], column : column + part.shape[1]] = part
-    return block
 
 
 class Acquisition(NamedTuple):

@@ -1,0 +1,149 @@
+"""Find the image in a TIFF, and read any box of it from only the tiles or strips that hold the box."""
+
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import tifffile
+
+from texturekit._core.errors import InputError
+from texturekit.image.grid import Box, box_shape, whole_box
+from texturekit.io.images.failures import check_size, decoding
+from texturekit.io.images.stored import ImageHeader, Pixels, take_bands
+
+_SLIDE_EXTRAS = ("thumbnail", "label", "macro", "overview", "preview")
+
+
+def image_series(tiff: tifffile.TiffFile) -> list[Any]:
+    """Return the image, without overviews, masks or a slide's label.
+
+    A stack written page by page has a series for each.
+    """
+    with decoding():
+        page = tiff.pages.first
+        if not (tiff.pages.is_multipage or page.description or page.is_stk or page.is_lsm):
+            return [tifffile.TiffPageSeries([page], kind="generic")]  # quicker than trying every maker's layout
+        full = [part for part in tiff.series if not (part.keyframe.is_reduced or part.keyframe.is_mask)]
+    if not full:
+        raise InputError("it holds no image")
+    if full[0].kind == "ome":
+        full = [part for part in full if not part.name.lower().startswith(_SLIDE_EXTRAS)] or full
+        full = [part for part in full if part.is_pyramidal] or full
+        if len(full) > 1:
+            raise InputError(f"it holds {len(full)} separate OME images; save each as its own file")
+    if full[0].kind not in ("generic", "shaped", "uniform"):
+        return full[:1]
+    if any(part.shape != full[0].shape or part.dtype != full[0].dtype for part in full):
+        raise InputError("its pages differ in size or type; save each page as its own file")
+    return full
+
+
+class SeriesLayout(NamedTuple):
+    """The shape of a TIFF's image. `order` puts the axes of the stacked series as (slice, row, column, band)."""
+
+    order: list[int]
+    shape: tuple[int, ...]
+    band_count: int
+
+    @classmethod
+    def of(cls, n_series: int, series_shape: tuple[int, ...], series_axes: str) -> "SeriesLayout":
+        if "Y" not in series_axes or "X" not in series_axes:
+            raise InputError("it holds a list of numbers, not an image")
+        axes = "I" + series_axes
+        lengths = (n_series, *series_shape)
+        stacked = [i for i, axis in enumerate(axes) if axis not in "YXCS"]
+        plane = [axes.index("Y"), axes.index("X")]
+        bands = [i for i, axis in enumerate(axes) if axis in "CS"]
+        depths = [lengths[i] for i in stacked if lengths[i] > 1]
+        if len(depths) > 1:
+            raise InputError(f"it is a hyperstack with axes {series_axes}; save one volume to a file")
+        shape = (*depths, *(lengths[i] for i in plane))
+        return cls(stacked + plane + bands, shape, math.prod(lengths[i] for i in bands))
+
+
+def as_numbers(values: np.ndarray) -> np.ndarray:
+    return values.astype(np.uint8) if values.dtype == bool else values
+
+
+class TiffBox(NamedTuple):
+    """A box of a TIFF. GDAL could read it too, but not where its channels are pages, nor a slide's JPEG 2000."""
+
+    header: ImageHeader
+    path: str
+    box: Box
+    level: int = 0
+
+    def read(self, bands: Sequence[int]) -> Pixels:
+        check_size(box_shape(self.box), len(bands))
+        slices, rows, columns = (slice(0, 1), *self.box)[-3:]
+        with decoding():
+            tiff = tifffile.TiffFile(self.path)
+        with tiff:
+            series = image_series(tiff)[0].levels[self.level]
+            per_page = series.keyframe.samplesperpixel
+            wanted = sorted({band // per_page for band in bands})
+            planes = []
+            for numbers in self._page_numbers(series)[slices, wanted].tolist():
+                parts = [_page_box(series.pages[number], rows, columns) for number in numbers]
+                planes.append(parts[0] if len(parts) == 1 else np.concatenate(parts, axis=-1))
+        values = planes[0] if len(self.box) == 2 else np.stack(planes)
+        positions = [wanted.index(band // per_page) * per_page + band % per_page for band in bands]
+        return Pixels(as_numbers(take_bands(values, positions)))
+
+    def window(self, box: Box) -> "TiffBox":
+        return self._replace(box=box)
+
+    def overviews(self) -> list["TiffBox"]:
+        with decoding(), tifffile.TiffFile(self.path) as tiff:
+            layouts = [SeriesLayout.of(1, level.shape, level.axes) for level in image_series(tiff)[0].levels]
+        return [
+            TiffBox(self.header._replace(shape=layout.shape), self.path, whole_box(layout.shape), level)
+            for level, layout in enumerate(layouts[1:], 1)
+        ]
+
+    def _page_numbers(self, series: Any) -> np.ndarray:
+        """Return a row for each slice, with the pages that hold its channels."""
+        depth = (1, *self.header.shape)[-3]
+        numbers = np.arange(len(series.pages))
+        return numbers.reshape(-1, depth).T if series.get_axes(True).startswith("C") else numbers.reshape(depth, -1)
+
+
+def _page_box(page: Any, rows: slice, columns: slice) -> np.ndarray:
+    """Return a box of a page as (row, column, sample), from only the strips or tiles that hold it."""
+    layout = page.keyframe
+    if layout.is_final:  # uncompressed, and in one piece
+        stored_type = np.dtype(page.parent.byteorder + layout.dtype.char)
+        with decoding():
+            whole = np.memmap(page.parent.filehandle.path, stored_type, "r", page.dataoffsets[0], layout.shaped)
+        block = np.array(whole[:, 0, rows, columns], layout.dtype)
+    else:
+        block = _decode_segments(page, rows, columns)
+    return np.moveaxis(block, 0, -2).reshape(*block.shape[1:3], -1)
+
+
+def _decode_segments(page: Any, rows: slice, columns: slice) -> np.ndarray:
+    """Return a box as (plane, row, column, interleaved sample). A segment is a tile or a strip."""
+    layout = page.keyframe
+    file = page.parent.filehandle
+    planes, _, page_height, page_width, interleaved = layout.shaped
+    height, width = (layout.tilelength, layout.tilewidth) if layout.is_tiled else (layout.rowsperstrip, page_width)
+    check_size((height, width))
+    numbers = np.arange(len(page.dataoffsets)).reshape(planes, math.ceil(page_height / height), -1)
+    down = slice(rows.start // height, math.ceil(rows.stop / height))
+    across = slice(columns.start // width, math.ceil(columns.stop / width))
+    block = np.zeros((planes, *box_shape((rows, columns)), interleaved), layout.dtype)
+    for number in numbers[:, down, across].ravel().tolist():
+        if not page.databytecounts[number]:
+            continue  # a sparse file leaves out empty tiles
+        file.seek(page.dataoffsets[number])
+        with decoding():
+            data = file.read(page.databytecounts[number])
+            segment, (plane, _, top, left, _), _ = layout.decode(data, number, jpegtables=page.jpegtables)
+        part = segment[
+            0, max(rows.start - top, 0) : rows.stop - top, max(columns.start - left, 0) : columns.stop - left
+        ]
+        row = max(top - rows.start, 0)
+        column = max(left - columns.start, 0)
+        block[plane, row : row + part.shape[0], column : column + part.shape[1]] = part
+    return block
