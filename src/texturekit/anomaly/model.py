@@ -18,11 +18,12 @@ from texturekit.features.options import positive
 from texturekit.features.registry import DEFAULT_SET
 from texturekit.features.request import OPTIONS, Request, checked_options
 from texturekit.features.settings import Settings
+from texturekit.image.channels import DEFAULT_RULES, ChannelRules
 from texturekit.io.rasters import Raster
 from texturekit.io.sources import Source
 from texturekit.learn.base import Arrays, array
 from texturekit.models.archive import Archive, channels_from_document
-from texturekit.models.inputs import settings_from_document
+from texturekit.models.inputs import rules_from_document, settings_from_document
 from texturekit.models.model import Model
 
 HEEDED = ("band", "mask_value", "channel_axis", "weights")
@@ -162,6 +163,7 @@ class DefectModel(Model):
     false_alarms: float
     seed: int
     reading: dict[str, Any]
+    rules: ChannelRules = DEFAULT_RULES
 
     @property
     def weights(self) -> str | None:
@@ -174,7 +176,7 @@ class DefectModel(Model):
 
     def request(self, **options: Any) -> Request:
         trained = {name: value for name, value in self.reading.items() if name != "band"}  # its channels say that
-        return Request.for_settings(self.settings, like=self.scanner.extractor.channels, **(trained | options))
+        return Request.for_settings(self.settings, self.scanner.extractor.channels, self.rules, **(trained | options))
 
     def request_for(self, sources: Iterable[Source], **options: Any) -> Request:
         """Return how to read these sources. Also fetch the network, so that its absence fails no single image."""
@@ -199,6 +201,7 @@ class DefectModel(Model):
         extractor = self.scanner.extractor
         document = {
             "channels": asdict(extractor.channels),
+            "channel_rules": self.rules.names,
             "stretch": extractor.stretch,
             "features": self.settings.to_document(),
             "weights_sha256": self.settings.fingerprint(),
@@ -234,6 +237,7 @@ class DefectModel(Model):
             checked_false_alarms(document["false_alarms"]),
             check_whole("seed", document["seed"], 0),
             checked_options({name: document["reading"].get(name) for name in KEPT_OPTIONS}),
+            rules_from_document(document),
         )
 
 

@@ -1,6 +1,6 @@
 """What an image's channels are, and the rules that find them in a file."""
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import Literal
 
 from texturekit._core.columns import listed
@@ -37,7 +37,7 @@ RGB = Channels("rgb")
 
 @dataclass(frozen=True)
 class ChannelRules:
-    """How a file's bands become channels, where the file leaves room for doubt. A model keeps the rules of training.
+    """How a file's bands become channels and values. A model keeps the rules of its training.
 
     Attributes
     ----------
@@ -49,12 +49,21 @@ class ChannelRules:
         Take a georeferenced band that is tagged as alpha for alpha, even if its values look like data.
     skip_alpha_in_numbers : bool
         Leave a TIFF's alpha band out when numbering the bands that follow it.
+    stored_values : bool
+        Read values, channels and pixel sizes as release 0.2 did. Above all, leave out a file's declared scale,
+        offset or calibration.
     """
 
     prefer_rgb: bool = False
     apply_display_colours: bool = False
     trust_alpha_tag: bool = False
     skip_alpha_in_numbers: bool = False
+    stored_values: bool = False
+
+    @property
+    def names(self) -> list[str]:
+        """The rules that apply, as a model file lists them."""
+        return [name for name, applies in asdict(self).items() if applies]
 
 
 DEFAULT_RULES = ChannelRules()

@@ -77,7 +77,7 @@ class ModelInputs:
             "features": self.settings and self.settings.to_document(),
             "weights_sha256": self.settings.fingerprint() if self.settings else "",
             "channels": self.channels and asdict(self.channels),
-            "channel_rules": [name for name, applies in asdict(self.rules).items() if applies],
+            "channel_rules": self.rules.names,
             "reading": self.options,
             "shape": self.shape,
             "depths": self.depths,
@@ -110,7 +110,7 @@ class ModelInputs:
         check_choice("kind of training images", document["trained_on"], TRAINED_ON)
         options = checked_options(document["reading"])
         depths = distinct_items(document["depths"], str)
-        rules = ChannelRules(**dict.fromkeys(distinct_items(document["channel_rules"], str), True))
+        rules = rules_from_document(document)
         saved = document["covariates"].items()
         covariates = tuple(Covariate(name, tuple(distinct_items(categories, str))) for name, categories in saved)
         return cls(columns, settings, channels, rules, options, shape, depths, document["trained_on"], covariates)
@@ -198,6 +198,11 @@ class ModelInputs:
     def _option_in_pixel_units(self) -> str | None:
         options = self.image_settings().options
         return next((name for name in _OPTIONS_IN_PIXEL_UNITS if options.get(name)), None)
+
+
+def rules_from_document(document: dict[str, Any]) -> ChannelRules:
+    """Return the rules by which a saved model reads files."""
+    return ChannelRules(**dict.fromkeys(distinct_items(document["channel_rules"], str), True))
 
 
 def settings_from_document(document: dict[str, Any], weights: str | None) -> Settings:

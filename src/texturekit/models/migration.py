@@ -30,9 +30,13 @@ def _from_format_1(archive: Archive) -> Archive:
 
 
 def _from_format_2(archive: Archive) -> Archive:
-    """Replace `photographic`, which marks a model that began in format 1, with the rules that it stands for."""
-    document = archive.document | {"format": 3}
+    """Replace `photographic`, which marks a model that began in format 1, with the rules that it stands for.
+
+    Every model of format 2 learnt from the values that files store, so it goes on reading those.
+    """
+    document = archive.document | {"format": 3, "channel_rules": ["stored_values"]}
     if "photographic" in document:  # a model of defects has none
         document["covariates"] = {}
-        document["channel_rules"] = _FORMAT_1_RULES if document.pop("photographic") is True else []
+        if document.pop("photographic") is True:
+            document["channel_rules"] += _FORMAT_1_RULES
     return Archive(document, archive.arrays)
