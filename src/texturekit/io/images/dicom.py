@@ -1,5 +1,6 @@
 """DICOM files and series: the frames of the volume, their order and place, and their values in physical units."""
 
+import gzip
 import os
 import tempfile
 from collections.abc import Sequence
@@ -12,7 +13,7 @@ import numpy as np
 from texturekit._core.errors import InputError, import_extra
 from texturekit.image.grid import UNKNOWN_GRID, Grid, patient_grid, rounded_spacing
 from texturekit.io.images.failures import check_size, decoding, naming
-from texturekit.io.images.files import file_head
+from texturekit.io.images.files import GZIP_SIGNATURE, file_head
 from texturekit.io.images.stored import ImageHeader, InMemory, Pixels, in_memory, stacked
 from texturekit.io.images.volumes import read_with_itk
 
@@ -35,9 +36,14 @@ _PIXEL_TAGS = (
 def read_dataset(path: str, tags: list[str] | None = None) -> Any:
     """Return a file's elements: all of them, or only those named in `tags`."""
     pydicom = import_extra("pydicom", "medical")
-    file_head(path, 0)  # pydicom would wait on a pipe
+    head = file_head(path, 2)  # this also refuses a pipe, on which pydicom would wait
     with decoding():
-        dataset = pydicom.dcmread(path, force=True, defer_size="1 MB", specific_tags=tags)
+        if head == GZIP_SIGNATURE:
+            with gzip.open(path) as file:
+                dataset = pydicom.dcmread(file, force=True, specific_tags=tags)
+            dataset.filename = path
+        else:
+            dataset = pydicom.dcmread(path, force=True, defer_size="1 MB", specific_tags=tags)
         for name in _ALWAYS_USED:
             dataset.get(name)  # pydicom parses an element at its first use, and a bad one should fail here
         if "TransferSyntaxUID" not in dataset.file_meta:  # a file from before there was a preamble

@@ -4,6 +4,7 @@ import os
 import re
 import stat
 import tempfile
+import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import lru_cache
@@ -15,7 +16,7 @@ from texturekit.io.images.failures import decoding, failure_reason
 BITMAP_ENDINGS = (".png", ".jpg", ".jpeg", ".jpe", ".jfif", ".bmp", ".webp", ".gif", ".pgm", ".ppm", ".pbm", ".pnm")
 TIFF_ENDINGS = (".tif", ".tiff", ".btf", ".svs", ".lsm", ".qptiff")
 GDAL_ENDINGS = (".jp2", ".vrt", ".img")
-DICOM_ENDINGS = (".dcm", ".dicom", ".ima")
+DICOM_ENDINGS = (".dcm", ".dicom", ".ima", ".dcm.gz", ".dicom.gz", ".ima.gz")
 NIFTI_ENDINGS = (".nii", ".nii.gz")
 ITK_ENDINGS = (".nrrd", ".nhdr", ".mha", ".mhd")
 IMAGE_ENDINGS = (
@@ -30,6 +31,7 @@ SIDECAR_ENDINGS = (
     *(*_SHAPEFILE_PARTS, ".qix", ".qmd", ".sbn", ".sbx"),
 )
 
+GZIP_SIGNATURE = b"\x1f\x8b"
 HEAD_BYTES = 1024  # as much as GDAL looks at to tell a file's format
 # Without O_NONBLOCK, opening a FIFO waits for a writer. Windows has no FIFOs, but needs O_BINARY.
 _OPEN_FLAGS = os.O_RDONLY | getattr(os, "O_NONBLOCK", 0) | getattr(os, "O_BINARY", 0)
@@ -62,6 +64,10 @@ def file_bytes(path: str) -> bytes:
 
 
 def has_dicom_signature(head: bytes) -> bool:
+    """Return whether a file starts as DICOM does, gzipped or not."""
+    if head.startswith(GZIP_SIGNATURE):
+        with suppress(zlib.error):
+            head = zlib.decompressobj(wbits=zlib.MAX_WBITS + 16).decompress(head, 132)  # + 16 for gzip's header
     return head[128:132] == b"DICM"
 
 
@@ -78,7 +84,7 @@ def holds_dicom(path: str) -> bool:
     name = os.path.basename(path).lower()
     if name.endswith(IMAGE_ENDINGS):
         return name.endswith(DICOM_ENDINGS)
-    has_ending = bool(os.path.splitext(name)[1].strip(".0123456789"))
+    has_ending = bool(os.path.splitext(name.removesuffix(".gz"))[1].strip(".0123456789"))
     if has_ending or name == "dicomdir":
         return False
     try:
