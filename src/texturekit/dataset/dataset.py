@@ -152,6 +152,7 @@ class Dataset:
     def without_arrays(self) -> Self:
         """Forget the images and masks that are not files, so that they can be freed."""
         held = [name for name in ("image", "mask", "regions") if not all(is_empty(c) or is_path(c) for c in self[name])]
+        held += ["stack"] * ("image" in held)
         return self.with_cells(**{name: [] for name in held}) if held else self
 
     def to_dict(self) -> dict[str, Any]:

@@ -15,6 +15,8 @@ from typing import Any
 
 import numpy as np
 
+from texturekit.io.tables.table import channel_columns
+from texturekit.io.images.files import Stack
 from texturekit._core.columns import Column, find_columns, listed
 from texturekit._core.errors import InputError
 from texturekit.dataset.columns import Wanted, any_found, feature_columns, holds_features
@@ -152,22 +154,36 @@ class InputReader:
         others = [
             name for name in table.others if name not in ("", target, self.y_name) and name.lower() not in features
         ]
-        return replace(dataset, notes=table.notes([role for role in roles if role in table.text] + others))
+        if dataset["stack"]:  # their notes hold the paths as they were found
+            others = [name for name in others if name not in channel_columns(table.header).values()]
+        return dataset.with_notes(table.notes([role for role in roles if role in table.text] + others))
 
     def _with_files(self, dataset: Dataset, table: Table) -> Dataset:
         """Add the images and masks that a manifest lists."""
         names = table.filled("path")
         locator = Locator(table.path)
         faults = [""] * len(dataset)
-        found = {role: list(table.objects(role)) for role in FILE_ROLES if role in table.text}
-        for role, cells in found.items():
+        channels = channel_columns(table.header)
+        columns = [role for role in FILE_ROLES if role in table.text] + list(channels.values())
+        found = {column: list(table.objects(column)) for column in columns}
+        for column, texts in table.notes(columns).items():
+            cells = found[column]
             for row, cell in enumerate(cells):
+                fault = ""
                 if is_empty(cell):
                     cells[row] = None
+                    fault = f"its column {column!r} is empty" if column not in FILE_ROLES else ""
                 elif is_path(cell) or not _is_image(cell):  # a DataFrame can hold the images themselves
-                    cells[row], fault = locator.find(table.text[role][row])
-                    if fault and not faults[row]:
-                        faults[row] = fault if role == "path" else f"{cells[row]}: {fault}"
+                    cells[row], fault = locator.find(texts[row])
+                    fault = f"{cells[row]}: {fault}" if fault and column != "path" else fault
+                faults[row] = faults[row] or fault
+        if channels:
+            files = [found.pop(column) for column in channels.values()]
+            if table.roles["path"] != table.position(next(iter(channels.values()))) and found["path"] != files[0]:
+                raise InputError(f"{table.source} has 'path' beside 'path:NAME' columns; name its channel too")
+            found["stack"] = [Stack(tuple(channels), items) for items in zip(*files, strict=True)]
+            texts_of = [[os.fspath(item) if is_path(item) else "" for item in items] for items in files]
+            dataset = dataset.with_notes(dict(zip((f"path:{name}" for name in channels), texts_of, strict=True)))
         images = found.pop("path")
         values = list(map(_mask_value, table.text.get("mask_value", ())))
         dataset = dataset.with_cells(image=images, name=names, fault=faults, mask_value=values, **found)
@@ -216,14 +232,14 @@ def has_header(data: Any) -> bool:
     if not any(isinstance(name, str) for name in getattr(data, "columns", ())):
         return False
     is_one_column_of_images = data.shape[1] == 1 and len(data) > 0 and _is_image(data.iloc[0, 0])
-    return not is_one_column_of_images or any(data.index.names) or str(data.columns[0]).lower() == "path"
+    return not is_one_column_of_images or any(data.index.names) or str(data.columns[0]).lower().startswith("path")
 
 
 def is_array_of_features(data: Any) -> bool:
     """Say whether it is rows of numbers, and not images or their paths."""
     if isinstance(data, list | tuple):
         return bool(data) and np.ndim(data[0]) == 1
-    if getattr(data, "ndim", 0) not in (1, 2):
+    if getattr(data, "ndim", 0) not in (1, 2) or _is_labelled_object(data):
         return False
     return not any(map(_is_image, np.asarray(data).flat[:1]))
 
@@ -334,18 +350,23 @@ def _marked_values(path: str) -> set[float]:
 
 
 def _one_each(role: str, given: Any, count: int, volume: bool) -> list[Any]:
-    is_one = isinstance(given, np.ndarray) and _is_one_image(given, 2 + volume)
+    is_one = _is_one_image(given, 2 + volume) if isinstance(given, np.ndarray) else _is_labelled_object(given)
     items = [given] if is_one or not isinstance(given, Iterable) else list(given)
     if len(items) != count:
         raise InputError(f"there are {count} images but {len(items)} {role.removesuffix('s')}s; give one for each")
     return items
 
 
+def _is_labelled_object(item: Any) -> bool:
+    """Say whether it is an xarray DataArray or a GeoDataFrame, which is one image or one set of polygons."""
+    return hasattr(item, "coords") or (hasattr(item, "geometry") and hasattr(item, "crs"))
+
+
 def _as_list(images: Any, request: Request) -> list[Any]:
     """Take a list, a column of paths, a stack of arrays, or one image."""
     if hasattr(images, "columns"):
         images = images.to_numpy()
-    if hasattr(images, "getbands"):  # a Pillow image
+    if hasattr(images, "getbands") or _is_labelled_object(images):  # the first is a Pillow image
         return [images]
     if not isinstance(images, Iterable):
         raise InputError(f"images must be a list of arrays or paths, not {type(images).__name__}")

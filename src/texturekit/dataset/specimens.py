@@ -113,7 +113,7 @@ def _divides(coarse: Grouping, fine: Grouping) -> bool:
 def candidates(dataset: Dataset) -> Iterator[Grouping]:
     """Yield each column and each depth of folders that could name what was labelled."""
     for name, cells in dataset.notes.items():
-        if len(set(cells)) < len(cells):
+        if len(set(cells)) < len(cells) and not name.startswith("path:"):
             filled = ["" if cell.lower() in MISSING else cell for cell in cells]
             yield Grouping(one_spelling(filled), f"the column {name!r}")
     if dataset["mask"] and all(is_empty(mask) or is_path(mask) for mask in dataset["mask"]):

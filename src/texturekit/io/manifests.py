@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
 
+from texturekit.io.tables.table import channel_columns
 from texturekit._core.columns import listed
 from texturekit._core.errors import InputError
 from texturekit.io.folders import FolderWalker, list_folder
@@ -78,8 +79,9 @@ def files_behind(path: str) -> Iterator[str]:
     except InputError:
         return
     locator = Locator(path)
-    for role in FILE_ROLES:
-        for cell in set(table.text.get(role, ())) - {""}:
+    columns = [role for role in FILE_ROLES if role in table.text] + list(channel_columns(table.header).values())
+    for cells in table.notes(columns).values():
+        for cell in set(cells) - {""}:
             listed_path, fault = locator.find(cell)
             if not fault:
                 yield from _image_files(listed_path)

@@ -6,6 +6,7 @@ import stat
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from texturekit.io.images.files import Stack
 from texturekit.io.images.failures import failure_reason
 
 _DOUBLE_ENDING = re.compile(r"(\.ome)?\.[^.]*(\.gz)?$", re.IGNORECASE)  # .png, but also .nii.gz and .ome.tif
@@ -28,13 +29,14 @@ class Source(NamedTuple):
     name: str = ""  # the path below the data folder, with "/", or as the manifest spells it
     split: str = ""  # its side of a fixed split: "train", "test", or "validation" where there are all three
     notes: dict[str, str] = {}  # noqa: RUF012  # the manifest's other cells, by header; never changed in place
+    stack: Stack | None = None  # its channels, if they lie in several files; `image` is then the first
     defect_mask: Any = None  # marks the pixels that are truly defective
     fault: str = ""  # why it must not be opened, if that is known already
 
     @property
     def item(self) -> Any:
         """What the readers take."""
-        return self.slices or self.image
+        return self.stack or self.slices or self.image
 
 
 def file_fault(path: str) -> str:

@@ -61,7 +61,9 @@ def _columns(dataset: Dataset, target: str, folder: str) -> dict[str, list[Any]]
         return str(path) if os.path.isabs(path) else os.path.relpath(path, folder or os.curdir).replace(os.sep, "/")
 
     table: dict[str, list[Any]] = {}
-    if dataset["image"]:
+    if dataset["stack"]:
+        table = {name: list(map(relative, paths)) for name, paths in dataset.notes.items() if name.startswith("path:")}
+    elif dataset["image"]:
         sources = (dataset.source(row) for row in range(len(dataset)))
         table["path"] = [relative(source and source.image) for source in sources]
     if dataset["label"]:

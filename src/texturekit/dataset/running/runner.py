@@ -276,6 +276,9 @@ def _absolute(item: Item) -> Item:
     source = item.source
     given = {role: getattr(source, role) for role in ("image", *COMPANIONS)}
     paths = {role: os.path.abspath(path) for role, path in given.items() if is_path(path)}
+    if source.stack:
+        items = tuple(os.path.abspath(each) if is_path(each) else each for each in source.stack.items)
+        source = source._replace(stack=source.stack._replace(items=items))
     return item._replace(source=source._replace(slices=tuple(map(os.path.abspath, source.slices)), **paths))
 
 

@@ -154,6 +154,8 @@ def item_key(salt: bytes, item: Item) -> bytes | None:
     """Return a key that changes with any file that the work reads, sidecars included. None if that cannot be told."""
     source = item.source
     given = [("image", path) for path in source.slices or (source.image,)]
+    if source.stack:
+        given = list(zip(*source.stack, strict=True))
     given += [(role, getattr(source, role)) for role in COMPANIONS if getattr(source, role) is not None]
     if source.fault or not all(is_path(path) for _, path in given):
         return None

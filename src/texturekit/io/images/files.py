@@ -10,6 +10,7 @@ from contextlib import contextmanager, suppress
 from functools import lru_cache
 from itertools import pairwise
 
+from typing import Any, NamedTuple
 from texturekit._core.errors import InputError
 from texturekit.io.images.failures import decoding, failure_reason
 
@@ -289,3 +290,10 @@ def _slice_field(paths: Sequence[str]) -> int | None:
     varying = [field for field in range(1, len(names[0]), 2) if len({name[field] for name in names}) > 1]
     called_slice = [field for field in varying if _SLICE_WORD.search(names[0][field - 1])]
     return (called_slice or varying)[-1] if varying else None
+
+
+class Stack(NamedTuple):
+    """One image whose channels lie in several files: the name of each channel, and its file or array."""
+
+    names: tuple[str, ...]
+    items: tuple[Any, ...]

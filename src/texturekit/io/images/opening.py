@@ -50,6 +50,10 @@ def open_image(item: Any, reading: Reading, as_numbers: bool = False) -> StoredI
     """
     if is_path(item):
         stored = _open_path(os.fspath(item), reading, as_numbers)
+    elif isinstance(item, files.Stack):
+        from texturekit.io.images.stacks import open_stack
+
+        return open_stack(item, reading, open_image)
     elif is_slices(item):
         return _open_slices(list(map(os.fspath, item)), reading, as_numbers)
     elif bitmaps.is_pillow_image(item):

@@ -17,6 +17,7 @@ from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 
+from texturekit.io.tables.table import channel_columns
 from texturekit._core.errors import InputError
 from texturekit._core.parallel import job_count, ordered_map, using_jobs
 from texturekit.io.tables.table import MISSING, ROLES, Cell, NumberReader, Table, find_roles, plain_name, unguarded
@@ -70,7 +71,7 @@ def _likeliest_header(lines: list[str], expected: Sequence[str]) -> tuple[int, s
     for index, line in enumerate(lines):
         for delimiter in _DELIMITERS:
             names = _plain_names(line, delimiter, known)
-            matches = len(known.intersection(names))
+            matches = len(known.intersection(names)) + len(channel_columns(names))
             if matches:
                 # Two known names and three columns settle it. Of lines that tie, the first and widest wins.
                 columns = sum(map(bool, names))
@@ -85,7 +86,7 @@ def _likeliest_header(lines: list[str], expected: Sequence[str]) -> tuple[int, s
 
 def _plain_names(line: str, delimiter: str, known: set[str]) -> list[str]:
     """Return the line's cells, or none if it plainly has no known name. That spares parsing long rows of numbers."""
-    if known.isdisjoint(re.split(f'[{delimiter}"]', plain_name(line))):
+    if known.isdisjoint(re.split(f'[{delimiter}":]', plain_name(line))):
         return []
     try:
         return list(map(plain_name, next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))))

@@ -49,15 +49,24 @@ def plain_name(name: str) -> str:
     return name.strip().lower().translate(_SPACERS)
 
 
+def channel_columns(names: Sequence[str]) -> dict[str, str]:
+    """Return the columns `path:NAME`, by the name of the channel that each gives."""
+    parts = {name: name.partition(":") for name in names if ":" in name}
+    return {tail.strip(): name for name, (head, _, tail) in parts.items() if plain_name(head) == "path" and tail.strip()}
+
+
 def find_roles(names: Sequence[str]) -> dict[str, int]:
     """Return the position of each role's column, for the roles that the table has."""
     plain_names = list(map(plain_name, names))
-    has_path = not set(ROLES["path"]).isdisjoint(plain_names)
+    channels = channel_columns(names)
+    has_path = bool(channels) or not set(ROLES["path"]).isdisjoint(plain_names)
     roles = {}
     for role, aliases in (ROLES | _MANIFEST_ROLES if has_path else ROLES).items():
         present = [alias for alias in aliases if alias in plain_names]
         if present:
             roles[role] = plain_names.index(present[0])
+    if channels and "path" not in plain_names:
+        roles["path"] = names.index(next(iter(channels.values())))
     role_names = {plain_name(role) for role in roles}
     counts = Counter(plain if plain in role_names else name for name, plain in zip(names, plain_names, strict=True))
     repeated = [name for name, count in counts.items() if name and count > 1]
