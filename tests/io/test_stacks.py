@@ -53,7 +53,10 @@ def test_a_model_finds_its_channels_by_name_and_the_cache_sees_every_file(cli, w
     pd.read_csv("plate/m.csv").iloc[:, ::-1].to_csv("plate/turned.csv", index=False)
 
     def predictions():
-        return [row["prediction"] for row in json.loads(cli("predict", "m.tkm", "plate/turned.csv", "--json")[1])["predictions"]]
+        return [
+            row["prediction"]
+            for row in json.loads(cli("predict", "m.tkm", "plate/turned.csv", "--json")[1])["predictions"]
+        ]
 
     assert predictions() == labels
     before = tk.extract("plate/m.csv", "glcm", cache=True)
@@ -72,7 +75,10 @@ def write_band(path, values, size, west=500_000, crs="EPSG:32633"):
 
 def test_a_coarser_band_is_placed_by_geometry_and_what_it_misses_is_not_measured(tmp_path):
     fine, coarse = RNG.integers(1, 999, (40, 40), np.uint16), RNG.integers(1, 999, (20, 15), np.uint16)
-    files = {"path:B4": write_band(tmp_path / "b4.tif", fine, 10), "path:B11": write_band(tmp_path / "b11.tif", coarse, 20, 500_100)}
+    files = {
+        "path:B4": write_band(tmp_path / "b4.tif", fine, 10),
+        "path:B11": write_band(tmp_path / "b11.tif", coarse, 20, 500_100),
+    }
     by_hand = np.stack([fine[:, 10:], coarse.repeat(2, 0).repeat(2, 1)])
     assert_array_equal(tk.extract(pd.DataFrame([files]), "glcm"), tk.extract([by_hand], "glcm", channel_axis=0))
     files["path:B11"] = write_band(tmp_path / "far.tif", coarse, 20, 900_000)

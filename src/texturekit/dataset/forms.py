@@ -15,8 +15,6 @@ from typing import Any
 
 import numpy as np
 
-from texturekit.io.tables.table import channel_columns
-from texturekit.io.images.files import Stack
 from texturekit._core.columns import Column, find_columns, listed
 from texturekit._core.errors import InputError
 from texturekit.dataset.columns import Wanted, any_found, feature_columns, holds_features
@@ -27,13 +25,14 @@ from texturekit.features.request import Request
 from texturekit.io.companions import Companions
 from texturekit.io.folders import FolderWalker, list_folder
 from texturekit.io.images.failures import failure_reason
-from texturekit.io.images.files import IMAGE_ENDINGS, holds_dicom
+from texturekit.io.images.files import IMAGE_ENDINGS, Stack, holds_dicom
 from texturekit.io.images.opening import is_path, open_image
 from texturekit.io.images.reading import Reading
 from texturekit.io.images.series import join_slices
 from texturekit.io.manifests import FILE_ROLES, Locator
 from texturekit.io.sources import Source, file_fault, marks_among
 from texturekit.io.tables.reading import Table, frame_table, is_table, plain_name, read_table
+from texturekit.io.tables.table import channel_columns
 from texturekit.learn.base import as_values
 
 log = logging.getLogger("texturekit")

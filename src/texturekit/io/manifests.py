@@ -6,13 +6,13 @@ from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
 
-from texturekit.io.tables.table import channel_columns
 from texturekit._core.columns import listed
 from texturekit._core.errors import InputError
 from texturekit.io.folders import FolderWalker, list_folder
 from texturekit.io.images.files import IMAGE_ENDINGS, files_read
 from texturekit.io.sources import file_fault, file_stem
 from texturekit.io.tables.reading import is_table, read_table
+from texturekit.io.tables.table import channel_columns
 
 FILE_ROLES = ("path", "mask", "regions", "defect_mask")
 

@@ -6,8 +6,8 @@ import stat
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from texturekit.io.images.files import Stack
 from texturekit.io.images.failures import failure_reason
+from texturekit.io.images.files import Stack
 
 _DOUBLE_ENDING = re.compile(r"(\.ome)?\.[^.]*(\.gz)?$", re.IGNORECASE)  # .png, but also .nii.gz and .ome.tif
 _MARK_SUFFIX = re.compile(

@@ -9,8 +9,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import lru_cache
 from itertools import pairwise
-
 from typing import Any, NamedTuple
+
 from texturekit._core.errors import InputError
 from texturekit.io.images.failures import decoding, failure_reason
 

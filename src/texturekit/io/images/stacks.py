@@ -11,11 +11,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from texturekit.io.images.files import Stack
 from texturekit._core.errors import InputError
 from texturekit.image.grid import Box, has_own_place, part_mapping, pixel_mapping, source_box, take_mapped, whole_box
 from texturekit.image.image import channels_equal
 from texturekit.io.images.failures import naming
+from texturekit.io.images.files import Stack
 from texturekit.io.images.reading import BandSelection, Reading, select_bands
 from texturekit.io.images.stored import ImageHeader, InMemory, Pixels, StoredImage, either
 

@@ -17,10 +17,19 @@ from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 
-from texturekit.io.tables.table import channel_columns
 from texturekit._core.errors import InputError
 from texturekit._core.parallel import job_count, ordered_map, using_jobs
-from texturekit.io.tables.table import MISSING, ROLES, Cell, NumberReader, Table, find_roles, plain_name, unguarded
+from texturekit.io.tables.table import (
+    MISSING,
+    ROLES,
+    Cell,
+    NumberReader,
+    Table,
+    channel_columns,
+    find_roles,
+    plain_name,
+    unguarded,
+)
 
 _DELIMITERS = ",;\t|"
 _HEADER_WITHIN = 50  # lines; no title is longer

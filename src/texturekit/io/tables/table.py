@@ -52,7 +52,9 @@ def plain_name(name: str) -> str:
 def channel_columns(names: Sequence[str]) -> dict[str, str]:
     """Return the columns `path:NAME`, by the name of the channel that each gives."""
     parts = {name: name.partition(":") for name in names if ":" in name}
-    return {tail.strip(): name for name, (head, _, tail) in parts.items() if plain_name(head) == "path" and tail.strip()}
+    return {
+        tail.strip(): name for name, (head, _, tail) in parts.items() if plain_name(head) == "path" and tail.strip()
+    }
 
 
 def find_roles(names: Sequence[str]) -> dict[str, int]:
