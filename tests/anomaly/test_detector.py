@@ -79,10 +79,10 @@ def test_few_or_tiny_good_images_are_enough(count, side, caplog):
     assert flagged(detector, flawed(parts(5, seed=1))) == 1
 
 
-def test_copies_and_groups_count_once_towards_the_threshold(caplog):
+def test_copies_count_once_towards_the_threshold_and_a_group_counts_its_images(caplog):
     images = parts(8, (64, 64))
     tk.DefectDetector().fit([*images, *map(np.flipud, images), *map(np.fliplr, images)], groups=np.arange(24) % 8 // 2)
-    assert "there are 4;" in caplog.text
+    assert "there are 8;" in caplog.text
 
 
 def test_the_parts_of_each_product_are_spread_over_the_folds(caplog):
@@ -237,3 +237,13 @@ def test_a_damaged_model_is_refused(damage, tmp_path):
 def test_refusals(options, images, message):
     with pytest.raises(tk.InputError, match=message):
         tk.DefectDetector(**options).fit(images)
+
+
+def test_good_images_in_two_groups_find_about_as_much_as_in_none():
+    rng = np.random.default_rng(0)
+    good = [good_part(rng, (64, 64)) for _ in range(40)]
+    cracked = [paste_flaw(good_part(rng, (64, 64)), "crack", rng)[0] for _ in range(20)]
+    plain, by_day = (tk.DefectDetector().fit(good, groups=groups) for groups in (None, np.arange(40) // 20))
+    found = [np.count_nonzero(detector.predict(cracked) == -1) for detector in (plain, by_day)]
+    assert found[0] >= 15 and abs(found[0] - found[1]) <= 2
+    assert by_day.model_.threshold.peak < 1.25 * plain.model_.threshold.peak

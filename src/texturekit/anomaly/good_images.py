@@ -151,7 +151,8 @@ class GoodImages:
         else:
             images = list(map(GoodImage, sources, summaries.values(), fold_of_each(divisible, seed).tolist()))
         shuffled = [images[index] for index in np.random.default_rng(seed).permutation(len(images))]
-        return cls(shuffled, request, samples, divisible.n_groups)
+        # Groups are held out whole, but the rate of false alarms is one of images, and so each image counts.
+        return cls(shuffled, request, samples, 1 if divisible.n_groups == 1 else len(samples) - samples.n_copies)
 
 
 def _quarters(source: Source, summary: ImageSummary, request: Request) -> list[GoodImage]:
