@@ -128,9 +128,15 @@ class Settings:
         return "".join(family.fingerprint() for family in self.families)
 
     def notice(self, image: Image) -> str:
-        if self.spacing is not None or image.grid.spacing is None:
+        """Return a warning about the shape that the image's voxels have when they are measured, or an empty string."""
+        spacing = image.grid.spacing
+        if spacing is None:
             return ""
-        return next(filter(None, (family.notice(image.grid.spacing) for family in self.families)), "")
+        if self.spacing is not None:
+            from texturekit.image.resampling import resampled_spacing
+
+            spacing = resampled_spacing(spacing, self.spacing)
+        return next(filter(None, (family.notice(spacing) for family in self.families)), "")
 
     def check(self, image: Image) -> None:
         """Refuse a whole image that these sets cannot measure."""

@@ -6,7 +6,7 @@ a target pixel's (slice, row, column, 1) to the same place in the source.
 
 import math
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import product
 from typing import Any, Literal, Protocol
@@ -37,6 +37,10 @@ class Grid:
     `control_points` and `rpcs` place a scene that has not been warped to a map yet. They are only passed on to outputs.
 
     `frame_of_reference` is DICOM's identifier of the patient's coordinates. It is empty where the file gives none.
+
+    `itk_affine` is where programs built on ITK may put the image, if that differs from `affine`. ITK often prefers a
+    NIfTI file's qform to its sform, and it ignores a NRRD file's units. `registered` says that `affine` is a NIfTI
+    sform in other coordinates than the scanner's, which ITK never writes.
     """
 
     spacing: tuple[float, ...] | None = None
@@ -46,6 +50,8 @@ class Grid:
     control_points: tuple[Any, ...] = ()
     rpcs: Any = None
     frame_of_reference: str = ""
+    itk_affine: tuple[tuple[float, ...], ...] | None = None
+    registered: bool = False
 
     @property
     def is_on_earth(self) -> bool:
@@ -131,7 +137,28 @@ def world_to_pixels(grid: Grid) -> np.ndarray:
 
 
 def pixel_mapping(target: Grid, source: Grid) -> np.ndarray:
-    return world_to_pixels(source) @ np.array(target.affine)
+    """Return the mapping from the target's pixels to the source's.
+
+    Where a file has two places, use the one that the other file was made from, as the fit of their pixels shows.
+    """
+    mapping = world_to_pixels(source) @ np.array(target.affine)
+    if (target.itk_affine is None) == (source.itk_affine is None):
+        return mapping
+    as_itk = [replace(grid, affine=grid.itk_affine or grid.affine) for grid in (target, source)]
+    itk_mapping = world_to_pixels(as_itk[1]) @ np.array(as_itk[0].affine)
+    fit, itk_fit = _fit(mapping), _fit(itk_mapping)
+    if fit == itk_fit:  # if both fit, the two places are a whole number of pixels apart
+        twice_placed, other = (target, source) if target.itk_affine else (source, target)
+        return itk_mapping if fit and twice_placed.registered and not other.registered else mapping
+    return itk_mapping if itk_fit > fit else mapping
+
+
+def _fit(mapping: np.ndarray) -> int:
+    """Return 2 if a mapping changes nothing, 1 if it only crops, flips or turns, and otherwise 0."""
+    whole = np.rint(mapping)
+    if not np.allclose(mapping, whole, rtol=0, atol=_TOLERANCE) or (np.abs(whole[:3, :3]).sum(axis=0) != 1).any():
+        return 0
+    return 2 if np.array_equal(whole, np.eye(4)) else 1
 
 
 def part_mapping(box: Box, scale: Sequence[float]) -> np.ndarray:

@@ -74,7 +74,7 @@ def resample(
     old_spacing = image.grid.spacing
     if old_spacing is None:
         raise InputError("spacing needs the size of this image's pixels, which is not known; give it as voxel_size")
-    new_spacing = _new_spacing(old_spacing, spacing)
+    new_spacing = resampled_spacing(old_spacing, spacing)
     axes = [_Axis(length, new / old) for length, new, old in zip(image.shape, new_spacing, old_spacing, strict=True)]
     if min(axis.step for axis in axes) < 1 / MAX_VOXELS:
         raise InputError(f"this spacing makes more than {MAX_VOXELS:,} voxels of each one; give a larger spacing")
@@ -93,7 +93,7 @@ def resample(
     return Image(pixels, valid, image.channels, image.precision, Grid(spacing=new_spacing)).trimmed()
 
 
-def _new_spacing(old: tuple[float, ...], spacing: tuple[float, ...]) -> tuple[float, ...]:
+def resampled_spacing(old: tuple[float, ...], spacing: tuple[float, ...]) -> tuple[float, ...]:
     """Return the new spacing in the order of the array's axes, which is z, y, x. A flat image has no z to change."""
     if len(spacing) == 1:
         return spacing * len(old)

@@ -129,7 +129,9 @@ class _Texture(_Binned):
         sides = spacing and (spacing[-2:] if AGGREGATES[self.aggregate].in_plane else spacing)
         if not sides or max(sides) <= _MOST_STRETCH * min(sides):
             return ""
-        return "voxels are far from cubes, so texture is measured at unequal steps; resample them with --spacing"
+        return (
+            "voxels are far from cubes, so texture is measured at unequal steps; give --spacing one size for all axes"
+        )
 
 
 class Statistics(_Radiomics):

@@ -1,6 +1,8 @@
 """DICOM files and series: the frames of the volume, their order and place, and their values in physical units."""
 
 import gzip
+import io
+import logging
 import os
 import tempfile
 from collections.abc import Sequence
@@ -12,12 +14,17 @@ import numpy as np
 
 from texturekit._core.errors import InputError, import_extra
 from texturekit.image.grid import UNKNOWN_GRID, Grid, patient_grid, rounded_spacing
+from texturekit.io.images import pet
 from texturekit.io.images.failures import check_size, decoding, naming
-from texturekit.io.images.files import GZIP_SIGNATURE, file_head
+from texturekit.io.images.files import GZIP_SIGNATURE, file_bytes, file_head
 from texturekit.io.images.stored import ImageHeader, InMemory, Pixels, in_memory, stacked
-from texturekit.io.images.volumes import read_with_itk
+from texturekit.io.images.volumes import read_with_itk, with_true_volume
 
-_SAME_PLACE = 0.01  # millimetres; scanners round positions to about this
+log = logging.getLogger("texturekit")
+
+_SAME_PLACE = 0.01  # millimetres; clinical scanners round positions to about this
+_LEAST_STEP = 1e-4  # millimetres; micro-CT's slices are further apart than this
+_SAME_SIZE = 1e-3  # as a share of a pixel's size
 _SAME_DIRECTION = 0.01  # in a direction cosine, which is about half a degree
 _UNEVEN = 0.25  # of a step. Rounded positions stay within it, and a missing slice doubles a step.
 _MOST_STRAYS = 3  # a localizer has at most one view in each plane
@@ -25,6 +32,10 @@ _MOST_STRAYS = 3  # a localizer has at most one view in each plane
 _NOT_IMAGES = ("RTSTRUCT", "RTPLAN", "RTRECORD", "RTDOSE", "SEG", "REG", "SR", "PR", "KO", "DOC")
 SORTING_TAGS = ["SOPClassUID", "Modality", "ImageType", "SeriesInstanceUID", "Rows"]
 _ALWAYS_USED = (*SORTING_TAGS, "Columns", "SamplesPerPixel", "PhotometricInterpretation", "PixelPaddingValue")
+
+# Counts in a nuclear medicine file, each of which repeats the slices.
+_REPEATS = ("NumberOfEnergyWindows", "NumberOfTimeSlots", "NumberOfRRIntervals", "NumberOfPhases")
+_CENTIMETRES = 3  # the code for them in an ultrasound region
 
 PIXEL_DATA = ("PixelData", "FloatPixelData", "DoubleFloatPixelData")
 _PIXEL_TAGS = (
@@ -39,8 +50,7 @@ def read_dataset(path: str, tags: list[str] | None = None) -> Any:
     head = file_head(path, 2)  # this also refuses a pipe, on which pydicom would wait
     with decoding():
         if head == GZIP_SIGNATURE:
-            with gzip.open(path) as file:
-                dataset = pydicom.dcmread(file, force=True, specific_tags=tags)
+            dataset = pydicom.dcmread(io.BytesIO(gzip.decompress(file_bytes(path))), force=True, specific_tags=tags)
             dataset.filename = path
         else:
             dataset = pydicom.dcmread(path, force=True, defer_size="1 MB", specific_tags=tags)
@@ -81,13 +91,21 @@ class _Slice(NamedTuple):
     directions: np.ndarray | None
 
 
-def open_dicom(paths: Sequence[str]) -> InMemory:
-    """Open one file, or the files of one series in any order."""
-    frames = _in_order(_without_strays(_series_frames(paths)))
+def open_dicom(paths: Sequence[str], stored_values: bool = False) -> InMemory:
+    """Open one file, or the files of one series in any order. `stored_values` is the rule in `ChannelRules`."""
+    frames = _series_frames(paths)
+    if not stored_values:
+        with decoding():
+            frames = list(map(_placed_by_offset, frames))
+    frames = _in_order(_without_strays(frames))
     sizes = {(frame.dataset.Rows, frame.dataset.Columns, frame.dataset.get("SamplesPerPixel")) for frame in frames}
     if len(sizes) > 1:
         raise InputError("the slices of this DICOM series differ in size")
     check_size((len(frames), frames[0].dataset.Rows, frames[0].dataset.Columns))
+    with decoding():
+        grid = _grid(frames, stored_values)
+        if not stored_values:
+            _check_one_grid(frames, grid)
     stored: dict[str, np.ndarray] = {}
     slices = []
     for frame in frames:
@@ -95,10 +113,15 @@ def open_dicom(paths: Sequence[str]) -> InMemory:
         with _naming_slice(path, paths):
             if path not in stored:
                 stored[path] = stored_frames(frame.dataset)
-            slices.append(frame_values(frame.dataset, frame.number, stored[path][frame.number]))
+            numbers = stored[path][frame.number]
+            slices.append(
+                frame_values(frame.dataset, frame.number, numbers) if stored_values else _true_values(frame, numbers)
+            )
+    if frames[0].dataset.get("Modality") == "PT" and not stored_values:
+        slices = _as_suv(frames, slices, name=paths[0] if len(paths) == 1 else os.path.dirname(paths[0]))
     samples = slices[0] if len(slices) == 1 else stacked(slices)
     *shape, count = samples.values.shape
-    return in_memory(ImageHeader(tuple(shape), count, "rgb" if count == 3 else "unstated", grid=_grid(frames)), samples)
+    return in_memory(ImageHeader(tuple(shape), count, "rgb" if count == 3 else "unstated", grid=grid), samples)
 
 
 def _naming_slice(path: str, paths: Sequence[str]) -> AbstractContextManager[None]:
@@ -144,6 +167,32 @@ def _frames(dataset: Any) -> list[_Slice]:
     return frames
 
 
+def _placed_by_offset(frame: _Slice) -> _Slice:
+    """Place a frame of a dose grid or a SPECT volume, whose file gives the position of its first frame alone."""
+    dataset = frame.dataset
+    if frame.position is not None:
+        return frame
+    is_spect = "RECON TOMO" in (dataset.get("ImageType") or ()) and dataset.get("DetectorInformationSequence")
+    holder = dataset.DetectorInformationSequence[0] if is_spect else dataset
+    if not (holder.get("ImagePositionPatient") and holder.get("ImageOrientationPatient")):
+        return frame
+    position = np.array(holder.ImagePositionPatient, float)
+    directions = np.array(holder.ImageOrientationPatient, float).reshape(2, 3)
+    normal = np.cross(*directions)
+    if offsets := dataset.get("GridFrameOffsetVector"):
+        if np.size(offsets) < int(dataset.NumberOfFrames):
+            raise InputError("its GridFrameOffsetVector has fewer entries than it has frames")
+        if offsets[0] != 0 and abs(offsets[0] - position[2]) < _SAME_PLACE:  # each is the patient's z, not an offset
+            position[2] = offsets[frame.number]
+        else:
+            position += normal * float(offsets[frame.number])
+    elif is_spect and dataset.get("SpacingBetweenSlices"):
+        position += normal * float(dataset.SpacingBetweenSlices) * frame.number
+    else:
+        return frame
+    return frame._replace(position=position, directions=directions)
+
+
 def _without_strays(frames: list[_Slice]) -> list[_Slice]:
     """Leave out a localizer that does not say that it is one: a few slices that cut across the rest."""
     stacks: list[list[_Slice]] = []
@@ -181,7 +230,7 @@ def _in_order(frames: list[_Slice]) -> list[_Slice]:
         depths = np.array([float(frame.dataset.get("InstanceNumber") or 0) for frame in frames])
     order = np.argsort(depths, kind="stable")
     steps = np.diff(depths[order])
-    if steps.min() < _SAME_PLACE:
+    if steps.min() < np.clip(steps.max() / 10, _LEAST_STEP, _SAME_PLACE):
         raise InputError(
             "the slices of this DICOM series cannot be ordered: some share a position, "
             "as several echoes or time points do; keep one of them"
@@ -194,15 +243,19 @@ def _in_order(frames: list[_Slice]) -> list[_Slice]:
     return [frames[position] for position in order]
 
 
-def _grid(frames: list[_Slice]) -> Grid:
+def _grid(frames: list[_Slice], stored_values: bool) -> Grid:
     first, last = frames[0], frames[-1]
     axes = 3 if len(frames) > 1 else 2
-    with decoding():
-        in_plane = frame_tag(first.dataset, first.number, "PixelMeasuresSequence", "PixelSpacing")
+    in_plane = frame_tag(first.dataset, first.number, "PixelMeasuresSequence", "PixelSpacing")
+    between = first.dataset.get("SpacingBetweenSlices")
+    if stored_values:
         in_plane = in_plane or first.dataset.get("ImagerPixelSpacing")
-        between_rows, between_columns = map(float, in_plane or (1, 1))
-        thickness = frame_tag(first.dataset, first.number, "PixelMeasuresSequence", "SliceThickness")
-        between_slices = abs(float(first.dataset.get("SpacingBetweenSlices") or thickness or 0))
+    else:
+        in_plane = in_plane or _other_pixel_spacing(first.dataset)
+        between = between or frame_tag(first.dataset, first.number, "PixelMeasuresSequence", "SpacingBetweenSlices")
+    between_rows, between_columns = map(float, in_plane or (1, 1))
+    thickness = frame_tag(first.dataset, first.number, "PixelMeasuresSequence", "SliceThickness")
+    between_slices = abs(float(between or thickness or 0))
     if first.directions is None or first.position is None or last.position is None:
         sizes = (between_slices, between_rows, between_columns)[-axes:]
         return Grid(rounded_spacing(sizes)) if in_plane and min(sizes) > 0 else UNKNOWN_GRID
@@ -216,7 +269,48 @@ def _grid(frames: list[_Slice]) -> Grid:
     affine[:3, 2] = along_row * between_columns
     affine[:3, 3] = first.position
     grid = replace(patient_grid(affine, axes), frame_of_reference=str(first.dataset.get("FrameOfReferenceUID") or ""))
-    return grid if in_plane else replace(grid, spacing=None)
+    if not in_plane:
+        return replace(grid, spacing=None)
+    return grid if stored_values else with_true_volume(grid)
+
+
+def _other_pixel_spacing(dataset: Any) -> Sequence[float] | None:
+    """Return the size of a pixel in an X-ray, an ultrasound image or a scanned film that has no PixelSpacing."""
+    if at_detector := dataset.get("ImagerPixelSpacing"):
+        magnification = float(dataset.get("EstimatedRadiographicMagnificationFactor") or 1)
+        return [float(size) / magnification for size in at_detector]
+    in_regions = {
+        (10 * abs(region.PhysicalDeltaY), 10 * abs(region.PhysicalDeltaX))
+        for region in dataset.get("SequenceOfUltrasoundRegions") or ()
+        if region.get("PhysicalUnitsXDirection") == region.get("PhysicalUnitsYDirection") == _CENTIMETRES
+    }
+    if len(in_regions) == 1:
+        return in_regions.pop()
+    return dataset.get("ImagePlanePixelSpacing") or dataset.get("NominalScannedPixelSpacing")
+
+
+def _check_one_grid(frames: list[_Slice], grid: Grid) -> None:
+    """Refuse frames that are not the slices of one regular grid."""
+    dataset = frames[0].dataset
+    if "MOSAIC" in (dataset.get("ImageType") or ()):
+        raise InputError("it is a Siemens mosaic, with many slices in one picture; convert it to NIfTI with dcm2niix")
+    if len(frames) == 1:
+        return
+    if "TotalPixelMatrixRows" in dataset:
+        raise InputError("it is a DICOM whole-slide image, whose frames are tiles; convert it to a tiled TIFF")
+    for name in _REPEATS:
+        if dataset.get("Modality") == "NM" and (dataset.get(name) or 1) > 1:
+            raise InputError(f"it holds several volumes ({name} is {dataset.get(name)}); save one volume to a file")
+    spacings = [frame_tag(frame.dataset, frame.number, "PixelMeasuresSequence", "PixelSpacing") for frame in frames]
+    sizes = np.array([spacing for spacing in spacings if spacing], float)
+    if sizes.size and not np.allclose(sizes, sizes[0], rtol=_SAME_SIZE):
+        raise InputError("the slices of this DICOM series differ in PixelSpacing")
+    if grid.affine is not None and grid.spacing is not None:
+        affine = np.array(grid.affine)
+        positions = np.array([frame.position for frame in frames])
+        errors = positions - np.linspace(positions[0], positions[-1], len(frames))
+        if np.abs(errors @ np.linalg.pinv(affine[:3, :3]).T).max() > 0.5:
+            raise InputError("the slices of this DICOM series are over half a voxel from an even grid; resample them")
 
 
 def frame_tag(dataset: Any, frame: int, group: str, name: str) -> Any:
@@ -228,12 +322,16 @@ def frame_tag(dataset: Any, frame: int, group: str, name: str) -> Any:
 
 
 def _holder(dataset: Any, frame: int, group: str) -> Any:
-    own = dataset.get("PerFrameFunctionalGroupsSequence") or []
-    shared = dataset.get("SharedFunctionalGroupsSequence") or []
-    for groups in (*own[frame : frame + 1], *shared):
+    for groups in _groups(dataset, frame):
         if groups.get(group):
             return groups.get(group)[0]
     return dataset
+
+
+def _groups(dataset: Any, frame: int) -> list[Any]:
+    """Return the functional groups of a frame in an enhanced file: its own first, and then the shared ones."""
+    own = dataset.get("PerFrameFunctionalGroupsSequence") or []
+    return [*own[frame : frame + 1], *(dataset.get("SharedFunctionalGroupsSequence") or [])]
 
 
 def stored_frames(dataset: Any) -> np.ndarray:
@@ -302,14 +400,96 @@ def frame_values(dataset: Any, frame: int, stored: np.ndarray) -> Pixels:
     return Pixels(values, hidden)
 
 
+def _true_values(frame: _Slice, stored: np.ndarray) -> Pixels:
+    """Return a frame's values by its dose scaling or its real-world value maps, or else as `frame_values` does."""
+    dataset = frame.dataset
+    with decoding():
+        if scaling := dataset.get("DoseGridScaling"):
+            return Pixels(stored * np.float64(scaling), _padding(dataset, stored))
+        maps = _value_maps(frame)
+        values, hidden = (
+            Pixels(_mapped(stored, maps), _padding(dataset, stored))
+            if maps
+            else frame_values(dataset, frame.number, stored)
+        )
+        if stored.dtype.kind == "f":
+            hidden = _padding(dataset, stored, "Float" if stored.itemsize == 4 else "DoubleFloat")
+    return Pixels(values, hidden)
+
+
+def _value_maps(frame: _Slice) -> list[Any]:
+    """Return a frame's real-world value maps to one unit: SUV if the file offers it, and otherwise the first."""
+    dataset = frame.dataset
+    if dataset.get("PhotometricInterpretation") != "MONOCHROME2":
+        return []
+    holders = (*_groups(dataset, frame.number), dataset)
+    maps = next(filter(None, (holder.get("RealWorldValueMappingSequence") for holder in holders)), [])
+    in_suv = [each for each in maps if pet.unit_name(dataset, _mapped_unit(each)) == pet.SUV]
+    return in_suv or [each for each in maps if _mapped_unit(each) == _mapped_unit(maps[0])]
+
+
+def _mapped_unit(value_map: Any) -> str:
+    return str((value_map.get("MeasurementUnitsCodeSequence") or [{}])[0].get("CodeValue") or "")
+
+
+def _mapped(stored: np.ndarray, maps: list[Any]) -> np.ndarray:
+    """Apply each map to its own range of stored numbers. A number that none covers has no value, and gives NaN."""
+    values = np.full(stored.shape, np.nan)
+    for value_map in maps:
+        first = _range_end(value_map, "First", -np.inf)
+        last = _range_end(value_map, "Last", np.inf)
+        if first > last:  # a negative number, given as its unsigned bits
+            first -= 2**16
+        covered = (stored >= first) & (stored <= last)
+        if "RealWorldValueLUTData" in value_map:
+            values[covered] = np.ravel(value_map.RealWorldValueLUTData)[stored[covered].astype(int) - int(first)]
+        else:
+            slope = np.float64(value_map.RealWorldValueSlope)
+            values[covered] = stored[covered] * slope + value_map.RealWorldValueIntercept
+    return values
+
+
+def _range_end(value_map: Any, end: str, default: float) -> float:
+    name = f"RealWorldValue{end}ValueMapped"
+    value = value_map.get(f"DoubleFloat{name}", value_map.get(name))
+    return default if value is None else _as_number(value)
+
+
+def _as_number(value: bytes | float) -> float:
+    """Return an element that may be signed or unsigned. pydicom gives bytes where it cannot tell which."""
+    return int.from_bytes(value, "little") if isinstance(value, bytes) else value
+
+
+def _as_suv(frames: list[_Slice], slices: list[Pixels], name: str) -> list[Pixels]:
+    """Return PET slices as SUV, or all as they are if any cannot be converted. Say which it is."""
+    if slices[0].values.shape[-1] > 1:  # a picture of a scan, in colour
+        return slices
+    with decoding():
+        units = {pet.unit_name(frame.dataset, "".join(map(_mapped_unit, _value_maps(frame)[:1]))) for frame in frames}
+    if len(units) > 1:
+        raise InputError(f"the slices of this PET series differ in their unit: {', '.join(sorted(units))}")
+    unit = units.pop()
+    try:
+        with decoding():
+            factors = pet.suv_factors([frame.dataset for frame in frames], unit)
+    except InputError as error:
+        reason = error if error.__cause__ is None else f"an element cannot be read ({error.__cause__})"
+        log.warning("%s: PET values are in %s, and cannot be compared with SUV: %s", name, unit, reason)
+        return slices
+    log.warning("PET values are read as body-weight SUV, in g/ml")
+    return [
+        Pixels(values * np.float64(factor), hidden) for (values, hidden), factor in zip(slices, factors, strict=True)
+    ]
+
+
 def _inverted(values: np.ndarray, bits: int) -> np.ndarray:
     return ~values if values.dtype.kind == "i" else 2**bits - 1 - values
 
 
-def _padding(dataset: Any, stored: np.ndarray) -> np.ndarray | None:
-    """Return the pixels outside the scanned field."""
-    ends = [dataset.get(name) for name in ("PixelPaddingValue", "PixelPaddingRangeLimit")]
-    numbers = [int.from_bytes(end, "little") if isinstance(end, bytes) else end for end in ends if end is not None]
+def _padding(dataset: Any, stored: np.ndarray, prefix: str = "") -> np.ndarray | None:
+    """Return the pixels outside the scanned field. The elements for floating-point pixels have a `prefix`."""
+    ends = [dataset.get(prefix + name) for name in ("PixelPaddingValue", "PixelPaddingRangeLimit")]
+    numbers = [_as_number(end) for end in ends if end is not None]
     if not numbers:
         return None
     limits = np.array(numbers).astype(stored.dtype)  # files often give a negative value as its unsigned bits

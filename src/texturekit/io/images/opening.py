@@ -96,28 +96,28 @@ def _open_path(path: str, reading: Reading, as_numbers: bool) -> StoredImage:
         return open_npy(path, reading)
     if not head:
         raise InputError("the file is empty")
-    return _open_scientific(path, head)
+    return _open_scientific(path, head, reading)
 
 
-def _open_scientific(path: str, head: bytes) -> StoredImage:
+def _open_scientific(path: str, head: bytes, reading: Reading) -> StoredImage:
     from texturekit.io.images import dicom, volumes
 
     name = path.lower()
     if files.has_dicom_signature(head):
-        return dicom.open_dicom([path])
+        return dicom.open_dicom([path], reading.rules.stored_values)
     files.check_ordinary(path)
     header = files.paired_header(path)
     if name.endswith(files.NIFTI_ENDINGS) or (header and volumes.is_analyze_header(files.file_head(header))):
-        return volumes.open_nifti(path)
+        return volumes.open_nifti(path, reading.rules.stored_values)
     if head.startswith(b"NRRD") or name.endswith((".mha", ".mhd")):
-        return volumes.open_itk(path)
+        return volumes.open_itk(path, reading.rules.stored_values)
     driver = _gdal_driver(name, head, header)
     if driver is not None:
         from texturekit.io.images.gdal import open_gdal
 
         return open_gdal(path, driver)
     if files.starts_like_bare_dicom(head):
-        return dicom.open_dicom([path])
+        return dicom.open_dicom([path], reading.rules.stored_values)
     if name.endswith(".img"):
         raise InputError("it is not an ERDAS image, and has no .hdr file beside it, as Analyze and ENVI images do")
     if name.endswith(files.POLYGON_ENDINGS):
@@ -153,7 +153,7 @@ def _open_slices(paths: Sequence[str], reading: Reading, as_numbers: bool) -> St
     if files.holds_dicom(paths[0]):
         from texturekit.io.images.dicom import open_dicom
 
-        return open_dicom(paths)
+        return open_dicom(paths, reading.rules.stored_values)
     if len(paths) == 1:
         return open_image(paths[0], reading, as_numbers)
     files.check_no_gaps(paths)

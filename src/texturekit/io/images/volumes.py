@@ -4,8 +4,14 @@ ITK is not used for NIfTI. It turns NaN into 0, fills a cut file with zeros, tak
 x.nii.gz, and refuses NIfTI-2 and sheared grids.
 """
 
+import locale
 import math
 import re
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -18,9 +24,21 @@ from texturekit.io.images.stored import ImageHeader, InMemory
 
 _MILLIMETRES = {1: 1000.0, 3: 0.001}  # in a metre and a micron, by NIfTI's codes for them
 _UNIT_BITS = 0b111
+_SCANNER_CODE = 1  # of a NIfTI transform; larger codes are for registered coordinates
+_LEAST_SHEAR = 1e-4  # as a share of a voxel's volume; rounded directions change it by less
+_LOCALE_LOCK = threading.Lock()
 
 _HEADER_BYTES = 2**16  # ample for a text header
-_PLACE_FIELDS = re.compile(rb"^(space origin|space directions|Offset|Position|Origin) *[:=]", re.MULTILINE)
+_PLACE_FIELDS = ("space origin", "space directions", "offset", "position", "origin", "transformmatrix")
+_SIZE_FIELDS = ("spacings", "elementspacing", "elementsize")
+_UNIT_FIELDS = ("space units", "units", "distanceunits")
+_MILLIMETRES_BY_NAME = {
+    **dict.fromkeys(("mm", "millimeter", "millimetre", "pixel", "?"), 1.0),
+    **dict.fromkeys(("um", "µm", "μm", "micron", "micrometer", "micrometre"), 1e-3),
+    **dict.fromkeys(("nm", "nanometer", "nanometre"), 1e-6),
+    **dict.fromkeys(("cm", "centimeter", "centimetre"), 10.0),
+    **dict.fromkeys(("m", "meter", "metre"), 1000.0),
+}
 _NO_SINGLE_DATA_FILE = re.compile(rb"LOCAL|LIST|%")  # the data follows the header, or is in a run of files
 
 
@@ -33,10 +51,13 @@ def is_analyze_header(head: bytes) -> bool:
     return bool(lengths & {348, 540}) or head.startswith(b"\x1f\x8b")
 
 
-def open_nifti(path: str) -> InMemory:
+def open_nifti(path: str, stored_values: bool = False) -> InMemory:
+    """Open a NIfTI or Analyze file. `stored_values` is the rule in `ChannelRules`."""
     nibabel = import_extra("nibabel", "medical")
     with decoding():
         image = nibabel.load(path, mmap=False)
+    if isinstance(image, nibabel.Cifti2Image):
+        raise InputError("it is a CIFTI file, which holds values on a brain's surface, not an image")
     check_size(image.shape)
     if any(length > 1 for length in image.shape[3:]):
         raise InputError(f"it holds several volumes (shape {image.shape}); save one volume to a file")
@@ -46,9 +67,12 @@ def open_nifti(path: str) -> InMemory:
     if len(voxels) == 1:
         voxels = voxels[0]
     grid = _nifti_grid(image, voxels.ndim)
+    if not stored_values:
+        grid = with_true_volume(grid)
     if voxels.dtype.names:
-        colours = np.stack([voxels[name] for name in voxels.dtype.names[:3]], axis=-1)
-        return InMemory(ImageHeader(voxels.shape, 3, "rgb", grid=grid), colours)
+        names = voxels.dtype.names[:3] if stored_values else voxels.dtype.names
+        header = ImageHeader(voxels.shape, len(names), "rgb", alpha=3 if len(names) == 4 else None, grid=grid)
+        return InMemory(header, np.stack([voxels[name] for name in names], axis=-1))
     return InMemory(ImageHeader(voxels.shape, grid=grid), voxels[..., None])
 
 
@@ -76,15 +100,48 @@ def _nifti_grid(image: Any, axes: int) -> Grid:
     header = image.header
     unit = _MILLIMETRES.get(int(header.get("xyzt_units", 0)) & _UNIT_BITS, 1.0)
     if header.get("sform_code", 0) or header.get("qform_code", 0):
-        # NIfTI's x and y run to the patient's right and front, and ours to the left and back.
-        affine = np.diag([-unit, -unit, unit, 1]) @ image.affine[:, [2, 1, 0, 3]]
+        affine = _from_nifti(image.affine, unit)
         if np.isfinite(affine).all():
-            return patient_grid(affine, axes)
+            return replace(
+                patient_grid(affine, axes),
+                itk_affine=_differing_qform(image, unit),
+                registered=int(header["sform_code"]) > _SCANNER_CODE,
+            )
     sizes = [unit * float(size) for size in header.get_zooms()[:axes]]
     return Grid(rounded_spacing(sizes[::-1])) if len(sizes) == axes and min(sizes) > 0 else UNKNOWN_GRID
 
 
-def open_itk(path: str) -> InMemory:
+def _from_nifti(affine: np.ndarray, unit: float) -> np.ndarray:
+    """Return an affine in our form. NIfTI's x and y run to the patient's right and front, and ours the other way."""
+    return np.diag([-unit, -unit, unit, 1]) @ affine[:, [2, 1, 0, 3]]
+
+
+def _differing_qform(image: Any, unit: float) -> tuple[tuple[float, ...], ...] | None:
+    try:
+        qform, _ = image.get_qform(coded=True)
+    except ValueError:  # its quaternion is no rotation, so no program can have used it
+        return None
+    if qform is None or not np.isfinite(qform).all() or np.allclose(qform, image.affine, atol=1e-5):
+        return None
+    return patient_grid(_from_nifti(qform, unit), 3).affine
+
+
+def with_true_volume(grid: Grid) -> Grid:
+    """Return a grid whose spacings multiply to the volume of a voxel.
+
+    Under a tilted gantry, the step from slice to slice is longer than the distance between their planes.
+    """
+    if grid.affine is None or grid.spacing is None or len(grid.spacing) < 3:
+        return grid
+    volume = abs(np.linalg.det(np.array(grid.affine)[:3, :3]))
+    if not 0 < volume < (1 - _LEAST_SHEAR) * math.prod(grid.spacing):
+        return grid
+    in_plane = grid.spacing[1:]
+    return replace(grid, spacing=rounded_spacing([volume / math.prod(in_plane), *in_plane]))
+
+
+def open_itk(path: str, stored_values: bool = False) -> InMemory:
+    """Open a NRRD or MetaImage file. `stored_values` is the rule in `ChannelRules`."""
     head = file_head(path, _HEADER_BYTES)
     is_nrrd = head.startswith(b"NRRD")
     is_detached = path.lower().endswith((".nhdr", ".mhd")) and not _NO_SINGLE_DATA_FILE.search(head)
@@ -97,14 +154,35 @@ def open_itk(path: str) -> InMemory:
     axes = 3 if len(sizes) > 2 and sizes[2] > 1 else 2
     shape = sizes[:axes][::-1]
     count = image.GetNumberOfComponentsPerPixel()
-    grid = (
-        _itk_grid(image, axes) if _PLACE_FIELDS.search(head) else Grid(rounded_spacing(image.GetSpacing()[:axes][::-1]))
-    )
+    fields = _header_fields(head)
+    grid = _itk_grid(image, axes, fields, stored_values)
     if count > 1 and _segment_names(image):
         raise InputError("its segments overlap, so it has several layers; export one segment as a label map")
     is_rgb = count == 3 and values.dtype == np.uint8
-    header = ImageHeader(shape, count, "rgb" if is_rgb else "channels", grid=grid, value_names=_segment_names(image))
+    alpha = None
+    if not stored_values:
+        kinds = fields.get("kinds", "").split()
+        if "time" in kinds and len(sizes) == axes:
+            raise InputError("one of its axes is time, by its kinds field; save one time point to a file")
+        alpha = 3 if "rgba-color" in kinds else None
+        is_rgb = bool({"rgb-color", "rgba-color"} & {*kinds}) or (is_rgb and not {"hsv-color", "xyz-color"} & {*kinds})
+        with decoding():
+            slope = np.float64(fields.get("elementtointensityfunctionslope", 1))
+            offset = np.float64(fields.get("elementtointensityfunctionoffset", 0))
+        if (slope, offset) != (1, 0):
+            values = values * slope + offset
+    header = ImageHeader(
+        shape, count, "rgb" if is_rgb else "channels", alpha=alpha, grid=grid, value_names=_segment_names(image)
+    )
     return InMemory(header, values.reshape(*shape, count))
+
+
+def _header_fields(head: bytes) -> dict[str, str]:
+    """Return the fields of a NRRD or MetaImage header, in lower case. ITK passes on only some of them."""
+    is_nrrd = head.startswith(b"NRRD")
+    text = re.split(rb"\n\r?\n" if is_nrrd else rb"\nElementDataFile", head, maxsplit=1)[0]
+    lines = (line.partition(": " if is_nrrd else "=") for line in text.decode(errors="replace").lower().splitlines())
+    return {name.strip(): value.strip() for name, _, value in lines}
 
 
 def read_with_itk(path: str, reader_name: str) -> tuple[Any, np.ndarray]:
@@ -112,7 +190,7 @@ def read_with_itk(path: str, reader_name: str) -> tuple[Any, np.ndarray]:
     sitk = import_extra("SimpleITK", "medical")
     reader = sitk.ImageFileReader()
     reader.SetImageIO(reader_name)
-    with unicode_name(path) as name:
+    with unicode_name(path) as name, _utf8_file_names(name):
         reader.SetFileName(name)
         try:
             reader.ReadImageInformation()
@@ -126,14 +204,57 @@ def read_with_itk(path: str, reader_name: str) -> tuple[Any, np.ndarray]:
     return image, sitk.GetArrayFromImage(image)
 
 
-def _itk_grid(image: Any, axes: int) -> Grid:
+@contextmanager
+def _utf8_file_names(name: str) -> Iterator[None]:
+    """Let ITK open a name such as Müller on Windows.
+
+    It hands UTF-8 to the C library, which reads the name in the locale's code page.
+    """
+    if sys.platform != "win32" or name.isascii():
+        yield
+        return
+    with _LOCALE_LOCK:  # all threads share the locale
+        before = locale.setlocale(locale.LC_CTYPE)
+        locale.setlocale(locale.LC_CTYPE, ".UTF8")
+        try:
+            yield
+        finally:
+            locale.setlocale(locale.LC_CTYPE, before)
+
+
+def _itk_grid(image: Any, axes: int, fields: dict[str, str], stored_values: bool) -> Grid:
+    """Return the grid in millimetres. ITK gives the header's numbers in any unit, and a size of 1 if it has none."""
+    unit = _millimetres(fields)
+    if unit is None and not stored_values:
+        raise InputError("its header gives lengths in several units, or in an unknown one; save it in millimetres")
+    unit = unit or 1
+    sizes = [size * (1 if stored_values else unit) for size in image.GetSpacing()[:axes][::-1]]
+    if not any(name in fields for name in _PLACE_FIELDS):
+        has_sizes = any(name in fields for name in _SIZE_FIELDS)
+        return Grid(rounded_spacing(sizes)) if has_sizes or stored_values else UNKNOWN_GRID
+    affine = _itk_affine(image)
+    as_written = patient_grid(affine, axes)
+    grid = as_written
+    if unit != 1:
+        grid = replace(patient_grid(np.diag([unit, unit, unit, 1]) @ affine, axes), itk_affine=as_written.affine)
+    return replace(grid, spacing=as_written.spacing) if stored_values else with_true_volume(grid)
+
+
+def _millimetres(fields: dict[str, str]) -> float | None:
+    """Return the millimetres in a header's unit of length. None stands for an unknown unit, or several."""
+    names = next((fields[name] for name in _UNIT_FIELDS if name in fields), "").replace('"', " ").split()[:3]
+    units = {_MILLIMETRES_BY_NAME.get(name.removesuffix("s")) for name in names} or {1.0}
+    return units.pop() if len(units) == 1 else None
+
+
+def _itk_affine(image: Any) -> np.ndarray:
     dimension = image.GetDimension()
     used = min(dimension, 3)
     steps = np.reshape(image.GetDirection(), (dimension, dimension)) * image.GetSpacing()
     affine = np.eye(4)
     affine[:used, :used] = steps[:used, :used]
     affine[:used, 3] = image.GetOrigin()[:used]
-    return patient_grid(affine[:, [2, 1, 0, 3]], axes)  # ITK counts x, y, z, and we slice, row, column
+    return affine[:, [2, 1, 0, 3]]  # ITK counts x, y, z, and we slice, row, column
 
 
 def _segment_names(image: Any) -> tuple[tuple[int, str], ...]:
