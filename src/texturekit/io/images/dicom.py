@@ -423,7 +423,7 @@ def _value_maps(frame: _Slice) -> list[Any]:
     if dataset.get("PhotometricInterpretation") != "MONOCHROME2":
         return []
     holders = (*_groups(dataset, frame.number), dataset)
-    maps = next(filter(None, (holder.get("RealWorldValueMappingSequence") for holder in holders)), [])
+    maps: list[Any] = next(filter(None, (holder.get("RealWorldValueMappingSequence") for holder in holders)), [])
     in_suv = [each for each in maps if pet.unit_name(dataset, _mapped_unit(each)) == pet.SUV]
     return in_suv or [each for each in maps if _mapped_unit(each) == _mapped_unit(maps[0])]
 
