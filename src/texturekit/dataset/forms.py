@@ -98,8 +98,8 @@ class InputReader:
             _check_exists(path)
             if path.lower().endswith((".xlsx", ".xls", ".ods")):
                 raise InputError(f"{path} is a workbook; save its sheet as 'CSV UTF-8'")
-            if os.path.isdir(path) or is_table(path):
-                parts += [_of_sources(files), self._folder(path) if os.path.isdir(path) else self._table_file(path)]
+            if is_folder(path) or is_table(path):
+                parts += [_of_sources(files), self._folder(path) if is_folder(path) else self._table_file(path)]
                 files = []
             elif path not in marks:
                 files.append(Source(path, name=path, fault=file_fault(path)))
@@ -208,7 +208,7 @@ class InputReader:
         for role, given in self._marks.items():
             if not is_path(given):
                 dataset = dataset.with_cells(**{role: _one_each(role, given, len(dataset), self.request.volume)})
-            elif os.path.isdir(given) and dataset.paths:
+            elif is_folder(given) and dataset.paths:
                 dataset = self._paired(dataset, role, os.fspath(given))
             else:
                 dataset = dataset.with_cells(**{role: [os.fspath(given)] * len(dataset)})
@@ -216,7 +216,7 @@ class InputReader:
 
     def _paired(self, dataset: Dataset, role: str, folder: str) -> Dataset:
         """Pair each image with its namesake in a folder. An image that has none gets a fault."""
-        is_walked = os.path.isdir(dataset.name)
+        is_walked = is_folder(dataset.name)
         lies_inside = is_walked and Path(dataset.name).resolve().is_relative_to(Path(folder).resolve())
         companions = Companions(role, folder, self.request.volume, dataset.paths if lies_inside else ())
         found = [(None, source.fault) if source.fault else companions.find(source.image) for source in dataset]

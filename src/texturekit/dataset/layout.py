@@ -15,7 +15,7 @@ from typing import Any
 from texturekit._core.columns import listed
 from texturekit._core.errors import InputError
 from texturekit.dataset.dataset import TEST, TRAIN, VALIDATION, Dataset
-from texturekit.io.images.files import IMAGE_ENDINGS
+from texturekit.io.images.files import IMAGE_ENDINGS, is_folder
 
 Folders = tuple[str, ...]
 
@@ -53,7 +53,7 @@ def split_sides(words: Iterable[str]) -> dict[str, str]:
 
 def root_folder(dataset: Dataset) -> str:
     """Return the folder that was given, or else the deepest that holds every image."""
-    if os.path.isdir(dataset.name):
+    if is_folder(dataset.name):
         return os.path.abspath(dataset.name)
     folders = {os.path.dirname(path.replace("\\", "/")) for path in dataset.paths if path}
     try:
@@ -146,4 +146,4 @@ def _from_class_folder(folders: list[Folders], classes: set[str]) -> list[Folder
 
 
 def _is_folder(path: str) -> bool:
-    return not path.lower().endswith(IMAGE_ENDINGS) and os.path.isdir(path)
+    return not path.lower().endswith(IMAGE_ENDINGS) and is_folder(path)

@@ -7,8 +7,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from texturekit.io.images.failures import failure_reason
-from texturekit.io.images.files import IMAGE_ENDINGS, POLYGON_ENDINGS, SIDECAR_ENDINGS, holds_dicom
+from texturekit.io.images.files import IMAGE_ENDINGS, POLYGON_ENDINGS, SIDECAR_ENDINGS, envi_header, holds_dicom, is_zarr
 from texturekit.io.images.series import is_image, join_slices
+from texturekit.io.images.unread import unread_by_name
 from texturekit.io.sources import Source, file_fault, marks_among
 
 _CLUTTER = frozenset(
@@ -23,7 +24,7 @@ MASK_FOLDERS = {"ground_truth": "test", "masks": "images"}
 
 @dataclass
 class Listing:
-    """The entries of one folder that are not hidden, as paths."""
+    """The entries of one folder that are not hidden, as paths. A Zarr is one image, so it is among the files."""
 
     files: list[str] = field(default_factory=list)
     folders: list[str] = field(default_factory=list)
@@ -38,7 +39,7 @@ def list_folder(folder: str) -> Listing:
                 continue
             if entry.is_symlink() and file_fault(entry.path):
                 listing.unusable.append(entry.path)
-            elif entry.is_file():
+            elif entry.is_file() or is_zarr(entry.path):
                 listing.files.append(entry.path)
             elif entry.is_dir():
                 listing.folders.append(entry.path)
@@ -62,6 +63,8 @@ class FolderWalker:
 
     def walk(self, root: str) -> Iterator[Source]:
         """Each source has its `name` below `root`, and as yet no label."""
+        if is_zarr(root):
+            return iter([Source(root, name=os.path.basename(os.path.abspath(root)))])
         return self._walk(root, "", frozenset())
 
     def subfolders(self, folder: str) -> list[str]:
@@ -113,15 +116,16 @@ class FolderWalker:
         outlines: list[str] = []
         for path in sorted(files):
             lower = path.lower()
-            if lower.endswith(SIDECAR_ENDINGS) or (excluded_here and os.path.basename(path) in excluded_here):
+            is_sidecar = lower.endswith(SIDECAR_ENDINGS) and not envi_header(path)
+            if is_sidecar or (excluded_here and os.path.basename(path) in excluded_here):
                 continue
             is_dicom = holds_dicom(path)
-            if is_image(path) if is_dicom else lower.endswith(IMAGE_ENDINGS):
+            if is_image(path) if is_dicom else lower.endswith(IMAGE_ENDINGS) or envi_header(path) or is_zarr(path):
                 images.append(path)
             elif is_dicom or lower.endswith(POLYGON_ENDINGS):
                 outlines.append(path)
             else:
-                self.passed_over[_ending(path)] += 1
+                self.passed_over[_kind(path)] += 1
         if self._keep_marks:
             return images, outlines
         marks = marks_among(images)
@@ -151,5 +155,8 @@ class FolderWalker:
         return faults
 
 
-def _ending(path: str) -> str:
-    return os.path.splitext(path)[1].lower() or "with no ending"
+def _kind(path: str) -> str:
+    """Return a file's ending, with how to convert it if it is that of a format that is not read."""
+    ending = os.path.splitext(path)[1].lower() or "with no ending"
+    unread = unread_by_name(path)
+    return f"{ending} ({unread})" if unread else ending

@@ -58,7 +58,7 @@ def file_stem(path: str) -> str:
     >>> file_stem("scans/liver.v2.nii.gz"), file_stem("cells.ome.tif")
     ('liver.v2', 'cells')
     """
-    return _DOUBLE_ENDING.sub("", os.path.basename(path))
+    return _DOUBLE_ENDING.sub("", os.path.basename(path.rstrip("/" + os.sep)))  # a shell ends a Zarr with a slash
 
 
 def marked_stem(stem: str) -> str:

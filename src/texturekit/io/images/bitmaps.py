@@ -53,11 +53,11 @@ def open_bitmap(data: bytes, kind: str, as_numbers: bool = False) -> InMemory:
     if kind == "Png" and _is_plain_png(data):
         check_size(struct.unpack_from(">II", data, _PNG_WIDTH_BYTE)[::-1])
     else:
-        image = _read_header(data, kind)
+        image = read_header(data, kind)
         if kind == "Gif" or (as_numbers and image.mode in ("P", "1")):
             return open_pillow(image)
         with decoding():
-            orientation = _orientation(image) if "exif" in image.info else 1
+            orientation = exif_orientation(image) if "exif" in image.info else 1
         transparency = image.info.get("transparency")
         transparent = image.has_transparency_data
     with decoding():
@@ -96,7 +96,8 @@ def _is_plain_png(data: bytes) -> bool:
     return chunks[_PNG_DEPTH_BYTE : _PNG_DEPTH_BYTE + 2] in _PLAIN_PNG_TYPES and not _PNG_EXTRAS.search(chunks)
 
 
-def _read_header(data: bytes, kind: str) -> Any:
+def read_header(data: bytes, kind: str) -> Any:
+    """Return Pillow's image, not yet decoded. One that is animated or too large is refused."""
     pillow_class = _pillow_class(kind)
     with decoding():
         image = pillow_class(BytesIO(data))
@@ -113,7 +114,7 @@ def _pillow_class(kind: str) -> Any:
     return getattr(importlib.import_module(f"PIL.{kind}ImagePlugin"), f"{kind}ImageFile")
 
 
-def _orientation(image: Any) -> int:
+def exif_orientation(image: Any) -> int:
     orientation = image.getexif().get(_ORIENTATION_TAG, 1)
     return orientation if isinstance(orientation, int) else 1
 
@@ -144,7 +145,7 @@ def open_pillow(image: Any) -> InMemory:
         if image.mode in ("RGBa", "La", "PA", "RGBX", "HSV", "LAB"):
             image = image.convert("RGB" if image.mode in ("RGBX", "HSV", "LAB") else "RGBA")
         pixels = np.array(image)
-        orientation = _orientation(image)
+        orientation = exif_orientation(image)
     values = pixels if pixels.ndim == 3 else pixels[..., None]
     header = ImageHeader(
         values.shape[:2],

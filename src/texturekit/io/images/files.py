@@ -15,13 +15,17 @@ from texturekit._core.errors import InputError
 from texturekit.io.images.failures import decoding, failure_reason
 
 BITMAP_ENDINGS = (".png", ".jpg", ".jpeg", ".jpe", ".jfif", ".bmp", ".webp", ".gif", ".pgm", ".ppm", ".pbm", ".pnm")
-TIFF_ENDINGS = (".tif", ".tiff", ".btf", ".svs", ".lsm", ".qptiff")
+TIFF_ENDINGS = (".tif", ".tiff", ".btf", ".svs", ".lsm", ".qptiff", ".ndpi", ".scn", ".bif")
+HEIF_ENDINGS = (".heic", ".heif", ".hif", ".avif")
+MICROSCOPY_ENDINGS = (".czi", ".nd2", ".zarr")
+ENVI_ENDINGS = (".bsq", ".bil", ".bip")
 GDAL_ENDINGS = (".jp2", ".vrt", ".img")
 DICOM_ENDINGS = (".dcm", ".dicom", ".ima", ".dcm.gz", ".dicom.gz", ".ima.gz")
 NIFTI_ENDINGS = (".nii", ".nii.gz")
 ITK_ENDINGS = (".nrrd", ".nhdr", ".mha", ".mhd")
 IMAGE_ENDINGS = (
     *(*BITMAP_ENDINGS, *TIFF_ENDINGS, *GDAL_ENDINGS, *DICOM_ENDINGS, *NIFTI_ENDINGS, *ITK_ENDINGS),
+    *(*HEIF_ENDINGS, *MICROSCOPY_ENDINGS, *ENVI_ENDINGS),
     *(".img.gz", ".npy"),
 )
 POLYGON_ENDINGS = (".geojson", ".json", ".gpkg", ".shp")
@@ -37,6 +41,8 @@ HEAD_BYTES = 1024  # as much as GDAL looks at to tell a file's format
 # Without O_NONBLOCK, opening a FIFO waits for a writer. Windows has no FIFOs, but needs O_BINARY.
 _OPEN_FLAGS = os.O_RDONLY | getattr(os, "O_NONBLOCK", 0) | getattr(os, "O_BINARY", 0)
 
+_ZARR_METADATA = ("zarr.json", ".zgroup", ".zarray")
+_BARE_PIXEL_ENDINGS = (*ENVI_ENDINGS, ".dat", ".raw", "")
 _SLICE_WORD = re.compile(r"((?<![a-z])z|slice|sec(tion)?|plane)[ _-]?$", re.IGNORECASE)
 
 
@@ -62,6 +68,31 @@ def file_bytes(path: str) -> bytes:
     file_head(path, 0)
     with open(path, "rb", buffering=0) as file:
         return file.read()
+
+
+def is_zarr(path: str | os.PathLike[str]) -> bool:
+    """Return whether a path is a Zarr: a folder that holds one image."""
+    if not os.path.isdir(path):
+        return False
+    is_named = os.path.normpath(path).lower().endswith(".zarr")
+    return is_named or any(os.path.lexists(os.path.join(path, name)) for name in _ZARR_METADATA)
+
+
+def is_folder(path: str | os.PathLike[str]) -> bool:
+    """Return whether a path is a folder to look into for images, which a Zarr is not."""
+    return os.path.isdir(path) and not is_zarr(path)
+
+
+def envi_header(path: str) -> str | None:
+    """Return the header that describes a file of bare pixels: ENVI's, or ESRI's for a .bil, .bip or .bsq."""
+    stem, ending = os.path.splitext(path)
+    if ending.lower() not in _BARE_PIXEL_ENDINGS:
+        return None
+    for header in (f"{path}.hdr", f"{path}.HDR", f"{stem}.hdr", f"{stem}.HDR"):
+        with suppress(InputError):
+            if os.path.isfile(header) and (ending.lower() in ENVI_ENDINGS or file_head(header).startswith(b"ENVI")):
+                return header
+    return None
 
 
 def has_dicom_signature(head: bytes) -> bool:
@@ -92,7 +123,7 @@ def holds_dicom(path: str) -> bool:
         head = file_head(path)
     except InputError:
         return False
-    return has_dicom_signature(head) or starts_like_bare_dicom(head)
+    return has_dicom_signature(head) or (starts_like_bare_dicom(head) and not envi_header(path))
 
 
 def gdal_sidecars(path: str) -> list[str]:
@@ -122,11 +153,13 @@ def paired_header(path: str) -> str | None:
 def files_read(path: str | os.PathLike[str]) -> list[str]:
     """Return every file whose content decides what is read from `path`, which comes first.
 
-    Those are sidecars, a VRT's sources, a header's data file, the parts of a shapefile or an OME-TIFF, and the slices
-    in a folder.
+    Those are sidecars, a VRT's sources, a header's data file, the parts of a shapefile or an OME-TIFF, the slices in
+    a folder, and the chunks of a Zarr.
     """
     found = [os.fspath(path)]
     seen = set(found)
+    if is_zarr(path):
+        return found + _files_below(found[0])
     for name in found:  # it grows, as a VRT's sources have sidecars and sources of their own
         with suppress(InputError, OSError):  # reading the file will say what is wrong with it
             for other in map(os.path.normpath, _companions(name, is_first=len(found) == 1)):
@@ -156,7 +189,19 @@ def _companions(path: str, is_first: bool) -> list[str]:
         header = paired_header(path)
         sources = vrt_sources(path) if is_vrt(file_head(path)) else []
         return [*gdal_sidecars(path), *([header] if header else []), *sources]
-    return []
+    header = envi_header(path)
+    return [*gdal_sidecars(path), header] if header else []
+
+
+def _files_below(folder: str) -> list[str]:
+    """Return every file below a folder. Links are followed, but to each folder only once."""
+    found = []
+    visited = set()
+    for parent, folders, names in os.walk(folder, followlinks=True):
+        visited.add(os.path.realpath(parent))
+        folders[:] = sorted(name for name in folders if os.path.realpath(os.path.join(parent, name)) not in visited)
+        found += [os.path.join(parent, name) for name in sorted(names)]
+    return found
 
 
 def _ome_parts(path: str) -> list[str]:

@@ -5,6 +5,7 @@ a folder of PNGs loads neither GDAL nor ITK.
 """
 
 import os
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -27,10 +28,15 @@ from texturekit.io.images.stored import (
     stacked,
     upright,
 )
+from texturekit.io.images.unread import unread_by_content, unread_by_name
 
 _FIRST_READ = 2**16  # bytes: the whole of a small tile, which then needs no second read
 _TIFF_SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 _JPEG_2000_SIGNATURES = (b"\0\0\0\x0cjP  ", b"\xff\x4f\xff\x51")
+_HEIF_BRANDS = (b"heic", b"heix", b"heim", b"heis", b"hevc", b"hevx", b"mif1", b"msf1", b"avif", b"avis")
+_CZI_SIGNATURE = b"ZISRAWFILE"
+_ND2_SIGNATURE = b"\xda\xce\xbe\x0a"
+_ADDRESS = re.compile(r"[a-z][a-z\d+]+://", re.IGNORECASE)
 
 _MOST_GUESSED_BANDS = 16  # enough for a multispectral satellite, and fewer than the side of any useful image
 
@@ -74,9 +80,22 @@ def _open_path(path: str, reading: Reading, as_numbers: bool) -> StoredImage:
     try:
         head = files.file_head(path, _FIRST_READ)
     except InputError:
+        if _ADDRESS.match(path):
+            raise InputError("it is an address, and only local files are read; download it first") from None
         if not os.path.isdir(path):
             raise
+        if files.is_zarr(path):
+            from texturekit.io.images.ome_zarr import open_ome_zarr
+
+            return open_ome_zarr(path, as_numbers)
         return _open_slices(_slices_in(path), reading, as_numbers)
+    if unread := unread_by_name(path):
+        raise InputError(f"it is {unread}")
+    if header := files.envi_header(path):  # bare pixels may start like any other format
+        from texturekit.io.images.envi import open_envi
+
+        files.check_ordinary(path)
+        return open_envi(path, header)
     is_dicom = files.has_dicom_signature(head)  # its first 128 bytes may be anything, a TIFF's header included
     bitmap = bitmaps.SIGNATURES.match(head)
     if bitmap and not is_dicom:
@@ -94,6 +113,10 @@ def _open_path(path: str, reading: Reading, as_numbers: bool) -> StoredImage:
         return open_tiff(os.path.abspath(path), has_sidecars=bool(files.gdal_sidecars(path)))
     if head.startswith(b"\x93NUMPY"):
         return open_npy(path, reading)
+    if head[4:8] == b"ftyp" and head[8:12] in _HEIF_BRANDS:
+        from texturekit.io.images.heif import open_heif
+
+        return open_heif(files.file_bytes(path))
     if not head:
         raise InputError("the file is empty")
     return _open_scientific(path, head, reading)
@@ -105,27 +128,42 @@ def _open_scientific(path: str, head: bytes, reading: Reading) -> StoredImage:
     name = path.lower()
     if files.has_dicom_signature(head):
         return dicom.open_dicom([path], reading.rules.stored_values)
+    if head.startswith((_CZI_SIGNATURE, _ND2_SIGNATURE)) or name.endswith(".nd2"):
+        from texturekit.io.images.microscopy import open_czi, open_nd2
+
+        read = open_czi if head.startswith(_CZI_SIGNATURE) else open_nd2
+        return read(os.path.abspath(path))
     files.check_ordinary(path)
     header = files.paired_header(path)
     if name.endswith(files.NIFTI_ENDINGS) or (header and volumes.is_analyze_header(files.file_head(header))):
         return volumes.open_nifti(path, reading.rules.stored_values)
     if head.startswith(b"NRRD") or name.endswith((".mha", ".mhd")):
         return volumes.open_itk(path, reading.rules.stored_values)
-    driver = _gdal_driver(name, head, header)
+    driver = _gdal_driver(name, head)
     if driver is not None:
         from texturekit.io.images.gdal import open_gdal
 
         return open_gdal(path, driver)
+    if name.endswith(".img") and header:
+        from texturekit.io.images.envi import open_envi
+
+        return open_envi(path, header)
     if files.starts_like_bare_dicom(head):
         return dicom.open_dicom([path], reading.rules.stored_values)
     if name.endswith(".img"):
         raise InputError("it is not an ERDAS image, and has no .hdr file beside it, as Analyze and ENVI images do")
+    if name.endswith((*files.ENVI_ENDINGS, ".dat")):
+        raise InputError("it has no ENVI .hdr file beside it, to say how its pixels are laid out")
+    if head.startswith(b"ENVI"):
+        raise InputError("it is the header of an ENVI image; give the file of pixels that lies beside it")
+    if unread := unread_by_content(head):
+        raise InputError(f"it is {unread}")
     if name.endswith(files.POLYGON_ENDINGS):
         raise InputError("it holds polygons, not an image; give it as --mask, --regions or --labels")
     raise InputError("it is not a PNG, JPEG, TIFF, NIfTI or DICOM image, nor in another format that texturekit reads")
 
 
-def _gdal_driver(name: str, head: bytes, header: str | None) -> str | None:
+def _gdal_driver(name: str, head: bytes) -> str | None:
     """Return the name of GDAL's driver for a file. Left to choose, GDAL would also try the drivers that go online."""
     if head.startswith(_JPEG_2000_SIGNATURES):
         return "JP2OpenJPEG"
@@ -133,8 +171,6 @@ def _gdal_driver(name: str, head: bytes, header: str | None) -> str | None:
         return "HFA"
     if name.endswith(".vrt") and files.is_vrt(head):
         return "VRT"
-    if name.endswith(".img") and header:
-        return "ENVI" if files.file_head(header).startswith(b"ENVI") else "EHdr"
     return None
 
 
