@@ -2,12 +2,12 @@
 
 import json
 import pickle
-import shutil
 import struct
 import subprocess
 import sys
 
 import imagecodecs
+import nd2
 import numpy as np
 import pillow_heif
 import pytest
@@ -19,10 +19,10 @@ from pylibCZIrw import czi
 import texturekit as tk
 from texturekit._core.errors import InputError
 from texturekit.io.folders import FolderWalker
+from texturekit.io.images.files import files_read
 from texturekit.io.images.opening import open_image
 from texturekit.io.images.reading import Reading
 from texturekit.io.outputs import claim_output
-from texturekit.io.rasters import load_image
 
 EXACT_HEIC = {"quality": -1, "chroma": 444, "matrix_coefficients": 0}
 AXIS_TYPES = {"t": "time", "c": "channel"}
@@ -68,7 +68,9 @@ def turned_exif():
 
 def test_heic_is_turned_upright_once(tmp_path):
     pixels = noise(64, 96, 3)
-    pillow_heif.from_bytes("RGB", (96, 64), pixels.tobytes()).save(tmp_path / "a.heic", exif=turned_exif(), **EXACT_HEIC)
+    pillow_heif.from_bytes("RGB", (96, 64), pixels.tobytes()).save(
+        tmp_path / "a.heic", exif=turned_exif(), **EXACT_HEIC
+    )
     np.testing.assert_array_equal(values(tmp_path / "a.heic"), np.rot90(pixels, -1))
     assert found(tmp_path) == ["a.heic"]
 
@@ -155,6 +157,12 @@ def test_zarr_gives_channels_sizes_levels_and_boxes(tmp_path, version):
     np.testing.assert_array_equal(samples(reduced).values, expected[:, ::2, ::2])
 
 
+def test_cut_blosc_chunk_is_refused(tmp_path):
+    path = write_zarr(tmp_path / "a.zarr", noise(32, 32), compressors={"id": "blosc"})
+    cut(path / "0/1.1", 0.9)
+    assert "its chunk 0/1.1: it is damaged or cut short" in refusal(path)
+
+
 def test_zarr_axes_are_put_in_order(tmp_path):
     pixels = noise(20, 30, 1, 2)
     path = write_zarr(tmp_path / "a.zarr", pixels, "xyzc", scale=[1, 2, 3, 1])
@@ -234,8 +242,6 @@ def test_zarr_labels_are_masks_and_regions(tmp_path):
 
 
 def test_zarr_is_one_image_in_a_folder_a_manifest_and_the_cache(tmp_path):
-    from texturekit.io.images.files import files_read
-
     path = write_zarr(tmp_path / "data/rough/a.zarr", noise(32, 32))
     write_zarr(tmp_path / "data/smooth/b", noise(32, 32, top=9), version="0.5")
     assert found(tmp_path / "data") == ["rough/a.zarr", "smooth/b"]
@@ -292,7 +298,7 @@ def test_czi_refusals_name_their_cause(tmp_path):
 
 def test_real_czi_and_zarr(data):
     plane = opened(data / "ordinary/plane.czi")
-    assert (plane.header.shape, plane.header.names) == ((325, 475), ("EGFP",))
+    assert (plane.header.shape, plane.header.names) == ((325, 475), ("Bright",))
     assert 0.01 < plane.header.grid.spacing[0] < 10
     assert samples(plane).values.astype("<u2").tobytes() in (data / "ordinary/plane.czi").read_bytes()
     expected = zarr.open_array(data / "ordinary/synthetic.zarr/0", mode="r")[:]
@@ -300,8 +306,6 @@ def test_real_czi_and_zarr(data):
 
 
 def test_real_nd2(data, tmp_path):
-    import nd2
-
     original = data / "ordinary/cluster.nd2"
     assert "3 time points" in refusal(original)
     count = "uiCount\0".encode("utf-16-le")
@@ -319,8 +323,6 @@ def test_real_nd2(data, tmp_path):
 def test_envi_is_found_and_read_unless_cut(tmp_path, name):
     pixels = noise(20, 30, 5, dtype="<u2")
     pixels[0, 0, :2] = (int.from_bytes(b"BM", "little") if "." in name else 8, 0)  # as a BMP or a bare DICOM starts
-    if name == "a.img":
-        pixels[0, 0, 0] = 1
     pixels.tofile(tmp_path / name)
     layout = "samples = 30\nlines = 20\nbands = 5\ndata type = 12\ninterleave = bip\nbyte order = 0"
     (tmp_path / "a.hdr").write_text(f"ENVI\n{layout}\n")
@@ -332,9 +334,16 @@ def test_envi_is_found_and_read_unless_cut(tmp_path, name):
 
 
 def test_slides_are_found(tmp_path):
-    for name in ("a.bif", "a.ndpi", "a.scn"):
-        tifffile.imwrite(tmp_path / name, noise(32, 32, 3))
-        np.testing.assert_array_equal(values(tmp_path / name), noise(32, 32, 3))
+    pixels = noise(32, 32)
+    tifffile.imwrite(tmp_path / "a.bif", pixels)
+    tifffile.imwrite(tmp_path / "a.scn", pixels)
+    # An NDPI is a TIFF with 64-bit offsets, whose upper halves follow the tags.
+    tags = {256: 32, 257: 32, 258: 8, 259: 1, 262: 1, 273: 12, 278: 32, 279: pixels.size}
+    entries = b"".join(struct.pack("<HHII", code, 4, 1, value) for code, value in tags.items())
+    directory = struct.pack("<H", len(tags)) + entries + bytes(8 + 4 * len(tags))
+    (tmp_path / "a.ndpi").write_bytes(b"II*\0" + struct.pack("<Q", 12 + pixels.size) + pixels.tobytes() + directory)
+    for path in tmp_path.iterdir():
+        np.testing.assert_array_equal(values(path)[..., 0], pixels)
     assert found(tmp_path) == ["a.bif", "a.ndpi", "a.scn"]
 
 

@@ -25,7 +25,7 @@ from texturekit.features.request import Request
 from texturekit.io.companions import Companions
 from texturekit.io.folders import FolderWalker, list_folder
 from texturekit.io.images.failures import failure_reason
-from texturekit.io.images.files import IMAGE_ENDINGS, Stack, holds_dicom
+from texturekit.io.images.files import IMAGE_ENDINGS, Stack, holds_dicom, is_folder
 from texturekit.io.images.opening import is_path, open_image
 from texturekit.io.images.reading import Reading
 from texturekit.io.images.series import join_slices

@@ -7,7 +7,14 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from texturekit.io.images.failures import failure_reason
-from texturekit.io.images.files import IMAGE_ENDINGS, POLYGON_ENDINGS, SIDECAR_ENDINGS, envi_header, holds_dicom, is_zarr
+from texturekit.io.images.files import (
+    IMAGE_ENDINGS,
+    POLYGON_ENDINGS,
+    SIDECAR_ENDINGS,
+    envi_header,
+    holds_dicom,
+    is_zarr,
+)
 from texturekit.io.images.series import is_image, join_slices
 from texturekit.io.images.unread import unread_by_name
 from texturekit.io.sources import Source, file_fault, marks_among

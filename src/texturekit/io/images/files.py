@@ -42,7 +42,7 @@ HEAD_BYTES = 1024  # as much as GDAL looks at to tell a file's format
 _OPEN_FLAGS = os.O_RDONLY | getattr(os, "O_NONBLOCK", 0) | getattr(os, "O_BINARY", 0)
 
 _ZARR_METADATA = ("zarr.json", ".zgroup", ".zarray")
-_BARE_PIXEL_ENDINGS = (*ENVI_ENDINGS, ".dat", ".raw", "")
+_BARE_PIXEL_ENDINGS = (*ENVI_ENDINGS, ".img", ".dat", ".raw", "")
 _SLICE_WORD = re.compile(r"((?<![a-z])z|slice|sec(tion)?|plane)[ _-]?$", re.IGNORECASE)
 
 

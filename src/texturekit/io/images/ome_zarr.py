@@ -23,8 +23,19 @@ from texturekit.io.images.stored import ImageHeader, Pixels, StoredImage
 _VERSIONS = ("0.4", "0.5")
 _ROLES = {"t": "time", "c": "channel", "z": "space", "y": "space", "x": "space"}  # for an axis that gives no type
 _MICROMETRES = {
-    **{"picometer": 1e-6, "angstrom": 1e-4, "nanometer": 1e-3, "micrometer": 1, "micron": 1, "µm": 1, "um": 1},
-    **{"millimeter": 1e3, "centimeter": 1e4, "decimeter": 1e5, "meter": 1e6, "kilometer": 1e9, "inch": 25_400},
+    "picometer": 1e-6,
+    "angstrom": 1e-4,
+    "nanometer": 1e-3,
+    "micrometer": 1,
+    "micron": 1,
+    "µm": 1,
+    "um": 1,
+    "millimeter": 1e3,
+    "centimeter": 1e4,
+    "decimeter": 1e5,
+    "meter": 1e6,
+    "kilometer": 1e9,
+    "inch": 25_400,
 }
 # Zarr 2 may name any codec, and one of them is pickle, which runs code.
 _CODECS = (
@@ -35,7 +46,7 @@ _BLOSC_LENGTH = slice(12, 16)  # where a Blosc header gives the length of its ch
 
 
 class _Level(NamedTuple):
-    """One array of a pyramid. `axes` are those of its slices, rows and columns; the next three have a value for each."""
+    """One array of a pyramid. `axes` are its spatial ones, to which the shape, scale and translation belong."""
 
     folder: str
     axes: tuple[int, ...]
@@ -199,7 +210,9 @@ def _array(folder: str) -> Any:
         raise InputError(f"its array {os.path.basename(folder)!r} is missing")
     for codec in [metadata.get("compressor"), *(metadata.get("filters") or ())]:
         if codec and codec["id"] not in _CODECS:
-            raise InputError(f"its chunks need the codec {codec['id']!r}, which is not used; save it with Blosc or Zstd")
+            raise InputError(
+                f"its chunks need the codec {codec['id']!r}, which is not used; save it with Blosc or Zstd"
+            )
     store = zarr.storage.LocalStore(folder, read_only=True)  # given a string, zarr would also open an address
     return zarr.open_array(store, mode="r", zarr_format=3 if is_version_3 else 2)
 
@@ -209,7 +222,9 @@ def _check_chunks(array: Any, folder: str, selection: list[slice]) -> None:
     check_size([math.prod(array.chunks)])
     is_blosc = not array.shards and any("Blosc" in type(codec).__name__ for codec in array.compressors[-1:])
     sides = array.shards or array.chunks
-    spans = [range(span.start // side, math.ceil(span.stop / side)) for span, side in zip(selection, sides, strict=True)]
+    spans = [
+        range(span.start // side, math.ceil(span.stop / side)) for span, side in zip(selection, sides, strict=True)
+    ]
     for position in product(*spans):
         key = array.metadata.encode_chunk_key(position)
         path = os.path.join(folder, key)

@@ -110,7 +110,12 @@ def _open_path(path: str, reading: Reading, as_numbers: bool) -> StoredImage:
     if head.startswith(_TIFF_SIGNATURES) and not is_dicom:
         from texturekit.io.images.tiff import open_tiff
 
-        return open_tiff(os.path.abspath(path), has_sidecars=bool(files.gdal_sidecars(path)))
+        tiff = open_tiff(os.path.abspath(path), has_sidecars=bool(files.gdal_sidecars(path)))
+        if path.lower().endswith((".scn", ".bif")):
+            from texturekit.io.images.slides import check_slide
+
+            check_slide(path, tiff.header.shape)
+        return tiff
     if head.startswith(b"\x93NUMPY"):
         return open_npy(path, reading)
     if head[4:8] == b"ftyp" and head[8:12] in _HEIF_BRANDS:
