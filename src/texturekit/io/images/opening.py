@@ -34,6 +34,7 @@ _FIRST_READ = 2**16  # bytes: the whole of a small tile, which then needs no sec
 _TIFF_SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 _JPEG_2000_SIGNATURES = (b"\0\0\0\x0cjP  ", b"\xff\x4f\xff\x51")
 _HEIF_BRANDS = (b"heic", b"heix", b"heim", b"heis", b"hevc", b"hevx", b"mif1", b"msf1", b"avif", b"avis")
+_ERDAS_SIGNATURE = b"EHFA_HEADER_TAG"
 _CZI_SIGNATURE = b"ZISRAWFILE"
 _ND2_SIGNATURE = b"\xda\xce\xbe\x0a"
 _ADDRESS = re.compile(r"[a-z][a-z\d+]+://", re.IGNORECASE)
@@ -91,7 +92,8 @@ def _open_path(path: str, reading: Reading, as_numbers: bool) -> StoredImage:
         return _open_slices(_slices_in(path), reading, as_numbers)
     if unread := unread_by_name(path):
         raise InputError(f"it is {unread}")
-    if header := files.envi_header(path):  # bare pixels may start like any other format
+    header = files.envi_header(path)
+    if header and not head.startswith(_ERDAS_SIGNATURE):  # bare pixels may start like a format with a short signature
         from texturekit.io.images.envi import open_envi
 
         files.check_ordinary(path)
@@ -172,7 +174,7 @@ def _gdal_driver(name: str, head: bytes) -> str | None:
     """Return the name of GDAL's driver for a file. Left to choose, GDAL would also try the drivers that go online."""
     if head.startswith(_JPEG_2000_SIGNATURES):
         return "JP2OpenJPEG"
-    if head.startswith(b"EHFA_HEADER_TAG"):
+    if head.startswith(_ERDAS_SIGNATURE):
         return "HFA"
     if name.endswith(".vrt") and files.is_vrt(head):
         return "VRT"
