@@ -3,11 +3,13 @@
 This only gathers what the input states. What that means is decided in `inference`, alike for every form.
 """
 
+import ast
 import logging
 import os
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
@@ -303,7 +305,12 @@ def _series_of(paths: list[str]) -> list[tuple[str, ...]]:
 
 
 def _mask_value(cell: str) -> int | str | None:
-    """Read a number or a structure's name. A column of whole numbers with gaps comes out of pandas as 2.0."""
+    """Read a number, a name or a list of them. A column of whole numbers with gaps comes out of pandas as 2.0."""
+    from texturekit.io.labels.masks import as_mask_value
+
+    if cell.startswith(("[", "(")):  # a DataFrame's cell may hold a Python list
+        with suppress(ValueError, SyntaxError, TypeError):
+            cell = str(as_mask_value(ast.literal_eval(cell)))
     whole = re.fullmatch(r"([+-]?\d{1,20})([.,]0*)?", cell)
     return int(whole[1]) if whole else cell or None
 

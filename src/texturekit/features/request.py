@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
-from numbers import Real
 from typing import TYPE_CHECKING, Any, Self
 
 from texturekit._core.errors import InputError, check_choice
@@ -26,10 +25,10 @@ class JobError(InputError):
 
 
 def _number_or_name(name: str, value: Any) -> Any:
-    """Check a mask value. The mask's reader tells which, as only it knows the names."""
-    if not isinstance(value, str | Real):
-        raise InputError(f"{name} must be a number or a name, not {value!r}")
-    return value
+    """Check a mask value. A list is kept as text, which only the mask's reader can divide: a name may hold a comma."""
+    from texturekit.io.labels.masks import as_mask_value
+
+    return as_mask_value(value)
 
 
 def _bands(name: str, value: Any) -> tuple[int | str, ...] | None:
@@ -56,7 +55,11 @@ class Request:
         None, str, _bands, "LIST", "Use these bands or channels, by name or counted from 1.", many=True
     ).field()
     mask_value: int | str | None = Option(
-        None, str, _number_or_name, "N|NAME", "Count only the mask's pixels of this value, or this named structure."
+        None,
+        str,
+        _number_or_name,
+        "LIST",
+        "Count only these values of the mask, or these structures or segments, by number or name.",
     ).field()
     tile: int | None = Option(
         None, int, whole(_LEAST_TILE), "N", "Cut each image into tiles of this many pixels a side."

@@ -7,6 +7,7 @@ from functools import cache
 
 from texturekit._core.columns import listed
 from texturekit.io.folders import MASK_FOLDERS, FolderWalker
+from texturekit.io.images.dicom import SORTING_TAGS, read_dataset
 from texturekit.io.images.files import IMAGE_ENDINGS, holds_dicom
 from texturekit.io.images.series import is_image
 from texturekit.io.sources import Source, file_stem, marked_stem
@@ -26,7 +27,9 @@ class Companions:
         self.path = path
         self._real_folder = cache(os.path.realpath)
         self._by_name: dict[tuple[str, ...], list[str]] = defaultdict(list)
-        self._structures_in: dict[str, list[str]] = defaultdict(list)  # DICOM RTSTRUCT files, by their real folder
+        self._structures_in: dict[str, list[str]] = defaultdict(
+            list
+        )  # DICOM RTSTRUCT and SEG files, by their real folder
         self._measured = set(map(self._identity, measured))
         for source in FolderWalker(series=series, keep_marks=True).walk(path):
             if not self._measured or self._identity(source.image) not in self._measured:
@@ -43,7 +46,7 @@ class Companions:
         for name in {stem, marked_stem(stem)}:
             for key in {(*folders, name), (*image_folders, name)}:
                 self._by_name[key].append(path)
-        if not companion.slices and not companion.fault and holds_dicom(path) and not is_image(path):
+        if not companion.slices and not companion.fault and holds_dicom(path) and _is_dicom_drawing(path):
             self._structures_in[os.path.realpath(os.path.dirname(path))].append(path)
 
     def find(self, image: str | os.PathLike[str]) -> tuple[str | None, str]:
@@ -80,11 +83,16 @@ class Companions:
         return self._real_folder(folder), name
 
     def _structures_beside(self, image: str) -> list[str]:
-        """Scanners name a structure set as they please, but keep it with its slices, or next to their folder."""
+        """Scanners name structures and segments as they please, but keep them with the slices, or next to their folder."""
         if not self._structures_in:
             return []
         real = os.path.realpath(image)
         return self._structures_in.get(real) or self._structures_in.get(os.path.dirname(real), [])
+
+
+def _is_dicom_drawing(path: str) -> bool:
+    """Plans, doses and reports also lie beside the slices, and mark nothing."""
+    return not is_image(path) and read_dataset(path, SORTING_TAGS).get("Modality") in ("RTSTRUCT", "SEG")
 
 
 def _stem(path: str) -> str:

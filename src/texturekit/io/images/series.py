@@ -17,8 +17,9 @@ from texturekit.io.images.files import (
 from texturekit.io.images.opening import open_image
 from texturekit.io.images.reading import Reading
 
-# The identifiers of X-ray, CT, MR and PET images, which a file gives at its start. That saves parsing each slice.
-_COMMON_IMAGES = re.compile(rb"1\.2\.840\.10008\.5\.1\.4\.1\.1\.(1|2|4|128)[^\d.]")
+# A file gives its own SOP class first, and then those of the images that it refers to. That saves parsing each slice.
+_SOP_CLASS = re.compile(rb"1\.2\.840\.10008\.5\.1\.4\.1\.1\.([\d.]+)")
+_COMMON_IMAGES = (b"1", b"2", b"4", b"128")  # X-ray, CT, MR and PET
 
 
 def is_image(path: str) -> bool:
@@ -29,7 +30,8 @@ def is_image(path: str) -> bool:
     if not holds_dicom(path):
         return path.lower().endswith(IMAGE_ENDINGS)
     try:
-        if _COMMON_IMAGES.search(file_head(path)):
+        sop_class = _SOP_CLASS.search(file_head(path))
+        if sop_class and sop_class[1] in _COMMON_IMAGES:
             return True
         return not dicom.is_other_object(dicom.read_dataset(path, dicom.SORTING_TAGS))
     except InputError:

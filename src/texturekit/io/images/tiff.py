@@ -152,7 +152,7 @@ def _header(tiff: Any, series: Any, layout: SeriesLayout) -> ImageHeader:
         white=white,
         measurement=page.is_imagej or page.is_ome or page.is_lsm,
         orientation=int(page.tags.valueof(_ORIENTATION_TAG, 1)),
-        lossy="JPEG" if page.compression in _JPEG else "",
+        lossy=_lossy_name(page),
         grid=Grid(rounded_spacing(sizes)) if min(sizes) > 0 else UNKNOWN_GRID,
         is_tiff=True,
     )
@@ -170,6 +170,16 @@ def _header(tiff: Any, series: Any, layout: SeriesLayout) -> ImageHeader:
     if colours == "rgb" and layout.band_count == 4:
         return header._replace(alpha=3, alpha_values=(white,))  # a fourth sample that is white throughout is padding
     return header
+
+
+def _lossy_name(page: Any) -> str:
+    """Return the name of a compression that changed the values. Only WebP's own data says whether it did."""
+    if page.compression == COMPRESSION.WEBP:
+        file = page.parent.filehandle
+        offset, length = max(zip(page.dataoffsets, page.databytecounts, strict=True), key=lambda part: part[1])
+        file.seek(offset)
+        return "" if b"VP8L" in file.read(min(length, 64)) else "lossy WebP"  # the name of the lossless chunk
+    return "JPEG" if page.compression in _JPEG else ""
 
 
 def _colours(page: Any) -> Colours:

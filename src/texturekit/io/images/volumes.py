@@ -155,7 +155,7 @@ def open_itk(path: str, stored_values: bool = False) -> InMemory:
     shape = sizes[:axes][::-1]
     count = image.GetNumberOfComponentsPerPixel()
     fields = _header_fields(head)
-    grid = _itk_grid(image, axes, fields, stored_values)
+    grid = itk_grid(image, axes, fields, stored_values)
     if count > 1 and _segment_names(image):
         raise InputError("its segments overlap, so it has several layers; export one segment as a label map")
     is_rgb = count == 3 and values.dtype == np.uint8
@@ -222,7 +222,7 @@ def _utf8_file_names(name: str) -> Iterator[None]:
             locale.setlocale(locale.LC_CTYPE, before)
 
 
-def _itk_grid(image: Any, axes: int, fields: dict[str, str], stored_values: bool) -> Grid:
+def itk_grid(image: Any, axes: int, fields: dict[str, str], stored_values: bool) -> Grid:
     """Return the grid in millimetres. ITK gives the header's numbers in any unit, and a size of 1 if it has none."""
     unit = _millimetres(fields)
     if unit is None and not stored_values:

@@ -1,9 +1,9 @@
 """Open whatever marks parts of an image, and lay a label image's numbers on that image's grid."""
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
-from functools import cached_property, partial
+from functools import cached_property, partial, reduce
 from typing import Any
 
 import numpy as np
@@ -13,15 +13,17 @@ from texturekit.image.grid import Box, Gridded, has_own_place, pixel_mapping, so
 from texturekit.image.image import channels_equal, check_numbers, check_same_shape
 from texturekit.image.tiling import strips
 from texturekit.io.images.bitmaps import is_pillow_image
-from texturekit.io.images.failures import naming
+from texturekit.io.images.failures import decoding, naming
 from texturekit.io.images.files import POLYGON_ENDINGS, file_head, has_dicom_signature, holds_dicom
 from texturekit.io.images.opening import as_array, is_path, is_slices, open_image
 from texturekit.io.images.reading import Reading
 from texturekit.io.images.stored import Pixels, StoredImage, either
-from texturekit.io.labels.drawing import Drawing, StructureSet
+from texturekit.io.labels.drawing import Drawing
+from texturekit.io.labels.segments import has_slicer_layers, open_slicer_layers
 
 BoxReader = Callable[[Box], np.ndarray]
 NO_OVERLAP = "it and the image do not overlap: their headers put them in different places"
+_SCALING_ERROR = 0.02  # how far labels up to 10 can be from whole, once a header has scaled them to fit 8 bits
 
 
 class LabelImage:
@@ -52,10 +54,11 @@ class LabelImage:
             return numbers
         return np.where(hidden, np.zeros((), numbers.dtype), numbers)
 
-    def equal_to(self, number: float, box: Box) -> np.ndarray:
-        """Return which pixels in a box hold a number. Nodata that is stored as something else does not hold 0."""
-        numbers = self._stored_numbers(box).values if number == 0 else self.numbers(box)
-        return numbers == number
+    def among(self, wanted: Sequence[float], box: Box) -> np.ndarray:
+        """Return which pixels in a box hold one of some numbers. Nodata stored as something else does not hold 0."""
+        numbers, hidden = self._stored_numbers(box)
+        inside = reduce(np.logical_or, (numbers == number for number in wanted))
+        return inside if hidden is None else inside & (~hidden | (numbers == 0))
 
     def all_numbers(self) -> Iterator[np.ndarray]:
         """Return its numbers, a strip at a time."""
@@ -86,7 +89,28 @@ class LabelImage:
             raise InputError(NO_OVERLAP)
         return partial(take_mapped, read, shape, mapping)
 
+    @cached_property
+    def _is_nearly_whole(self) -> bool:
+        """Whether its numbers are whole but for rounding, as where a NIfTI header scales 1 to 1.00002."""
+        has_label = False
+        for strip in strips(self.header.shape):
+            numbers, hidden = self._unrounded_numbers(strip.box)
+            numbers = numbers if hidden is None else numbers[~hidden]
+            whole = np.rint(numbers)
+            if not np.allclose(numbers, whole, rtol=0, atol=_SCALING_ERROR):
+                return False
+            has_label = has_label or bool(whole.any())  # or else it is a faint mask, such as one divided by 255
+        return has_label
+
     def _stored_numbers(self, box: Box) -> Pixels:
+        numbers, hidden = self._unrounded_numbers(box)
+        if numbers.dtype.kind == "f":
+            whole = np.rint(numbers)
+            if np.any(whole != numbers, where=hidden is None or ~hidden) and self._is_nearly_whole:
+                numbers = whole
+        return Pixels(numbers, hidden)
+
+    def _unrounded_numbers(self, box: Box) -> Pixels:
         values, hidden = self._samples(box)
         if self.header.lossy:
             numbers = values.max(axis=-1)  # its colours are blurred, so only their brightness tells
@@ -123,19 +147,24 @@ def _packed(colours: np.ndarray) -> np.ndarray:
 
 
 def open_marks(item: Any, image: Gridded, role: str) -> LabelImage | Drawing:
-    """Open a path, a tuple of slices' paths, a Pillow image or an array. `role` is what messages call it."""
+    """Open a path, a tuple of slices' paths, a Pillow image, an array or a GeoDataFrame.
+
+    `role` is what messages call it.
+    """
     if is_path(item):
         path = os.fspath(item)
         if path.lower().endswith(POLYGON_ENDINGS):
             from texturekit.io.labels.polygons import Polygons
 
             return Polygons(path)
-        if os.path.isfile(path) and (holds_dicom(path) or has_dicom_signature(file_head(path))):
-            from texturekit.io.images.dicom import read_dataset
+        if has_slicer_layers(path):
+            return open_slicer_layers(path, image)
+        if drawing := _dicom_drawing(path):
+            return drawing
+    elif is_geodataframe(item):
+        from texturekit.io.labels.polygons import Polygons
 
-            dataset = read_dataset(path)
-            if "ROIContourSequence" in dataset:
-                return StructureSet(dataset)
+        return Polygons(item)
     elif not (is_slices(item) or is_pillow_image(item)):
         item = as_array(item)
         if item.dtype.kind not in "biuf":
@@ -143,6 +172,34 @@ def open_marks(item: Any, image: Gridded, role: str) -> LabelImage | Drawing:
         if item.shape not in [(*image.shape, bands) for bands in (1, 3, 4)]:
             check_same_shape(role, item.shape, image.shape)
     return LabelImage(open_image(item, Reading(volume=len(image.shape) == 3), as_numbers=True))
+
+
+def is_geodataframe(item: Any) -> bool:
+    """Return whether an object is a table of shapes, without importing GeoPandas."""
+    return hasattr(item, "geometry") and hasattr(item, "crs")
+
+
+def _dicom_drawing(path: str) -> Drawing | None:
+    """Open a structure set or a segmentation. Archives such as TCIA put each alone in a folder, which serves too."""
+    if os.path.isdir(path):
+        files = [file for name in os.listdir(path) if holds_dicom(file := os.path.join(path, name))]
+        if len(files) != 1:
+            return None
+        path = files[0]
+    if not (os.path.isfile(path) and (holds_dicom(path) or has_dicom_signature(file_head(path)))):
+        return None
+    from texturekit.io.images.dicom import read_dataset
+    from texturekit.io.labels.dicom_seg import open_segmentation
+    from texturekit.io.labels.rtstruct import StructureSet
+
+    dataset = read_dataset(path)
+    with decoding():
+        modality = dataset.get("Modality")
+    if modality == "RTSTRUCT" or "ROIContourSequence" in dataset:
+        return StructureSet(dataset)
+    if "SegmentSequence" in dataset or (modality == "SEG" and "PixelData" not in dataset):
+        return open_segmentation(dataset)
+    return None
 
 
 def naming_marks(item: Any, role: str) -> AbstractContextManager[None]:
