@@ -344,6 +344,6 @@ def test_a_list_serves_in_a_manifest_and_in_a_saved_model(tmp_path):
     images, masks = list(VOLUME), [LABELS] * 12
     model = tk.TextureClassifier("glcm", mask_value=[1, 3]).fit(images, [0, 1] * 6, masks=masks)
     model.save(tmp_path / "a.model")
-    loaded = tk.load(tmp_path / "a.model")
+    loaded = tk.load_model(tmp_path / "a.model")
     chosen = model.predict_proba(images, masks=[LABELS % 2] * 12)
     assert_array_equal(loaded.predict_proba(images, masks=masks), chosen)

@@ -59,7 +59,7 @@ class Request:
         str,
         _number_or_name,
         "LIST",
-        "Count only these values of the mask, or these structures or segments, by number or name.",
+        "Count only these values, structures or segments of the mask.",
     ).field()
     tile: int | None = Option(
         None, int, whole(_LEAST_TILE), "N", "Cut each image into tiles of this many pixels a side."

@@ -27,9 +27,7 @@ class Companions:
         self.path = path
         self._real_folder = cache(os.path.realpath)
         self._by_name: dict[tuple[str, ...], list[str]] = defaultdict(list)
-        self._structures_in: dict[str, list[str]] = defaultdict(
-            list
-        )  # DICOM RTSTRUCT and SEG files, by their real folder
+        self._structures_in: dict[str, list[str]] = defaultdict(list)  # RTSTRUCT and SEG files, by their real folder
         self._measured = set(map(self._identity, measured))
         for source in FolderWalker(series=series, keep_marks=True).walk(path):
             if not self._measured or self._identity(source.image) not in self._measured:
@@ -83,7 +81,7 @@ class Companions:
         return self._real_folder(folder), name
 
     def _structures_beside(self, image: str) -> list[str]:
-        """Scanners name structures and segments as they please, but keep them with the slices, or next to their folder."""
+        """Scanners name these files as they please, but keep them with the slices, or next to their folder."""
         if not self._structures_in:
             return []
         real = os.path.realpath(image)

@@ -154,7 +154,7 @@ def open_itk(path: str, stored_values: bool = False) -> InMemory:
     axes = 3 if len(sizes) > 2 and sizes[2] > 1 else 2
     shape = sizes[:axes][::-1]
     count = image.GetNumberOfComponentsPerPixel()
-    fields = _header_fields(head)
+    fields = header_fields(head)
     grid = itk_grid(image, axes, fields, stored_values)
     if count > 1 and _segment_names(image):
         raise InputError("its segments overlap, so it has several layers; export one segment as a label map")
@@ -177,7 +177,7 @@ def open_itk(path: str, stored_values: bool = False) -> InMemory:
     return InMemory(header, values.reshape(*shape, count))
 
 
-def _header_fields(head: bytes) -> dict[str, str]:
+def header_fields(head: bytes) -> dict[str, str]:
     """Return the fields of a NRRD or MetaImage header, in lower case. ITK passes on only some of them."""
     is_nrrd = head.startswith(b"NRRD")
     text = re.split(rb"\n\r?\n" if is_nrrd else rb"\nElementDataFile", head, maxsplit=1)[0]

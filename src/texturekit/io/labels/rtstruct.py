@@ -235,7 +235,7 @@ def _outline(tag: Tag, slabs: _Slabs, axis: int, to_pixels: np.ndarray, shape: t
 
 
 def _blocks(tag: Tag, slabs: _Slabs, to_pixels: np.ndarray, finer: int) -> list[Block]:
-    """Paint each slab in its own plane, with pixels `finer` times as small as the image's. Places are in the image's."""
+    """Paint each slab in its own plane, with pixels `finer` times as small as the image's."""
     size = 1 / np.linalg.norm(to_pixels[:3, :3], axis=1).max() / finer
     in_plane = np.linalg.svd(slabs.normal[None])[2][1:]  # two unit vectors at right angles to the normal
     blocks = []

@@ -10,8 +10,6 @@ import numpy as np
 
 from texturekit._core.errors import InputError
 from texturekit.image.grid import (
-    Box,
-    Grid,
     Gridded,
     box_shape,
     covering_box,
@@ -68,7 +66,7 @@ def block_outline(tag: Tag, blocks: Sequence[Block], shape: tuple[int, ...]) -> 
         return None
     pixels = np.zeros(box_shape(box), bool)
     for block in blocks:
-        under: Box | None = covering_box(block.corners(), shape)
+        under = covering_box(block.corners(), shape)
         if under is not None:
             to_block = np.linalg.inv(block.affine)
             pixels[relative_box(under, box)] |= take_nearest(
@@ -186,7 +184,7 @@ def has_slicer_layers(path: str) -> bool:
 
 def open_slicer_layers(path: str, image: Gridded) -> Segments:
     """Open a layered .seg.nrrd file. Before Slicer 4.11, each segment had a layer to itself, and no label value."""
-    from texturekit.io.images.volumes import itk_grid, read_with_itk
+    from texturekit.io.images.volumes import header_fields, itk_grid, read_with_itk
 
     file, values = read_with_itk(path, "NrrdImageIO")
     if file.GetDimension() != 3:
@@ -194,7 +192,7 @@ def open_slicer_layers(path: str, image: Gridded) -> Segments:
     layers = values.reshape(*values.shape[:3], -1)
     notes = {key: file.GetMetaData(key) for key in file.GetMetaDataKeys()}
     keys = list(takewhile(lambda key: any(note.startswith(key) for note in notes), map("Segment{}_".format, count())))
-    grid: Grid = itk_grid(file, 3)
+    grid = itk_grid(file, 3, header_fields(file_head(path, _HEADER_BYTES)), stored_values=False)
     is_placed = has_own_place(grid) and image.grid.space == "patient"
     affine = np.array(grid.affine) if is_placed else np.eye(4)
     blocks = {}
