@@ -605,3 +605,9 @@ def test_itk_opens_any_name_on_a_simulated_windows(tmp_path, monkeypatch):
 def test_resampling_only_the_plane_of_thick_slices_gets_a_notice(tmp_path, caplog, aggregate, noticed):
     tk.extract([nifti(tmp_path / "a.nii", VOLUME, np.diag([1, 1, 10, 1]))], "glcm", spacing=(1.5, 1.5), **aggregate)
     assert ("far from cubes" in caplog.text) == noticed
+
+
+def test_a_job_refuses_pet_in_another_unit(tmp_path):
+    scans = [pet_series(tmp_path / "a", PatientWeight=None), pet_series(tmp_path / "b"), pet_series(tmp_path / "c")]
+    with pytest.raises(tk.InputError, match=r"a: its values are in Bq/ml.*in body-weight SUV"):
+        tk.extract(scans, "statistics")

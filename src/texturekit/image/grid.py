@@ -41,6 +41,8 @@ class Grid:
     `itk_affine` is where programs built on ITK may put the image, if that differs from `affine`. ITK often prefers a
     NIfTI file's qform to its sform, and it ignores a NRRD file's units. `registered` says that `affine` is a NIfTI
     sform in other coordinates than the scanner's, which ITK never writes.
+
+    `value_unit` is the unit of the values on the grid, for PET and doses, where it differs from file to file.
     """
 
     spacing: tuple[float, ...] | None = None
@@ -52,6 +54,7 @@ class Grid:
     frame_of_reference: str = ""
     itk_affine: tuple[tuple[float, ...], ...] | None = None
     registered: bool = False
+    value_unit: str = ""
 
     @property
     def is_on_earth(self) -> bool:

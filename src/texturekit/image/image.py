@@ -27,6 +27,7 @@ class Form(NamedTuple):
     shape: tuple[int, ...]
     depth: str
     channels: Channels = GREY
+    unit: str = ""
 
 
 @dataclass
@@ -57,7 +58,9 @@ class Image:
 
     @property
     def form(self) -> Form:
-        return Form(self.shape, _DEPTHS.get(self.pixels.dtype.char, "float or signed"), self.channels)
+        return Form(
+            self.shape, _DEPTHS.get(self.pixels.dtype.char, "float or signed"), self.channels, self.grid.value_unit
+        )
 
     @property
     def numbers(self) -> np.ndarray:

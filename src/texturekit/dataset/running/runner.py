@@ -284,7 +284,8 @@ def _absolute(item: Item) -> Item:
 
 def _usual_form(forms: list[Form], request: Request) -> Form | None:
     votes = Counter(map(request.settings_for, forms))
-    return max(forms, key=lambda form: votes[request.settings_for(form)], default=None)
+    units = Counter(form.unit for form in forms if form.unit)
+    return max(forms, key=lambda form: (votes[request.settings_for(form)], units[form.unit]), default=None)
 
 
 def _like_the_usual(
@@ -319,6 +320,8 @@ def _parts(work: Work[Any], source: Source, value: Measured | TooManyRows) -> It
 
 def _difference(form: Form, usual: Form, request: Request) -> str | None:
     """Return why an image's columns would not mean what the other images' do."""
+    if form.unit and usual.unit and form.unit != usual.unit:
+        return f"its values are in {form.unit}, and those of the other images in {usual.unit}; measure them apart"
     own, theirs = form.channels, usual.channels
     if own == theirs and len(form.shape) == len(usual.shape):
         return None

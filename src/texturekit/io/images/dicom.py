@@ -117,8 +117,10 @@ def open_dicom(paths: Sequence[str], stored_values: bool = False) -> InMemory:
             slices.append(
                 frame_values(frame.dataset, frame.number, numbers) if stored_values else _true_values(frame, numbers)
             )
+    unit = "" if stored_values else str(frames[0].dataset.get("DoseUnits") or "")
     if frames[0].dataset.get("Modality") == "PT" and not stored_values:
-        slices = _as_suv(frames, slices, name=paths[0] if len(paths) == 1 else os.path.dirname(paths[0]))
+        slices, unit = _as_suv(frames, slices, name=paths[0] if len(paths) == 1 else os.path.dirname(paths[0]))
+    grid = replace(grid, value_unit=unit)
     samples = slices[0] if len(slices) == 1 else stacked(slices)
     *shape, count = samples.values.shape
     return in_memory(ImageHeader(tuple(shape), count, "rgb" if count == 3 else "unstated", grid=grid), samples)
@@ -460,10 +462,10 @@ def _as_number(value: bytes | float) -> float:
     return int.from_bytes(value, "little") if isinstance(value, bytes) else value
 
 
-def _as_suv(frames: list[_Slice], slices: list[Pixels], name: str) -> list[Pixels]:
-    """Return PET slices as SUV, or all as they are if any cannot be converted. Say which it is."""
+def _as_suv(frames: list[_Slice], slices: list[Pixels], name: str) -> tuple[list[Pixels], str]:
+    """Return PET slices and their unit. That is SUV, unless any slice cannot be converted. Say which it is."""
     if slices[0].values.shape[-1] > 1:  # a picture of a scan, in colour
-        return slices
+        return slices, ""
     with decoding():
         units = {pet.unit_name(frame.dataset, "".join(map(_mapped_unit, _value_maps(frame)[:1]))) for frame in frames}
     if len(units) > 1:
@@ -475,11 +477,10 @@ def _as_suv(frames: list[_Slice], slices: list[Pixels], name: str) -> list[Pixel
     except InputError as error:
         reason = error if error.__cause__ is None else f"an element cannot be read ({error.__cause__})"
         log.warning("%s: PET values are in %s, and cannot be compared with SUV: %s", name, unit, reason)
-        return slices
+        return slices, unit
     log.warning("PET values are read as body-weight SUV, in g/ml")
-    return [
-        Pixels(values * np.float64(factor), hidden) for (values, hidden), factor in zip(slices, factors, strict=True)
-    ]
+    pairs = zip(slices, factors, strict=True)
+    return [Pixels(values * np.float64(factor), hidden) for (values, hidden), factor in pairs], pet.SUV
 
 
 def _inverted(values: np.ndarray, bits: int) -> np.ndarray:
