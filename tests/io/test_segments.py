@@ -222,6 +222,11 @@ def test_separate_planes_on_their_own_scan_stay_separate(tmp_path, depths, more)
     assert marked == [depth // 2 for depth in depths]
 
 
+def test_each_thick_slice_takes_one_of_many_thin_planes(tmp_path):
+    path = contours(tmp_path / "a.dcm", (np.arange(40, 101) / 5).tolist())
+    assert slices_marked(path, scan(tmp_path / "ct", 5)) == [2, 3, 4]
+
+
 def test_a_declared_slab_is_honoured(tmp_path):
     def slab(file):
         file.ROIContourSequence[0].ContourSequence[0].update(

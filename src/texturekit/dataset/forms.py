@@ -306,9 +306,9 @@ def _series_of(paths: list[str]) -> list[tuple[str, ...]]:
 
 def _mask_value(cell: str) -> int | str | None:
     """Read a number, a name or a list of them. A column of whole numbers with gaps comes out of pandas as 2.0."""
-    from texturekit.io.labels.masks import as_mask_value
-
     if cell.startswith(("[", "(")):  # a DataFrame's cell may hold a Python list
+        from texturekit.io.labels.masks import as_mask_value
+
         with suppress(ValueError, SyntaxError, TypeError):
             cell = str(as_mask_value(ast.literal_eval(cell)))
     whole = re.fullmatch(r"([+-]?\d{1,20})([.,]0*)?", cell)

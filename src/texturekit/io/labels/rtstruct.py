@@ -38,6 +38,7 @@ _CLOSED = ("CLOSED_PLANAR", "CLOSEDPLANAR_XOR")
 _ENCLOSE_NOTHING = ("POINT", "OPEN_PLANAR", "OPEN_NONPLANAR")
 _UNDEFINED_LENGTH = 0xFFFFFFFF
 _FLAT = 0.25  # slices: how far a contour's points may spread across the plane that they are drawn on
+_THIN = 1.0  # millimetres: contours may be of slices this thin, however thick the image's are
 _THICKEST_USUAL = 7.5  # millimetres: scans with thicker slices are seldom contoured
 _EVEN_BY_DESIGN = 4  # so many equal gaps are not those between separate lesions
 _FINER = 3  # contours that cut across an image's slices are first painted in pixels this many times smaller
@@ -47,6 +48,7 @@ class _Structure(NamedTuple):
     """A structure's contours, in the patient's coordinates. `thickness` is 0 where the file does not give it."""
 
     contours: list[np.ndarray]
+    centres: np.ndarray
     thickness: float
     frame_of_reference: str
 
@@ -107,7 +109,7 @@ class StructureSet:
         structure = self._structures[tag]
         normal, axis = _normal(tag, structure.contours, to_pixels)
         slice_step = 1 / np.abs(to_pixels[:3, :3] @ normal).max()
-        planes, plane_of_contour = distinct_planes(_depths(structure, normal), slice_step)
+        planes, plane_of_contour = _planes(structure, normal, slice_step)
         step = structure.thickness or self._contoured_step(structure, normal, slice_step, image, to_pixels, axis)
         contours: list[list[np.ndarray]] = [[] for _ in planes]
         for plane, points in zip(plane_of_contour, structure.contours, strict=True):
@@ -127,8 +129,9 @@ class StructureSet:
 
         It is the least gap between two planes of any one structure, unless those are separate planes of this image.
         """
-        depths = [_depths(other, normal) for other in self._structures.values() if _are_alike(other, structure, normal)]
-        gaps = np.concatenate([np.diff(distinct_planes(own, slice_step)[0]) for own in depths or [np.zeros(1)]])
+        alike = [other for other in self._structures.values() if _are_alike(other, structure, normal)]
+        depths = [_planes(other, normal, slice_step)[0] for other in alike]
+        gaps = np.concatenate([np.diff(own) for own in depths])
         if not gaps.size:
             return 0.0
         least = float(gaps.min())
@@ -172,7 +175,8 @@ def _structure(roi: Any, description: Any) -> _Structure:
             thickness = thickness or float(contour.get("ContourSlabThickness") or 0)
     for source in roi.get("SourcePixelPlanesCharacteristicsSequence") or ():
         thickness = thickness or float(source.get("SpacingBetweenSlices") or 0)
-    return _Structure(contours, thickness, str(description.get("ReferencedFrameOfReferenceUID") or ""))
+    centres = np.array([points.mean(axis=0) for points in contours])
+    return _Structure(contours, centres, thickness, str(description.get("ReferencedFrameOfReferenceUID") or ""))
 
 
 def _scan_lengths(dataset: Any) -> set[int]:
@@ -198,9 +202,9 @@ def _normal(tag: Tag, contours: list[np.ndarray], to_pixels: np.ndarray) -> tupl
     return normal, None
 
 
-def _depths(structure: _Structure, normal: np.ndarray) -> np.ndarray:
-    """Return each contour's distance from the origin along `normal`, taken at its first point."""
-    return np.array([points[0] for points in structure.contours]) @ normal
+def _planes(structure: _Structure, normal: np.ndarray, slice_step: float) -> tuple[np.ndarray, np.ndarray]:
+    """Return the depths of a structure's planes along `normal`, and the plane of each contour."""
+    return distinct_planes(structure.centres @ normal, min(slice_step, _THIN))
 
 
 def _are_alike(other: _Structure, structure: _Structure, normal: np.ndarray) -> bool:

@@ -14,6 +14,7 @@ from texturekit.image.grid import (
     box_shape,
     covering_box,
     has_own_place,
+    pixel_mapping,
     take_nearest,
     whole_box,
     world_to_pixels,
@@ -77,7 +78,7 @@ def block_outline(tag: Tag, blocks: Sequence[Block], shape: tuple[int, ...]) -> 
 
 def within(points: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
     """Return which (slice, row, column) points lie in a volume."""
-    return ((points >= -0.5) & (points <= np.subtract(shape, 0.5))).all(axis=1)
+    return np.logical_and.reduce((points >= -0.5) & (points <= np.subtract(shape, 0.5)), axis=1)
 
 
 def share_outside(blocks: Iterable[Block], shape: tuple[int, ...]) -> float:
@@ -194,7 +195,7 @@ def open_slicer_layers(path: str, image: Gridded) -> Segments:
     keys = list(takewhile(lambda key: any(note.startswith(key) for note in notes), map("Segment{}_".format, count())))
     grid = itk_grid(file, 3, header_fields(file_head(path, _HEADER_BYTES)), stored_values=False)
     is_placed = has_own_place(grid) and image.grid.space == "patient"
-    affine = np.array(grid.affine) if is_placed else np.eye(4)
+    affine = np.array(image.grid.affine) @ pixel_mapping(grid, image.grid) if is_placed else np.eye(4)
     blocks = {}
     with decoding():
         labels = [int(notes.get(f"{key}LabelValue", 0)) for key in keys]
