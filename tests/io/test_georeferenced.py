@@ -15,11 +15,12 @@ from rasterio.control import GroundControlPoint
 from rasterio.transform import Affine
 
 import texturekit as tk
+from texturekit.io.areas import pixel_area
 from texturekit.io.images import stored
 from texturekit.io.images.files import files_read
 from texturekit.io.images.reading import Reading
 from texturekit.io.rasters import open_raster
-from texturekit.io.writing import pixel_area, tiff_writer
+from texturekit.io.writing import tiff_writer
 from writers import geotiff, north_up
 
 pytestmark = pytest.mark.filterwarnings("ignore::rasterio.errors.NotGeoreferencedWarning")
@@ -192,15 +193,16 @@ def test_names_need_not_be_utf_8(tmp_path):
     ("options", "expected"),
     [
         ({}, (100, "m²")),
-        ({"transform": Affine(8, 6, 0, 6, -8, 0)}, (100, "m²")),
-        ({"crs": "EPSG:2263"}, (100, "US ft²")),
+        ({"transform": Affine(8, 6, 5e5, 6, -8, 0)}, (100, "m²")),
+        ({"crs": "EPSG:2263", "transform": north_up(1e6, 2e5)}, (100, "US ft²")),
         ({"crs": None}, (100, "map units²")),
         ({"crs": "EPSG:4326", "transform": north_up(10, 50, 1e-4)}, None),
         ({"crs": None, "transform": None}, None),
     ],
 )
 def test_the_area_of_a_pixel(tmp_path, options, expected):
-    assert pixel_area(open_raster(geotiff(tmp_path / "a.tif", GREY, **options), Reading())) == expected
+    area = pixel_area(open_raster(geotiff(tmp_path / "a.tif", GREY, **options), Reading()))
+    assert (area and (area.size, area.unit)) == expected
 
 
 def test_a_vrt_is_read_from_its_sources_and_their_sidecars(tmp_path):

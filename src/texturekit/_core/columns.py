@@ -30,3 +30,10 @@ def find_columns(wanted: Sequence[str], names: Sequence[str]) -> list[int]:
 def listed(names: Sequence[str], most: int = 4) -> str:
     """Join the first few names for a message, and count the rest."""
     return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
+
+
+def printable(text: str) -> str:
+    """Return text with its control characters escaped, so that a file name cannot drive the terminal."""
+    if text.isprintable():
+        return text
+    return "".join(letter if letter.isprintable() else letter.encode("unicode_escape").decode() for letter in text)

@@ -10,6 +10,8 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
+from texturekit._core.columns import printable
+
 if TYPE_CHECKING:
     from rich.table import Table
 
@@ -18,13 +20,6 @@ if TYPE_CHECKING:
 _LOG_SECONDS = 10  # between lines of progress, where there is no terminal for a bar
 _NOTE_WIDTH = 100
 _UNLIMITED_WIDTH = 10**6
-
-
-def printable(text: str) -> str:
-    """A file name must not break the line or drive the terminal."""
-    if text.isprintable():
-        return text
-    return "".join(letter if letter.isprintable() else letter.encode("unicode_escape").decode() for letter in text)
 
 
 def notice(message: str) -> None:

@@ -29,6 +29,7 @@ class Grid:
     """The size of an image's pixels, and their place in the world.
 
     `spacing` is the size of a pixel along each of the array's spatial axes, or None where it is not known.
+    `unit` is that of a micrograph's spacing, such as "µm". It is empty where the file gives none, or `space` says it.
 
     `affine` is the 4×4 matrix that takes (slice, row, column, 1) to the (x, y, z, 1) of that pixel's centre. A flat
     image is slice 0. `space` says what x, y and z are: coordinates on a "map", whose system `crs` gives as WKT if it
@@ -55,6 +56,7 @@ class Grid:
     itk_affine: tuple[tuple[float, ...], ...] | None = None
     registered: bool = False
     value_unit: str = ""
+    unit: str = ""
 
     @property
     def is_on_earth(self) -> bool:
@@ -64,7 +66,7 @@ class Grid:
     @cached_property
     def unplaced(self) -> "Grid":
         """The grid of a part cut from the image: the same pixel size, and no claim about where it lies."""
-        return Grid(self.spacing)
+        return Grid(self.spacing, unit=self.unit)
 
 
 UNKNOWN_GRID = Grid()
@@ -176,7 +178,7 @@ def part_grid(grid: Grid, box: Box, scale: Sequence[float]) -> Grid:
     """Return the grid of a box of a level. Control points and RPCs describe only the full image, and are left out."""
     spacing = grid.spacing and tuple(size * factor for size, factor in zip(grid.spacing, scale, strict=True))
     if grid.affine is None:
-        return Grid(spacing)
+        return Grid(spacing, unit=grid.unit)
     affine = np.array(grid.affine) @ part_mapping(box, scale)
     rows = tuple(map(tuple, affine.tolist()))
     return Grid(spacing, rows, grid.space, grid.crs, frame_of_reference=grid.frame_of_reference)

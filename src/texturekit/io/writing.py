@@ -4,12 +4,13 @@ import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from html import escape
+from typing import Any
 from xml.etree import ElementTree
 
 import numpy as np
 import tifffile
 
-from texturekit.image.grid import Gridded
+from texturekit.image.grid import Grid, Gridded
 from texturekit.io.atomic import SOFTWARE, PathLike, replacing
 
 TIFF_OUTPUT_ENDINGS = (".tif", ".tiff")
@@ -18,7 +19,6 @@ _GDAL_METADATA = 42112
 _GDAL_NODATA = 42113
 _STRIP_BYTES = 2**18  # small enough for a viewer to read a part quickly
 _MOST_CLASSIC_BYTES = 2**32 - 2**25  # a TIFF's offsets have 32 bits, and the tags need some room
-_AREA_UNITS = {"metre": "m²", "foot": "ft²", "US survey foot": "US ft²", "unknown": "map units²"}
 
 
 @contextmanager
@@ -50,6 +50,7 @@ def tiff_writer(
             planarconfig="separate" if len(names) > 1 else None,
             rowsperstrip=max(1, _STRIP_BYTES // row_bytes),
             software=SOFTWARE,
+            **_resolution(like.grid),
             metadata={"bands": list(names)},
             extratags=[(_GDAL_METADATA, "s", 0, _described(names, legend), True), (_GDAL_NODATA, "s", 0, nodata, True)],
             bigtiff=len(names) * height * row_bytes > _MOST_CLASSIC_BYTES,
@@ -70,6 +71,14 @@ def tiff_writer(
 
             write_place(os.fspath(draft), like.grid)
     _remove_stale_sidecars(os.fspath(path), with_world_file=replaces_a_file and like.grid.space != "map")
+
+
+def _resolution(grid: Grid) -> dict[str, Any]:
+    """Return a micrograph's pixel size as tifffile takes it, so that a viewer shows the output at the same scale."""
+    if grid.unit != "µm" or grid.spacing is None:
+        return {}
+    to_a_centimetre = tuple(1e4 / size for size in reversed(grid.spacing))
+    return {"resolution": to_a_centimetre, "resolutionunit": "centimeter"} if max(to_a_centimetre) < 2**32 else {}
 
 
 def _colour_table(colours: Mapping[int, Sequence[int]], dtype: type) -> np.ndarray:
@@ -111,21 +120,3 @@ def _as_unicode(text: str) -> str:
         return text.encode().decode()
     except UnicodeEncodeError:
         return text.encode(errors="surrogateescape").decode("latin-1")
-
-
-def pixel_area(image: Gridded) -> tuple[float, str] | None:
-    """Return the area of one pixel in the map's own unit, and that unit. None without a map, or for one in degrees."""
-    grid = image.grid
-    if grid.space != "map":
-        return None
-    from rasterio.crs import CRS
-
-    from texturekit.io.images.gdal import corner_transform
-
-    area = abs(corner_transform(grid).determinant)
-    if not grid.crs:
-        return area, "map units²"
-    crs = CRS.from_wkt(grid.crs)
-    if crs.is_geographic:
-        return None
-    return area, _AREA_UNITS.get(crs.linear_units, f"{crs.linear_units}²")

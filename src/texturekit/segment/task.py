@@ -10,9 +10,10 @@ import numpy as np
 
 from texturekit._core.errors import InputError
 from texturekit._core.progress import Progress, progress
+from texturekit.io.areas import PixelArea, pixel_area
 from texturekit.io.outputs import claim_output
 from texturekit.io.rasters import Raster, open_raster
-from texturekit.io.writing import TIFF_OUTPUT_ENDINGS, pixel_area, tiff_writer
+from texturekit.io.writing import TIFF_OUTPUT_ENDINGS, tiff_writer
 from texturekit.models.file import read_model
 from texturekit.report.figures import class_colours
 from texturekit.report.tables import TextTable, percent
@@ -38,7 +39,8 @@ class Outputs(NamedTuple):
 class ClassArea(NamedTuple):
     """The area of one class.
 
-    `value` stands for the class in the class image, and `share` is of the pixels that have a class.
+    `value` stands for the class in the class image, and `share` is of the pixels that have a class. `area` is
+    None where the size of a pixel is not known.
     """
 
     value: int
@@ -46,6 +48,7 @@ class ClassArea(NamedTuple):
     pixels: int
     share: float
     unfamiliar_pixels: int
+    area: float | None
 
 
 def class_values(classes: Sequence[Any]) -> list[int]:
@@ -60,7 +63,12 @@ def unfamiliar_share(areas: Sequence[ClassArea]) -> float:
 
 
 def write_strips(
-    paths: Outputs, raster: Raster, strips: Iterable[Strip], classes: Sequence[Any], advance: Progress
+    paths: Outputs,
+    raster: Raster,
+    strips: Iterable[Strip],
+    classes: Sequence[Any],
+    pixel: PixelArea | None,
+    advance: Progress,
 ) -> list[ClassArea]:
     """Write every output, and count each class's pixels on the way."""
     names = list(map(str, classes))
@@ -71,6 +79,7 @@ def write_strips(
     value_of_code = np.array([*values, 0], dtype)  # code -1, for no data, takes the last
     pixels = np.zeros(len(names), np.int64)
     unfamiliar = np.zeros(len(names), np.int64)
+    ground = np.zeros(len(names))
     overlay = Overlay(raster)
     with (
         tiff_writer(paths.output, raster, ["class"], dtype, legend, colours) as write_classes,
@@ -83,12 +92,16 @@ def write_strips(
             write_unfamiliar(strip.rows.start, strip.unfamiliar.view(np.uint8)[None])
             pixels += np.bincount(strip.codes.ravel() + 1, minlength=len(names) + 1)[1:]
             unfamiliar += np.bincount(strip.codes[strip.unfamiliar], minlength=len(names))
+            if pixel and pixel.varies:
+                sizes = pixel.in_rows(strip.rows, raster.shape)
+                ground += np.bincount(strip.codes.ravel() + 1, sizes.ravel(), minlength=len(names) + 1)[1:]
             overlay.add(strip)
             advance(strip.rows.stop, raster.shape[0])
         if not pixels.any():
             raise InputError("no window has enough pixels that count: they are masked, transparent, nodata or NaN")
     shares = (pixels / pixels.sum()).tolist()
-    areas = list(map(ClassArea, values, names, pixels.tolist(), shares, unfamiliar.tolist()))
+    totals = [None] * len(names) if pixel is None else (ground if pixel.varies else pixels * pixel.size).tolist()
+    areas = list(map(ClassArea, values, names, pixels.tolist(), shares, unfamiliar.tolist(), totals))
     entries = [f"{entry} ({percent(share, 1)} %)" for entry, share in zip(legend, shares, strict=True)]
     overlay.write(paths.overlay, entries, f"Unfamiliar ({percent(unfamiliar_share(areas), 1)} %)")
     return areas
@@ -97,23 +110,22 @@ def write_strips(
 class WrittenSegmentation(NamedTuple):
     """The files and the areas of a segmentation.
 
-    `pixel_area` is that of one pixel with its unit, where the image lies on a map.
+    `pixel_area` is that of one pixel with its unit, where the file gives it.
     """
 
     paths: Outputs
     window: Window
     classes: list[ClassArea]
-    pixel_area: tuple[float, str] | None
+    pixel_area: PixelArea | None
 
     def to_dict(self) -> dict[str, Any]:
-        size, unit = self.pixel_area or (None, None)
         classes = [
             {
                 "value": area.value,
                 "class": area.name,
                 "pixels": area.pixels,
                 "share": area.share,
-                "area": None if size is None else area.pixels * size,
+                "area": area.area,
                 "unfamiliar_pixels": area.unfamiliar_pixels,
             }
             for area in self.classes
@@ -122,7 +134,7 @@ class WrittenSegmentation(NamedTuple):
             **self.paths._asdict(),
             "window": self.window,
             "classes": classes,
-            "area_unit": unit,
+            "area_unit": self.pixel_area and self.pixel_area.unit,
             "unfamiliar_share": unfamiliar_share(self.classes),
         }
 
@@ -130,11 +142,10 @@ class WrittenSegmentation(NamedTuple):
         header = [">Value", "Class", ">Pixels", ">%"]
         rows = [[str(area.value), area.name, f"{area.pixels:,}", percent(area.share)] for area in self.classes]
         if self.pixel_area:
-            size, unit = self.pixel_area
-            decimals = max(-int(np.floor(np.log10(size))), 0)  # enough to show one pixel
-            header.append(f">Area, {unit}")
+            decimals = max(-int(np.floor(np.log10(self.pixel_area.size))), 0)  # enough to show one pixel
+            header.append(f">Area, {self.pixel_area.unit}")
             for row, area in zip(rows, self.classes, strict=True):
-                row.append(f"{area.pixels * size:,.{decimals}f}")
+                row.append(f"{area.area:,.{decimals}f}")
         share = unfamiliar_share(self.classes)
         note = f"Unfamiliar: {percent(share, 1)} % of the area resembles nothing in training."
         if share >= _WORTH_A_WORD:
@@ -168,7 +179,8 @@ def write_segmentation(
             raise InputError(f"{model} is a model of {trained.task}, and segment needs one of classes")
         raster = open_raster(image, trained.inputs.reading, mask, mask_value)
         sides = choose_window(trained, raster, window)
+        pixel = pixel_area(raster)
         with progress("Segmenting") as advance:
             strips = segment_strips(trained, raster, sides, stride)
-            areas = write_strips(paths, raster, strips, trained.classes, advance)
-    return WrittenSegmentation(paths, sides, areas, pixel_area(raster))
+            areas = write_strips(paths, raster, strips, trained.classes, pixel, advance)
+    return WrittenSegmentation(paths, sides, areas, pixel)

@@ -24,7 +24,16 @@ from texturekit.image.image import in_any_band
 from texturekit.io.images import stored
 from texturekit.io.images.failures import check_size, decoding
 from texturekit.io.images.files import file_bytes, file_head, gdal_sidecars, is_vrt, unicode_name, vrt_sources
-from texturekit.io.images.stored import Colours, ImageHeader, InMemory, Pixels, StoredImage, either
+from texturekit.io.images.stored import (
+    Calibration,
+    Colours,
+    ImageHeader,
+    InMemory,
+    Pixels,
+    StoredImage,
+    either,
+    linear_calibration,
+)
 
 _OPTIONS = {
     "GDAL_DISABLE_READDIR_ON_OPEN": "TRUE",  # listing a folder of tiles for each tile takes longer than reading it
@@ -94,16 +103,27 @@ def _header(dataset: Any) -> ImageHeader:
         dataset.shape,
         dataset.count,
         colours,
-        _names(dataset),
+        own_names(dataset.descriptions),
         alpha=roles.index(ColorInterp.alpha) if ColorInterp.alpha in roles[1:] else None,
-        alpha_values=_alpha_values(grid, white),
+        alpha_values=alpha_values(grid, white),
         white=white,
         palette=palette,
         lossy="JPEG" if "JPEG" in structure.get("COMPRESSION", "").split() else "",
         grid=grid,
         value_names=_legend(dataset),
         is_tiff=dataset.driver == "GTiff",
+        calibration=_calibration(dataset),
     )
+
+
+def _calibration(dataset: Any) -> Calibration | None:
+    """Return each band's scale and offset. GDAL finds ENVI's gains and offsets, but not its reflectance factor."""
+    declared = linear_calibration(dataset.scales, dataset.offsets)
+    if declared or dataset.driver != "ENVI":
+        return declared
+    with decoding():
+        factor = float(dataset.tags(ns="ENVI").get("reflectance_scale_factor", 1)) or 1
+    return linear_calibration([1 / factor] * dataset.count, dataset.offsets)
 
 
 def _legend(dataset: Any) -> tuple[tuple[int, str], ...]:
@@ -113,17 +133,17 @@ def _legend(dataset: Any) -> tuple[tuple[int, str], ...]:
     return tuple((int(entry[1]), entry[2]) for entry in entries if entry)
 
 
-def _alpha_values(grid: Grid, white: float) -> tuple[float, ...]:
+def alpha_values(grid: Grid, white: float) -> tuple[float, ...]:
     """Return the values that a true alpha band may hold, or none if it may hold any.
 
-    In a georeferenced raster, alpha only marks the footprint. Opaque may be 255 at any depth.
+    In a georeferenced raster, alpha only marks the footprint, but for a soft edge. Opaque may be 255 at any depth.
     """
     return (0, 255, white) if grid.is_on_earth else ()
 
 
-def _names(dataset: Any) -> tuple[str, ...]:
+def own_names(descriptions: Sequence[str | None]) -> tuple[str, ...]:
     """Return band descriptions, but for those that a program made up from the band's number."""
-    names = [(description or "").strip() for description in dataset.descriptions]
+    names = [(description or "").strip() for description in descriptions]
     made_up = [re.fullmatch(f"(band|layer)[ _]?0*{n}", name, re.IGNORECASE) for n, name in enumerate(names, 1)]
     return () if all(made_up) else tuple(names)
 
@@ -133,10 +153,15 @@ def _grid(dataset: Any) -> Grid:
     if transform.is_identity:  # GDAL's word for none
         points, crs = dataset.gcps
         return Grid(crs=crs.to_wkt() if crs else "", control_points=tuple(points), rpcs=dataset.rpcs)
+    return map_grid(transform, dataset.crs.to_wkt() if dataset.crs else "", dataset.rpcs)
+
+
+def map_grid(transform: Affine, crs: str, rpcs: Any = None) -> Grid:
+    """Return the grid of GDAL's transform, which takes (column, row) to the top left corner of that pixel."""
     a, b, x_corner, d, e, y_corner = transform[:6]
     affine = ((0, b, a, x_corner + (a + b) / 2), (0, e, d, y_corner + (d + e) / 2), (1, 0, 0, 0), (0, 0, 0, 1))
     spacing = (float(np.hypot(b, e)), float(np.hypot(a, d)))
-    return Grid(spacing, affine, "map", dataset.crs.to_wkt() if dataset.crs else "", rpcs=dataset.rpcs)
+    return Grid(spacing, affine, "map", crs, rpcs=rpcs)
 
 
 def corner_transform(grid: Grid) -> Affine:
@@ -222,7 +247,7 @@ class _GdalBox(NamedTuple):
 
 
 def with_gdal_facts(image: StoredImage, path: str, several_pages: bool = False) -> StoredImage:
-    """Return an image that another library decodes, with the place, band names and nodata that GDAL finds for it.
+    """Return an image that another library decodes, with the place, names, scale and nodata that GDAL finds for it.
 
     So a photograph has the same pixels with or without its sidecars. GDAL sees only the first of `several_pages`.
     """
@@ -235,6 +260,12 @@ def with_gdal_facts(image: StoredImage, path: str, several_pages: bool = False) 
         header = header._replace(grid=seen.grid, alpha_values=header.alpha_values or seen.alpha_values)
     if seen.band_count == header.band_count and any(seen.names):
         header = header._replace(names=seen.names)
+    if seen.calibration:
+        if seen.band_count == header.band_count:
+            header = header._replace(calibration=seen.calibration)
+        elif seen.band_count == 1:  # GDAL sees only the first channel's page, or a palette's numbers
+            polynomials = seen.calibration.polynomials * header.band_count
+            header = header._replace(calibration=seen.calibration._replace(polynomials=polynomials))
     if several_pages:
         return _WithNodataValue(header, image, nodata)
     return _WithGdalMask(header, image, _GdalBox(seen, os.path.abspath(path), None, whole_box(seen.shape)))

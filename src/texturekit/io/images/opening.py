@@ -16,6 +16,8 @@ from texturekit._core.errors import InputError, check_whole
 from texturekit.image.grid import UNKNOWN_GRID
 from texturekit.image.image import band_axis_length, check_numbers
 from texturekit.io.images import bitmaps, files
+from texturekit.io.images.calibration import calibrated
+from texturekit.io.images.data_arrays import is_data_array, open_data_array
 from texturekit.io.images.failures import check_size, decoding, naming
 from texturekit.io.images.reading import Reading
 from texturekit.io.images.stored import (
@@ -68,12 +70,16 @@ def open_image(item: Any, reading: Reading, as_numbers: bool = False) -> StoredI
         if path is not None and os.path.isfile(path) and path.lower().endswith(files.IMAGE_ENDINGS):
             return open_image(path, reading, as_numbers)
         stored = bitmaps.open_pillow(item)
+    elif is_data_array(item):
+        stored = open_data_array(item, reading)
     else:
         return open_array(item, reading)
     header = stored.header
     only_for_display = as_numbers or (header.measurement and not reading.rules.apply_display_colours)
     if not (only_for_display and header.colours in ("palette", "white is zero")):
         stored = as_shown(stored)
+    if not (as_numbers or reading.rules.stored_values):
+        stored = calibrated(stored)
     return upright(stored)
 
 
@@ -112,7 +118,7 @@ def _open_path(path: str, reading: Reading, as_numbers: bool) -> StoredImage:
     if head.startswith(_TIFF_SIGNATURES) and not is_dicom:
         from texturekit.io.images.tiff import open_tiff
 
-        tiff = open_tiff(os.path.abspath(path), has_sidecars=bool(files.gdal_sidecars(path)))
+        tiff = open_tiff(os.path.abspath(path), bool(files.gdal_sidecars(path)), reading.rules.stored_values)
         if path.lower().endswith((".scn", ".bif")):
             from texturekit.io.images.slides import check_slide
 

@@ -15,6 +15,12 @@ from texturekit.io.images.stored import ImageHeader, Pixels, StoredImage, either
 
 _COLOUR_NAMES = ("red", "green", "blue")
 
+# Partly transparent pixels for each opaque one. A band of data is seldom saturated so widely.
+_NARROW_EDGE = 0.1
+_WIDEST_EDGE = 4
+# The share of pixels that are above both neighbours in their row. It is 1/3 in noise, and about 0 in a ramp.
+_MOST_PEAKS = 0.03
+
 
 @dataclass(frozen=True)
 class Reading:
@@ -92,7 +98,7 @@ def select_bands(stored: StoredImage, reading: Reading) -> BandSelection:
         if header.band_count == 3 and header.colours == "rgb" and not header.names:
             return _PLAIN_RGB
     trusts_the_tag = rules.trust_alpha_tag and 0 in header.alpha_values
-    alpha = header.alpha if trusts_the_tag or _is_true_alpha(stored) else None
+    alpha = header.alpha if trusts_the_tag or is_true_alpha(stored, soft_edges=not rules.stored_values) else None
     data = tuple(band for band in range(header.band_count) if band != alpha)
     names = _band_names(header, data)
     if like is not None and like.numbers:
@@ -119,19 +125,34 @@ def select_bands(stored: StoredImage, reading: Reading) -> BandSelection:
     return BandSelection(bands, None if alpha in bands else alpha, channels)
 
 
-def _is_true_alpha(stored: StoredImage) -> bool:
+def is_true_alpha(stored: StoredImage, soft_edges: bool = True) -> bool:
     """Return whether the band that is tagged as alpha holds alpha.
 
     GDAL tags any fourth 8-bit band as alpha, near infrared included, so the tag alone does not always settle it.
+    Alpha is transparent or opaque, but for its `soft_edges`. Those are narrow, or else smooth ramps up to opaque.
     """
     header = stored.header
     if header.alpha is None or not header.alpha_values:
         return True
+    opaque = partial = peaks = 0
     for strip in strips(header.shape):
-        alpha = stored.window(strip.box).read([header.alpha]).values
-        if sum(np.count_nonzero(alpha == value) for value in set(header.alpha_values)) < alpha.size:
+        alpha = stored.window(strip.box).read([header.alpha]).values[..., 0]
+        is_partial = ~np.isnan(alpha)  # NaN is nodata
+        for value in set(header.alpha_values):
+            is_partial &= alpha != value
+        opaque += np.count_nonzero((alpha > 0) & ~is_partial)
+        if not is_partial.any():
+            continue
+        if not soft_edges or 0 not in header.alpha_values:
             return False
-    return True
+        middle = alpha[..., 1:-1]
+        is_peak = is_partial[..., 1:-1] & (middle > alpha[..., :-2]) & (middle > alpha[..., 2:])
+        if is_peak.mean() > _MOST_PEAKS:  # plainly a texture, so the other strips need not be read
+            return False
+        partial += np.count_nonzero(is_partial)
+        peaks += np.count_nonzero(is_peak)
+    is_narrow = partial <= _NARROW_EDGE * opaque
+    return is_narrow or (partial <= _WIDEST_EDGE * opaque and peaks <= _MOST_PEAKS * partial)
 
 
 def _is_photograph(header: ImageHeader, data: tuple[int, ...]) -> bool:

@@ -3,6 +3,7 @@
 `as_shown` and `upright` turn those into what a viewer shows: palettes, white-is-zero, CMYK, YCbCr and EXIF rotation.
 """
 
+import math
 from collections.abc import Sequence
 from typing import Literal, NamedTuple, Protocol
 
@@ -19,9 +20,29 @@ Colours = Literal["unstated", "channels", "rgb", "palette", "white is zero", "cm
 _YCBCR_TO_RGB = np.array([[1, 1, 1], [0, -0.344136, 1.772], [1.402, -0.714136, 0]])  # ITU-R BT.601, full range
 
 # What undoes each EXIF orientation: whether rows and columns change places, and then which of the two run backwards.
-_TRANSPOSED = (5, 6, 7, 8)
+TRANSPOSED = (5, 6, 7, 8)
 _ROWS_REVERSED = (3, 4, 7, 8)
 _COLUMNS_REVERSED = (2, 3, 6, 7)
+
+
+class Calibration(NamedTuple):
+    """How stored numbers become true values: a polynomial for each band, with its constant first.
+
+    `refusal` says why the file's function cannot be applied. A mask, whose numbers stay as stored, is still read.
+    """
+
+    polynomials: tuple[tuple[float, ...], ...] = ()
+    clips_at_zero: bool = False
+    refusal: str = ""
+
+
+def linear_calibration(scales: Sequence[float], offsets: Sequence[float]) -> Calibration | None:
+    """Return value = scale × stored number + offset, for each band; None if that changes nothing."""
+    lines = tuple((float(offset), float(scale)) for offset, scale in zip(offsets, scales, strict=True))
+    for offset, scale in lines:
+        if not (scale and math.isfinite(scale) and math.isfinite(offset)):
+            return Calibration(refusal=f"it declares a scale of {scale:g} and an offset of {offset:g}; correct them")
+    return None if set(lines) == {(0, 1)} else Calibration(lines)
 
 
 class ImageHeader(NamedTuple):
@@ -42,6 +63,7 @@ class ImageHeader(NamedTuple):
     grid: Grid = UNKNOWN_GRID
     value_names: tuple[tuple[int, str], ...] = ()  # what the numbers in a label image stand for
     is_tiff: bool = False
+    calibration: Calibration | None = None  # not yet applied
 
 
 class Pixels(NamedTuple):
@@ -145,6 +167,7 @@ def as_shown(stored: StoredImage) -> StoredImage:
         alpha=None if header.alpha is None else count,
         premultiplied=False,
         palette=None,
+        calibration=None,
     )
     return _Converted(shown, stored)
 
@@ -206,7 +229,7 @@ def upright(stored: StoredImage) -> StoredImage:
 
 def _turned(values: np.ndarray, orientation: int) -> np.ndarray:
     """Apply an EXIF orientation. The last three axes are row, column and band."""
-    if orientation in _TRANSPOSED:
+    if orientation in TRANSPOSED:
         values = values.swapaxes(-3, -2)
     if orientation in _ROWS_REVERSED:
         values = np.flip(values, -3)

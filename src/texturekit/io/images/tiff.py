@@ -1,24 +1,18 @@
-"""TIFF images, stacks and slides, through tifffile. Georeferenced ones are handed on to GDAL.
-
-Channel names and pixel sizes come from the metadata of OME, ImageJ, Zeiss LSM and Akoya QPTIFF files.
-"""
+"""TIFF images, stacks and slides, through tifffile. Georeferenced ones are handed on to GDAL."""
 
 import logging
-import re
-from contextlib import suppress
-from html import unescape
-from typing import Any, NamedTuple
-from xml.etree import ElementTree
+from typing import Any
 
 import numpy as np
 import tifffile
 from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, PLANARCONFIG
 
 from texturekit._core.errors import InputError
-from texturekit.image.grid import UNKNOWN_GRID, Grid, rounded_spacing, whole_box
+from texturekit.image.grid import whole_box
 from texturekit.io.images import stored
+from texturekit.io.images.acquisition import acquisition, imagej_calibration
 from texturekit.io.images.failures import check_size, decoding
-from texturekit.io.images.stored import Colours, ImageHeader, InMemory, StoredImage
+from texturekit.io.images.stored import TRANSPOSED, Colours, ImageHeader, InMemory, StoredImage
 from texturekit.io.images.tiff_boxes import SeriesLayout, TiffBox, as_numbers, image_series
 
 # Pixel scale, tie points, transformation, geo keys, GDAL's metadata, GDAL's nodata, and RPCs.
@@ -31,11 +25,9 @@ _NOT_IN_GDAL = [codec for codec in COMPRESSION if codec.name.startswith(("APERIO
 # GDAL reads this tag for us. tifffile would complain of its usual float32 value.
 logging.getLogger("tifffile").addFilter(lambda record: "GDAL_NODATA" not in record.getMessage())
 
-_METRES = {"m": 1, "cm": 1e-2, "mm": 1e-3, "µm": 1e-6, "μm": 1e-6, "um": 1e-6, "nm": 1e-9, "Å": 1e-10}
 
-
-def open_tiff(path: str, has_sidecars: bool) -> StoredImage:
-    """Open a TIFF.
+def open_tiff(path: str, has_sidecars: bool, stored_values: bool = False) -> StoredImage:
+    """Open a TIFF. `stored_values` is the rule of that name in `ChannelRules`.
 
     GDAL reads a plain georeferenced raster whole. For any other TIFF that it knows more about, it only adds that.
     """
@@ -58,7 +50,7 @@ def open_tiff(path: str, has_sidecars: bool) -> StoredImage:
 
             return open_gdal(path, "GTiff")
         series = image_series(tiff)
-        image = _open_series(path, tiff, series)
+        image = _open_series(path, tiff, series, stored_values)
     if not (has_gdal_facts or has_sidecars):
         return image
     from texturekit.io.images.gdal import with_gdal_facts
@@ -106,12 +98,12 @@ def _check_complete(tiff: Any, page: Any) -> None:
         raise InputError("it is cut short")
 
 
-def _open_series(path: str, tiff: Any, series: list[Any]) -> StoredImage:
+def _open_series(path: str, tiff: Any, series: list[Any], stored_values: bool) -> StoredImage:
     first = series[0]
     if first.kind == "ome" and any(page is None for page in first.pages):
         raise InputError("some planes of this OME image are missing; they may be in other files of its set")
     layout = SeriesLayout.of(len(series), first.shape, first.axes)
-    header = _header(tiff, first, layout)
+    header = _header(tiff, first, layout, stored_values)
     file = None
     if len(series) == 1 and _pages_are_planes(first, header):
         file = TiffBox(header, path, whole_box(header.shape))
@@ -139,22 +131,26 @@ def _pages_are_planes(series: Any, header: ImageHeader) -> bool:
     return same_plane and len(series.pages) * page.size == series.size and not series.is_multifile
 
 
-def _header(tiff: Any, series: Any, layout: SeriesLayout) -> ImageHeader:
+def _header(tiff: Any, series: Any, layout: SeriesLayout, stored_values: bool) -> ImageHeader:
     page = series.keyframe
     bits = page.bitspersample if isinstance(page.bitspersample, int) else 8  # tifffile widens uneven ones, as in RGB565
     white = 1 if series.dtype.kind == "f" else 2**bits - 1
-    names, sizes = acquisition(tiff, series)
-    sizes = sizes[-len(layout.shape) :]
+    orientation = int(page.tags.valueof(_ORIENTATION_TAG, 1))
+    recorded = acquisition(tiff, series, stored_values)
+    if orientation in TRANSPOSED and not stored_values:
+        depth, height, width = recorded.sizes
+        recorded = recorded._replace(sizes=(depth, width, height))
     header = ImageHeader(
         layout.shape,
         layout.band_count,
-        names=names if len(names) == layout.band_count else (),
+        names=recorded.names if len(recorded.names) == layout.band_count else (),
         white=white,
         measurement=page.is_imagej or page.is_ome or page.is_lsm,
-        orientation=int(page.tags.valueof(_ORIENTATION_TAG, 1)),
+        orientation=orientation,
         lossy=_lossy_name(page),
-        grid=Grid(rounded_spacing(sizes)) if min(sizes) > 0 else UNKNOWN_GRID,
+        grid=recorded.grid(len(layout.shape)),
         is_tiff=True,
+        calibration=imagej_calibration(tiff, page, layout.band_count),
     )
     if "C" in series.axes and layout.band_count > 1:
         return header._replace(colours="channels")
@@ -211,61 +207,3 @@ def _palette(page: Any) -> np.ndarray | None:
     if not low.any() or (low == high).all():
         return high.astype(np.uint8)
     return entries
-
-
-class Acquisition(NamedTuple):
-    """The channel names and the voxel size that a microscope recorded.
-
-    `sizes` are those of a voxel along z, y and x, in the unit that the file uses for x. 0 is not known.
-    """
-
-    names: tuple[str, ...] = ()
-    sizes: tuple[float, ...] = (0, 0, 0)
-
-
-def acquisition(tiff: Any, series: Any) -> Acquisition:
-    """Read a microscope's metadata. Malformed metadata gives nothing, as the pixels can still be measured."""
-    channels = series.shape[series.axes.index("C")] if "C" in series.axes else 1
-    with suppress(ElementTree.ParseError, ValueError, KeyError, IndexError, ZeroDivisionError):
-        if series.kind == "ome":
-            return _ome(tiff.ome_metadata, tiff.series.index(series))
-        if tiff.is_imagej:
-            return _imagej(tiff.imagej_metadata, series.keyframe, channels)
-        if series.kind == "lsm":
-            return _lsm(tiff.lsm_metadata)
-        if series.kind == "qpi":
-            return _qptiff(series.pages[:channels])
-    return Acquisition()
-
-
-def _ome(xml: str, position: int) -> Acquisition:
-    pixels = ElementTree.fromstring(xml).findall("{*}Image/{*}Pixels")[position]
-    names = tuple(channel.get("Name") or channel.get("Fluor") or "" for channel in pixels.findall("{*}Channel"))
-    units = [_METRES.get(pixels.get(f"PhysicalSize{axis}Unit", "µm"), 1) for axis in "ZYX"]
-    sizes = [float(pixels.get(f"PhysicalSize{axis}", 0)) for axis in "ZYX"]
-    return Acquisition(names, tuple(size * (unit / units[-1]) for size, unit in zip(sizes, units, strict=True)))
-
-
-def _imagej(metadata: dict[str, Any], page: Any, channels: int) -> Acquisition:
-    labels = metadata.get("Labels", ())
-    names = tuple(label.partition("\n")[0] for label in labels[:channels]) if channels > 1 else ()
-    if "unit" not in metadata and "spacing" not in metadata:
-        return Acquisition(names)
-    across, down = page.resolution  # pixels to one unit
-    return Acquisition(names, (float(metadata.get("spacing", 1)), 1 / down, 1 / across))
-
-
-def _lsm(metadata: dict[str, Any]) -> Acquisition:
-    colours = metadata.get("ChannelColors")
-    names = tuple(colours["ColorNames"]) if isinstance(colours, dict) else ()
-    return Acquisition(names, tuple(metadata[f"VoxelSize{axis}"] / _METRES["µm"] for axis in "ZYX"))
-
-
-def _qptiff(pages: Any) -> Acquisition:
-    """Read a QPTIFF's channel names. Each channel's page names its stain, or at least its filter."""
-    names = []
-    for page in pages:
-        text = page.aspage().description
-        match = re.search("<Biomarker>([^<]+)<", text) or re.search("<Name>([^<]+)<", text)
-        names.append(unescape(match[1]).strip() if match else "")
-    return Acquisition(tuple(names))

@@ -1,5 +1,8 @@
-"""Polygons from GeoJSON, GeoPackage and shapefiles, with each one's number, name and class."""
+"""Polygons from GeoJSON, GeoPackage, shapefiles and GeoDataFrames, with each one's number, name and class."""
 
+import json
+import math
+import os
 import re
 from collections.abc import Iterator, Sequence
 from io import BytesIO
@@ -35,12 +38,17 @@ Cells = list[str]
 
 
 class Polygons:
-    """A file's polygons, in the coordinate system `crs` if it names one."""
+    """The polygons of a file, or of geopandas' GeoDataFrame or GeoSeries, in its coordinate system if it names one."""
 
-    def __init__(self, path: str) -> None:
-        is_geojson = path.lower().endswith((".geojson", ".json"))
-        features, self._crs = _read_geojson(path) if is_geojson else _read_layer(path)
-        self._may_be_degrees = is_geojson
+    def __init__(self, item: Any) -> None:
+        self._may_be_degrees = False
+        if not isinstance(item, str | os.PathLike):
+            features, self._crs = _read_frame(item)
+        elif os.fspath(item).lower().endswith((".geojson", ".json")):
+            features, self._crs = _read_geojson(os.fspath(item))
+            self._may_be_degrees = True
+        else:
+            features, self._crs = _read_layer(os.fspath(item))
         try:
             shapes = [list(_polygons(feature.get("geometry"))) for feature in features]
             properties = [dict(feature.get("properties") or {}) for feature in features]
@@ -48,7 +56,9 @@ class Polygons:
             raise InputError("it is not GeoJSON: a feature's geometry or properties are malformed") from error
         if not any(shapes):
             raise InputError("it holds no polygons; points and lines mark no area")
-        tags, self.class_fault = polygon_tags(properties)
+        if not all(np.isfinite(ring).all() for polygons in shapes for polygon in polygons for ring in polygon):
+            raise InputError("a polygon has a coordinate that is not a number")
+        tags, self.class_fault = polygon_tags(properties, [feature.get("id") for feature in features])
         self._shapes = {tag.number: polygons for tag, polygons in zip(tags, shapes, strict=True) if polygons}
         self.tags = [tag for tag in tags if tag.number in self._shapes]
 
@@ -108,8 +118,12 @@ def _read_geojson(path: str) -> tuple[list[Any], str]:
 
     GDAL is not used: it cannot tell pixels from degrees, reads no bare list, and fetches a linked system.
     """
+    text = file_bytes(path).removeprefix(b"\xef\xbb\xbf")
     with decoding():
-        document = orjson.loads(file_bytes(path).removeprefix(b"\xef\xbb\xbf"))
+        try:
+            document = orjson.loads(text)
+        except orjson.JSONDecodeError:  # QuPath writes a bare NaN or Infinity, which only the slower parser takes
+            document = json.loads(text)
     if isinstance(document, list):  # as QuPath writes
         return document, ""
     if not isinstance(document, dict) or "type" not in document:
@@ -144,12 +158,34 @@ def _read_layer(path: str) -> tuple[list[Any], str]:
             raise InputError(f"it has {len(layers)} layers of polygons ({listed(layers)}); save one as its own file")
         if not layers:
             return [], ""
-        facts, _, geometry, cells = pyogrio.raw.read(name, layer=layers[0], force_2d=True, datetime_as_string=True)
+        facts, keys, geometry, cells = pyogrio.raw.read(
+            name, layer=layers[0], force_2d=True, datetime_as_string=True, return_fids=True
+        )
+        has_keys = bool(pyogrio.read_info(name, layer=layers[0])["fid_column"])  # a shapefile only counts its rows
         text = BytesIO()
         options = {"driver": "GeoJSON", "geometry_type": "Unknown", "crs": _LONGITUDE_LATITUDE}  # a name, not used
         pyogrio.raw.write(text, geometry, cells, facts["fields"], **options)
     crs = facts["crs"] or ""
-    return orjson.loads(text.getvalue())["features"], "" if "Undefined" in crs else crs
+    features = orjson.loads(text.getvalue())["features"]
+    for feature, key in zip(features, keys.tolist(), strict=True):
+        feature["id"] = key if has_keys else None
+    return features, "" if "Undefined" in crs else crs
+
+
+def _read_frame(frame: Any) -> tuple[list[Any], str]:
+    """Return a GeoDataFrame's rows as GeoJSON features, and their coordinate system.
+
+    As when geopandas saves it, the index counts only if it has a name or holds text.
+    """
+    if frame.ndim == 1:
+        frame = frame.to_frame("geometry")
+    if frame.active_geometry_name is None:
+        raise InputError("the GeoDataFrame has no active column of geometry; call set_geometry")
+    has_ids = frame.index.name is not None or frame.index.dtype.kind not in "iu"
+    features = list(frame.iterfeatures(drop_id=not has_ids))
+    for feature in features:
+        feature["properties"] = {str(header): value for header, value in feature["properties"].items()}
+    return features, frame.crs.to_wkt() if frame.crs else ""
 
 
 def _polygons(geometry: Any) -> Iterator[Polygon]:
@@ -163,19 +199,24 @@ def _polygons(geometry: Any) -> Iterator[Polygon]:
                 yield [closed(np.array(ring, float)[:, [0, 1]]) for ring in rings if len(ring) >= 3]
 
 
-def polygon_tags(properties: list[dict[str, Any]]) -> tuple[list[Tag], str]:
-    """Return a tag for each polygon, and the reason if they have no classes."""
+def polygon_tags(properties: list[dict[str, Any]], keys: Sequence[Any] = ()) -> tuple[list[Tag], str]:
+    """Return a tag for each polygon, and the reason if they have no classes.
+
+    `keys` are the features' own ids, which serve where there is no column `id`.
+    """
     headers = dict.fromkeys(header for row in properties for header in row)
     columns = {header: [_as_text(row.get(header)) for row in properties] for header in headers}
     columns = {header: cells for header, cells in columns.items() if any(cells)}
     by_key = {_key(header): cells for header, cells in columns.items()}
     blank = [""] * len(properties)
-    ids = by_key.get("id", blank)
+    ids = by_key.get("id") or list(map(_as_text, keys)) or blank
     numbers = [int(cell) if cell.isdecimal() else 0 for cell in ids]
     names = by_key.get("name", blank)
     if min(numbers) < 1 or max(numbers) >= 2**63 or len(set(numbers)) < len(numbers):
         numbers = list(range(1, len(properties) + 1))
-        names = by_key.get("name", ids)
+        names = [name or own_id for name, own_id in zip(names, ids, strict=True)]
+        if len(set(names)) < len(names) == len(set(ids)):
+            names = ids
     candidates = _class_candidates(columns)
     classes = columns[candidates[0]] if len(candidates) == 1 else blank
     fault = ""
@@ -184,6 +225,8 @@ def polygon_tags(properties: list[dict[str, Any]]) -> tuple[list[Tag], str]:
     elif not candidates:
         fault = "its polygons have no column of class names; add one named 'class'"
     text_columns = [cells for cells in columns.values() if not _is_numeric(cells)]
+    if not _is_numeric(ids) and "id" not in by_key:
+        text_columns.append(ids)
     words = zip(classes, names, *text_columns, strict=True)
     return list(map(Tag, numbers, names, classes, words)), fault
 
@@ -232,6 +275,8 @@ def _is_numeric(cells: Cells) -> bool:
 def _as_text(value: Any) -> str:
     if isinstance(value, dict):  # QuPath's classification has a name and a colour
         value = value.get("name") or ": ".join(map(str, value.get("names") or ()))
+    if isinstance(value, float) and math.isnan(value):
+        return ""
     if isinstance(value, float) and value.is_integer():
         value = int(value)
     return "" if value is None or isinstance(value, list | bool) else str(value).strip()

@@ -2,13 +2,14 @@
 
 import re
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from itertools import chain
 from typing import Any, BinaryIO
 
 import numpy as np
 import orjson
 
+from texturekit._core.columns import printable
 from texturekit._core.parallel import batches
 from texturekit.io.atomic import PathLike, replacing
 from texturekit.io.tables.table import guarded
@@ -25,13 +26,13 @@ _PARQUET_GROUP_ROWS = 4096  # held at once: 18 MB of the default features
 def write_table(path: PathLike | None, leading: Sequence[str], features: Sequence[str], rows: Iterable[Row]) -> None:
     """Write rows to a CSV or Parquet file, or as CSV to stdout if there is no path. None is an empty cell."""
     if path is None:
-        _write_csv(sys.stdout.buffer, [*leading, *features], rows)
+        _print_csv([*leading, *features], rows)
         return
     with replacing(path) as draft, open(draft, "wb", buffering=2**18) as file:
         if str(path).lower().endswith(".parquet"):
             _write_parquet(file, leading, features, rows)
         else:
-            _write_csv(file, [*leading, *features], rows)
+            _write_csv(file.write, [*leading, *features], rows)
 
 
 def _encodable(text: str) -> bytes:
@@ -47,16 +48,28 @@ def _csv_cell(cell: Cell) -> bytes:
     return _encodable(text)
 
 
-def _write_csv(file: BinaryIO, header: Sequence[str], rows: Iterable[Row]) -> None:
+def _print_csv(header: Sequence[str], rows: Iterable[Row]) -> None:
+    """Write CSV to stdout. A terminal gets control characters escaped, and a pipe gets the true text."""
+    stdout = sys.stdout
+    if stdout.isatty():
+        header = list(map(printable, header))
+        rows = (([printable(c) if isinstance(c, str) else c for c in cells], values) for cells, values in rows)
+    if hasattr(stdout, "buffer"):
+        _write_csv(stdout.buffer.write, header, rows)
+    else:  # as in a notebook
+        _write_csv(lambda line: stdout.write(line.decode()), header, rows)
+    stdout.flush()
+
+
+def _write_csv(write: Callable[[bytes], object], header: Sequence[str], rows: Iterable[Row]) -> None:
     # The header waits for the first row, so that a job that fails at once prints nothing.
     pending = b",".join(map(_csv_cell, header)) + b"\n"
     for cells, values in rows:
         parts = list(map(_csv_cell, cells))
         if values.size:  # orjson prints floats exactly, and ten times as fast as Python
             parts.append(orjson.dumps(values, option=orjson.OPT_SERIALIZE_NUMPY)[1:-1].replace(b"null", b""))
-        file.write(pending + b",".join(parts) + b"\n")
+        write(pending + b",".join(parts) + b"\n")
         pending = b""
-    file.flush()
 
 
 def _write_parquet(file: BinaryIO, leading: Sequence[str], features: Sequence[str], rows: Iterable[Row]) -> None:

@@ -1,0 +1,87 @@
+"""The area of a pixel: on the ground for a map, and on the specimen for a micrograph."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from texturekit.image.grid import Gridded
+
+_MAP_UNITS = {"metre": "m²", "foot": "ft²", "US survey foot": "US ft²", "unknown": "map units²"}
+_LATTICE = 65  # points a side at which a projection's distortion is measured
+# Surveyors' systems, such as UTM in its zone, distort areas by less. Their areas are given as a GIS gives them.
+_SLIGHT_DISTORTION = 0.01
+
+
+class PixelArea(NamedTuple):
+    """The area of a pixel, and its unit.
+
+    Where a projection distorts areas, `size` is the mean, and `lattice` has the area at evenly spaced points, from the
+    first pixel to the last.
+    """
+
+    size: float
+    unit: str
+    lattice: np.ndarray | None = None
+
+    @property
+    def varies(self) -> bool:
+        return self.lattice is not None
+
+    def in_rows(self, rows: slice, shape: tuple[int, ...]) -> np.ndarray:
+        """Return the area of each pixel in some rows of an image, by bilinear interpolation."""
+        assert self.lattice is not None
+        down, across = (np.linspace(0, length - 1, _LATTICE) for length in shape)
+        wanted = np.arange(rows.start, rows.stop)
+        coarse_rows = np.column_stack([np.interp(wanted, down, column) for column in self.lattice.T])
+        return np.array([np.interp(np.arange(shape[1]), across, row) for row in coarse_rows])
+
+
+def pixel_area(image: Gridded) -> PixelArea | None:
+    """Return the area of an image's pixels. None if the file gives no size with a unit, or gives it in degrees."""
+    grid = image.grid
+    if grid.space != "map":
+        return PixelArea(math.prod(grid.spacing), f"{grid.unit}²") if grid.spacing and grid.unit else None
+    from rasterio.crs import CRS
+
+    from texturekit.io.images.gdal import corner_transform
+
+    area = abs(corner_transform(grid).determinant)
+    if not grid.crs:
+        return PixelArea(area, "map units²")
+    crs = CRS.from_wkt(grid.crs)
+    if crs.is_geographic:
+        return None
+    unit = _MAP_UNITS.get(crs.linear_units, f"{crs.linear_units}²")
+    if not crs.is_projected:  # a site's own system
+        return PixelArea(area, unit)
+    ground = _ground_areas(image) / crs.linear_units_factor[1] ** 2
+    known = np.isfinite(ground) & (ground > 0)
+    if (np.abs(ground[known] / area - 1) < _SLIGHT_DISTORTION).all():
+        return PixelArea(area, unit)
+    mean = float(ground[known].mean())
+    return PixelArea(mean, unit, np.where(known, ground, mean))
+
+
+def _ground_areas(image: Gridded) -> np.ndarray:
+    """Return the square metres under a lattice of pixels, by Lambert's equal-area projection about the image's centre.
+
+    They are NaN where the image's projection does not reach the Earth.
+    """
+    from texturekit.io.images.gdal import corner_transform
+    from texturekit.io.labels.projection import reprojected
+
+    transform = corner_transform(image.grid)
+    height, width = image.shape
+    [(longitude, latitude)] = reprojected(np.array([transform * (width / 2, height / 2)]), image.grid.crs, "OGC:CRS84")
+    if not math.isfinite(longitude):
+        return np.full((_LATTICE, _LATTICE), np.nan)
+    equal_area = f"+proj=laea +lat_0={latitude} +lon_0={longitude} +datum=WGS84"
+    columns, rows = np.meshgrid(np.linspace(0.5, width - 0.5, _LATTICE), np.linspace(0.5, height - 0.5, _LATTICE))
+    left, right, top, bottom = (
+        reprojected(np.column_stack(transform * (columns.ravel() + x, rows.ravel() + y)), image.grid.crs, equal_area)
+        for x, y in ((-0.5, 0), (0.5, 0), (0, -0.5), (0, 0.5))
+    )
+    with np.errstate(invalid="ignore"):
+        across, down = right - left, bottom - top
+        return np.abs(across[:, 0] * down[:, 1] - across[:, 1] * down[:, 0]).reshape(_LATTICE, _LATTICE)
