@@ -8,7 +8,7 @@ import numpy as np
 from texturekit.image.grid import Gridded
 
 _MAP_UNITS = {"metre": "m²", "foot": "ft²", "US survey foot": "US ft²", "unknown": "map units²"}
-_LATTICE = 65  # points a side at which a projection's distortion is measured
+_LATTICE = 33  # points a side at which a projection's distortion is measured
 # Surveyors' systems, such as UTM in its zone, distort areas by less. Their areas are given as a GIS gives them.
 _SLIGHT_DISTORTION = 0.01
 
@@ -68,18 +68,22 @@ def _ground_areas(image: Gridded) -> np.ndarray:
 
     They are NaN where the image's projection does not reach the Earth.
     """
-    from texturekit.io.images.gdal import corner_transform
     from texturekit.io.labels.projection import reprojected
 
-    transform = corner_transform(image.grid)
+    to_map = np.array(image.grid.affine)[:2]
+
+    def projected(rows: np.ndarray, columns: np.ndarray, crs: str) -> np.ndarray:
+        points = np.column_stack([rows.ravel(), columns.ravel()]) @ to_map[:, 1:3].T + to_map[:, 3]
+        return reprojected(points, image.grid.crs, crs)
+
     height, width = image.shape
-    [(longitude, latitude)] = reprojected(np.array([transform * (width / 2, height / 2)]), image.grid.crs, "OGC:CRS84")
+    [(longitude, latitude)] = projected(np.array(height / 2), np.array(width / 2), "OGC:CRS84")
     if not math.isfinite(longitude):
         return np.full((_LATTICE, _LATTICE), np.nan)
     equal_area = f"+proj=laea +lat_0={latitude} +lon_0={longitude} +datum=WGS84"
-    columns, rows = np.meshgrid(np.linspace(0.5, width - 0.5, _LATTICE), np.linspace(0.5, height - 0.5, _LATTICE))
+    columns, rows = np.meshgrid(np.linspace(0, width - 1, _LATTICE), np.linspace(0, height - 1, _LATTICE))
     left, right, top, bottom = (
-        reprojected(np.column_stack(transform * (columns.ravel() + x, rows.ravel() + y)), image.grid.crs, equal_area)
+        projected(rows + y, columns + x, equal_area)
         for x, y in ((-0.5, 0), (0.5, 0), (0, -0.5), (0, 0.5))
     )
     with np.errstate(invalid="ignore"):

@@ -19,6 +19,8 @@ from texturekit.io.images.tiff_boxes import SeriesLayout, TiffBox, as_numbers, i
 _GDAL_TAGS = (33550, 33922, 34264, 34735, 42112, 42113, 50844)
 _ORIENTATION_TAG = 274
 _JPEG = (COMPRESSION.OJPEG, COMPRESSION.JPEG, COMPRESSION.ALT_JPEG, COMPRESSION.JPEG_LOSSY)
+_FAX = (COMPRESSION.CCITTRLE, COMPRESSION.CCITTFAX3, COMPRESSION.CCITTFAX4)
+_MOST_FAX_PIXELS = 2**26  # Pillow warns of pages that are a third larger
 _NOT_IN_GDAL = [codec for codec in COMPRESSION if codec.name.startswith(("APERIO", "JPEG2000", "JPEGX", "PNG"))]
 
 
@@ -105,18 +107,42 @@ def _open_series(path: str, tiff: Any, series: list[Any], stored_values: bool) -
     layout = SeriesLayout.of(len(series), first.shape, first.axes)
     header = _header(tiff, first, layout, stored_values)
     file = None
-    if len(series) == 1 and _pages_are_planes(first, header):
+    is_fax = _is_fax(first)
+    if len(series) == 1 and _pages_are_planes(first, header) and not is_fax:
         file = TiffBox(header, path, whole_box(header.shape))
         if first.size > stored.SMALL_SAMPLES:
             return file
     check_size(header.shape, header.band_count)
     with decoding():
-        parts = [part.asarray(maxworkers=1) for part in series]
+        parts = [_decode_fax(path, part) if is_fax else part.asarray(maxworkers=1) for part in series]
     if not first.size or any(part.shape != first.shape for part in parts):
         raise InputError("its pixel data is missing, or in a number type that is not supported")
     samples = parts[0][None] if len(parts) == 1 else np.stack(parts)
     values = samples.transpose(layout.order).reshape(*header.shape, header.band_count)
     return InMemory(header, as_numbers(values), file=file)
+
+
+def _is_fax(series: Any) -> bool:
+    """Return whether it has CCITT compression, and Pillow gives its pages whole and unturned."""
+    page = series.keyframe
+    is_upright = page.tags.valueof(_ORIENTATION_TAG, 1) == 1
+    return page.compression in _FAX and is_upright and page.size <= _MOST_FAX_PIXELS
+
+
+def _decode_fax(path: str, series: Any) -> np.ndarray:
+    """Return a fax's stored bits, through Pillow's libtiff.
+
+    Fax machines may code a run of no pixels. tifffile's decoder loses its place in the rows below such a run.
+    """
+    from PIL import Image
+
+    pages = []
+    with Image.open(path, formats=["TIFF"]) as image:
+        for page in series.pages:
+            image.seek(page.index)
+            pages.append(np.asarray(image))
+    is_white = np.stack(pages).reshape(series.shape)
+    return is_white != (series.keyframe.photometric == PHOTOMETRIC.MINISWHITE)
 
 
 def _pages_are_planes(series: Any, header: ImageHeader) -> bool:
@@ -127,8 +153,9 @@ def _pages_are_planes(series: Any, header: ImageHeader) -> bool:
     page = series.keyframe
     if len(header.shape) == 3 and not (page.is_tiled and page.imagedepth == 1 and series.axes.endswith(page.axes)):
         return False
+    is_as_stored = not series.is_multifile and series.transform is None  # tifffile rescales a gel scanner's values
     same_plane = (page.imagelength, page.imagewidth) == header.shape[-2:] and "YX" in series.axes
-    return same_plane and len(series.pages) * page.size == series.size and not series.is_multifile
+    return same_plane and len(series.pages) * page.size == series.size and is_as_stored
 
 
 def _header(tiff: Any, series: Any, layout: SeriesLayout, stored_values: bool) -> ImageHeader:
