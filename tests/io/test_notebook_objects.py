@@ -19,7 +19,7 @@ from writers import geotiff, rectangle
 
 geopandas = pytest.importorskip("geopandas")
 rioxarray = pytest.importorskip("rioxarray")
-pytestmark = pytest.mark.filterwarnings("ignore::rasterio.errors.NotGeoreferencedWarning", "ignore:.*differ across")
+pytestmark = pytest.mark.filterwarnings("ignore::rasterio.errors.NotGeoreferencedWarning", "ignore:.*differ across", "ignore:Use `@` matmul")
 
 BANDS = np.random.default_rng(0).integers(1, 250, (5, 48, 64), np.uint8)
 BANDS[:, :6] = 0
@@ -28,7 +28,7 @@ FILES = {
     "float": (np.where(BANDS[0], BANDS[0], -3.4e38).astype(np.float32), {"nodata": -3.4e38}),
     "rgb": (BANDS[:3], {"nodata": 0}),
     "rgba": (np.concatenate([BANDS[:3], (BANDS[:1] > 0) * np.uint8(255)]), {}),
-    "infrared": (BANDS[:4], {}),
+    "infrared": (BANDS[:4] + 1, {}),  # with masked=True, rioxarray itself blanks the pixels where it is 0
     "named": (BANDS[:3], {"names": ("VV", "VH", "angle")}),
     "rotated": (BANDS, {"transform": Affine(8, 6, 5e5, 6, -8, 4e6)}),
     "unplaced": (BANDS[0], {"crs": None, "transform": None}),
@@ -36,7 +36,7 @@ FILES = {
 
 
 def assert_same(image, expected):
-    assert image.channels == expected.channels
+    assert image.form == expected.form
     assert_array_equal(image.valid, expected.valid)
     valid = ... if image.valid is None else image.valid
     assert_allclose(image.pixels[valid], expected.pixels[valid], rtol=1e-6)
@@ -109,6 +109,18 @@ def test_objects_give_the_rows_of_their_files(tmp_path):
         assert_array_equal(table, expected)
         assert region_names(table) == ["7", "12", "40"]
     assert region_names(regions(array, frame.geometry)) == ["1", "2", "3"]
+
+
+def test_models_and_maps_take_data_arrays(tmp_path):
+    paths = [geotiff(tmp_path / f"{n}.tif", BANDS[n % 5] // (1 + n % 2 * 20), nodata=0) for n in range(6)]
+    arrays = [rioxarray.open_rasterio(path, masked=True) for path in paths]
+    from_files, from_arrays = (tk.TextureClassifier(features="glcm").fit(X, list("ababab")) for X in (paths, arrays))
+    assert_array_equal(from_arrays.predict_proba(arrays), from_files.predict_proba(paths))
+    assert_array_equal(from_files.segment(arrays[0]).confidence, from_files.segment(paths[0]).confidence)
+    assert_array_equal(tk.texture_map(arrays[0]), tk.texture_map(paths[0]))
+    mask = geotiff(tmp_path / "mask.tif", np.ones((20, 20), np.uint8))
+    masked = tk.extract([arrays[0]], "glcm", masks=[rioxarray.open_rasterio(mask)])
+    assert_array_equal(masked, tk.extract([paths[0]], "glcm", masks=[mask]))
 
 
 def test_a_geopackages_key_is_the_id(tmp_path):

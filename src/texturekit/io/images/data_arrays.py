@@ -73,12 +73,27 @@ def open_data_array(array: Any, reading: Reading) -> InMemory:
         white = _WHITE[stored_type]
         colours = "rgb" if stored_type == "uint8" else "unstated"
         header = header._replace(colours=colours, alpha=3, alpha_values=alpha_values(grid, white))
+    return InMemory(header, *_as_stored(array, values, stored_type))
+
+
+def _as_stored(array: Any, values: np.ndarray, stored_type: str) -> tuple[np.ndarray, np.ndarray | None]:
+    """Return the values and where they are nodata.
+
+    `masked=True` turns whole numbers into floats, to hold NaN. They are turned back, as a model knows their depth.
+    """
     nodata = next((array.attrs[name] for name in _NODATA_ATTRIBUTES if array.attrs.get(name) is not None), None)
-    if nodata is None:
-        return InMemory(header, values)
-    if values.dtype.kind == "f":
-        nodata = np.asarray(nodata, values.dtype)  # an attribute may be more exact than the pixels
-    return InMemory(header, values, np.isin(values, nodata))
+    if values.dtype.kind != "f":
+        return values, None if nodata is None else np.isin(values, nodata)
+    hidden = np.isnan(values)
+    if nodata is not None:
+        hidden |= np.isin(values, np.asarray(nodata, values.dtype))  # an attribute may be more exact than the pixels
+    was_scaled = (array.encoding.get("scale_factor", 1), array.encoding.get("add_offset", 0)) != (1, 0)
+    if stored_type in _WHITE and not was_scaled:
+        filled = np.where(hidden, 0, values)
+        numbers = filled.clip(0, _WHITE[stored_type]).astype(stored_type)
+        if np.array_equal(numbers, filled):
+            return numbers, hidden
+    return values, hidden
 
 
 def _for_each_band(array: Any, attribute: str, count: int) -> list[Any]:
