@@ -12,6 +12,7 @@ from texturekit._core.errors import InputError, check_seed
 from texturekit.dataset.covariates import Covariate, covariate_values
 from texturekit.dataset.dataset import Dataset
 from texturekit.dataset.numbering import count_distinct, without_gaps
+from texturekit.dataset.running.large import BoxCutter
 from texturekit.dataset.running.measuring import open_source
 from texturekit.dataset.running.pieces import tile_corner
 from texturekit.features.request import Request
@@ -214,22 +215,26 @@ class Samples:
         return os.fspath(source.image) if source else ""
 
     def image(self, row: int, whole: bool = False) -> Image | None:
-        """The pixels behind a row, or with `whole` all those of its image. None if they cannot be had."""
+        """The pixels behind a row, or with `whole` all those of its image. None if they cannot be had.
+
+        Of a slide or a huge scene, they are an overview or an excerpt.
+        """
         source = self.dataset.source(self.row[row])
         if source is None:
             return None
         # These sets take any image, so that none is refused for its size or kind.
         request = self.request or Request.of("glcm", band=(self.settings and self.settings.bands) or None)
         try:
-            cutter = open_source(source, request)
-            image = cutter.whole()
+            cutter = open_source(source, request, checked=False)
             if cutter.regions is not None and self.region and not whole:
                 regions = cutter.regions
                 names = [regions.names.get(number) or number for number in regions.numbers.tolist()]
-                return cutter.image.part(*regions.cut(names.index(self.region[row])))
+                return cutter.region(names.index(self.region[row]))
             if request.tile and self.tile and not whole:
-                return image.part(tuple(slice(start, start + request.tile) for start in tile_corner(self.tile[row])))
-            return image.trimmed()
+                return cutter.tile_at(tile_corner(self.tile[row]))
+            if isinstance(cutter, BoxCutter):
+                return cutter.overview() if source.mask is None else cutter.excerpt()
+            return cutter.whole().trimmed()
         except (InputError, OSError):  # a table can outlive its images
             return None
 

@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -16,10 +16,16 @@ from texturekit.image.tiling import STRIP_PIXELS, strips
 from texturekit.io.images.failures import naming
 from texturekit.io.images.opening import is_path, open_image
 from texturekit.io.images.reading import BandSelection, Reading, as_bands, select_bands
-from texturekit.io.images.stored import ImageHeader, StoredImage
+from texturekit.io.images.stored import ImageHeader, InMemory, StoredImage
 
 ImageReader = Callable[[], Image]
 """Reads one box when called. It can be pickled, so that a worker can do the reading."""
+
+_LEVEL_TOLERANCE = 1.03  # scanners' pixels are a little over their nominal size, such as 0.504 µm for 0.5
+_MOST_OVERVIEW = 2**24  # pixels
+_OVERVIEW_SIDE = 512  # enough for a report's picture
+_PATCHES = 16  # along each side of an overview that is pieced together
+_PATCH_SIDE = 64
 
 
 class Raster:
@@ -50,6 +56,8 @@ class Raster:
         self.channels = self._selection.channels
         self.grid = _image_grid(self._stored.header, reading)
         self.name = name
+        self.is_tiff = self._stored.header.is_tiff
+        self.on_disk = not isinstance(self._stored, InMemory)
         self.mask: Callable[[Box], np.ndarray] | None = None
 
     @property
@@ -59,6 +67,56 @@ class Raster:
             with naming(self.name):
                 self._pyramid = [self._stored, *self._stored.overviews()]
         return [level.header.shape for level in self._pyramid]
+
+    def coarsest_level(self, scale: Sequence[float]) -> int:
+        """Return the last level whose pixels are at most about `scale` times as large as the first's, on each axis."""
+        limits = np.multiply(scale, _LEVEL_TOLERANCE)
+        fine = [level for level, shape in enumerate(self.levels) if (np.divide(self.shape, shape) <= limits).all()]
+        return max(fine, default=0)
+
+    def box_at(self, level: int, box: Box) -> Box:
+        """Return the box of a level that covers a box of the full resolution."""
+        if not level:
+            return box
+        axes = zip(box, self.levels[level], self.shape, strict=True)
+        return tuple(slice(span.start * own // full, math.ceil(span.stop * own / full)) for span, own, full in axes)
+
+    def mask_at(self, level: int, mask: Callable[[Box], np.ndarray]) -> Callable[[Box], np.ndarray]:
+        """Return a mask of the full resolution as one of a level."""
+        if not level:
+            return mask
+        return partial(_reduced_mask, mask, self.shape, scale=np.divide(self.shape, self.levels[level]).tolist())
+
+    def whole(self) -> Image:
+        """Return every pixel, whatever the mask."""
+        return _decode(self._stored, self._selection, self.grid)
+
+    def placeholder(self) -> Image:
+        """Return an image with this one's size, type, channels and grid. Its pixels take no memory."""
+        first = self._unsimplified((slice(0, 1),) * len(self.shape))
+        return Image(
+            np.broadcast_to(first, self.shape + first.shape[len(self.shape) :]), None, self.channels, grid=self.grid
+        )
+
+    def overview(self) -> Image:
+        """Return a small picture of a flat image, in bounded time.
+
+        It is a reduced level. If there is no small one, it is a mosaic of evenly spaced patches.
+        """
+        level = self.coarsest_level([max(self.shape) / _OVERVIEW_SIDE] * 2)
+        shape = self.levels[level]
+        if math.prod(shape) <= _MOST_OVERVIEW:
+            return self.read((), level)
+        starts = [np.linspace(0, max(length - _PATCH_SIDE, 0), _PATCHES, dtype=int).tolist() for length in shape]
+        rows, columns = ([slice(start, start + _PATCH_SIDE) for start in along] for along in starts)
+        mosaic = np.vstack([np.hstack([self._unsimplified((y, x), level) for x in columns]) for y in rows])
+        return make_image(mosaic, None, self.channels)
+
+    def _unsimplified(self, box: Box, level: int = 0) -> np.ndarray:
+        """Return the pixels in a box, with three channels even where an RGB image is grey."""
+        image = self.read(box, level)
+        is_greyed = self.channels.kind == "rgb" and not image.colour
+        return np.stack([image.pixels] * 3, axis=-1) if is_greyed else image.pixels
 
     def read(self, box: Box = (), level: int = 0) -> Image:
         """Return the pixels in a box, with the size and place that they have.
@@ -77,9 +135,7 @@ class Raster:
         box = clipped_box(box, shape)
         scale = [full / reduced for full, reduced in zip(self.shape, shape, strict=True)]
         grid = self.grid if box_shape(box) == self.shape else part_grid(self.grid, box, scale)
-        inside = None
-        if self.mask is not None:
-            inside = _reduced_mask(self.mask, self.shape, box, scale) if level else self.mask(box)
+        inside = None if self.mask is None else self.mask_at(level, self.mask)(box)
         return partial(_read_box, self.name, stored.window(box), self._selection, grid, inside)
 
 
@@ -110,8 +166,7 @@ def load_image(item: Any, reading: Reading = Reading()) -> Image:  # noqa: B008
     says_nothing = not reading.chooses_bands and reading.channel_axis is None and reading.voxel_size is None
     if says_nothing and type(item) is np.ndarray:  # a small array is measured in microseconds, so take the short way
         return as_image(item, volume=reading.volume)
-    raster = Raster(item, reading)
-    return _decode(raster._stored, raster._selection, raster.grid)
+    return Raster(item, reading).whole()
 
 
 def read_image(path: str | os.PathLike[str], *, band: Any = None) -> np.ndarray:

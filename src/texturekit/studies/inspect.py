@@ -8,6 +8,7 @@ from matplotlib.colors import LogNorm
 
 from texturekit._core.errors import InputError
 from texturekit.dataset.inference import load_dataset
+from texturekit.dataset.running.large import BoxCutter
 from texturekit.dataset.running.measuring import open_source
 from texturekit.features.glcm.cooccurrence import count_pairs
 from texturekit.features.glcm.offsets import ANGLES, PLANE
@@ -30,11 +31,15 @@ def inspect_image(path: str, output: str, masks: str | None = None, **options: A
     request = Request.of("spectral,correlative", **options)
     request = replace(request, volumes="it is a volume or stack, and inspect takes one image")
     with naming(path):
-        cutter = open_source(load_dataset([path], request=request, masks=masks).sources[0], request)
-        image = cutter.whole().trimmed()
+        source = load_dataset([path], request=request, masks=masks).sources[0]
+        cutter = open_source(source, replace(request, tile=_MOST_SHOWN))  # with a tile, no image is too large to open
+        image = cutter.excerpt() if isinstance(cutter, BoxCutter) else cutter.whole().trimmed()
+        if image is None:
+            raise InputError("no pixel counts: all are masked, transparent, nodata or NaN")
         if image.channels.kind == "bands":
             raise InputError(f"it has {len(image.channels.numbers)} channels; choose one to draw with --band")
-    _write_figure(output, image.grey, path, cutter.settings)
+    is_excerpt = isinstance(cutter, BoxCutter) and cutter.is_large
+    _write_figure(output, image.grey, path + " (an excerpt)" * is_excerpt, cutter.settings)
 
 
 def _write_figure(path: PathLike, grey: Image, title: str, settings: Settings) -> None:

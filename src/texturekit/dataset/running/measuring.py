@@ -2,13 +2,15 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from texturekit._core.errors import InputError
 from texturekit._core.parallel import ordered_map
+from texturekit.dataset.running.large import BoxCutter, check_whole_size
 from texturekit.dataset.running.pieces import Cutter, Origin, Piece
 from texturekit.dataset.running.work import (
     Failure,
@@ -22,24 +24,35 @@ from texturekit.dataset.running.work import (
 from texturekit.dataset.zoom import zoomed
 from texturekit.features.request import JobError, Request
 from texturekit.features.settings import Settings
+from texturekit.image.grid import Gridded, whole_box
 from texturekit.image.image import Form, Image
-from texturekit.io.labels.masks import load_mask
-from texturekit.io.labels.regions import load_regions
-from texturekit.io.rasters import load_image
+from texturekit.io.labels.masks import Mask, load_mask
+from texturekit.io.labels.regions import Regions, load_regions
+from texturekit.io.rasters import Raster, load_image
+from texturekit.io.slides import is_slide, tissue_cells, tissue_in
 from texturekit.io.sources import Source
 
 _WAITING_PIXELS = 2**18  # small images are measured together, up to about this many pixels
 _MOST_VALUES = 2**22  # 32 MB; an image with more is streamed
+_MOST_HELD = 2**24  # pixels. Of a larger image on disk, only the boxes that are measured are read
+MOST_LEARNT_TILES = 1000  # of a large image. More add little to its mean, and a hundred slides still fit in memory
+
+_GLASS_NOTICE = "on a slide, blank glass is not measured; give --mask to choose the pixels yourself"
+_PARTS_NOTICE = "its regions are a mask with one value, so each connected part is a region; --mask measures them as one"
+_SAMPLED_NOTICE = "of a large image, {:,} tiles are taken at random, to bound the memory; extract and predict take all"
 
 
 class Measured(NamedTuple):
-    """Rows of one image, with an origin for each. `form` is the image's, and `thumbnail` finds its copies."""
+    """Rows of one image, with an origin for each. `form` is the image's, and `thumbnail` finds its copies.
+
+    `notices` has a place for each kind of notice, which is empty if it does not apply.
+    """
 
     values: np.ndarray
     origins: Sequence[Origin]
     form: Form
     thumbnail: np.ndarray | None = None
-    notice: str = ""
+    notices: tuple[str, ...] = ()
 
 
 class TooManyRows(NamedTuple):
@@ -55,11 +68,13 @@ Outcome = Measured | Failure | TooManyRows
 class Measuring(ImageWork[Measured | TooManyRows]):
     """Measure the features of each piece of a source.
 
-    With `zooms`, the rows are those of zoomed copies: one for each factor, for each piece in turn.
+    With `zooms`, the rows are those of zoomed copies: one for each factor, for each piece in turn. `most_tiles` bounds
+    the tiles of an image that is too large to hold.
     """
 
     zooms: tuple[float, ...] = ()
     thumbnails: bool = False
+    most_tiles: int | None = None
 
     @property
     def activity(self) -> str:
@@ -74,10 +89,10 @@ class Measuring(ImageWork[Measured | TooManyRows]):
         pixels = 0
         for position, (source, _) in enumerate(items):
             try:
-                cutter = open_source(source, self.request)
+                cutter = open_source(source, self.request, most_tiles=self.most_tiles)
                 if cutter.regions is None and cutter.tile is None:
                     waiting[position] = _whole(cutter)
-                    pixels += cutter.image.pixels.size
+                    pixels += cutter.header.pixels.size
                 else:
                     outcomes[position] = _measure_in_pieces(cutter, self)
             except Exception as error:
@@ -89,20 +104,20 @@ class Measuring(ImageWork[Measured | TooManyRows]):
         return [outcomes[position] for position in range(len(items))]
 
     def fingerprint(self) -> str:
-        return repr((self.request.fingerprint(), self.zooms))
+        return repr((self.request.fingerprint(), self.zooms, self.request.tile and self.most_tiles))
 
     def pack(self, value: Measured | TooManyRows) -> bytes | None:
         if isinstance(value, TooManyRows):
             return None
         arrays = {"values": value.values} | ({} if value.thumbnail is None else {"thumbnail": value.thumbnail})
-        return pack_arrays(arrays, [list(value.form), list(map(tuple, value.origins)), value.notice])
+        return pack_arrays(arrays, [list(value.form), list(map(tuple, value.origins)), value.notices])
 
     def unpack(self, packed: bytes) -> Measured | None:
-        arrays, (form, places, notice) = unpack_arrays(packed)
+        arrays, (form, places, notices) = unpack_arrays(packed)
         if self.thumbnails and "thumbnail" not in arrays:
             return None
         origins = [Origin(*place) for place in places]
-        return Measured(arrays["values"], origins, unpack_form(form), arrays.get("thumbnail"), notice)
+        return Measured(arrays["values"], origins, unpack_form(form), arrays.get("thumbnail"), tuple(notices))
 
 
 class Signing(ImageWork[np.ndarray]):
@@ -115,7 +130,7 @@ class Signing(ImageWork[np.ndarray]):
     def compute(self, source: Source, argument: None) -> np.ndarray:
         cutter = open_source(source, self.request, checked=False)
         is_whole = cutter.regions is None and cutter.tile is None
-        return _thumbnail(cutter.whole().trimmed() if is_whole else cutter.image)
+        return _thumbnail(cutter.whole().trimmed() if is_whole else cutter.overview())
 
     def fingerprint(self) -> str:
         return repr(self.request)
@@ -136,7 +151,7 @@ def _thumbnail(image: Image) -> np.ndarray:
 
 def stream_source(work: Measuring, source: Source) -> Iterator[Measured]:
     """The rows of an image's regions or tiles, a few at a time."""
-    cutter = open_source(source, work.request)
+    cutter = open_source(source, work.request, most_tiles=work.most_tiles)
     return _measure_batches(cutter, [cut for _, cut in cutter.batches()], work)
 
 
@@ -147,31 +162,97 @@ def mask_value_of(source: Source, request: Request) -> int | str | None:
     return request.mask_value if source.mask_value in (None, "") else source.mask_value
 
 
-def open_source(source: Source, request: Request, checked: bool = True) -> Cutter:
-    """Read a source's image, mask and regions. If `checked`, refuse an image that the features cannot measure."""
+def open_source(
+    source: Source, request: Request, checked: bool = True, most_tiles: int | None = None
+) -> Cutter | BoxCutter:
+    """Open a source's image, mask and regions. If `checked`, refuse an image that the features cannot measure.
+
+    An image is read whole, unless it is large and on disk, or a reduced level of its pyramid serves.
+    """
     if source.fault:
         raise InputError(source.fault)
-    image = load_image(source.item, request.reading)
-    settings = request.settings_for(image.form) if checked else request.presumed
-    if checked:
-        settings.check(image)
+    item = source.item
+    raster = None if type(item) is np.ndarray else Raster(item, request.reading)
+    takes_all = source.mask is not None or source.regions is not None or request.rules.stored_values
+    skips_glass = raster is not None and not takes_all and is_slide(item, raster)
+    if raster is not None and len(raster.shape) == 2:
+        level = _pyramid_level(raster, request)
+        if level or (raster.on_disk and math.prod(raster.shape) > _MOST_HELD):
+            cutter = BoxCutter(raster, level, request.presumed, None, None, request.tile, skips_glass, most_tiles)
+            return _with_marks(cutter, source, request, checked)
+    image = load_image(item, request.reading) if raster is None else raster.whole()
+    settings = _settings(image, request, checked)
     value = mask_value_of(source, request)
     mask = None if source.mask is None else load_mask(source.mask, image, value)
-    regions = None if source.regions is None else load_regions(source.regions, image)
-    return Cutter(image, settings, mask, regions, request.tile)
+    if skips_glass:
+        mask = tissue_in(_tissue(source), image.shape, whole_box(image.shape))
+    return Cutter(image, settings, mask, _regions(source, image, request), request.tile, skips_glass)
+
+
+def _with_marks(cutter: BoxCutter, source: Source, request: Request, checked: bool) -> BoxCutter:
+    """Give a large image its settings, mask and regions, none of which is read whole."""
+    raster = cutter.raster
+    settings = _settings(cutter.header, request, checked)
+    value = mask_value_of(source, request)
+    mask = None
+    if source.mask is not None:
+        laid_mask = Mask(source.mask, raster, value)
+        if value is not None:
+            laid_mask.marks_anything()  # refuses a value that it lacks
+        mask = raster.mask_at(cutter.level, laid_mask.read)
+    elif checked and source.regions is None and request.tile is None and settings.spacing is None:
+        check_whole_size(raster.shape)  # before the search for tissue, which can take a while
+    if cutter.skips_glass:
+        mask = partial(tissue_in, _tissue(source), raster.levels[cutter.level])
+    return replace(cutter, settings=settings, mask=mask, regions=_regions(source, raster, request))
+
+
+def _pyramid_level(raster: Raster, request: Request) -> int:
+    """Return the coarsest level that is about as fine as the spacing asked for, or finer."""
+    spacing = request.flat.spacing if isinstance(request.flat, Settings) else None
+    if spacing is None or raster.grid.spacing is None or request.rules.stored_values:
+        return 0
+    across, down = (spacing * 2)[:2]
+    return raster.coarsest_level(np.divide((down, across), raster.grid.spacing).tolist())
+
+
+def _settings(image: Image, request: Request, checked: bool) -> Settings:
+    if not checked:
+        return request.presumed
+    settings = request.settings_for(image.form)
+    settings.check(image)
+    return settings
+
+
+def _regions(source: Source, image: Gridded, request: Request) -> Regions | None:
+    if source.regions is None:
+        return None
+    return load_regions(source.regions, image, split_mask=not request.rules.stored_values)
+
+
+def _tissue(source: Source) -> np.ndarray:
+    cells = tissue_cells(source.image)
+    if not cells.any():
+        raise InputError("this slide shows only blank glass; give --mask to measure it all the same")
+    return cells
+
+
+def _notices(cutter: Cutter | BoxCutter) -> tuple[str, ...]:
+    is_split = cutter.regions is not None and cutter.regions.are_parts
+    return cutter.settings.notice(cutter.header), _GLASS_NOTICE * cutter.skips_glass, _PARTS_NOTICE * is_split
 
 
 class _Whole(NamedTuple):
     image: Image
     form: Form
     settings: Settings
-    notice: str
+    notices: tuple[str, ...]
 
 
-def _whole(cutter: Cutter) -> _Whole:
+def _whole(cutter: Cutter | BoxCutter) -> _Whole:
     image = cutter.whole().trimmed()
     cutter.settings.check_pixels(image)
-    return _Whole(image, cutter.image.form, cutter.settings, cutter.settings.notice(cutter.image))
+    return _Whole(image, cutter.header.form, cutter.settings, _notices(cutter))
 
 
 def _measure_whole(images: list[_Whole], work: Measuring) -> list[Outcome]:
@@ -183,7 +264,7 @@ def _measure_whole(images: list[_Whole], work: Measuring) -> list[Outcome]:
             count = len(work.zooms) or 1
             return [
                 Measured(
-                    rows, (Origin(size=_size(each.image)),) * count, each.form, work.thumbnail(each.image), each.notice
+                    rows, (Origin(size=_size(each.image)),) * count, each.form, work.thumbnail(each.image), each.notices
                 )
                 for rows, each in zip(values.reshape(len(images), count, -1), images, strict=True)
             ]
@@ -193,27 +274,34 @@ def _measure_whole(images: list[_Whole], work: Measuring) -> list[Outcome]:
     return [outcome for each in images for outcome in _measure_whole([each], work)]
 
 
-def _measure_in_pieces(cutter: Cutter, work: Measuring) -> Measured | TooManyRows:
-    cutter.settings.check_pixels(cutter.image if cutter.mask is None else cutter.image.within(cutter.mask))
+def _measure_in_pieces(cutter: Cutter | BoxCutter, work: Measuring) -> Measured | TooManyRows:
+    cutter.check_pixels()
     counts, cuts = zip(*cutter.batches(), strict=True)
     if sum(counts) * (len(work.zooms) or 1) * len(cutter.settings.columns) > _MOST_VALUES:
-        return TooManyRows(cutter.image.form)
+        return TooManyRows(cutter.header.form)
     parts = list(_measure_batches(cutter, cuts, work))
     origins = [origin for part in parts for origin in part.origins]
     return parts[0]._replace(values=np.concatenate([part.values for part in parts]), origins=origins)
 
 
-def _measure_batches(cutter: Cutter, cuts: Sequence[Callable[[], list[Piece]]], work: Measuring) -> Iterator[Measured]:
-    small = work.thumbnail(cutter.image)
-    notice = cutter.settings.notice(cutter.image)
+def _measure_batches(
+    cutter: Cutter | BoxCutter, cuts: Sequence[Callable[[], list[Piece]]], work: Measuring
+) -> Iterator[Measured]:
+    small = _thumbnail(cutter.overview()) if work.thumbnails else None
+    form = cutter.header.form
+    notices = _notices(cutter)
 
-    def measure(cut: Callable[[], list[Piece]]) -> Measured:
-        places, images = zip(*cut(), strict=True)
-        origins = [place._replace(size=_size(image)) for place, image in zip(places, images, strict=True)]
+    def measure(cut: Callable[[], list[Piece]]) -> Measured | None:
+        pieces = cut()
+        if not pieces:  # its tiles proved to be nodata
+            return None
+        origins = [place._replace(size=_size(image)) for place, image in pieces]
         repeated = [origin for origin in origins for _ in work.zooms] if work.zooms else origins
-        return Measured(_measure(images, cutter.settings, work.zooms), repeated, cutter.image.form, small, notice)
+        values = _measure([image for _, image in pieces], cutter.settings, work.zooms)
+        sampled = _SAMPLED_NOTICE.format(work.most_tiles) if origins[0].sampled and not work.zooms else ""
+        return Measured(values, repeated, form, small, (*notices, sampled))
 
-    return ordered_map(measure, cuts)
+    return filter(None, ordered_map(measure, cuts))
 
 
 def _size(image: Image | None) -> float:

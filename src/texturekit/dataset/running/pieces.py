@@ -15,9 +15,9 @@ from texturekit.image.image import Image
 from texturekit.image.tiling import full_cores, tiles
 from texturekit.io.labels.regions import Regions
 
-_BATCH_PIXELS = 2**22  # bounds the crops that one thread holds
-_BATCH_PIECES = 128  # enough to spread a call's cost, and few enough to share among threads
-_LEAST_TILE_SHARE = 0.5  # of its pixels that must be valid, or a sliver would weigh as much as a full tile
+BATCH_PIXELS = 2**22  # bounds the crops that one thread holds
+BATCH_PIECES = 128  # enough to spread a call's cost, and few enough to share among threads
+LEAST_TILE_SHARE = 0.5  # of its pixels that must be valid, or a sliver would weigh as much as a full tile
 
 
 class Origin(NamedTuple):
@@ -28,11 +28,13 @@ class Origin(NamedTuple):
     label: str = ""
     tile: str = ""  # its first pixel, as in "y128_x0"
     size: float = 0.0  # the area or volume of its valid pixels
+    sampled: bool = False  # only some of its image's tiles were measured
 
 
 WHOLE = Origin()
 Piece = tuple[Origin, Image | None]
 """None stands for a region that has no valid pixel."""
+Batch = tuple[int, Callable[[], list[Piece]]]
 
 
 @dataclass(frozen=True)
@@ -44,6 +46,29 @@ class Cutter:
     mask: np.ndarray | None = None
     regions: Regions | None = None
     tile: int | None = None
+    skips_glass: bool = False
+
+    @property
+    def header(self) -> Image:
+        """An image with the size, type, channels and grid of this one."""
+        return self.image
+
+    def check_pixels(self) -> None:
+        self.settings.check_pixels(self.image.within(self.mask))
+
+    def overview(self) -> Image:
+        """Return a picture of the whole image, whatever its mask."""
+        return self.image
+
+    def region(self, position: int) -> Image | None:
+        """Return a region's pixels, to show."""
+        assert self.regions is not None
+        return self.image.part(*self.regions.cut(position))
+
+    def tile_at(self, corner: tuple[int, ...]) -> Image | None:
+        """Return the tile of the whole image that starts at this pixel."""
+        assert self.tile
+        return self.whole().part(tuple(slice(start, start + self.tile) for start in corner))
 
     def whole(self) -> Image:
         """Return the pixels inside the mask, resampled if the settings ask for it."""
@@ -52,19 +77,19 @@ class Cutter:
             return resampled or self.image.within(np.zeros(self.image.shape, bool))
         return self.image if self.mask is None else self.image.within(self.mask)
 
-    def batches(self) -> Iterator[tuple[int, Callable[[], list[Piece]]]]:
+    def batches(self) -> Iterator[Batch]:
         """Yield, for each batch, about how many pieces it holds and a call that cuts them.
 
         So threads share the cutting.
         """
         if self.regions is None:
             image = self.whole()
-            size = min(_BATCH_PIXELS // (self.tile or 1) ** len(image.shape), _BATCH_PIECES)
+            size = min(BATCH_PIXELS // (self.tile or 1) ** len(image.shape), BATCH_PIECES)
             for boxes in batches(tile_boxes(image, self.tile or 1), max(size, 1)):
                 yield len(boxes), partial(_tiles, image, WHOLE, boxes)
             return
         areas = np.diff(self.regions.boxes).prod(axis=(1, 2))
-        for positions in spans(len(areas), min(_BATCH_PIXELS // max(int(areas.max()), 1), _BATCH_PIECES)):
+        for positions in spans(len(areas), min(BATCH_PIXELS // max(int(areas.max()), 1), BATCH_PIECES)):
             n_tiles = int(areas[positions].sum()) // self.tile ** len(self.image.shape) if self.tile else 0
             yield max(positions.stop - positions.start, n_tiles), partial(self._regions, self.regions, positions)
 
@@ -77,7 +102,7 @@ class Cutter:
                 inside = inside & self.mask[box]
             part = self.image.part(box, inside) if self.settings.spacing is None else self._resampled(box, inside)
             if part and self.tile:
-                pieces += _tiles(part, origin, tile_boxes(part, self.tile))
+                pieces += tiles_of(part, origin, self.tile)
             else:
                 pieces.append((origin, part))
         return pieces
@@ -98,15 +123,19 @@ def tile_boxes(image: Image, side: int) -> list[Box]:
     if not n_valid.any():  # the only valid pixels are past the last whole tile
         return [whole_box(image.shape)]
     full = prod(box_shape(boxes[0]))
-    enough = min(_LEAST_TILE_SHARE * full, n_valid.max())
+    enough = min(LEAST_TILE_SHARE * full, n_valid.max())
     return [box for box, count in zip(boxes, n_valid, strict=True) if count >= enough]
 
 
+def tiles_of(image: Image, origin: Origin, side: int) -> list[Piece]:
+    return _tiles(image, origin, tile_boxes(image, side))
+
+
 def _tiles(image: Image, origin: Origin, boxes: list[Box]) -> list[Piece]:
-    return [(origin._replace(tile=_tile_name(box)), image.part(box)) for box in boxes]
+    return [(origin._replace(tile=tile_name(box)), image.part(box)) for box in boxes]
 
 
-def _tile_name(box: Box) -> str:
+def tile_name(box: Box) -> str:
     return "_".join(f"{axis}{span.start}" for axis, span in zip("zyx"[-len(box) :], box, strict=True))
 
 

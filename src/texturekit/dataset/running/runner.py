@@ -17,7 +17,14 @@ from texturekit._core.errors import InputError, check_whole
 from texturekit._core.parallel import job_count, ordered_map
 from texturekit._core.progress import progress
 from texturekit.dataset.running.cache import DEFAULT_CACHE_MB, Store, cache_path
-from texturekit.dataset.running.measuring import Measured, Measuring, Signing, TooManyRows, stream_source
+from texturekit.dataset.running.measuring import (
+    MOST_LEARNT_TILES,
+    Measured,
+    Measuring,
+    Signing,
+    TooManyRows,
+    stream_source,
+)
 from texturekit.dataset.running.pieces import Origin
 from texturekit.dataset.running.work import (
     COMPANIONS,
@@ -141,21 +148,31 @@ class Runner:
         return thumbnails, readable
 
     def measure(
-        self, sources: SourceList, request: Request, thumbnails: bool = False, zooms: tuple[float, ...] = ()
+        self,
+        sources: SourceList,
+        request: Request,
+        thumbnails: bool = False,
+        zooms: tuple[float, ...] = (),
+        to_learn: bool = False,
     ) -> Generator[Rows, None, None]:
-        """Yield rows of features that all have the same columns. Raises `InputError` if no source gives any."""
+        """Yield rows of features that all have the same columns. Raises `InputError` if no source gives any.
+
+        Rows `to_learn` from are all held in memory, so a large image gives only a sample of its tiles.
+        """
         request.prepare()
         any_rows = False
-        noticed = False
-        with closing(self.run_alike(Measuring(request, zooms, thumbnails), sources)) as results:
+        noticed: set[int] = set()
+        most_tiles = MOST_LEARNT_TILES if to_learn or zooms else None
+        with closing(self.run_alike(Measuring(request, zooms, thumbnails, most_tiles), sources)) as results:
             for position, source, value, usual, work in results:
                 for part in _parts(work, source, value):
                     if isinstance(part, Failure):
                         self.fail(source_name(source, position), part, alone=len(sources) == 1)
                         continue
-                    if part.notice and not noticed:
-                        log.warning("%s: %s", source_name(source, position), part.notice)
-                        noticed = True
+                    for kind, notice in enumerate(part.notices):
+                        if notice and kind not in noticed:
+                            log.warning("%s: %s", source_name(source, position), notice)
+                            noticed.add(kind)
                     any_rows = True
                     settings = request.settings_for(usual)
                     yield Rows(position, source, settings, part.values, part.origins, part.form, part.thumbnail)

@@ -13,6 +13,7 @@ from texturekit.io.images.failures import check_size, decoding
 from texturekit.io.images.stored import ImageHeader, Pixels, take_bands
 
 _SLIDE_EXTRAS = ("thumbnail", "label", "macro", "overview", "preview")
+_SLIDE_SCANNERS = {"svs", "ndpi", "scn", "bif", "philips", "qpi", "indica"}  # as tifffile names their formats
 
 
 def image_series(tiff: tifffile.TiffFile) -> list[Any]:
@@ -37,6 +38,15 @@ def image_series(tiff: tifffile.TiffFile) -> list[Any]:
     if any(part.shape != full[0].shape or part.dtype != full[0].dtype for part in full):
         raise InputError("its pages differ in size or type; save each page as its own file")
     return full
+
+
+def holds_slide(path: str) -> bool:
+    """Return whether a TIFF is in a slide scanner's format, or is an OME pyramid, to which slides are converted."""
+    with decoding(), tifffile.TiffFile(path) as tiff:
+        page = tiff.pages.first
+        if page.is_ome:
+            return bool(image_series(tiff)[0].is_pyramidal)
+        return any(getattr(page, f"is_{scanner}") for scanner in _SLIDE_SCANNERS)
 
 
 class SeriesLayout(NamedTuple):

@@ -3,8 +3,8 @@
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from functools import partial
-from itertools import starmap
+from functools import lru_cache, partial
+from itertools import pairwise, starmap
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,17 +13,23 @@ from texturekit._core.errors import InputError
 from texturekit._core.jit import kernel
 from texturekit.image.grid import Box, Gridded, box_shape, clipped_box, nested_box, whole_box
 from texturekit.image.image import bounding_box
+from texturekit.image.planes import box_within, overlap, trimmed_box
+from texturekit.image.tiling import STRIP_PIXELS, strips
 from texturekit.io.labels.drawing import Drawing, Outline, paint
-from texturekit.io.labels.marks import NO_OVERLAP, LabelImage, check_exact, naming_marks, open_marks
+from texturekit.io.labels.marks import NO_OVERLAP, BoxReader, LabelImage, check_exact, naming_marks, open_marks
 
 _MOST_DIRECT = 2**22  # smaller region numbers index the table of boxes directly, which saves a sort
+_MOST_HELD = 2**24  # pixels. The regions of a larger flat image are found in strips, and read again when needed
+_LEAST_ROWS = 256  # of a strip, so that a file's tiles are not decoded many times
+_MASK_VALUES = ([1], [255])  # a label image with no other number is a mask
 
 
 @dataclass(frozen=True)
 class Regions:
     """Regions in rising order of their `numbers`. Drawn ones may overlap, and may have `names` and `classes`.
 
-    `boxes` has each region's start and stop along each axis. `inside(number, box)` marks a region's pixels in its box.
+    `boxes` has each region's start and stop along each axis. `inside(number, box)` marks a region's pixels in any
+    part of its box. `are_parts` says that the regions are the connected parts of a mask.
     """
 
     numbers: np.ndarray
@@ -31,23 +37,98 @@ class Regions:
     inside: Callable[[int, Box], np.ndarray]
     names: dict[int, str] = field(default_factory=dict)
     classes: dict[int, str] = field(default_factory=dict)
+    are_parts: bool = False
 
     def __len__(self) -> int:
         return len(self.numbers)
 
+    def box(self, position: int) -> Box:
+        return tuple(starmap(slice, self.boxes[position].tolist()))
+
     def cut(self, position: int) -> tuple[Box, np.ndarray]:
         """Return a region's bounding box, and which pixels in the box are the region's."""
-        box = tuple(starmap(slice, self.boxes[position].tolist()))
+        box = self.box(position)
         return box, self.inside(int(self.numbers[position]), box)
+
+    def marks(self, position: int, box: Box) -> np.ndarray:
+        """Return which pixels in any box of the image are a region's."""
+        marks = np.zeros(box_shape(box), bool)
+        if common := overlap(box, self.box(position)):
+            marks[box_within(box, common)] = self.inside(int(self.numbers[position]), common)
+        return marks
 
 
 def labelled_regions(labels: np.ndarray, names: dict[int, str] | None = None) -> Regions:
-    """Return the regions of a label image."""
-    ids = whole_numbers(labels)
-    if not ids.any():
+    """Return the regions of a label image in memory."""
+    return _scanned_regions(whole_numbers(labels).__getitem__, [whole_box(labels.shape)], names or {})
+
+
+def _scanned_regions(ids: BoxReader, parts: list[Box], names: dict[int, str]) -> Regions:
+    """Return the regions of a label image, which is read a part at a time."""
+    found = [region_boxes(ids(part)) for part in parts]
+    for (_, boxes), part in zip(found, parts, strict=True):
+        boxes[:, 0] += part[0].start
+    numbers, positions = np.unique(np.concatenate([numbers for numbers, _ in found]), return_inverse=True)
+    if not len(numbers):
         raise InputError("the label image marks no region: every pixel over the image is 0")
-    numbers, boxes = region_boxes(ids)
-    return Regions(numbers, boxes, lambda number, box: ids[box] == number, names or {})
+    boxes = _joined_boxes(np.concatenate([boxes for _, boxes in found]), positions)
+    return Regions(numbers, boxes, lambda number, box: ids(box) == number, names)
+
+
+def _joined_boxes(boxes: np.ndarray, owners: np.ndarray) -> np.ndarray:
+    """Return the box around the boxes of each owner. Owners count from 0."""
+    joined = boxes[np.unique(owners, return_index=True)[1]]
+    np.minimum.at(joined[..., 0], owners, boxes[..., 0])
+    np.maximum.at(joined[..., 1], owners, boxes[..., 1])
+    return joined
+
+
+def _connected_parts(ids: BoxReader, parts: list[Box]) -> Regions:
+    """Return the connected parts of a mask, numbered in reading order. Pixels that share a corner are connected.
+
+    Each strip is labelled by itself, and the labels that touch across two strips are then joined.
+    """
+    from scipy.ndimage import label
+    from scipy.sparse import coo_array
+    from scipy.sparse.csgraph import connected_components
+
+    @lru_cache(maxsize=4)  # regions are read in order, by a few threads
+    def labelled(strip: int) -> np.ndarray:
+        marks = ids(parts[strip])
+        labels, count = label(marks, np.ones((3,) * marks.ndim))
+        return np.asarray(labels, np.min_scalar_type(count))
+
+    firsts = [0]  # for each strip, how many labels the strips before it hold
+    boxes = []
+    links = [np.empty((2, 0), np.int64)]
+    for strip, part in enumerate(parts):
+        boxes.append(region_boxes(labelled(strip))[1])
+        boxes[-1][:, 0] += part[0].start
+        if strip:
+            touching = _touching(labelled(strip - 1)[-1], labelled(strip)[0])
+            links.append(touching + np.array([[firsts[-2] - 1], [firsts[-1] - 1]]))
+        firsts.append(firsts[-1] + len(boxes[-1]))
+    pairs = np.hstack(links)
+    count, owners = connected_components(coo_array((np.ones(pairs.shape[1]), pairs), (firsts[-1],) * 2), directed=False)
+    numbers = [np.r_[0, owners[start:stop] + 1] for start, stop in pairwise(firsts)]
+    rows = box_shape(parts[0])[0]
+
+    def inside(number: int, box: Box) -> np.ndarray:
+        marks = []
+        for strip in range(box[0].start // rows, math.ceil(box[0].stop / rows)):
+            common = overlap(box, parts[strip])
+            assert common
+            marks.append(numbers[strip][labelled(strip)[box_within(parts[strip], common)]] == number)
+        return np.concatenate(marks)
+
+    return Regions(np.arange(1, count + 1), _joined_boxes(np.concatenate(boxes), owners), inside, are_parts=True)
+
+
+def _touching(above: np.ndarray, below: np.ndarray) -> np.ndarray:
+    """Return the pairs of labels that touch between two rows, as two rows."""
+    padded = np.pad(below, 1)
+    pairs = np.hstack([np.array([above, padded[shift : shift + len(above)]], np.int64) for shift in range(3)])
+    return pairs[:, pairs.all(axis=0)]
 
 
 def whole_numbers(labels: np.ndarray) -> np.ndarray:
@@ -100,41 +181,81 @@ def _widen_boxes(codes: np.ndarray, starts: np.ndarray, stops: np.ndarray) -> No
                         stops[code, axis] = max(stops[code, axis], high)
 
 
-def load_regions(item: Any, image: Gridded) -> Regions:
+def load_regions(item: Any, image: Gridded, split_mask: bool = True) -> Regions:
     """Return the regions that a file or an array marks on an image.
 
-    Each number of a label image is a region. So is each polygon or structure, whole even where they overlap.
+    Each number of a label image is a region. So is each polygon or structure, whole even where they overlap. If
+    `split_mask`, so is each connected part of a label image that is only a mask.
     """
     with naming_marks(item, "label image"):
         marks = open_marks(item, image, "label image")
         if not isinstance(marks, LabelImage):
             return _drawn_regions(marks, image)
         check_exact(marks)
-        numbers = marks.laid_on(image, "label image")(whole_box(image.shape))
-        return labelled_regions(numbers, dict(marks.header.value_names))
+        numbers = marks.laid_on(image, "label image")
+        names = dict(marks.header.value_names)
+        if _is_large(image):
+            parts = [strip.box for strip in strips(image.shape, max(STRIP_PIXELS // image.shape[1], _LEAST_ROWS))]
+            ids: BoxReader = lambda box: whole_numbers(numbers(box))  # noqa: E731
+        else:
+            parts = [whole_box(image.shape)]
+            ids = whole_numbers(numbers(parts[0])).__getitem__
+        regions = _scanned_regions(ids, parts, names)
+        if split_mask and not names and regions.numbers.tolist() in _MASK_VALUES:
+            connected = _connected_parts(ids, parts)
+            return connected if len(connected) > 1 else regions
+        return regions
+
+
+def _is_large(image: Gridded) -> bool:
+    return len(image.shape) == 2 and math.prod(image.shape) > _MOST_HELD
 
 
 def _drawn_regions(drawing: Drawing, image: Gridded) -> Regions:
     outlines = drawing.outlines(image, sorted(drawing.tags))
+    readers = _painters(outlines) if _is_large(image) else _painted(outlines, whole_box(image.shape))
     tags = []
     boxes = []
-    pixels: dict[int, np.ndarray] = {}
-    for outline, inside in zip(outlines, _insides(outlines, whole_box(image.shape)), strict=True):
-        tight = bounding_box(inside)
+    pixels: dict[int, BoxReader] = {}
+    for outline, (tight, read) in zip(outlines, readers, strict=True):
         if tight is not None:
             tags.append(outline.tag)
-            pixels[outline.tag.number] = inside[tight]
-            boxes.append([(span.start, span.stop) for span in nested_box(outline.box, tight)])
+            pixels[outline.tag.number] = read
+            boxes.append([(span.start, span.stop) for span in tight])
     if not tags:
         raise InputError("none of its outlines holds the centre of a pixel" if outlines else NO_OVERLAP)
     names = {tag.number: tag.name for tag in tags if tag.name}
     return Regions(
         np.array([tag.number for tag in tags]),
         np.array(boxes),
-        lambda number, box: pixels[number],
+        lambda number, box: pixels[number](box),
         names if len(set(names.values())) == len(names) else {},  # a name that repeats would not tell rows apart
         {tag.number: tag.class_name for tag in tags if tag.class_name},
     )
+
+
+def _painters(outlines: list[Outline]) -> Iterator[tuple[Box | None, BoxReader]]:
+    """Yield each outline's bounding box and a reader of its pixels. A large one is painted only when it is read."""
+    for outline in outlines:
+        read = partial(_paint_one, outline)
+        if math.prod(box_shape(outline.box)) > STRIP_PIXELS:
+            yield trimmed_box(read, outline.box), read
+        else:
+            yield _held(outline.box, read(outline.box))
+
+
+def _paint_one(outline: Outline, box: Box) -> np.ndarray:
+    return paint([outline], box) > 0
+
+
+def _painted(outlines: list[Outline], box: Box) -> Iterator[tuple[Box | None, BoxReader]]:
+    """Yield each outline's bounding box and a reader of its pixels, which are all painted at once."""
+    return map(_held, (outline.box for outline in outlines), _insides(outlines, box))
+
+
+def _held(box: Box, inside: np.ndarray) -> tuple[Box | None, BoxReader]:
+    tight = bounding_box(inside)
+    return tight and nested_box(box, tight), lambda part: inside[box_within(box, part)]
 
 
 def _insides(outlines: list[Outline], box: Box) -> Iterator[np.ndarray]:
@@ -148,7 +269,7 @@ def _insides(outlines: list[Outline], box: Box) -> Iterator[np.ndarray]:
     for position, outline in enumerate(outlines, 1):
         on_top = last[outline.box].astype(np.int32)
         shared = (on_top > 0) & (on_top + first_from_end[outline.box] != len(outlines) + 1)
-        yield paint([outline], outline.box) > 0 if shared.any() else on_top == position
+        yield _paint_one(outline, outline.box) if shared.any() else on_top == position
 
 
 class Labels(NamedTuple):
