@@ -18,6 +18,7 @@ PARTS = {
     "readers": ("files", "labels"),
     "regression": ("grains", "errors", "speed"),
     "scale": ("startup", "memory", "dask"),
+    "slides": ("regions", "tiles", "memory"),
     "unfamiliar": ("pairs", "few", "specimens", "new_class"),
 }
 # Peers get one thread, like us. Our own threads come from `jobs` alone.

@@ -14,7 +14,14 @@ import numpy as np
 from texturekit.image.channels import Channels
 from texturekit.image.grid import Box, Grid, box_shape, nested_box, whole_box
 from texturekit.image.image import Image, bounding_box
-from texturekit.image.resampling import _SPLINE_MARGIN, _Axis, _new_spacing, _resampled_mask, _resampled_pixels, _widened
+from texturekit.image.resampling import (
+    _SPLINE_MARGIN,
+    _Axis,
+    _resampled_mask,
+    _resampled_pixels,
+    _widened,
+    resampled_spacing,
+)
 from texturekit.image.tiling import STRIP_PIXELS, tiles
 
 Inside = Callable[[Box], np.ndarray] | None
@@ -76,7 +83,7 @@ class ResampledPlane(Plane):
         self._cubic = cubic
         self._margin = _SPLINE_MARGIN if cubic else 1
         self._valid_box = lru_cache(maxsize=8)(partial(_valid_box, stored))
-        self._spacing = _new_spacing(old, spacing)
+        self._spacing = resampled_spacing(old, spacing)
         steps = np.divide(self._spacing, old).tolist()
         self._axes = list(map(_Axis, stored.shape, steps))
         super().__init__(stored.read_stored, tuple(axis.new_length for axis in self._axes))
