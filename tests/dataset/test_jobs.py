@@ -35,13 +35,13 @@ posix = pytest.mark.skipif(os.name != "posix", reason="uses POSIX signals")
 def decoded(monkeypatch):
     """The paths that get decoded."""
     paths = []
-    load_image = measuring.load_image
+    open_raster = measuring.Raster
 
     def noting(path, reading):
         paths.append(path)
-        return load_image(path, reading)
+        return open_raster(path, reading)
 
-    monkeypatch.setattr(measuring, "load_image", noting)
+    monkeypatch.setattr(measuring, "Raster", noting)
     return paths
 
 
