@@ -172,7 +172,7 @@ def _placement(steps: list[dict[str, Any]], axis_count: int) -> tuple[np.ndarray
 
 def _grid(axes: list[dict[str, Any]], level: _Level) -> Grid:
     """Return the size of the pixels. Writers that know none give a scale of 1, with no unit."""
-    units = [axes[number].get("unit") for number in level.axes]
+    units = [axes[number].get("unit", "") for number in level.axes]
     sizes = np.abs(level.scale)
     if all(unit in _MICROMETRES for unit in units):
         return micrometre_grid((sizes * [_MICROMETRES[unit] for unit in units]).tolist())
