@@ -150,7 +150,7 @@ def test_zarr_gives_channels_sizes_levels_and_boxes(tmp_path, version):
     image = pickle.loads(pickle.dumps(opened(path)))
     expected = np.moveaxis(pixels[0], 0, -1)
     assert image.header.names == ("DAPI", "GFP", "RFP")
-    assert image.header.grid.spacing == (2, 0.5, 0.25)
+    assert (image.header.grid.spacing, image.header.grid.unit) == ((2, 0.5, 0.25), "µm")
     box = np.s_[1:3, 5:30, 17:50]
     np.testing.assert_array_equal(image.window(box).read([2, 0]).values, expected[box][..., [2, 0]])
     (reduced,) = image.overviews()
@@ -271,7 +271,7 @@ def test_czi_stack_is_a_volume_with_named_channels(tmp_path):
     sizes = {"scale_x": 0.25e-6, "scale_y": 0.5e-6, "scale_z": 2e-6}
     image = opened(write_czi(tmp_path / "a.czi", tiles, channel_names={0: "DAPI", 1: "GFP"}, **sizes))
     assert image.header.names == ("DAPI", "GFP")
-    assert image.header.grid.spacing == (2, 0.5, 0.25)
+    assert (image.header.grid.spacing, image.header.grid.unit) == ((2, 0.5, 0.25), "µm")
     np.testing.assert_array_equal(samples(image).values, pixels)
     box = np.s_[1:3, 5:9, 7:30]
     np.testing.assert_array_equal(image.window(box).read([1]).values, pixels[box][..., 1:])

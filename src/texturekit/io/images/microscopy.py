@@ -37,7 +37,7 @@ def check_one_image(counts: Mapping[str, int]) -> None:
 
 def micrometre_grid(sizes: Sequence[float]) -> Grid:
     """Return the grid for pixel sizes in µm, of which 0 is not known."""
-    return Grid(rounded_spacing(sizes)) if all(0 < size < np.inf for size in sizes) else UNKNOWN_GRID
+    return Grid(rounded_spacing(sizes), unit="µm") if all(0 < size < np.inf for size in sizes) else UNKNOWN_GRID
 
 
 def _header(shape: tuple[int, ...], names: Sequence[str], is_colour: bool, sizes: Sequence[float]) -> ImageHeader:
