@@ -8,7 +8,8 @@ from xml.etree import ElementTree
 import numpy as np
 
 from texturekit._core.errors import InputError, import_extra
-from texturekit.image.grid import UNKNOWN_GRID, Box, Grid, box_shape, rounded_spacing, whole_box
+from texturekit.image.grid import Box, Grid, box_shape, whole_box
+from texturekit.io.images.acquisition import Acquisition
 from texturekit.io.images.failures import check_size, decoding
 from texturekit.io.images.files import unicode_name
 from texturekit.io.images.stored import ImageHeader, InMemory, Pixels, StoredImage, either, stacked, take_bands
@@ -37,7 +38,7 @@ def check_one_image(counts: Mapping[str, int]) -> None:
 
 def micrometre_grid(sizes: Sequence[float]) -> Grid:
     """Return the grid for pixel sizes in µm, of which 0 is not known."""
-    return Grid(rounded_spacing(sizes), unit="µm") if all(0 < size < np.inf for size in sizes) else UNKNOWN_GRID
+    return Acquisition(sizes=tuple(sizes), unit="µm").grid(len(sizes))
 
 
 def _header(shape: tuple[int, ...], names: Sequence[str], is_colour: bool, sizes: Sequence[float]) -> ImageHeader:
