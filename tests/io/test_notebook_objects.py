@@ -1,6 +1,5 @@
 """DataArrays and GeoDataFrames work as their files do, and polygons keep their own ids."""
 
-import io
 import json
 
 import numpy as np
@@ -14,12 +13,13 @@ import texturekit as tk
 from texturekit.io.images.reading import Reading
 from texturekit.io.labels.polygons import Polygons
 from texturekit.io.rasters import load_image
-from texturekit.io.tables.writing import write_table
 from writers import geotiff, rectangle
 
 geopandas = pytest.importorskip("geopandas")
 rioxarray = pytest.importorskip("rioxarray")
-pytestmark = pytest.mark.filterwarnings("ignore::rasterio.errors.NotGeoreferencedWarning", "ignore:.*differ across", "ignore:Use `@` matmul")
+pytestmark = pytest.mark.filterwarnings(
+    "ignore::rasterio.errors.NotGeoreferencedWarning", "ignore:.*differ across", "ignore:Use `@` matmul"
+)
 
 BANDS = np.random.default_rng(0).integers(1, 250, (5, 48, 64), np.uint8)
 BANDS[:, :6] = 0
@@ -116,8 +116,8 @@ def test_models_and_maps_take_data_arrays(tmp_path):
     arrays = [rioxarray.open_rasterio(path, masked=True) for path in paths]
     from_files, from_arrays = (tk.TextureClassifier(features="glcm").fit(X, list("ababab")) for X in (paths, arrays))
     assert_array_equal(from_arrays.predict_proba(arrays), from_files.predict_proba(paths))
-    assert_array_equal(from_files.segment(arrays[0]).confidence, from_files.segment(paths[0]).confidence)
-    assert_array_equal(tk.texture_map(arrays[0]), tk.texture_map(paths[0]))
+    assert_array_equal(from_files.segment(arrays[0])[1], from_files.segment(paths[0])[1])
+    np.testing.assert_equal(tk.texture_map(arrays[0]), tk.texture_map(paths[0]))
     mask = geotiff(tmp_path / "mask.tif", np.ones((20, 20), np.uint8))
     masked = tk.extract([arrays[0]], "glcm", masks=[rioxarray.open_rasterio(mask)])
     assert_array_equal(masked, tk.extract([paths[0]], "glcm", masks=[mask]))
@@ -140,5 +140,3 @@ def test_a_coordinate_that_is_nan_is_refused(tmp_path):
     (tmp_path / "a.geojson").write_text(json.dumps(features([1, 2], placed=False)).replace("36", "NaN"))
     with pytest.raises(tk.InputError, match="not a number"):
         Polygons(tmp_path / "a.geojson")
-
-

@@ -76,7 +76,9 @@ def test_every_format_of_gdal_can_declare_a_scale(tmp_path, name):
         scaled(path, BANDS[0], [0.25], [-1], driver="ENVI")
     else:
         Image.fromarray(BANDS[0]).save(path)
-        Path(f"{path}.aux.xml").write_text(f'<PAMDataset><PAMRasterBand band="1">{declared}</PAMRasterBand></PAMDataset>')
+        Path(f"{path}.aux.xml").write_text(
+            f'<PAMDataset><PAMRasterBand band="1">{declared}</PAMRasterBand></PAMDataset>'
+        )
     assert_array_equal(tk.read_image(path), BANDS[0] * 0.25 - 1)
 
 

@@ -83,8 +83,7 @@ def _ground_areas(image: Gridded) -> np.ndarray:
     equal_area = f"+proj=laea +lat_0={latitude} +lon_0={longitude} +datum=WGS84"
     columns, rows = np.meshgrid(np.linspace(0, width - 1, _LATTICE), np.linspace(0, height - 1, _LATTICE))
     left, right, top, bottom = (
-        projected(rows + y, columns + x, equal_area)
-        for x, y in ((-0.5, 0), (0.5, 0), (0, -0.5), (0, 0.5))
+        projected(rows + y, columns + x, equal_area) for x, y in ((-0.5, 0), (0.5, 0), (0, -0.5), (0, 0.5))
     )
     with np.errstate(invalid="ignore"):
         across, down = right - left, bottom - top

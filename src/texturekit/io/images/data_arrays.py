@@ -13,7 +13,7 @@ from texturekit.image.grid import UNKNOWN_GRID, Grid
 from texturekit.image.image import check_numbers
 from texturekit.io.images.failures import check_size
 from texturekit.io.images.reading import Reading
-from texturekit.io.images.stored import Calibration, ImageHeader, InMemory, linear_calibration
+from texturekit.io.images.stored import Calibration, Colours, ImageHeader, InMemory, linear_calibration
 
 _PLANES = (("y", "x"), ("lat", "lon"), ("latitude", "longitude"))
 _NOT_BANDS = ("time", "t", "z")
@@ -71,7 +71,7 @@ def open_data_array(array: Any, reading: Reading) -> InMemory:
         header = header._replace(colours="rgb")
     elif count == 4 and stored_type in _WHITE:
         white = _WHITE[stored_type]
-        colours = "rgb" if stored_type == "uint8" else "unstated"
+        colours: Colours = "rgb" if stored_type == "uint8" else "unstated"
         header = header._replace(colours=colours, alpha=3, alpha_values=alpha_values(grid, white))
     return InMemory(header, *_as_stored(array, values, stored_type))
 

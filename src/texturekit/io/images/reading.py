@@ -140,7 +140,7 @@ def is_true_alpha(stored: StoredImage, soft_edges: bool = True) -> bool:
         is_partial = ~np.isnan(alpha)  # NaN is nodata
         for value in set(header.alpha_values):
             is_partial &= alpha != value
-        opaque += np.count_nonzero((alpha > 0) & ~is_partial)
+        opaque += int(np.count_nonzero((alpha > 0) & ~is_partial))
         if not is_partial.any():
             continue
         if not soft_edges or 0 not in header.alpha_values:
@@ -149,8 +149,8 @@ def is_true_alpha(stored: StoredImage, soft_edges: bool = True) -> bool:
         is_peak = is_partial[..., 1:-1] & (middle > alpha[..., :-2]) & (middle > alpha[..., 2:])
         if is_peak.mean() > _MOST_PEAKS:  # plainly a texture, so the other strips need not be read
             return False
-        partial += np.count_nonzero(is_partial)
-        peaks += np.count_nonzero(is_peak)
+        partial += int(np.count_nonzero(is_partial))
+        peaks += int(np.count_nonzero(is_peak))
     is_narrow = partial <= _NARROW_EDGE * opaque
     return is_narrow or (partial <= _WIDEST_EDGE * opaque and peaks <= _MOST_PEAKS * partial)
 
