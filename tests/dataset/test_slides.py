@@ -168,6 +168,13 @@ def test_tissue_is_kept_and_glass_is_not(tmp_path, colour, contrast, glass):
     assert tissue_cells(write_slide(tmp_path / "b.svs", pixels[430:970, 330:870])).all()  # all tissue
 
 
+def test_the_edge_of_white_padding_is_not_tissue(tmp_path):
+    pixels, _ = tissue_on_glass((200, 120, 180), 30)
+    pixels[:, 1200:] = 254
+    cells = tissue_cells(write_slide(tmp_path / "a.svs", pixels))
+    assert not cells[:, 1100 // 16 :].any()
+
+
 def test_only_a_slide_loses_its_glass(tmp_path, caplog):
     pixels, disc = tissue_on_glass((200, 120, 180), 30)
     slide = write_slide(tmp_path / "a.svs", pixels)

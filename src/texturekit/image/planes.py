@@ -7,7 +7,6 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache, partial
-from typing import NamedTuple
 
 import numpy as np
 
@@ -32,11 +31,12 @@ _HOLE_REACH = 5  # resampling fills an invalid pixel from valid ones this near
 _FIRST_EDGE = 16  # rows. Most edges hold a valid pixel, so the search for one starts thin
 
 
-class Bounded(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Bounded:
     """An `Inside` that marks nothing outside `bounds`."""
 
     marks: Callable[[Box], np.ndarray]
-    bounds: tuple[tuple[int, int], ...]  # the start and the stop along each axis
+    bounds: Box
 
     def __call__(self, box: Box) -> np.ndarray:
         return self.marks(box)
@@ -153,7 +153,7 @@ class ResampledPlane(Plane):
 
 
 def _valid_box(stored: Plane, inside: Inside) -> Box:
-    bounds = tuple(slice(*span) for span in inside.bounds) if isinstance(inside, Bounded) else whole_box(stored.shape)
+    bounds = inside.bounds if isinstance(inside, Bounded) else whole_box(stored.shape)
     return trimmed_box(partial(stored.valid, inside=inside), bounds) or bounds
 
 

@@ -15,6 +15,7 @@ import numpy as np
 
 from texturekit._core.parallel import ordered_map
 from texturekit.image.grid import Box, part_mapping, take_mapped, whole_box
+from texturekit.image.image import in_any_band
 from texturekit.image.tiling import tiles
 from texturekit.io.images.opening import is_path
 from texturekit.io.images.reading import Reading
@@ -31,6 +32,7 @@ _NEIGHBOURS = np.ones((3, 3), np.uint8)
 # Bright field, as shares of white.
 _LIT = 1 / 3  # the median cell of a fluorescence slide is darker
 _LEAST_BRIGHTNESS = 0.7  # of glass, in each colour
+_PADDING = 0.99  # scanners fill what they did not scan with white, which is brighter than glass
 _MOST_TINT = 0.05  # between the colours of glass
 _MOST_RIPPLE = 0.016  # between neighbouring cells of glass: JPEG's blocks give up to 4 levels in 255
 _MOST_SHADING = 0.03  # across the glass, from uneven light
@@ -67,7 +69,7 @@ def _tissue_cells(path: str, stamp: tuple[int, ...]) -> np.ndarray:
     cells = _shrunk(raster)
     dtype = raster.read((slice(0, 1), slice(0, 1))).pixels.dtype
     cells /= np.iinfo(dtype).max if dtype.kind == "u" else max(cells.max(), 1)
-    scanned = cells.any(axis=-1)  # scanners leave out empty tiles, which are read as black
+    scanned = in_any_band(cells != 0)  # scanners leave out empty tiles, which are read as black
     is_bright = raster.channels.kind != "bands" and scanned.any() and np.median(cells[scanned]) > _LIT
     blank = _blank_bright_field(cells) if is_bright else _blank_fluorescence(cells, scanned)
     blank |= cv2.dilate((~scanned).view(np.uint8), _NEIGHBOURS) > 0
@@ -104,11 +106,10 @@ def _blank_bright_field(cells: np.ndarray) -> np.ndarray:
     """Mark the cells that are featureless, colourless, and as bright as the brightest such cells."""
     darkest = cells.min(axis=-1)
     plain = (darkest > _LEAST_BRIGHTNESS) & (cells.max(axis=-1) - darkest < _MOST_TINT)
-    featureless = plain & (_ripple(darkest) < _MOST_RIPPLE)
-    unsaturated = darkest[featureless & (darkest < 1)]  # pure white may be padding, and brighter than the glass
+    unsaturated = darkest[plain & (_ripple(darkest) < _MOST_RIPPLE) & (darkest < _PADDING)]
     glass = np.percentile(unsaturated, 90) if unsaturated.size else 1
-    beside_padding = cv2.dilate((darkest == 1).view(np.uint8), _NEIGHBOURS) > 0
-    return (featureless | (plain & beside_padding)) & (darkest > glass - _MOST_SHADING)
+    featureless = _ripple(np.minimum(darkest, glass)) < _MOST_RIPPLE  # the step from glass to padding is no feature
+    return plain & featureless & (darkest > glass - _MOST_SHADING)
 
 
 def _blank_fluorescence(cells: np.ndarray, scanned: np.ndarray) -> np.ndarray:

@@ -146,7 +146,7 @@ class BoxCutter:
         mask = self.mask
         inside = in_region if mask is None else lambda box: in_region(box) & mask(box)
         box = self.raster.box_at(self.level, self.regions.box(position))
-        return origin, self._plane.box_over(box), Bounded(inside, tuple((span.start, span.stop) for span in box))
+        return origin, self._plane.box_over(box), Bounded(inside, box)
 
     def _regions(self, positions: list[int]) -> list[Piece]:
         areas = list(map(self._area, positions))
