@@ -7,8 +7,6 @@ from html import unescape
 from typing import Any, NamedTuple
 from xml.etree import ElementTree
 
-from tifffile import RESUNIT
-
 from texturekit.image.grid import UNKNOWN_GRID, Grid, rounded_spacing
 from texturekit.io.images.stored import Calibration
 
@@ -22,6 +20,7 @@ _SPELLINGS = {
     **dict.fromkeys(("meter", "metre"), "m"),
     **dict.fromkeys(("in", "inche"), "inch"),
 }
+_RESOLUTION_UNITS = {1: math.inf, 2: 25400, 3: 1e4, 4: 1e3, 5: 1}  # in µm, by TIFF's codes: none, inch, cm, mm, µm
 # In µm, which is 2,540 dpi. Coarser resolution tags mostly say how large to print or show a picture.
 _LARGEST_TRUSTED_PIXEL = 10
 
@@ -75,7 +74,7 @@ def acquisition(tiff: Any, series: Any, stored_values: bool) -> Acquisition:
         if stored_values:
             return found
         if not any(found.sizes):
-            found = _flat(tiff, series.keyframe)._replace(names=found.names)
+            return _flat(tiff, series.keyframe)._replace(names=found.names)
         # Scans and photographs pass through ImageJ and OME too. They keep their millimetres or inches.
         is_slide = series.is_pyramidal and "Z" not in series.axes
         if is_slide or _MICROMETRES.get(found.unit, 1) < _MICROMETRES["mm"]:
@@ -159,10 +158,9 @@ def _flat(tiff: Any, page: Any) -> Acquisition:
     if page.is_sem:  # Zeiss
         _, size, unit = tiff.sem_metadata["ap_image_pixel_size"]
         return _pixel(size, size, _unit(unit))
-    if page.resolutionunit == RESUNIT.NONE:
-        return Acquisition()
-    across, down = page.get_resolution(RESUNIT.MICROMETER)
-    is_trusted = page.is_ndpi or min(across, down) * _LARGEST_TRUSTED_PIXEL >= 1
+    length = _RESOLUTION_UNITS[page.resolutionunit]
+    across, down = (pixels / length for pixels in page.resolution)
+    is_trusted = min(across, down) * _LARGEST_TRUSTED_PIXEL >= 1 or page.is_ndpi
     return _pixel(1 / down, 1 / across, "µm") if is_trusted else Acquisition()
 
 
