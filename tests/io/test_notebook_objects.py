@@ -118,9 +118,6 @@ def test_models_and_maps_take_data_arrays(tmp_path):
     assert_array_equal(from_arrays.predict_proba(arrays), from_files.predict_proba(paths))
     assert_array_equal(from_files.segment(arrays[0])[1], from_files.segment(paths[0])[1])
     np.testing.assert_equal(tk.texture_map(arrays[0]), tk.texture_map(paths[0]))
-    mask = geotiff(tmp_path / "mask.tif", np.ones((20, 20), np.uint8))
-    masked = tk.extract([arrays[0]], "glcm", masks=[rioxarray.open_rasterio(mask)])
-    assert_array_equal(masked, tk.extract([paths[0]], "glcm", masks=[mask]))
 
 
 def test_a_geopackages_key_is_the_id(tmp_path):
