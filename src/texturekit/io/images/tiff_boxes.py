@@ -1,8 +1,10 @@
 """Find the image in a TIFF, and read any box of it from only the tiles or strips that hold the box."""
 
 import math
+import os
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from functools import lru_cache
+from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 import tifffile
@@ -87,15 +89,14 @@ class TiffBox(NamedTuple):
     def read(self, bands: Sequence[int]) -> Pixels:
         check_size(box_shape(self.box), len(bands))
         slices, rows, columns = (slice(0, 1), *self.box)[-3:]
-        with decoding():
-            tiff = tifffile.TiffFile(self.path)
-        with tiff:
-            series = image_series(tiff)[0].levels[self.level]
-            per_page = series.keyframe.samplesperpixel
-            wanted = sorted({band // per_page for band in bands})
-            planes = []
-            for numbers in self._page_numbers(series)[slices, wanted].tolist():
-                parts = [_page_box(series.pages[number], rows, columns) for number in numbers]
+        status = os.stat(self.path)
+        pages, axes = _pages(self.path, self.level, (status.st_mtime_ns, status.st_ctime_ns, status.st_size))
+        per_page = pages[0].keyframe.samplesperpixel
+        wanted = sorted({band // per_page for band in bands})
+        planes = []
+        with open(self.path, "rb") as file:
+            for numbers in self._page_numbers(len(pages), axes)[slices, wanted].tolist():
+                parts = [_page_box(file, pages[number], rows, columns) for number in numbers]
                 planes.append(parts[0] if len(parts) == 1 else np.concatenate(parts, axis=-1))
         values = planes[0] if len(self.box) == 2 else np.stack(planes)
         positions = [wanted.index(band // per_page) * per_page + band % per_page for band in bands]
@@ -112,30 +113,43 @@ class TiffBox(NamedTuple):
             for level, layout in enumerate(layouts[1:], 1)
         ]
 
-    def _page_numbers(self, series: Any) -> np.ndarray:
+    def _page_numbers(self, count: int, axes: str) -> np.ndarray:
         """Return a row for each slice, with the pages that hold its channels."""
         depth = (1, *self.header.shape)[-3]
-        numbers = np.arange(len(series.pages))
-        return numbers.reshape(-1, depth).T if series.get_axes(True).startswith("C") else numbers.reshape(depth, -1)
+        numbers = np.arange(count)
+        return numbers.reshape(-1, depth).T if axes.startswith("C") else numbers.reshape(depth, -1)
 
 
-def _page_box(page: Any, rows: slice, columns: slice) -> np.ndarray:
+@lru_cache(maxsize=4)
+def _pages(path: str, level: int, stamp: tuple[int, ...]) -> tuple[list[Any], str]:
+    """Return the pages of a level, and its axes. The file is closed again, and `stamp` notices when it has changed.
+
+    A slide's list of tiles takes megabytes, which only the garbage collector frees. So it is not read for each box.
+    """
+    with decoding(), tifffile.TiffFile(path) as tiff:
+        series = image_series(tiff)[0].levels[level]
+        pages = list(series.pages)
+        for page in pages:
+            _ = page.keyframe.decode  # built on first use, which may need the open file
+        return pages, series.get_axes(True)
+
+
+def _page_box(file: BinaryIO, page: Any, rows: slice, columns: slice) -> np.ndarray:
     """Return a box of a page as (row, column, sample), from only the strips or tiles that hold it."""
     layout = page.keyframe
     if layout.is_final:  # uncompressed, and in one piece
         stored_type = np.dtype(page.parent.byteorder + layout.dtype.char)
         with decoding():
-            whole = np.memmap(page.parent.filehandle.path, stored_type, "r", page.dataoffsets[0], layout.shaped)
+            whole = np.memmap(file.name, stored_type, "r", page.dataoffsets[0], layout.shaped)
         block = np.array(whole[:, 0, rows, columns], layout.dtype)
     else:
-        block = _decode_segments(page, rows, columns)
+        block = _decode_segments(file, page, rows, columns)
     return np.moveaxis(block, 0, -2).reshape(*block.shape[1:3], -1)
 
 
-def _decode_segments(page: Any, rows: slice, columns: slice) -> np.ndarray:
+def _decode_segments(file: BinaryIO, page: Any, rows: slice, columns: slice) -> np.ndarray:
     """Return a box as (plane, row, column, interleaved sample). A segment is a tile or a strip."""
     layout = page.keyframe
-    file = page.parent.filehandle
     planes, _, page_height, page_width, interleaved = layout.shaped
     height, width = (layout.tilelength, layout.tilewidth) if layout.is_tiled else (layout.rowsperstrip, page_width)
     check_size((height, width))
