@@ -347,12 +347,21 @@ def test_slides_are_found(tmp_path):
     assert found(tmp_path) == ["a.bif", "a.ndpi", "a.scn"]
 
 
+def write_scn(path, *pictures):
+    images = "".join(
+        f'<image name="{n}"><pixels><dimension r="0" ifd="{n}"/></pixels></image>' for n in range(len(pictures))
+    )
+    with tifffile.TiffWriter(path) as file:
+        file.write(pictures[0], description=f"<scn><collection>{images}</collection></scn>", metadata=None)
+        for picture in pictures[1:]:
+            file.write(picture, metadata=None)
+    return path
+
+
 def test_scn_is_never_measured_by_its_overview(tmp_path):
-    images = "".join(f'<image name="{n}"><pixels><dimension r="0" ifd="{n}"/></pixels></image>' for n in range(2))
-    with tifffile.TiffWriter(tmp_path / "a.scn") as file:
-        file.write(noise(16, 16, 3), description=f"<scn><collection>{images}</collection></scn>", metadata=None)
-        file.write(noise(64, 64, 3), metadata=None)
-    assert "overview" in refusal(tmp_path / "a.scn")
+    overview, scan = noise(16, 16, 3), noise(64, 64, 3)
+    assert np.array_equal(tk.read_image(write_scn(tmp_path / "a.scn", overview, scan)), scan)
+    assert "2 separate scans" in refusal(write_scn(tmp_path / "b.scn", overview, scan, scan))
 
 
 def test_bif_that_needs_stitching_is_refused(tmp_path):

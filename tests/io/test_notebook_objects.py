@@ -111,6 +111,13 @@ def test_objects_give_the_rows_of_their_files(tmp_path):
     assert region_names(regions(array, frame.geometry)) == ["1", "2", "3"]
 
 
+def test_a_data_array_serves_as_a_mask(tmp_path):
+    image = geotiff(tmp_path / "a.tif", BANDS[0])
+    mask = geotiff(tmp_path / "m.tif", (BANDS[1] > np.median(BANDS[1])).astype(np.uint8))
+    expected = tk.extract([image], "glcm", masks=[mask])
+    assert_array_equal(tk.extract([image], "glcm", masks=[rioxarray.open_rasterio(mask)]), expected)
+
+
 def test_models_and_maps_take_data_arrays(tmp_path):
     paths = [geotiff(tmp_path / f"{n}.tif", BANDS[n % 5] // (1 + n % 2 * 20), nodata=0) for n in range(6)]
     arrays = [rioxarray.open_rasterio(path, masked=True) for path in paths]

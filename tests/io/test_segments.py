@@ -5,6 +5,7 @@ import numpy as np
 import pandas as pd
 import pydicom
 import pytest
+import rasterio
 import tifffile
 from numpy.testing import assert_array_equal
 from pydicom import uid
@@ -321,6 +322,16 @@ def test_a_webp_tiff_is_exact_only_if_it_is_lossless(tmp_path):
         load_regions(path, image)
     tifffile.imwrite(path, white, compression="webp", compressionargs={"lossless": True})
     assert_array_equal(load_mask(path, image, 255), NODE[4])
+
+
+def test_a_georeferenced_webp_mask_is_lossy_too(tmp_path):
+    place = {"crs": "EPSG:32633", "transform": rasterio.Affine(10, 0, 500000, 0, -10, 4000000)}
+    height, width = NODE[4].shape
+    with rasterio.open(
+        tmp_path / "a.tif", "w", "GTiff", width, height, 3, dtype="uint8", compress="webp", **place
+    ) as file:
+        file.write(np.stack([NODE[4].view(np.uint8) * 255] * 3))
+    assert_array_equal(load_mask(tmp_path / "a.tif", load_image(VOLUME[0])), NODE[4])
 
 
 LABELS = np.arange(23, dtype=np.uint8) // 6 * np.ones((21, 1), np.uint8)

@@ -13,6 +13,7 @@ from texturekit._core.errors import InputError
 from texturekit._core.parallel import using_jobs
 from texturekit.classification.model import ClassModel
 from texturekit.features.signatures import options_of, takes_options
+from texturekit.io.sources import MaskValue
 from texturekit.learn.pipeline import Learner
 from texturekit.models.estimator import TextureEstimator, masked_where_unmeasured
 from texturekit.segment.held_out import score_strokes
@@ -203,7 +204,7 @@ class TextureClassifier(ClassifierMixin, TextureEstimator):
         stride: int | None = None,
         *,
         mask: Any = None,
-        mask_value: int | str | None = None,
+        mask_value: MaskValue = None,
     ) -> tuple[np.ndarray, np.ndarray]:
         """Classify each place of a large image.
 
@@ -215,8 +216,8 @@ class TextureClassifier(ClassifierMixin, TextureEstimator):
             The side of the windows, in pixels. By default, that of the training images.
         stride : int, optional
             The step between windows. By default, they are placed where they are needed.
-        mask_value : int or str, optional
-            The one value or named structure of the mask that counts.
+        mask_value : int or str, or a sequence of them, optional
+            The values or named structures of the mask that count.
 
         Returns
         -------

@@ -59,6 +59,6 @@ def _storing(initialise: Callable[..., None], options: Mapping[str, Option]) -> 
 def _documented(name: str, option: Option) -> str:
     kind = getattr(option.kind, "__name__", "str")
     kind = "int or str" if name in ("band", "mask_value") else kind
-    kind = f"{kind}, or a sequence of them" if option.many else kind
+    kind = f"{kind}, or a sequence of them" if option.many or name == "mask_value" else kind
     default = "optional" if option.default is None else f"default {option.default!r}"
     return f"{name} : {kind}, {default}\n{textwrap.indent(textwrap.fill(option.help, 100), '    ')}\n"

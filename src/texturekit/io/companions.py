@@ -8,7 +8,7 @@ from functools import cache
 from texturekit._core.columns import listed
 from texturekit.io.folders import MASK_FOLDERS, FolderWalker
 from texturekit.io.images.dicom import SORTING_TAGS, read_dataset
-from texturekit.io.images.files import IMAGE_ENDINGS, holds_dicom
+from texturekit.io.images.files import IMAGE_ENDINGS, holds_dicom, is_folder
 from texturekit.io.images.series import is_image
 from texturekit.io.sources import Source, file_stem, marked_stem
 
@@ -95,5 +95,6 @@ def _is_dicom_drawing(path: str) -> bool:
 
 def _stem(path: str) -> str:
     """A folder has no ending, though its name may have dots."""
-    is_folder = not path.lower().endswith(IMAGE_ENDINGS) and os.path.isdir(path)
-    return os.path.basename(os.path.abspath(path)) if is_folder else file_stem(path)
+    if not path.lower().endswith(IMAGE_ENDINGS) and is_folder(path):
+        return os.path.basename(os.path.abspath(path))
+    return file_stem(path)

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from texturekit.io.sources import MaskValue
 from texturekit._core.errors import InputError
 from texturekit.image.grid import Box, Grid, box_shape, clipped_box, part_grid, part_mapping, take_mapped
 from texturekit.image.image import Image, as_image, channels_equal, make_image
@@ -140,7 +141,7 @@ class Raster:
 
 
 def open_raster(
-    item: Any, reading: Reading, mask: Any = None, mask_value: float | str | None = None, *, volumes: bool = False
+    item: Any, reading: Reading, mask: Any = None, mask_value: MaskValue = None, *, volumes: bool = False
 ) -> Raster:
     """Open an image with its mask. Errors name the file. A volume is refused unless `volumes` is true."""
     name = os.fspath(item) if is_path(item) else None

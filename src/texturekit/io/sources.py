@@ -9,6 +9,8 @@ from typing import Any, NamedTuple
 from texturekit.io.images.failures import failure_reason
 from texturekit.io.images.files import Stack
 
+MaskValue = float | str | Sequence[float | str] | None
+
 _DOUBLE_ENDING = re.compile(r"(\.ome)?\.[^.]*(\.gz)?$", re.IGNORECASE)  # .png, but also .nii.gz and .ome.tif
 _MARK_SUFFIX = re.compile(
     r"[ _.-]((cp_)?masks?|labels?|regions?|seg|segmentation)$",  # cp_masks and seg are Cellpose's
@@ -25,7 +27,7 @@ class Source(NamedTuple):
     mask: Any = None
     regions: Any = None
     slices: tuple[str, ...] = ()  # the files of a volume that is kept as slices; `image` then only names it
-    mask_value: int | str | None = None  # the one value, or named structure, of the mask that counts
+    mask_value: int | str | None = None  # the value or named structure of the mask that counts, or a list as text
     name: str = ""  # the path below the data folder, with "/", or as the manifest spells it
     split: str = ""  # its side of a fixed split: "train", "test", or "validation" where there are all three
     notes: dict[str, str] = {}  # noqa: RUF012  # the manifest's other cells, by header; never changed in place

@@ -15,6 +15,7 @@ from texturekit.image.levels import Range
 from texturekit.io.images.reading import Reading, as_bands
 from texturekit.io.outputs import claim_output
 from texturekit.io.rasters import open_raster
+from texturekit.io.sources import MaskValue
 from texturekit.io.writing import TIFF_OUTPUT_ENDINGS, tiff_writer
 from texturekit.maps.tiles import Mapper, checked_windows
 
@@ -31,7 +32,7 @@ def texture_map(
     distances: Sequence[int] | None = None,
     symmetric: bool = True,
     mask: Any = None,
-    mask_value: int | str | None = None,
+    mask_value: MaskValue = None,
     band: Any = None,
     channel_axis: int | None = None,
     stride: int = 1,
@@ -65,8 +66,8 @@ def texture_map(
         Whether each pair counts both ways round.
     mask : array or path, optional
         Only pixels inside this mask, or these polygons, are valid.
-    mask_value : int or str, optional
-        Use only the mask's pixels of this value, or the polygons of this name.
+    mask_value : int or str, or a sequence of them, optional
+        Use only the mask's pixels of these values, or the polygons of these names.
     band : int, str or list of them, optional
         The bands to map, by name or counted from 1. The default is all.
     channel_axis : int, optional
@@ -119,7 +120,7 @@ def write_maps(
     offsets: ArrayLike | None = None,
     distances: Sequence[int] | None = None,
     mask: str | None = None,
-    mask_value: int | str | None = None,
+    mask_value: MaskValue = None,
     band: Any = None,
     channel_axis: int | None = None,
     stride: int = 1,

@@ -19,6 +19,7 @@ from texturekit.image.image import Form
 from texturekit.image.tiling import strips
 from texturekit.io.labels.regions import open_labels
 from texturekit.io.rasters import Raster, open_raster
+from texturekit.io.sources import MaskValue
 from texturekit.segment.strokes import Places, check_classes_remain, choose_places
 from texturekit.segment.windows import measure_windows, resampling_steps, window_batches
 
@@ -47,7 +48,7 @@ def painted_samples(
     window: int = DEFAULT_WINDOW,
     columns: Sequence[str] = (),
     mask: Any = None,
-    mask_value: int | str | None = None,
+    mask_value: MaskValue = None,
     seed: int = 0,
 ) -> PaintedSamples:
     """Measure windows about painted pixels.

@@ -12,6 +12,7 @@ from texturekit._core.parallel import ordered_map, spans
 from texturekit.image.image import Image
 from texturekit.image.tiling import Cores, strips
 from texturekit.io.rasters import Raster, open_raster
+from texturekit.io.sources import MaskValue
 from texturekit.models.inputs import ModelInputs
 from texturekit.segment.voting import REACH, Verdicts, cell_shape, elect
 from texturekit.segment.windows import (
@@ -73,7 +74,7 @@ def segment_image(
     window: int | None = None,
     stride: int | None = None,
     mask: Any = None,
-    mask_value: int | str | None = None,
+    mask_value: MaskValue = None,
 ) -> Segmentation:
     """Segment a path or an array whose results fit in memory."""
     raster = open_raster(image, model.inputs.reading, mask, mask_value)

@@ -13,6 +13,7 @@ from texturekit._core.progress import Progress, progress
 from texturekit.io.areas import PixelArea, pixel_area
 from texturekit.io.outputs import claim_output
 from texturekit.io.rasters import Raster, open_raster
+from texturekit.io.sources import MaskValue
 from texturekit.io.writing import TIFF_OUTPUT_ENDINGS, tiff_writer
 from texturekit.models.file import read_model
 from texturekit.report.figures import class_colours
@@ -161,7 +162,7 @@ def write_segmentation(
     window: int | None = None,
     stride: int | None = None,
     mask: str | None = None,
-    mask_value: int | str | None = None,
+    mask_value: MaskValue = None,
     weights: str | None = None,
 ) -> WrittenSegmentation:
     """Write the results of `TextureClassifier.segment` into TIFFs that lie where the image does.

@@ -11,6 +11,7 @@ from texturekit.dataset.dataset import Dataset, is_empty
 from texturekit.dataset.inference import NO_GROUPS, Task, load_dataset
 from texturekit.dataset.targets import NoTargets
 from texturekit.features.request import Request
+from texturekit.io.sources import MaskValue
 from texturekit.io.tables.writing import write_table
 
 
@@ -23,7 +24,7 @@ def write_manifest(
     columns: list[str] | None = None,
     group_by: str | None = None,
     volume: bool = False,
-    mask_value: int | str | None = None,
+    mask_value: MaskValue = None,
     **loading: Any,
 ) -> Dataset:
     """Write the table to `output`, or to stdout. Rows that a task would leave out are in it, with the reason."""

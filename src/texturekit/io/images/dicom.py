@@ -148,6 +148,8 @@ def _series_frames(paths: Sequence[str]) -> list[_Slice]:
 
 
 def _frames(dataset: Any) -> list[_Slice]:
+    if dataset.get("Modality") == "SEG":
+        raise InputError("it is a DICOM segmentation, not an image; give it as --mask or --regions")
     if "Rows" not in dataset or not any(name in dataset for name in PIXEL_DATA):
         if dataset.get("Modality") == "RTSTRUCT":
             raise InputError("it is a DICOM structure set, not an image; give it as --mask or --regions")

@@ -108,7 +108,7 @@ def _header(dataset: Any) -> ImageHeader:
         alpha_values=alpha_values(grid, white),
         white=white,
         palette=palette,
-        lossy="JPEG" if "JPEG" in structure.get("COMPRESSION", "").split() else "",
+        lossy=_lossy_name(structure),
         grid=grid,
         value_names=_legend(dataset),
         is_tiff=dataset.driver == "GTiff",
@@ -146,6 +146,13 @@ def own_names(descriptions: Sequence[str | None]) -> tuple[str, ...]:
     names = [(description or "").strip() for description in descriptions]
     made_up = [re.fullmatch(f"(band|layer)[ _]?0*{n}", name, re.IGNORECASE) for n, name in enumerate(names, 1)]
     return () if all(made_up) else tuple(names)
+
+
+def _lossy_name(structure: dict[str, str]) -> str:
+    compression = structure.get("COMPRESSION", "").split()
+    if "WEBP" in compression and structure.get("COMPRESSION_REVERSIBILITY") == "LOSSY":
+        return "lossy WebP"
+    return "JPEG" if "JPEG" in compression else ""
 
 
 def _grid(dataset: Any) -> Grid:

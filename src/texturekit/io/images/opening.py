@@ -122,7 +122,7 @@ def _open_path(path: str, reading: Reading, as_numbers: bool) -> StoredImage:
         if path.lower().endswith((".scn", ".bif")):
             from texturekit.io.images.slides import check_slide
 
-            check_slide(path, tiff.header.shape)
+            check_slide(path)
         return tiff
     if head.startswith(b"\x93NUMPY"):
         return open_npy(path, reading)

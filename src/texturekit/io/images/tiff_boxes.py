@@ -35,6 +35,8 @@ def image_series(tiff: tifffile.TiffFile) -> list[Any]:
         full = [part for part in full if part.is_pyramidal] or full
         if len(full) > 1:
             raise InputError(f"it holds {len(full)} separate OME images; save each as its own file")
+    if full[0].kind == "scn" and len(full) == 2:
+        return full[1:]  # Leica puts an overview of the whole glass first
     if full[0].kind not in ("generic", "shaped", "uniform"):
         return full[:1]
     if any(part.shape != full[0].shape or part.dtype != full[0].dtype for part in full):

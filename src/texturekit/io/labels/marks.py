@@ -13,6 +13,7 @@ from texturekit.image.grid import Box, Gridded, has_own_place, pixel_mapping, so
 from texturekit.image.image import channels_equal, check_numbers, check_same_shape
 from texturekit.image.tiling import strips
 from texturekit.io.images.bitmaps import is_pillow_image
+from texturekit.io.images.data_arrays import is_data_array
 from texturekit.io.images.failures import decoding, naming
 from texturekit.io.images.files import POLYGON_ENDINGS, file_head, has_dicom_signature, holds_dicom
 from texturekit.io.images.opening import as_array, is_path, is_slices, open_image
@@ -165,7 +166,7 @@ def open_marks(item: Any, image: Gridded, role: str) -> LabelImage | Drawing:
         from texturekit.io.labels.polygons import Polygons
 
         return Polygons(item)
-    elif not (is_slices(item) or is_pillow_image(item)):
+    elif not (is_slices(item) or is_pillow_image(item) or is_data_array(item)):
         item = as_array(item)
         if item.dtype.kind not in "biuf":
             raise InputError(f"a {role} must be an array of numbers or booleans, not of {item.dtype}")

@@ -18,8 +18,8 @@ from texturekit.io.labels.drawing import Drawing, Tag, paint
 from texturekit.io.labels.marks import NO_OVERLAP, BoxReader, LabelImage, check_exact, naming_marks, open_marks
 from texturekit.io.labels.rtstruct import StructureSet
 from texturekit.io.labels.segments import Segments, cropped_blocks, share_outside
+from texturekit.io.sources import MaskValue
 
-MaskValue = float | str | Sequence[float | str] | None
 _OPTION = "--mask-value (mask_value= in Python)"
 _OVERSHOOT = 0.25  # resampling by splines takes probabilities up to this far below 0 and above 1
 
