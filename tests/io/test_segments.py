@@ -150,6 +150,8 @@ def test_a_segmentation_beside_the_slices_is_their_mask_and_no_image(tmp_path):
     assert not is_image(str(path))
     assert load_image(tmp_path / "ct").shape == VOLUME.shape
     assert Companions("mask", str(tmp_path), True, [str(tmp_path / "ct")]).find(tmp_path / "ct") == (str(path), "")
+    with pytest.raises(tk.InputError, match="give it as --mask"):
+        load_image(path)
     (tmp_path / "alone").mkdir()
     path.rename(tmp_path / "alone/1-1.dcm")
     assert_array_equal(load_mask(tmp_path / "alone", image), TUMOUR)

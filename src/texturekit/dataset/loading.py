@@ -118,11 +118,12 @@ def measure_samples(
 ) -> Samples:
     """Measure a dataset's images. A row's target is its polygon's class, or else its image's.
 
-    Rows with no value at all are dropped, unless `keep_empty`.
+    Unless `keep_empty`, the rows are to learn from: those with no value at all are dropped, and a large image gives
+    only a sample of its tiles.
     """
     parts: list[Rows] = []
     values = bytearray()  # grows in place, where joining the parts at the end would hold every row twice
-    with closing(runner.measure(dataset, request, thumbnails)) as stream:
+    with closing(runner.measure(dataset, request, thumbnails, to_learn=not keep_empty)) as stream:
         for rows in stream:
             is_whole = rows.origins[0].region is None
             if keep_empty or not is_whole or not math.isnan(rows.values[0, 0]) or not is_unmeasured(rows.values).all():

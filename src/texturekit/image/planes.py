@@ -14,12 +14,12 @@ from texturekit.image.channels import Channels
 from texturekit.image.grid import Box, Grid, box_shape, nested_box, whole_box
 from texturekit.image.image import Image, bounding_box
 from texturekit.image.resampling import (
-    _SPLINE_MARGIN,
-    _Axis,
-    _resampled_mask,
-    _resampled_pixels,
-    _widened,
+    SPLINE_MARGIN,
+    ResampledAxis,
+    resampled_mask,
+    resampled_pixels,
     resampled_spacing,
+    widened_box,
 )
 from texturekit.image.tiling import STRIP_PIXELS, tiles
 
@@ -81,11 +81,11 @@ class ResampledPlane(Plane):
         self._stored_shape = stored.shape
         self._channels = channels
         self._cubic = cubic
-        self._margin = _SPLINE_MARGIN if cubic else 1
+        self._margin = SPLINE_MARGIN if cubic else 1
         self._valid_box = lru_cache(maxsize=8)(partial(_valid_box, stored))
         self._spacing = resampled_spacing(old, spacing)
         steps = np.divide(self._spacing, old).tolist()
-        self._axes = list(map(_Axis, stored.shape, steps))
+        self._axes = list(map(ResampledAxis, stored.shape, steps))
         super().__init__(stored.read_stored, tuple(axis.new_length for axis in self._axes))
 
     def box_over(self, stored: Box) -> Box:
@@ -122,19 +122,19 @@ class ResampledPlane(Plane):
         """Return where the new pixels in a box lie along each axis, and the stored pixels between which they do."""
         positions = [axis.positions(range(span.start, span.stop)) for axis, span in zip(self._axes, box, strict=True)]
         between = tuple(slice(math.floor(each[0]), math.floor(each[-1]) + 1) for each in positions)
-        return positions, _widened(between, self._stored_shape, 1)
+        return positions, widened_box(between, self._stored_shape, 1)
 
     def _new_mask(self, marks: np.ndarray, under: Box, positions: list[np.ndarray]) -> np.ndarray:
         if marks.all() or not marks.any():
             return np.full([len(each) for each in positions], marks.flat[0])
-        return _resampled_mask(marks, under, self._stored_shape, positions)
+        return resampled_mask(marks, under, self._stored_shape, positions)
 
     def _read_block(self, box: Box, inside: Inside) -> Image | None:
         positions, under = self._under(box)
         marks = super().marks(under, inside)
         if not marks.any():
             return None
-        around = _widened(under, self._stored_shape, self._margin + _HOLE_REACH)
+        around = widened_box(under, self._stored_shape, self._margin + _HOLE_REACH)
         image = self.read_stored(around)
         if image.valid is not None:
             marks = marks & image.valid[box_within(around, under)]
@@ -142,13 +142,13 @@ class ResampledPlane(Plane):
         if not valid.any():
             return None
         if image.valid is not None:  # `resample` fills holes only from the box about the valid pixels
-            near = overlap(around, _widened(self._valid_box(inside), self._stored_shape, self._margin)) or around
+            near = overlap(around, widened_box(self._valid_box(inside), self._stored_shape, self._margin)) or around
             image = image.crop(box_within(around, near))
             around = near
         if self._channels.kind == "rgb" and not image.colour:  # blank glass comes back grey
             image = Image(np.dstack([image.pixels] * 3), image.valid, self._channels, image.precision)
         own_positions = [each - span.start for each, span in zip(positions, around, strict=True)]
-        pixels = _resampled_pixels(image, whole_box(image.shape), own_positions, self._cubic)
+        pixels = resampled_pixels(image, whole_box(image.shape), own_positions, self._cubic)
         return Image(pixels, valid, image.channels, image.precision, Grid(self._spacing))
 
 

@@ -25,7 +25,7 @@ from texturekit.image.image import Image, bounding_box
 
 MAX_VOXELS = 200_000_000  # about 585³, which the radiomics families measure in 4 GB
 _SLAB_VOXELS = 2**20  # bounds the float64 scratch of each thread
-_SPLINE_MARGIN = 16  # a pixel's pull on a cubic spline falls by 2 - √3 a step, so to under 1e-9 here
+SPLINE_MARGIN = 16  # a pixel's pull on a cubic spline falls by 2 - √3 a step, so to under 1e-9 here
 _SPACING_ERROR = 5e-6  # files hold a spacing to about six digits, which must not add a point to an axis
 _SAME_PLACE = 1e-6  # of a pixel: far more than rounding, so that ties fall the same way in either direction
 
@@ -38,7 +38,7 @@ class _Taps(NamedTuple):
 
 
 @dataclass(frozen=True)
-class _Axis:
+class ResampledAxis:
     """One axis of the whole image. A `step` is the new spacing, in old pixels."""
 
     length: int
@@ -75,7 +75,9 @@ def resample(
     if old_spacing is None:
         raise InputError("spacing needs the size of this image's pixels, which is not known; give it as voxel_size")
     new_spacing = resampled_spacing(old_spacing, spacing)
-    axes = [_Axis(length, new / old) for length, new, old in zip(image.shape, new_spacing, old_spacing, strict=True)]
+    axes = [
+        ResampledAxis(length, new / old) for length, new, old in zip(image.shape, new_spacing, old_spacing, strict=True)
+    ]
     if min(axis.step for axis in axes) < 1 / MAX_VOXELS:
         raise InputError(f"this spacing makes more than {MAX_VOXELS:,} voxels of each one; give a larger spacing")
     marks, box = _tight_mask(image, inside, box)
@@ -86,10 +88,10 @@ def resample(
     if not all(points):
         return None
     positions = [axis.positions(each) for axis, each in zip(axes, points, strict=True)]
-    valid = _resampled_mask(marks, box, image.shape, positions)
+    valid = resampled_mask(marks, box, image.shape, positions)
     if not valid.any():
         return None
-    pixels = _resampled_pixels(image, box, positions, cubic=interpolation == "cubic")
+    pixels = resampled_pixels(image, box, positions, cubic=interpolation == "cubic")
     return Image(pixels, valid, image.channels, image.precision, Grid(spacing=new_spacing)).trimmed()
 
 
@@ -122,9 +124,9 @@ def _check_size(shape: list[int]) -> None:
         )
 
 
-def _resampled_mask(marks: np.ndarray, box: Box, shape: tuple[int, ...], positions: list[np.ndarray]) -> np.ndarray:
+def resampled_mask(marks: np.ndarray, box: Box, shape: tuple[int, ...], positions: list[np.ndarray]) -> np.ndarray:
     """Interpolate the mask linearly, and cut it at 0.5."""
-    around = _widened(box, shape, 1)
+    around = widened_box(box, shape, 1)
     padding = [(part.start - wide.start, wide.stop - part.stop) for part, wide in zip(box, around, strict=True)]
     taps = [
         _linear_taps(each - wide.start, wide.stop - wide.start) for each, wide in zip(positions, around, strict=True)
@@ -134,8 +136,8 @@ def _resampled_mask(marks: np.ndarray, box: Box, shape: tuple[int, ...], positio
     return valid
 
 
-def _resampled_pixels(image: Image, box: Box, positions: list[np.ndarray], cubic: bool) -> np.ndarray:
-    around = _widened(box, image.shape, _SPLINE_MARGIN if cubic else 1)
+def resampled_pixels(image: Image, box: Box, positions: list[np.ndarray], cubic: bool) -> np.ndarray:
+    around = widened_box(box, image.shape, SPLINE_MARGIN if cubic else 1)
     positions = [each - wide.start for each, wide in zip(positions, around, strict=True)]
     known = None if image.valid is None else image.valid[around]
     # A spline overshoots, so it may leave the range of an unsigned type. Colours have to stay in it.
@@ -156,7 +158,7 @@ def _resampled_pixels(image: Image, box: Box, positions: list[np.ndarray], cubic
     return out
 
 
-def _widened(box: Box, shape: tuple[int, ...], margin: int) -> Box:
+def widened_box(box: Box, shape: tuple[int, ...], margin: int) -> Box:
     return tuple(
         slice(max(part.start - margin, 0), min(part.stop + margin, n)) for part, n in zip(box, shape, strict=True)
     )
@@ -197,8 +199,8 @@ def _spline(values: np.ndarray, positions: list[np.ndarray]) -> tuple[np.ndarray
     taps = []
     for axis, each in enumerate(positions):
         # Where the values end with the image, its edge is continued.
-        before = max(_SPLINE_MARGIN - math.ceil(each[0]), 0)
-        after = max(math.floor(each[-1]) + _SPLINE_MARGIN + 1 - values.shape[axis], 0)
+        before = max(SPLINE_MARGIN - math.ceil(each[0]), 0)
+        after = max(math.floor(each[-1]) + SPLINE_MARGIN + 1 - values.shape[axis], 0)
         padded = np.take(coefficients, np.arange(-before, values.shape[axis] + after), axis, mode="clip")
         indices, weights = _cubic_taps(each + before)
         needed = np.arange(indices.min(), indices.max() + 1)

@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 
-from texturekit.io.sources import MaskValue
 from texturekit._core.errors import InputError
 from texturekit.image.grid import Box, Grid, box_shape, clipped_box, part_grid, part_mapping, take_mapped
 from texturekit.image.image import Image, as_image, channels_equal, make_image
@@ -18,6 +17,7 @@ from texturekit.io.images.failures import naming
 from texturekit.io.images.opening import is_path, open_image
 from texturekit.io.images.reading import BandSelection, Reading, as_bands, select_bands
 from texturekit.io.images.stored import ImageHeader, InMemory, StoredImage
+from texturekit.io.sources import MaskValue
 
 ImageReader = Callable[[], Image]
 """Reads one box when called. It can be pickled, so that a worker can do the reading."""

@@ -34,9 +34,10 @@ def _from_format_2(archive: Archive) -> Archive:
 
     Every model of format 2 learnt from the values that files store, so it goes on reading those.
     """
-    document = archive.document | {"format": 3, "channel_rules": ["stored_values"]}
+    rules = ["stored_values"]
+    document = archive.document | {"format": 3}
     if "photographic" in document:  # a model of defects has none
         document["covariates"] = {}
         if document.pop("photographic") is True:
-            document["channel_rules"] += _FORMAT_1_RULES
-    return Archive(document, archive.arrays)
+            rules += _FORMAT_1_RULES
+    return Archive(document | {"channel_rules": rules}, archive.arrays)

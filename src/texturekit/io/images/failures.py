@@ -54,5 +54,5 @@ def check_size(shape: Sequence[int], bands: int = 1) -> None:
     if math.prod(lengths) > MAX_PIXELS:
         raise InputError(
             f"it has {'×'.join(map(str, lengths))} pixels, past the limit of {MAX_PIXELS:,} decoded at once; "
-            "cut it into parts, or save it as a tiled TIFF for map and segment"
+            "save it as a tiled TIFF, and measure it with --tile, --regions or --mask"
         )
