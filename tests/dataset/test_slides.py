@@ -11,6 +11,7 @@ from scipy import ndimage
 
 from texturekit._core.errors import InputError
 from texturekit.dataset.inference import load_dataset
+from texturekit.dataset.loading import measure_samples
 from texturekit.dataset.running import large, measuring
 from texturekit.dataset.running.runner import Runner
 from texturekit.features.request import Request
@@ -203,3 +204,5 @@ def test_learning_takes_a_sample_of_a_slides_tiles(tmp_path, monkeypatch, caplog
     assert len(some.origins) == 10
     np.testing.assert_array_equal(some.values, every.values[[row_of[origin.tile] for origin in some.origins]])
     assert "10 tiles are taken at random" in caplog.text
+    assert len(measure_samples(dataset, request, Runner()).values) == 10
+    assert len(tk.extract(tmp_path / "a.svs", "glcm", tile=128)) == len(every.origins)
