@@ -9,6 +9,7 @@ import pytest
 import tifffile
 from scipy import ndimage
 
+import texturekit as tk
 from texturekit._core.errors import InputError
 from texturekit.dataset.inference import load_dataset
 from texturekit.dataset.loading import measure_samples

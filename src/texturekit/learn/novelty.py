@@ -25,6 +25,7 @@ MAX_LANDMARKS = 1000
 _FALSE_ALARMS = 0.03  # low enough that a model's own rate, which varies by chance, seldom passes 5 %
 _OPTIMISM = 2  # over the number of groups, this is about how much nearer a training row looks than a new one
 _MOST_OPTIMISM = 0.08  # more would hide most foreign images from a model of a few groups
+_DOMINANT_SHARE = 2 / 3  # of a class. Neither of two groups of about one size has so much
 
 _SPACE_ROWS = 200  # enough for the columns' weights and the leading axes
 _LINEAR_RANGE = 10  # standard deviations. Only beyond them is a value squashed, as far values are the evidence
@@ -59,7 +60,7 @@ class Novelty(Embedding):
             training = training.take(training.scored)
         sample = training.take(sample_rows(strata_of(training), MAX_LANDMARKS, training.seed))
         strata = strata_of(sample)
-        groups, scored = hold_out(sample)
+        groups, scored = hold_out(_without_dominant_groups(sample, strata))
         same_group = groups[:, None] == groups
 
         space = _mahalanobis_space(sample.X, strata, groups, sample.seed)
@@ -85,6 +86,24 @@ class Novelty(Embedding):
         for rows in row_blocks(len(X)):
             flags[rows] = (_squared_distances(self.embed(X[rows]), landmarks) > self.radii**2).all(axis=1)
         return flags
+
+
+def _without_dominant_groups(sample: Training, strata: np.ndarray) -> Training:
+    """Divide each group that is most of a class into its images.
+
+    Held out whole, it would leave little of its class to cover it. The balls would grow until they covered anything.
+    """
+    if not sample.n_classes:
+        return sample
+    clusters = _clusters(strata, sample.groups)
+    is_dominant = np.bincount(clusters)[clusters] > _DOMINANT_SHARE * np.bincount(strata)[strata]
+    items = np.arange(len(strata)) if sample.items is None else sample.items
+    return replace(sample, groups=np.where(is_dominant, sample.groups.max() + 1 + items, sample.groups))
+
+
+def _clusters(strata: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    """Return a code that rows share if they have both one stratum and one group."""
+    return np.unique(groups * (strata.max() + 1) + strata, return_inverse=True)[1]
 
 
 def _mahalanobis_space(X: np.ndarray, strata: np.ndarray, groups: np.ndarray, seed: int) -> Embedding:
@@ -149,7 +168,7 @@ def _pull(residuals: np.ndarray, neighbours: np.ndarray) -> float:
 
 def _influence_on_mean(residuals: np.ndarray, strata: np.ndarray, groups: np.ndarray) -> np.ndarray:
     """Return, for each row, the mean of its stratum less what that mean would be without the row's group."""
-    clusters = np.unique(groups * (strata.max() + 1) + strata, return_inverse=True)[1]
+    clusters = _clusters(strata, groups)
     own = np.bincount(clusters)[clusters]
     others = np.bincount(strata)[strata] - own
     return _means(residuals, clusters) * (own / np.maximum(others, 1))[:, None]
