@@ -30,6 +30,7 @@ def test_folder_manifest_and_table_agree(cli, textures, ending):
     table[["path", "label"]].to_csv("manifest.csv")
     results = [json.loads(cli("evaluate", data, "--json")[1]) for data in (textures, "manifest.csv", f"t.{ending}")]
     assert len({result.pop("dataset")["summary"] for result in results}) == 3
+    assert len({result.pop("methods") for result in results}) == 3  # each quotes its summary
     assert results[0] == results[1] == results[2]
     assert results[0]["accuracy"] == tk.evaluate(table, table["label"]).to_dict()["accuracy"]
     assert results[0]["protocol"] == "5 stratified folds" and np.sum(results[0]["confusion"]) == 48
@@ -69,7 +70,8 @@ def test_groups_by_pattern_and_by_manifest(cli, textures):
     for data in ("m.csv", "t.csv"):
         by_column = json.loads(cli("evaluate", data, "--leave-one-out", "--json")[1])
         words = {"kept_together": "Kept together: 8 groups, from the group column.", "dataset": by_column["dataset"]}
-        assert by_column == by_pattern | words
+        assert "8 groups from the group column" in by_column["methods"]
+        assert by_column == by_pattern | words | {"methods": by_column["methods"]}
     assert by_pattern["n_splits"] == 8
 
 

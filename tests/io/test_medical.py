@@ -8,6 +8,7 @@ import types
 import imagecodecs
 import nibabel
 import numpy as np
+import pandas as pd
 import pydicom
 import pytest
 import SimpleITK
@@ -611,3 +612,7 @@ def test_a_job_refuses_pet_in_another_unit(tmp_path):
     scans = [pet_series(tmp_path / "a", PatientWeight=None), pet_series(tmp_path / "b"), pet_series(tmp_path / "c")]
     with pytest.raises(tk.InputError, match=r"a: its values are in Bq/ml.*in body-weight SUV"):
         tk.extract(scans, "statistics")
+    with pytest.raises(tk.InputError, match=r"its values are in Bq/ml.*in body-weight SUV"):
+        tk.extract(
+            pd.DataFrame({"path:A": [tk.read_image(scans[1])] * 3, "path:PET": scans}), "statistics", volume=True
+        )

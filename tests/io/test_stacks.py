@@ -65,6 +65,32 @@ def test_a_model_finds_its_channels_by_name_and_the_cache_sees_every_file(cli, w
     assert not before.iloc[0].equals(tk.extract("plate/m.csv", "glcm", cache=True).iloc[0])
 
 
+def test_a_feature_table_never_mixes_up_the_channels(cli, wells):
+    pd.read_csv("plate/m.csv").iloc[:, ::-1].to_csv("plate/turned.csv", index=False)
+    for name in ("m", "turned"):
+        cli("extract", f"plate/{name}.csv", "--features", "glcm", "-o", f"{name}_features.csv")
+    cli("train", "m_features.csv", "-o", "of_table.tkm")
+    cli("train", "plate/m.csv", "--features", "glcm", "-o", "of_images.tkm")
+    assert cli("predict", "of_table.tkm", "plate/m.csv")[0] == cli("predict", "of_images.tkm", "m_features.csv")[0] == 0
+    for command in (
+        ("predict", "of_table.tkm", "plate/turned.csv"),
+        ("predict", "of_images.tkm", "turned_features.csv"),
+        ("evaluate", "m_features.csv", "--test", "turned_features.csv"),
+    ):
+        status, _, message = cli(*command)
+        assert status != 0 and "has path:DAPI, path:GFP" in message[-1]
+    for table in (pd.read_csv("turned_features.csv"), tk.extract("plate/turned.csv", "glcm")):
+        with pytest.raises(tk.InputError, match="has path:DAPI, path:GFP"):
+            tk.load("of_images.tkm").predict(table)
+
+
+def test_a_band_that_is_a_number_and_another_channels_name_is_refused():
+    table = pd.DataFrame({f"path:{name}": [RNG.random((20, 20))] for name in (2, 3, 4)})
+    with pytest.raises(tk.InputError, match="band 2 could be 'path:2' or 'path:3'"):
+        tk.extract(table, "glcm", band="2,3")
+    assert_array_equal(tk.extract(table, "glcm", band=4), tk.extract(table["path:4"].tolist(), "glcm"))
+
+
 def write_band(path, values, size, west=500_000, crs="EPSG:32633"):
     height, width = values.shape
     place = {"crs": crs, "transform": from_origin(west, 6_000_000, size, size)}

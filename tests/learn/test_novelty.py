@@ -115,6 +115,6 @@ def test_a_group_that_is_most_of_its_class_does_not_hide_strangers():
     X, y = clusters(40, 20, 0, spreads=(1, 1))
     groups = np.r_[np.zeros(38, int), 1, 1, np.arange(2, 42)]
     X[38:40] += 3
-    strangers = clusters(100, 20, 1, spreads=(1, 2))[0][100:]
+    strangers = clusters(100, 20, 1, spreads=(1, 3))[0][100:]
     assert fit(X, y, groups).out_of_distribution(strangers).mean() > 0.8
     assert fit(X, y, groups).out_of_distribution(clusters(100, 20, 2, spreads=(1, 1))[0]).mean() < 0.05

@@ -14,6 +14,7 @@ from texturekit._core.errors import InputError
 from texturekit.io.images.opening import is_path
 from texturekit.io.manifests import Locator
 from texturekit.io.sources import Source
+from texturekit.io.tables.table import channel_columns
 
 GOOD = "good"
 """The label of an image with no defect."""
@@ -91,6 +92,18 @@ class Dataset:
         """Each row's path; none at all unless every image is a file or a folder."""
         images = self["image"]
         return list(map(os.fspath, images)) if all(map(is_path, images)) else []
+
+    @property
+    def stacked(self) -> tuple[str, ...]:
+        """The names in its `path:NAME` columns. Their order gives the bands their numbers."""
+        return tuple(channel_columns(list(self.notes)))
+
+    def check_stacked(self, expected: tuple[str, ...], owner: str) -> None:
+        """Refuse the rows if their numbered bands come from other files than those of the `owner`."""
+        if expected and self.stacked and list(map(str.casefold, self.stacked)) != list(map(str.casefold, expected)):
+            own, wanted = (", ".join(f"path:{name}" for name in names) for names in (self.stacked, expected))
+            advice = "use that order" if self.values is None else "extract it again in that order"
+            raise InputError(f"{self.name or 'the table'} has the columns {own}, and {owner} has {wanted}; {advice}")
 
     def filled(self, name: str) -> list[Any]:
         """Return a column, which is all empty cells if the data lacks it."""
@@ -204,6 +217,8 @@ def joined(parts: Sequence[Dataset]) -> Dataset:
         return first
     if len({part.values is None for part in parts}) > 1:
         raise InputError("give either feature tables or images, not both at once")
+    for part in parts:
+        part.check_stacked(first.stacked, first.name or "the first table")
     parts = [
         part.with_cells(source=[(number, key) for key in part["source"] or range(len(part))])
         if part.values is not None

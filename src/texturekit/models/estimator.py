@@ -138,6 +138,7 @@ class TextureEstimator(SaveMixin, BaseEstimator):
         options = checked_options({name: getattr(self, name) for name in READING_OPTIONS if name != "tile"})
         with using_jobs(self.jobs):
             dataset = self._dataset(X, masks, regions, options)
+            inputs.check_bands(dataset)
             if dataset.values is not None:
                 for row, reason in refused_rows(inputs, dataset.values).items():
                     raise InputError(f"row {X.index[row] if hasattr(X, 'columns') else row}: {reason}")

@@ -10,6 +10,7 @@ import numpy as np
 from texturekit._core.columns import Column, find_columns
 from texturekit._core.errors import InputError, check_choice, check_whole
 from texturekit.dataset.covariates import Covariate, Notes, covariate_values
+from texturekit.dataset.dataset import Dataset
 from texturekit.dataset.running.pieces import tile_corner
 from texturekit.dataset.samples import Samples
 from texturekit.features.names import describe_columns
@@ -41,6 +42,7 @@ class ModelInputs:
     depths : the number types of the training images.
     trained_on : whether those were "grey", "colour" or "both", as far as the features can tell.
     covariates : the columns of a manifest whose values follow the features.
+    stacked : the names in the training data's `path:NAME` columns, in order.
     """
 
     columns: tuple[Column, ...]
@@ -52,6 +54,7 @@ class ModelInputs:
     depths: list[str]
     trained_on: str
     covariates: tuple[Covariate, ...]
+    stacked: tuple[str, ...]
 
     @classmethod
     def of(cls, samples: Samples) -> Self:
@@ -69,7 +72,18 @@ class ModelInputs:
         options = _reading_options(samples, shape)
         covariates = samples.covariates
         columns = samples.columns[: len(samples.columns) - sum(len(covariate.columns) for covariate in covariates)]
-        return cls(columns, settings, channels, DEFAULT_RULES, options, shape, depths, _trained_on(samples), covariates)
+        return cls(
+            columns,
+            settings,
+            channels,
+            DEFAULT_RULES,
+            options,
+            shape,
+            depths,
+            _trained_on(samples),
+            covariates,
+            samples.dataset.stacked,
+        )
 
     def to_document(self) -> dict[str, Any]:
         return {
@@ -83,6 +97,7 @@ class ModelInputs:
             "depths": self.depths,
             "trained_on": self.trained_on,
             "covariates": dict(self.covariates),
+            "stacked": self.stacked,
         }
 
     @classmethod
@@ -113,7 +128,10 @@ class ModelInputs:
         rules = rules_from_document(document)
         saved = document["covariates"].items()
         covariates = tuple(Covariate(name, tuple(distinct_items(categories, str))) for name, categories in saved)
-        return cls(columns, settings, channels, rules, options, shape, depths, document["trained_on"], covariates)
+        stacked = tuple(distinct_items(document["stacked"], str))
+        return cls(
+            columns, settings, channels, rules, options, shape, depths, document["trained_on"], covariates, stacked
+        )
 
     @cached_property
     def names(self) -> tuple[str, ...]:
@@ -151,6 +169,11 @@ class ModelInputs:
     @property
     def reading(self) -> Reading:
         return self.request().reading
+
+    def check_bands(self, dataset: Dataset) -> None:
+        """Refuse files in another order than in training. Only images, for a model of images, are matched by name."""
+        if dataset.values is not None or self.channels is None:
+            dataset.check_stacked(self.stacked, "the model's training data")
 
     def select(self, measured: np.ndarray) -> np.ndarray:
         """The model's columns, from rows measured with its settings."""

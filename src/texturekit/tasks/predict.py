@@ -49,6 +49,7 @@ def predictions(
     request = model.inputs.request(**{"mask_value": None, **options}) if model.inputs.settings else Request.of()
     wanted = Wanted(model.inputs.names)
     dataset = load_dataset(inputs, request=request, wanted=wanted, masks=masks, regions=regions, expand=True)
+    model.inputs.check_bands(dataset)
     if dataset.values is not None:
         items = _table_items(dataset, dataset.values, model, runner)
         yield _table(model, _Items(items, bool(dataset["region"]), known_columns(dataset)))

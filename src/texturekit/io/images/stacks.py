@@ -68,6 +68,7 @@ def open_stack(stack: Stack, reading: Reading, open_image: Callable[[Any, Readin
     plain = replace(reading, band=None, like=None)
     channels = []
     names = []
+    units = []
     first = None
     for name, item in zip(*stack, strict=True):
         with naming(f"its channel {name}" + (f", {os.fspath(item)}" if isinstance(item, str | os.PathLike) else "")):
@@ -77,9 +78,19 @@ def open_stack(stack: Stack, reading: Reading, open_image: Callable[[Any, Readin
             selections = _single_bands(image, plain)
         channels += [_Channel(image, selection, take) for selection in selections]
         names += [name] if len(selections) == 1 else [f"{name}.{band + 1}" for band in range(len(selections))]
+        units.append(image.header.grid.value_unit)
     assert first is not None
-    header = ImageHeader(first.shape, len(channels), "channels", tuple(names), grid=first.grid)
+    _check_bands_are_clear(reading, names)
+    grid = replace(first.grid, value_unit=" and ".join(sorted(set(units) - {""})))
+    header = ImageHeader(first.shape, len(channels), "channels", tuple(names), grid=grid)
     return _StackBox(header, tuple(channels), whole_box(first.shape))
+
+
+def _check_bands_are_clear(reading: Reading, names: list[str]) -> None:
+    """Refuse a chosen band that is both one channel's number and another's name."""
+    for number, name in enumerate(names, 1):
+        if name != str(number) and number in (reading.band or ()) and str(number) in names:
+            raise InputError(f"band {number} could be 'path:{number}' or 'path:{name}'; put a letter in those names")
 
 
 def _single_bands(image: StoredImage, reading: Reading) -> list[BandSelection]:
