@@ -81,7 +81,7 @@ def test_a_feature_table_never_mixes_up_the_channels(cli, wells):
         assert status != 0 and "has path:DAPI, path:GFP" in message[-1]
     for table in (pd.read_csv("turned_features.csv"), tk.extract("plate/turned.csv", "glcm")):
         with pytest.raises(tk.InputError, match="has path:DAPI, path:GFP"):
-            tk.TextureClassifier.load("of_images.tkm").predict(table)
+            tk.load_model("of_images.tkm").predict(table)
 
 
 def test_a_band_that_is_a_number_and_another_channels_name_is_refused():

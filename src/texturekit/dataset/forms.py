@@ -144,7 +144,8 @@ class InputReader:
             roles: tuple[str, ...] = ("mask_value",)
             features = {column.name.lower() for column in dataset.columns}
             features |= {column.name.lower() for column in describe_columns(numeric) if column.family}
-            words = [repr(name) for name in table.words if name and name != target]
+            known = (target, *channel_columns(table.header).values())
+            words = [repr(name) for name in table.words if name and name not in known]
             if words and self.wanted.columns is None:
                 log.warning("not used as features, as they hold text: %s", listed(words))
         else:
