@@ -225,6 +225,48 @@ def test_separate_planes_on_their_own_scan_stay_separate(tmp_path, depths, more)
     assert marked == [depth // 2 for depth in depths]
 
 
+@pytest.mark.parametrize("other", [(7, 11, 15, 19), (7.5, 9.5, 11.5), (10.3,)])
+def test_a_structure_of_another_scan_does_not_change_the_thickness(tmp_path, other):
+    path = contours(tmp_path / "a.dcm", (6, 9, 12, 15), PET=[(1, 1, 4, 4, depth) for depth in other])
+    assert slices_marked(path, scan(tmp_path / "ct", 1, 30)) == list(range(5, 17))
+
+
+def drawn_on(folder, named=(), listed=()):
+    """Return an edit by which the contours name some slices of a series, and the file lists some."""
+
+    def references(numbers):
+        slices = [pydicom.dcmread(folder / f"{number}.dcm") for number in numbers]
+        return [item(ReferencedSOPInstanceUID=each.SOPInstanceUID) for each in slices]
+
+    def edit(file):
+        for contour, reference in zip(file.ROIContourSequence[0].ContourSequence, references(named), strict=False):
+            contour.ContourImageSequence = [reference]
+        if listed:
+            series = item(SeriesInstanceUID="1.2.3", ContourImageSequence=references(listed))
+            study = item(RTReferencedSeriesSequence=[series])
+            file.ReferencedFrameOfReferenceSequence = [item(RTReferencedStudySequence=[study])]
+
+    return edit
+
+
+@pytest.mark.parametrize("how", ["named", "listed"])
+def test_the_slices_that_contours_name_tell_their_own_scan_from_another(tmp_path, how):
+    own, finer = scan(tmp_path / "ct", 3), scan(tmp_path / "fine", 1, 30, SeriesInstanceUID="1.2.4")
+    apart = contours(tmp_path / "a.dcm", (6, 12, 18), drawn_on(tmp_path / "ct", **{how: (2, 4, 6)}))
+    assert slices_marked(apart, own) == [2, 4, 6]
+    adjacent = contours(tmp_path / "b.dcm", (6, 9), drawn_on(tmp_path / "ct", **{how: (2, 3)}))
+    assert slices_marked(adjacent, finer) == list(range(5, 11))
+
+
+@pytest.mark.parametrize(("listed", "expected"), [(range(12), [5, 6, 7, 8, 9, 10]), ((2, 3), [6, 9])])
+def test_only_a_full_list_of_slices_shows_that_a_nifti_file_is_finer(tmp_path, listed, expected):
+    scan(tmp_path / "ct", 3)
+    image = load_image(nifti(tmp_path / "a.nii", np.zeros((36, 21, 23), np.uint8), (1, 1, 1), (-1, 0, 0)))
+    assert (
+        slices_marked(contours(tmp_path / "a.dcm", (6, 9), drawn_on(tmp_path / "ct", listed=listed)), image) == expected
+    )
+
+
 def test_each_thick_slice_takes_one_of_many_thin_planes(tmp_path):
     path = contours(tmp_path / "a.dcm", (np.arange(40, 101) / 5).tolist())
     assert slices_marked(path, scan(tmp_path / "ct", 5)) == [2, 3, 4]
@@ -291,8 +333,49 @@ def test_a_mask_that_is_mostly_outside_a_scan_is_refused(tmp_path):
     for path in (*paths, contours(tmp_path / "b.dcm", range(0, 18, 2))):
         with pytest.raises(tk.InputError, match="78 % of what it marks lies outside"):
             load_mask(path, late)
-        assert load_mask(path, early).sum() == 700
+        with pytest.raises(tk.InputError, match=r"mostly outside the scan: \w+ \(78 %\)"):
+            load_regions(path, late)
+        assert load_mask(path, early).sum() == load_regions(path, early).cut(0)[1].sum() == 700
         assert load_mask(path, load_image(tmp_path / "late/0.dcm")).sum() == 100
+
+
+def test_a_region_that_is_mostly_outside_a_scan_is_left_out_and_named(tmp_path):
+    long, short = np.zeros((2, *VOLUME.shape), bool)
+    long[:9, :3, :3] = short[8:10, 5:15, 5:15] = True
+    couch = [(0, 0, 3, 3, depth) for depth in range(0, 18, 2)]
+    files = {
+        "1": nifti(tmp_path / "a.nii", (long + 2 * short).astype(np.uint8)),
+        "a connected part": nifti(tmp_path / "b.nii", (long | short).view(np.uint8)),
+        "tumour": seg(tmp_path / "a.dcm", segments=[long, short]),
+        "Couch": contours(tmp_path / "b.dcm", (16, 18), Couch=couch),
+    }
+    image = scan(tmp_path / "late", start=14)
+    for name, path in files.items():
+        regions = load_regions(path, image)
+        assert [regions.cut(position)[1].sum() for position in range(len(regions))] == [200]
+        assert regions.left_out == f"left out 1 of 2 regions; mostly outside the scan: {name} (78 %)"
+
+
+def test_a_region_between_the_slices_of_a_coarser_grid_is_named(tmp_path):
+    thin = np.zeros(VOLUME.shape, bool)
+    thin[4, :3, :3] = True
+    image = scan(tmp_path / "ct", 6, 4)
+    labels = nifti(tmp_path / "a.nii", (thin + 2 * NODE).astype(np.uint8))
+    for name, path in (("tumour", seg(tmp_path / "a.dcm", segments=[thin, NODE])), ("1", labels)):
+        regions = load_regions(path, image)
+        assert regions.numbers.tolist() == [2]
+        assert regions.left_out == f"left out 1 of 2 regions; with no pixel in the image: {name}"
+
+
+def test_segments_that_share_a_name_are_one_mask_and_two_regions(tmp_path):
+    head = "NRRD0004\ntype: uchar\ndimension: 3\nspace: left-posterior-superior\nsizes: 23 21 12\nencoding: raw\n"
+    head += "space directions: (1,0,0) (0,1,0) (0,0,2)\nspace origin: (0,0,0)\n"
+    head += "".join(f"Segment{k}_Name:=Les\nSegment{k}_LabelValue:={k + 1}\n" for k in (0, 1))
+    path, image = tmp_path / "a.seg.nrrd", scan(tmp_path / "ct")
+    path.write_bytes(f"{head}\n".encode() + np.where(TUMOUR, 1, 2 * NODE).astype(np.uint8).tobytes())
+    assert_array_equal(load_mask(path, image, "Les"), TUMOUR | NODE)
+    regions = load_regions(path, image)
+    assert (regions.numbers.tolist(), regions.names) == ([1, 2], {})
 
 
 @pytest.mark.parametrize("dtype", [np.int16, np.uint8])
@@ -351,13 +434,28 @@ def test_an_unusable_mask_value_is_refused(value):
         tk.extract([VOLUME[0]], "glcm", masks=[LABELS], mask_value=value)
 
 
+def test_repeats_of_the_mask_value_are_joined(cli):
+    tifffile.imwrite("a.tif", VOLUME[0])
+    tifffile.imwrite("m.tif", LABELS)
+    for first, wanted in (("1", [1, 3]), ("1,2", [1, 2, 3])):
+        repeats = ["--mask-value", first, "--mask-value", 3]
+        assert cli("extract", "a.tif", "--mask", "m.tif", *repeats, "--features", "statistics", "-o", "a.csv")[0] == 0
+        assert pd.read_csv("a.csv").statistics_pixel_count.tolist() == [np.isin(LABELS, wanted).sum()]
+
+
+def test_a_white_mask_of_16_bits_has_a_region_for_each_part():
+    regions = load_regions((LABELS % 2).astype(np.uint16) * 65535, load_image(VOLUME[0]))
+    assert regions.boxes[:, 1].tolist() == [[6, 12], [18, 23]]
+
+
 def test_a_list_serves_in_a_manifest_and_in_a_saved_model(tmp_path):
     tifffile.imwrite(tmp_path / "a.tif", VOLUME[0])
     tifffile.imwrite(tmp_path / "m.tif", LABELS)
     cells = {"path": str(tmp_path / "a.tif"), "mask": str(tmp_path / "m.tif"), "mask_value": ["1,3", [1, 3]]}
     pd.DataFrame(cells).to_csv(tmp_path / "a.csv", index=False)
     expected = tk.extract([VOLUME[0]] * 2, "glcm", masks=[LABELS % 2 == 1] * 2)
-    for manifest in (tmp_path / "a.csv", pd.DataFrame(cells)):
+    arrays = cells | {"mask_value": [np.array([1, 3]), np.array(["1", "3"], object)]}
+    for manifest in (tmp_path / "a.csv", pd.DataFrame(cells), pd.DataFrame(arrays)):
         assert_array_equal(tk.extract(manifest, "glcm")[expected.columns], expected)
     images, masks = list(VOLUME), [LABELS] * 12
     model = tk.TextureClassifier("glcm", mask_value=[1, 3]).fit(images, [0, 1] * 6, masks=masks)

@@ -111,7 +111,8 @@ def _declared(name: str, option: Option) -> Decorator:
             raise click.ClickException(f"{flag} takes {wanted}, not {text!r}") from error
 
     default = "" if option.default is None else f"  [default: {spell(option.default, ',')}]"
-    return _gathered(None, flag, type=parse, metavar=option.metavar, help=option.help + default)
+    repeats = name == "mask_value"
+    return _gathered(None, flag, type=parse, multiple=repeats, metavar=option.metavar, help=option.help + default)
 
 
 def _gathered(bundle: str | None, *flags: str, **settings: Any) -> Decorator:
@@ -119,6 +120,8 @@ def _gathered(bundle: str | None, *flags: str, **settings: Any) -> Decorator:
 
     def gather(context: click.Context, parameter: click.Parameter, value: Any) -> None:
         values = context.params.setdefault(bundle, {}) if bundle else context.params
+        if parameter.multiple and len(value) < 2:  # only repeats make a list
+            value = value[0] if value else None
         if value is not None:
             values[str(parameter.name)] = value
 

@@ -91,8 +91,8 @@ def load_dataset(
     if test is not None:
         dataset = _with_test_side(dataset, test, task, reader)
     if task:
+        dataset = replace(dataset, overrules_polygons=task == "numbers" or y is not None or bool(class_column))
         dataset = _with_targets(dataset, task, exact=y is not None, training=training)
-        dataset = replace(dataset, overrules_polygons=task == "numbers" or y is not None)
         if has_groups and group_by is None:
             _check_groups_filled(dataset, test is not None)
         if dataset.values is not None and dataset["row"] and wanted and wanted.columns is None:
@@ -213,7 +213,7 @@ def _with_targets(dataset: Dataset, task: Task, exact: bool, training: bool) -> 
         dataset = dataset.without(is_unmeasured(dataset.values).tolist(), "with no features")
     if task == "defects":
         return targets.as_good_or_defective(dataset, in_folders)
-    if dataset.has("regions") and task == "classes":  # polygons can bring their own classes
+    if dataset.has("regions") and task == "classes" and not dataset.overrules_polygons:  # they can bring their own
         return dataset.with_cells(label=targets.as_classes(dataset["label"], exact, in_folders))
     if not dataset.has("label"):
         raise (
@@ -342,6 +342,9 @@ def _for_task(dataset: Dataset, task: Task, training: bool) -> Dataset:
 
 def _announce(dataset: Dataset) -> None:
     """Log what was inferred, and name the rows that were left out."""
+    if dataset.target_kind == "classes" and dataset.has("regions") and not dataset.overrules_polygons:
+        otherwise = f", or else from {dataset.inferred['target']}" if "target" in dataset.inferred else ""
+        dataset = dataset.noting(target=f"the regions that have their own{otherwise}")  # none has been read yet
     if log.isEnabledFor(logging.INFO):
         log.info("data: %s", dataset.summary())
     for reason, part in dataset.left_out:

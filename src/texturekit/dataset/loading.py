@@ -173,6 +173,8 @@ def _image_samples(values: np.ndarray, parts: list[Rows], dataset: Dataset, requ
     if any(origin.label for origin in origins) and not dataset.overrules_polygons:
         labels = dataset.filled("label")
         facts["target"] = np.array([origin.label or labels[row] for origin, row in zip(origins, rows, strict=True)])
+        if dataset.target_kind == "classes":
+            facts["dataset"] = _with_classes_of_regions(dataset, [origin.label for origin in origins], rows.tolist())
     if any(origin.region is not None for origin in origins):
         facts["region"] = [origin.name or origin.region or "" for origin in origins]
     if dataset.has("mask") or dataset.has("regions") or any(hasattr(image, "mask") for image in dataset["image"]):
@@ -198,6 +200,17 @@ def _image_samples(values: np.ndarray, parts: list[Rows], dataset: Dataset, requ
         thumbnails=thumbnails,
         **facts,
     )
+
+
+def _with_classes_of_regions(dataset: Dataset, classes: list[str], rows: list[int]) -> Dataset:
+    """Note that the regions gave the classes, and say so where that overruled their images' labels."""
+    labels = dataset.filled("label")
+    source = dataset.inferred.get("target", "the images' labels")
+    if any(own and str(labels[row]) not in ("", own) for own, row in zip(classes, rows, strict=True)):
+        advice = "; to use that column, name it with --class-column" if dataset["row"] else ""
+        names = listed(sorted(set(classes) - {""}))
+        log.warning("the classes are the regions' own (%s), not those of %s%s", names, source, advice)
+    return dataset.noting(target="the regions" if all(classes) else f"the regions, or else from {source}")
 
 
 def _table_samples(dataset: Dataset) -> Samples:

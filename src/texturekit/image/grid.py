@@ -38,6 +38,7 @@ class Grid:
     `control_points` and `rpcs` place a scene that has not been warped to a map yet. They are only passed on to outputs.
 
     `frame_of_reference` is DICOM's identifier of the patient's coordinates. It is empty where the file gives none.
+    `dicom_uids` identify a DICOM image's series and slices, by which a structure set names what it was drawn on.
 
     `itk_affine` is where programs built on ITK may put the image, if that differs from `affine`. ITK often prefers a
     NIfTI file's qform to its sform, and it ignores a NRRD file's units. `registered` says that `affine` is a NIfTI
@@ -57,6 +58,7 @@ class Grid:
     registered: bool = False
     value_unit: str = ""
     unit: str = ""
+    dicom_uids: frozenset[str] = frozenset()
 
     @property
     def is_on_earth(self) -> bool:

@@ -239,7 +239,8 @@ def _tissue(source: Source) -> np.ndarray:
 
 def _notices(cutter: Cutter | BoxCutter) -> tuple[str, ...]:
     is_split = cutter.regions is not None and cutter.regions.are_parts
-    return cutter.settings.notice(cutter.header), _GLASS_NOTICE * cutter.skips_glass, _PARTS_NOTICE * is_split
+    left_out = "" if cutter.regions is None else cutter.regions.left_out
+    return cutter.settings.notice(cutter.header), _GLASS_NOTICE * cutter.skips_glass, _PARTS_NOTICE * is_split, left_out
 
 
 class _Whole(NamedTuple):

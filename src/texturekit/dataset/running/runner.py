@@ -42,6 +42,7 @@ from texturekit.features.request import Request
 from texturekit.features.settings import Settings
 from texturekit.image.image import Form
 from texturekit.io.images.opening import is_path
+from texturekit.io.labels.regions import LEFT_OUT
 from texturekit.io.sources import Source
 
 log = logging.getLogger("texturekit")
@@ -161,7 +162,7 @@ class Runner:
         """
         request.prepare()
         any_rows = False
-        noticed: set[int] = set()
+        noticed: set[object] = set()
         most_tiles = MOST_LEARNT_TILES if to_learn or zooms else None
         with closing(self.run_alike(Measuring(request, zooms, thumbnails, most_tiles), sources)) as results:
             for position, source, value, usual, work in results:
@@ -170,9 +171,11 @@ class Runner:
                         self.fail(source_name(source, position), part, alone=len(sources) == 1)
                         continue
                     for kind, notice in enumerate(part.notices):
-                        if notice and kind not in noticed:
+                        # Each image names the regions that it leaves out. Other notices are given once for a job.
+                        key = (kind, position) if notice.startswith(LEFT_OUT) else kind
+                        if notice and key not in noticed and not zooms:
                             log.warning("%s: %s", source_name(source, position), notice)
-                            noticed.add(kind)
+                            noticed.add(key)
                     any_rows = True
                     settings = request.settings_for(usual)
                     yield Rows(position, source, settings, part.values, part.origins, part.form, part.thumbnail)

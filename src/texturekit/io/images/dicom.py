@@ -273,6 +273,8 @@ def _grid(frames: list[_Slice], stored_values: bool) -> Grid:
     affine[:3, 2] = along_row * between_columns
     affine[:3, 3] = first.position
     grid = replace(patient_grid(affine, axes), frame_of_reference=str(first.dataset.get("FrameOfReferenceUID") or ""))
+    uids = [first.dataset.get("SeriesInstanceUID"), *(frame.dataset.get("SOPInstanceUID") for frame in frames)]
+    grid = replace(grid, dicom_uids=frozenset(str(uid) for uid in uids if uid))
     if not in_plane:
         return replace(grid, spacing=None)
     return grid if stored_values else with_true_volume(grid)

@@ -17,7 +17,7 @@ from texturekit.image.tiling import strips
 from texturekit.io.labels.drawing import Drawing, Tag, paint
 from texturekit.io.labels.marks import NO_OVERLAP, BoxReader, LabelImage, check_exact, naming_marks, open_marks
 from texturekit.io.labels.rtstruct import StructureSet
-from texturekit.io.labels.segments import Segments, cropped_blocks, share_outside
+from texturekit.io.labels.segments import MOST_OUTSIDE, Segments, cropped_blocks, is_scan, share_outside
 from texturekit.io.sources import MaskValue
 
 _OPTION = "--mask-value (mask_value= in Python)"
@@ -52,14 +52,14 @@ class Mask:
             if isinstance(self._marks, LabelImage):
                 self._read_own_grid = _inside_reader(self._marks, self._value)
                 self._read = self._marks.laid_on(image, "mask", self._read_own_grid)
-                if _is_scan(image):
+                if is_scan(image):
                     _check_mostly_inside(_labels_outside(self._marks, self._read_own_grid, image))
             else:
                 tags = _chosen(self._marks, self._value)
                 outlines = self._marks.outlines(image, tags)
                 if not outlines:
                     raise InputError(NO_OVERLAP)
-                if _is_scan(image) and isinstance(self._marks, StructureSet | Segments):
+                if is_scan(image) and isinstance(self._marks, StructureSet | Segments):
                     _check_mostly_inside(self._marks.share_outside(image, tags))
                 self._read = lambda box: paint(outlines, box) > 0
 
@@ -99,7 +99,10 @@ def _listed_values(value: float | str, names: Sequence[str]) -> list[float | str
     if not isinstance(value, str) or value.casefold() in map(str.casefold, names):
         return [_parsed(value)]
     words = next(csv.reader([" ".join(value.splitlines())], skipinitialspace=True))
-    return [_parsed(word.strip()) for word in words if word.strip()] or [value]
+    if words == [value]:
+        return [_parsed(value)]
+    # A word in quotes may be a list itself, as from `--mask-value 1,2 --mask-value 4`.
+    return [each for word in words if word.strip() for each in _listed_values(word.strip(), names)] or [value]
 
 
 def _parsed(value: float | str) -> float | str:
@@ -109,11 +112,6 @@ def _parsed(value: float | str) -> float | str:
     if isinstance(value, str) and re.fullmatch(r"-?\d*\.\d+", value):
         return float(value)
     return value
-
-
-def _is_scan(image: Gridded) -> bool:
-    """Return whether an image is a patient's volume. One slice, or a scene on a map, may be a small part of a mask."""
-    return image.grid.space == "patient" and len(image.shape) == 3
 
 
 def _labels_outside(labels: LabelImage, read: BoxReader, image: Gridded) -> float:
@@ -130,7 +128,7 @@ def _labels_outside(labels: LabelImage, read: BoxReader, image: Gridded) -> floa
 def _check_mostly_inside(outside: float) -> None:
     if outside == 1:
         raise InputError(NO_OVERLAP)
-    if outside > 0.5:
+    if outside > MOST_OUTSIDE:
         raise InputError(
             f"{100 * outside:.0f} % of what it marks lies outside the image, so it may belong to another scan; "
             "if it is the right mask, crop it to the image"
@@ -142,7 +140,7 @@ def _inside_reader(labels: LabelImage, value: float | str | None) -> BoxReader:
     if value is not None:
         check_exact(labels)
         wanted = _listed_values(value, [name for _, name in labels.header.value_names])
-        numbers = [_number_named(each, labels) if isinstance(each, str) else each for each in wanted]
+        numbers = [number for each in wanted for number in _numbers_called(each, labels)]
         return partial(labels.among, numbers)
     if labels.header.lossy:  # ringing lifts the black beside every edge
         half = max(strip.max() for strip in labels.all_numbers()) / 2
@@ -184,15 +182,19 @@ def _is_ambiguous(labels: LabelImage) -> bool:
     return len(extremes) > 1
 
 
-def _number_named(name: str, labels: LabelImage) -> int:
-    if re.fullmatch("#[0-9a-fA-F]{6}", name) and labels.in_colour:
-        return int(name[1:], 16)
+def _numbers_called(value: float | str, labels: LabelImage) -> Sequence[float]:
+    """Return the numbers that a mask value stands for. Several segments may share a name."""
+    if not isinstance(value, str):
+        return [value]
+    if re.fullmatch("#[0-9a-fA-F]{6}", value) and labels.in_colour:
+        return [int(value[1:], 16)]
     names = labels.header.value_names
-    matches = [number for number, known in names if known.casefold() == name.casefold()]
-    if len(matches) != 1:
-        known = listed([known for _, known in names]) if names else f"unnamed: {_values(labels)}"
-        raise InputError(f"it has no one value named {name!r}; its values are {known}")
-    return matches[0]
+    exact = [number for number, name in names if name == value]
+    any_case = [number for number, name in names if name.casefold() == value.casefold()]
+    if not any_case:
+        known = listed([name for _, name in names]) if names else f"unnamed: {_values(labels)}"
+        raise InputError(f"it has no value named {value!r}; its values are {known}")
+    return exact or any_case
 
 
 def _values(labels: LabelImage) -> str:

@@ -2,26 +2,41 @@
 
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import lru_cache, partial
 from itertools import pairwise, starmap
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from texturekit._core.columns import listed
 from texturekit._core.errors import InputError
 from texturekit._core.jit import kernel
-from texturekit.image.grid import Box, Gridded, box_shape, clipped_box, nested_box, whole_box
+from texturekit.image.grid import (
+    Box,
+    Gridded,
+    box_shape,
+    clipped_box,
+    has_own_place,
+    nested_box,
+    pixel_mapping,
+    whole_box,
+)
 from texturekit.image.image import bounding_box
 from texturekit.image.planes import box_within, overlap, trimmed_box
 from texturekit.image.tiling import STRIP_PIXELS, strips
 from texturekit.io.labels.drawing import Drawing, Outline, paint
 from texturekit.io.labels.marks import NO_OVERLAP, BoxReader, LabelImage, check_exact, naming_marks, open_marks
+from texturekit.io.labels.rtstruct import StructureSet
+from texturekit.io.labels.segments import MOST_OUTSIDE, Segments, block_at, is_scan, share_outside, transformed, within
 
 _MOST_DIRECT = 2**22  # smaller region numbers index the table of boxes directly, which saves a sort
 _MOST_HELD = 2**24  # pixels. The regions of a larger flat image are found in strips, and read again when needed
 _LEAST_ROWS = 256  # of a strip, so that a file's tiles are not decoded many times
-_MASK_VALUES = ([1], [255])  # a label image with no other number is a mask
+_MASK_VALUES = ([1], [255], [65535])  # a label image with no other number is a mask
+_MOST_NAMED = 10  # of the regions that are left out, for each reason
+LEFT_OUT = "left out"
+"""How the notice of regions that have no row begins."""
 
 
 @dataclass(frozen=True)
@@ -29,7 +44,8 @@ class Regions:
     """Regions in rising order of their `numbers`. Drawn ones may overlap, and may have `names` and `classes`.
 
     `boxes` has each region's start and stop along each axis. `inside(number, box)` marks a region's pixels in any
-    part of its box. `are_parts` says that the regions are the connected parts of a mask.
+    part of its box. `are_parts` says that the regions are the connected parts of a mask. `left_out` is a notice
+    that names the file's other regions, if it has any.
     """
 
     numbers: np.ndarray
@@ -38,6 +54,7 @@ class Regions:
     names: dict[int, str] = field(default_factory=dict)
     classes: dict[int, str] = field(default_factory=dict)
     are_parts: bool = False
+    left_out: str = ""
 
     def __len__(self) -> int:
         return len(self.numbers)
@@ -72,7 +89,12 @@ def _scanned_regions(ids: BoxReader, parts: list[Box], names: dict[int, str]) ->
     if not len(numbers):
         raise InputError("the label image marks no region: every pixel over the image is 0")
     boxes = _joined_boxes(np.concatenate([boxes for _, boxes in found]), positions)
-    return Regions(numbers, boxes, lambda number, box: ids(box) == number, names)
+    return Regions(numbers, boxes, lambda number, box: ids(box) == number, _if_distinct(names))
+
+
+def _if_distinct(names: dict[int, str]) -> dict[int, str]:
+    """Return the names, or none if one repeats, since they would not tell rows apart."""
+    return names if len(set(names.values())) == len(names) else {}
 
 
 def _joined_boxes(boxes: np.ndarray, owners: np.ndarray) -> np.ndarray:
@@ -186,14 +208,18 @@ def load_regions(item: Any, image: Gridded, split_mask: bool = True) -> Regions:
 
     Each number of a label image is a region. So is each polygon or structure, whole even where they overlap. If
     `split_mask`, so is each connected part of a label image that is only a mask.
+
+    A region is left out if it holds no pixel of the image, or if most of it lies outside a scan.
     """
     with naming_marks(item, "label image"):
         marks = open_marks(item, image, "label image")
         if not isinstance(marks, LabelImage):
             return _drawn_regions(marks, image)
         check_exact(marks)
-        numbers = marks.laid_on(image, "label image")
         names = dict(marks.header.value_names)
+        if _may_lose_regions(marks, image):
+            return _resampled_regions(marks, image, names, split_mask and not names)
+        numbers = marks.laid_on(image, "label image")
         if _is_large(image):
             parts = [strip.box for strip in strips(image.shape, max(STRIP_PIXELS // image.shape[1], _LEAST_ROWS))]
             ids: BoxReader = lambda box: whole_numbers(numbers(box))  # noqa: E731
@@ -211,26 +237,87 @@ def _is_large(image: Gridded) -> bool:
     return len(image.shape) == 2 and math.prod(image.shape) > _MOST_HELD
 
 
+def _may_lose_regions(labels: LabelImage, image: Gridded) -> bool:
+    """Return whether a patient's label image has voxels that are not voxels of the image too."""
+    own = labels.header
+    if not (has_own_place(own.grid) and own.grid.space == image.grid.space == "patient"):
+        return False
+    to_pixels = pixel_mapping(own.grid, image.grid)
+    steps = np.sort(np.abs(to_pixels[:3, :3]), axis=0)
+    ends = transformed(np.array([(1, 1, 1), (1, *own.shape)[-3:]]) - 1, to_pixels)
+    is_only_turned = np.allclose(steps, [[0], [0], [1]], atol=1e-3)
+    return not (is_only_turned and within(ends, (1, *image.shape)[-3:]).all())
+
+
+def _resampled_regions(labels: LabelImage, image: Gridded, names: dict[int, str], split_mask: bool) -> Regions:
+    """Return the regions of a patient's label image on another grid. Those on its own grid show which are lost."""
+    from scipy.ndimage import label
+
+    ids = whole_numbers(labels.numbers(whole_box(labels.header.shape)))
+    own = labelled_regions(ids)
+    are_parts = False
+    if split_mask and own.numbers.tolist() in _MASK_VALUES:
+        parts, count = label(ids, np.ones((3,) * ids.ndim))
+        if are_parts := count > 1:
+            ids, own = parts, labelled_regions(parts)
+    whole = whole_box(image.shape)
+    laid = whole_numbers(labels.laid_on(image, "label image", ids.__getitem__)(whole))
+    numbers = own.numbers.tolist()
+    found = set(region_boxes(laid)[0].tolist())
+    to_pixels = pixel_mapping(labels.header.grid, image.grid)
+    outside = {}
+    for position, number in enumerate(numbers):
+        if number in found and is_scan(image):
+            share = share_outside([block_at(*own.cut(position), to_pixels)], image.shape)
+            if share > MOST_OUTSIDE:
+                outside[number] = share
+    called = {number: "a connected part" if are_parts else names.get(number) or str(number) for number in numbers}
+    notice = _left_out_notice(called, found, outside)
+    if outside:
+        laid = np.where(np.isin(laid, list(outside)), 0, laid)
+    regions = _connected_parts((laid > 0).__getitem__, [whole]) if are_parts else labelled_regions(laid, names)
+    return replace(regions, left_out=notice)
+
+
+def _left_out_notice(called: dict[int, str], found: set[int], outside: dict[int, float]) -> str:
+    """Count and name the regions that get no row. It is an error if none is left.
+
+    `called` has a name for every region in the file, `found` are those that hold a pixel of the image, and `outside`
+    has the share outside of each that lies mostly outside a scan.
+    """
+    if not found:
+        raise InputError("what it marks and the image's pixels do not overlap")
+    missed = [name for number, name in called.items() if number not in found]
+    cut = [f"{called[number]} ({100 * share:.0f} %)" for number, share in outside.items()]
+    kinds = {"with no pixel in the image": missed, "mostly outside the scan": cut}
+    reasons = "; ".join(f"{reason}: {listed(names, _MOST_NAMED)}" for reason, names in kinds.items() if names)
+    if len(outside) == len(found):
+        raise InputError(f"none of its regions can be measured, so it may belong to another scan; {reasons}")
+    return reasons and f"{LEFT_OUT} {len(missed) + len(cut):,} of {len(called):,} regions; {reasons}"
+
+
 def _drawn_regions(drawing: Drawing, image: Gridded) -> Regions:
     outlines = drawing.outlines(image, sorted(drawing.tags))
     readers = _painters(outlines) if _is_large(image) else _painted(outlines, whole_box(image.shape))
-    tags = []
-    boxes = []
-    pixels: dict[int, BoxReader] = {}
-    for outline, (tight, read) in zip(outlines, readers, strict=True):
-        if tight is not None:
-            tags.append(outline.tag)
-            pixels[outline.tag.number] = read
-            boxes.append([(span.start, span.stop) for span in tight])
-    if not tags:
+    found = {outline.tag: (box, read) for outline, (box, read) in zip(outlines, readers, strict=True) if box}
+    if not found:
         raise InputError("none of its outlines holds the centre of a pixel" if outlines else NO_OVERLAP)
-    names = {tag.number: tag.name for tag in tags if tag.name}
+    outside = {}
+    if is_scan(image) and isinstance(drawing, StructureSet | Segments):
+        shares = {tag.number: drawing.share_outside(image, [tag]) for tag in found}
+        outside = {number: share for number, share in shares.items() if share > MOST_OUTSIDE}
+    names = {tag.number: tag.name for tag in drawing.tags if tag.name}
+    called = {tag.number: str(tag.number) for tag in drawing.tags} | _if_distinct(names)
+    notice = _left_out_notice(called, {tag.number for tag in found}, outside)
+    tags = [tag for tag in found if tag.number not in outside]
+    pixels = {tag.number: found[tag][1] for tag in tags}
     return Regions(
         np.array([tag.number for tag in tags]),
-        np.array(boxes),
+        np.array([[(span.start, span.stop) for span in found[tag][0]] for tag in tags]),
         lambda number, box: pixels[number](box),
-        names if len(set(names.values())) == len(names) else {},  # a name that repeats would not tell rows apart
+        _if_distinct({tag.number: tag.name for tag in tags if tag.name}),
         {tag.number: tag.class_name for tag in tags if tag.class_name},
+        left_out=notice,
     )
 
 

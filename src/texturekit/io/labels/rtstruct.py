@@ -9,7 +9,7 @@ DICOM PS3.3, sections C.8.8.5 (Structure Set Module) and C.8.8.6 (ROI Contour Mo
 """
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -45,12 +45,17 @@ _FINER = 3  # contours that cut across an image's slices are first painted in pi
 
 
 class _Structure(NamedTuple):
-    """A structure's contours, in the patient's coordinates. `thickness` is 0 where the file does not give it."""
+    """A structure's contours, in the patient's coordinates. `thickness` is 0 where the file does not give it.
+
+    `roi` is its item in the file. `series` identifies the series that it was drawn on, and is empty if that is unknown.
+    """
 
     contours: list[np.ndarray]
     centres: np.ndarray
     thickness: float
     frame_of_reference: str
+    roi: Any
+    series: str
 
 
 class _Slabs(NamedTuple):
@@ -76,12 +81,13 @@ class StructureSet:
             _check_whole(dataset)
             described = {int(roi.ROINumber): roi for roi in dataset.StructureSetROISequence}
             shift = max(1 - min(described, default=1), 0)  # 0 stands for the background
+            self._slices_of_series = _listed_slices(dataset)
             self._structures: dict[Tag, _Structure] = {}
             for roi in dataset.ROIContourSequence:
                 number = int(roi.ReferencedROINumber)
-                if number in described and (structure := _structure(roi, described[number])).contours:
+                series = _series_of(roi, self._slices_of_series)
+                if number in described and (structure := _structure(roi, described[number], series)).contours:
                     self._structures[named_tag(number + shift, described[number].get("ROIName") or "")] = structure
-            self._scan_lengths = _scan_lengths(dataset)
         self.tags = sorted(self._structures)
         if not self.tags:
             raise InputError("this structure set holds no closed contour")
@@ -127,20 +133,32 @@ class StructureSet:
     ) -> float:
         """Infer the step between the slices of the scan that was contoured. Return 0 if it is the image's own.
 
-        It is the least gap between two planes of any one structure, unless those are separate planes of this image.
+        It is the least gap between two planes drawn on that scan, unless those are separate planes of this image.
         """
-        alike = [other for other in self._structures.values() if _are_alike(other, structure, normal)]
-        depths = [_planes(other, normal, slice_step)[0] for other in alike]
-        gaps = np.concatenate([np.diff(own) for own in depths])
+        is_own_scan = _names_the_image(structure, image)
+        if is_own_scan:
+            return 0.0
+        others = [other for other in self._structures.values() if _are_alike(other, structure, normal)]
+        all_depths = [_planes(each, normal, slice_step)[0] for each in (structure, *others)]
+        depths = _of_one_scan(*all_depths)
+        gaps = _gaps(depths)
         if not gaps.size:
             return 0.0
         least = float(gaps.min())
         repeats = np.count_nonzero(gaps < (1 + SAME_PLANE) * least)
         is_usual = least <= _THICKEST_USUAL
-        if axis is None or not _are_whole(np.concatenate(depths) / slice_step + to_pixels[axis, 3]):
-            return least if is_usual or repeats > 1 else 0.0  # they lie between its slices, so it is another scan
-        if (1, *image.shape)[-3:][axis] in self._scan_lengths:
+        step_of_another_scan = least if is_usual or repeats > 1 else 0.0
+        planes = np.concatenate(depths) / slice_step
+        if axis is None or not _are_whole(planes + to_pixels[axis, 3]):  # they lie between the image's slices
+            return step_of_another_scan
+        length = (1, *image.shape)[-3:][axis]
+        listed = [len(slices) for uid, slices in self._slices_of_series.items() if structure.series in ("", uid)]
+        if length in listed:
             return 0.0
+        # Some files list only the slices with contours. A longer list is the whole scan, which no crop of it outgrows.
+        contoured = len(distinct_planes(np.concatenate(all_depths), _THIN)[0])
+        if is_own_scan is False or (listed and contoured < max(listed) < length):
+            return step_of_another_scan
         is_regular = len(gaps) > 1 and _are_whole(gaps / least)
         return least if is_regular and (is_usual or repeats >= _EVEN_BY_DESIGN) else 0.0
 
@@ -156,7 +174,7 @@ def _check_whole(dataset: Any) -> None:
             raise InputError("it is cut short in the middle of its contours")
 
 
-def _structure(roi: Any, description: Any) -> _Structure:
+def _structure(roi: Any, description: Any, series: str) -> _Structure:
     contours = []
     thickness = 0.0
     for contour in roi.get("ContourSequence") or ():
@@ -176,17 +194,48 @@ def _structure(roi: Any, description: Any) -> _Structure:
     for source in roi.get("SourcePixelPlanesCharacteristicsSequence") or ():
         thickness = thickness or float(source.get("SpacingBetweenSlices") or 0)
     centres = np.array([points.mean(axis=0) for points in contours])
-    return _Structure(contours, centres, thickness, str(description.get("ReferencedFrameOfReferenceUID") or ""))
+    frame_of_reference = str(description.get("ReferencedFrameOfReferenceUID") or "")
+    return _Structure(contours, centres, thickness, frame_of_reference, roi, series)
 
 
-def _scan_lengths(dataset: Any) -> set[int]:
-    """Return the number of slices that the file lists for each series that was contoured."""
+def _named_slices(items: Sequence[Any]) -> Iterator[str]:
+    """Yield the identifier of each slice that some contours, or series, refer to."""
+    for item in items:
+        for image in item.get("ContourImageSequence") or ():
+            yield str(image.get("ReferencedSOPInstanceUID") or "")
+
+
+def _listed_slices(dataset: Any) -> dict[str, list[str]]:
+    """Return the slices that the file lists for each series that was contoured."""
     return {
-        len(series.get("ContourImageSequence") or ())
+        str(series.get("SeriesInstanceUID") or ""): list(_named_slices([series]))
         for frame in dataset.get("ReferencedFrameOfReferenceSequence") or ()
         for study in frame.get("RTReferencedStudySequence") or ()
         for series in study.get("RTReferencedSeriesSequence") or ()
     }
+
+
+def _series_of(roi: Any, slices_of_series: dict[str, list[str]]) -> str:
+    """Return the file's only series, or else the one that holds the slice of a structure's first contour."""
+    if len(slices_of_series) <= 1:
+        return next(iter(slices_of_series), "")
+    first = next(_named_slices(roi.get("ContourSequence") or ()), None)
+    return next((series for series, slices in slices_of_series.items() if first in slices), "")
+
+
+def _names_the_image(structure: _Structure, image: Gridded) -> bool | None:
+    """Return whether a structure was drawn on the image's own series or slices, or None if the files do not say."""
+    own = image.grid.dicom_uids
+    if not own:
+        return None
+    if structure.series in own:
+        return True
+    with decoding():
+        slices = set(_named_slices(structure.roi.ContourSequence)) - {""}
+    if slices & own:
+        return True
+    # One slice may be of the same series as the slices that are named.
+    return False if structure.series or (slices and len(image.shape) == 3) else None
 
 
 def _normal(tag: Tag, contours: list[np.ndarray], to_pixels: np.ndarray) -> tuple[np.ndarray, int | None]:
@@ -208,10 +257,32 @@ def _planes(structure: _Structure, normal: np.ndarray, slice_step: float) -> tup
 
 
 def _are_alike(other: _Structure, structure: _Structure, normal: np.ndarray) -> bool:
-    """Return whether another structure was drawn in the same frame of reference, on planes across `normal`."""
+    """Return whether another structure has the same series and frame of reference, and planes across `normal`."""
+    if other is structure or other.frame_of_reference != structure.frame_of_reference:
+        return False
+    if other.series and structure.series and other.series != structure.series:
+        return False
     points = other.contours[0]
-    is_parallel = np.ptp(points @ normal) <= SAME_PLANE * np.ptp(points, axis=0).max()
-    return other is structure or (other.frame_of_reference == structure.frame_of_reference and bool(is_parallel))
+    return bool(np.ptp(points @ normal) <= SAME_PLANE * np.ptp(points, axis=0).max())
+
+
+def _gaps(depths: list[np.ndarray]) -> np.ndarray:
+    """Return the gaps between the planes of each structure."""
+    return np.concatenate([np.diff(planes) for planes in depths])
+
+
+def _of_one_scan(own: np.ndarray, *others: np.ndarray) -> list[np.ndarray]:
+    """Return the planes of a structure, and those of each other structure that may be of the same scan."""
+    in_step = [own, *(other for other in others if _are_in_step(own, other))]
+    if len(own) > 2 or (_gaps(in_step) <= _THICKEST_USUAL).any():
+        return in_step
+    return [own, *others]  # its own planes are too few to show a step
+
+
+def _are_in_step(first: np.ndarray, second: np.ndarray) -> bool:
+    """Return whether the planes of two structures are all a whole number of their least gaps apart."""
+    gaps = _gaps([first, second])
+    return not gaps.size or _are_whole(np.diff(np.union1d(first, second)) / gaps.min())
 
 
 def _are_whole(numbers: np.ndarray) -> bool:

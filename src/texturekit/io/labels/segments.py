@@ -10,6 +10,7 @@ import numpy as np
 
 from texturekit._core.errors import InputError
 from texturekit.image.grid import (
+    Box,
     Gridded,
     box_shape,
     covering_box,
@@ -26,6 +27,7 @@ from texturekit.io.labels.drawing import Outline, Tag, relative_box
 
 NEIGHBOURS = 1.9  # slice steps: there is no room for a third plane between two that are closer than this
 SAME_PLANE = 0.05  # of a slice step. Files round their positions by less.
+MOST_OUTSIDE = 0.5  # of a mask or a region of a scan. With more outside, the rest does not stand for the whole
 _SAMPLE = 100_000  # voxels of a block: enough to tell within 1 % how many lie outside an image
 _HEADER_BYTES = 2**16  # the segments' notes start well within this
 
@@ -49,15 +51,18 @@ def transformed(points: np.ndarray, matrix: np.ndarray) -> np.ndarray:
     return points @ matrix[:3, :3].T + matrix[:3, 3]
 
 
+def block_at(box: Box, inside: np.ndarray, affine: np.ndarray) -> Block:
+    """Return the block of the voxels in a box of a plane or a volume, whose own affine is given."""
+    shift = np.eye(4)
+    shift[3 - len(box) : 3, 3] = [span.start for span in box]
+    return Block(inside.reshape(-1, *inside.shape[-2:]), affine @ shift)
+
+
 def cropped_blocks(inside: np.ndarray, affine: np.ndarray) -> list[Block]:
     """Return the smallest block that holds the marked voxels of a plane or a volume, or no block if there are none."""
     volume = inside.reshape(-1, *inside.shape[-2:])
     box = bounding_box(volume)
-    if box is None:
-        return []
-    shift = np.eye(4)
-    shift[:3, 3] = [span.start for span in box]
-    return [Block(volume[box].copy(), affine @ shift)]
+    return [] if box is None else [block_at(box, volume[box].copy(), affine)]
 
 
 def block_outline(tag: Tag, blocks: Sequence[Block], shape: tuple[int, ...]) -> Outline | None:
@@ -79,6 +84,11 @@ def block_outline(tag: Tag, blocks: Sequence[Block], shape: tuple[int, ...]) -> 
 def within(points: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
     """Return which (slice, row, column) points lie in a volume."""
     return np.logical_and.reduce((points >= -0.5) & (points <= np.subtract(shape, 0.5)), axis=1)
+
+
+def is_scan(image: Gridded) -> bool:
+    """Return whether an image is a patient's volume. One slice, or a scene on a map, may be a small part of a mask."""
+    return image.grid.space == "patient" and len(image.shape) == 3
 
 
 def share_outside(blocks: Iterable[Block], shape: tuple[int, ...]) -> float:

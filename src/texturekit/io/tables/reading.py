@@ -236,6 +236,8 @@ def _cell_text(cell: Any, row: int) -> str:
         return os.fsdecode(cell)
     if isinstance(cell, datetime):
         return str(cell).removesuffix(" 00:00:00")
+    if isinstance(cell, np.ndarray) and cell.ndim == 1:  # a list, as pandas reads it from Parquet
+        return str(cell.tolist())
     kind = type(cell)
     if not isinstance(cell, np.generic) and (hasattr(kind, "__array__") or hasattr(kind, "__array_interface__")):
         return f"<image in row {row}>"
