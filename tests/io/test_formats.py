@@ -18,6 +18,7 @@ from pylibCZIrw import czi
 
 import texturekit as tk
 from texturekit._core.errors import InputError
+from texturekit.image.channels import ChannelRules
 from texturekit.io.folders import FolderWalker
 from texturekit.io.images.files import files_read
 from texturekit.io.images.opening import open_image
@@ -316,7 +317,29 @@ def test_real_nd2(data, tmp_path):
     assert len(header.names) == 2 and all(header.names)
     np.testing.assert_array_equal(values(path), np.moveaxis(nd2.imread(original)[0], 1, -1))
     cut(path)
-    assert "damaged" in refusal(path)
+    assert refusal(path).endswith("cut short or damaged: the index at its end is missing")
+
+
+def test_a_slide_that_is_cut_before_its_first_page_says_so(data, tmp_path):
+    path = tmp_path / "a.svs"
+    path.write_bytes((data / "ordinary/skin.svs").read_bytes())
+    cut(path)
+    assert refusal(path).endswith("it is cut short")
+
+
+def test_a_zarr_image_without_labels_is_no_mask(tmp_path):
+    path = write_zarr(tmp_path / "a.zarr", noise(20, 20) / 255)
+    assert "holds no label image" in refusal(path, as_numbers=True)
+
+
+def test_envi_bands_have_their_own_names_but_for_an_old_model(tmp_path):
+    noise(20, 30, 3).tofile(tmp_path / "a.img")
+    layout = "samples = 30\nlines = 20\nbands = 3\ndata type = 1\ninterleave = bip"
+    bands = "band names = {a,\n B, c}\nwavelength = {450,550,650}\nwavelength units = Nanometers"
+    (tmp_path / "a.hdr").write_text(f"ENVI\n{layout}\n{bands}\n")
+    assert opened(tmp_path / "a.img").header.names == ("a", "B", "c")
+    old = Reading(rules=ChannelRules(stored_values=True))
+    assert open_image(tmp_path / "a.img", old).header.names[1] == "B (550 Nanometers)"
 
 
 @pytest.mark.parametrize("name", ["a.dat", "a.bsq", "a.bil", "a.bip", "a.raw", "a.img", "a"])

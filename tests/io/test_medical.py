@@ -378,6 +378,12 @@ SUV_CASES = {
     "processed again": ({}, PROCESSED_AGAIN | {"AcquisitionTime": "110000"}, 4e-4),
     "frame reference": ({}, PROCESSED_AGAIN | {"ActualFrameDuration": 2000, "FrameReferenceTime": 301_000}, 4e-4),
     "GE": ({}, PROCESSED_AGAIN | {"Manufacturer": "GE", "edit": private(0x0009100D, b"20200102110000")}, 4e-4),
+    "blank series time": ({}, {"SeriesTime": "000000", "AcquisitionTime": "110000"}, 4e-4),
+    "early series time": ({}, {"SeriesTime": "010101", "AcquisitionTime": "110000"}, 4e-4),
+    "blank acquisition time": ({}, {"AcquisitionTime": "000000"}, 4e-4),
+    "blank date and time": ({"RadiopharmaceuticalStartDateTime": "20200102000000"}, {}, 4e-4),
+    "mouse": ({"RadionuclideTotalDose": 10}, {"PatientWeight": 0.02}, 4e-6),
+    "rubidium": ({"RadionuclideHalfLife": 75, "RadiopharmaceuticalStartTime": "105230"}, {}, 64 * 2e-4),
     "already SUV": ({}, {"Units": "GML", "PatientWeight": None}, 1),
     "Philips SUV": ({}, {"Units": "CNTS", "edit": private(0x70531000, b"0.25")}, 0.25),
     "Philips Bq": ({}, {"Units": "CNTS", "edit": private(0x70531009, b"10")}, 4e-3),
@@ -403,6 +409,12 @@ def test_pet_is_read_as_suv(tmp_path, tracer, tags, factor):
         ({}, {"PatientWeight": None}, "no PatientWeight"),
         ({"RadionuclideTotalDose": 0}, {}, "no RadionuclideTotalDose"),
         ({"RadiopharmaceuticalStartTime": "130000"}, {}, "do not fit together"),
+        ({"RadiopharmaceuticalStartTime": "050000"}, {}, "do not fit together"),
+        ({"RadiopharmaceuticalStartTime": "000000"}, {"SeriesTime": "030000", "AcquisitionTime": "030000"}, "no Radio"),
+        ({}, {"SeriesTime": "000000", "AcquisitionTime": "000000"}, "when the scan was made"),
+        ({"RadionuclideTotalDose": 10.5}, {}, "10.5 is not plausible"),
+        ({"RadionuclideTotalDose": 350_000}, {}, "not plausible"),
+        ({"RadionuclideTotalDose": 350e9}, {}, "not plausible"),
         (ZIRCONIUM, {}, "day of its injection"),
         ({}, {"CorrectedImage": ["DECY"]}, "attenuation"),
         ({}, {"Units": "CNTS"}, "in counts"),
@@ -616,3 +628,15 @@ def test_a_job_refuses_pet_in_another_unit(tmp_path):
         tk.extract(
             pd.DataFrame({"path:A": [tk.read_image(scans[1])] * 3, "path:PET": scans}), "statistics", volume=True
         )
+
+
+def test_a_model_refuses_pet_in_another_unit(tmp_path):
+    scans = [pet_series(tmp_path / str(weight), PatientWeight=weight) for weight in (50, 52, 100, 104)]
+    tk.TextureClassifier("statistics", volume=True).fit(scans, list("aabb")).save(tmp_path / "m.tkm")
+    model = tk.load_model(tmp_path / "m.tkm")
+    assert model.predict(scans[:1]) == ["a"]
+    in_becquerels = pet_series(tmp_path / "other", PatientWeight=None)
+    for given in ([in_becquerels], [scans[0], in_becquerels, in_becquerels]):
+        with pytest.raises(tk.InputError, match=r"other: its values are in Bq/ml.*learnt from values in body-weight"):
+            model.predict(given)
+    assert load_image(scans[0]).crop(np.s_[:2, :2, :2]).form.unit == "body-weight SUV"

@@ -144,3 +144,10 @@ def test_a_coordinate_that_is_nan_is_refused(tmp_path):
     (tmp_path / "a.geojson").write_text(json.dumps(features([1, 2], placed=False)).replace("36", "NaN"))
     with pytest.raises(tk.InputError, match="not a number"):
         Polygons(tmp_path / "a.geojson")
+
+
+def test_a_dataset_is_refused_with_what_to_give():
+    dataset = pytest.importorskip("xarray").Dataset({"red": (("y", "x"), BANDS[0])})
+    for given in (dataset, [dataset]):
+        with pytest.raises(tk.InputError, match="Dataset is not one image"):
+            tk.extract(given, "statistics")

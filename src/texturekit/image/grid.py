@@ -16,6 +16,7 @@ import numpy as np
 from texturekit._core.errors import InputError
 
 _FLOAT32_NOISE = 3e-7  # a few roundings, as a share of the value
+_MICROMETRES = {"µm": 1.0, "mm": 1e3, "m": 1e6}  # inches and centimetres are mostly a photograph's dpi
 
 Box = tuple[slice, ...]
 """A block of an image: one slice, with its start and stop, for each spatial axis."""
@@ -65,10 +66,17 @@ class Grid:
         """Whether it is georeferenced, in any of GDAL's ways."""
         return self.space == "map" or bool(self.control_points or self.rpcs)
 
+    @property
+    def micrometres(self) -> float:
+        """The side of a micrograph's or a slide's pixel, in µm. It is 0 for any other image."""
+        if self.spacing is None or self.unit not in _MICROMETRES:
+            return 0.0
+        return math.sqrt(self.spacing[-2] * self.spacing[-1]) * _MICROMETRES[self.unit]
+
     @cached_property
     def unplaced(self) -> "Grid":
         """The grid of a part cut from the image: the same pixel size, and no claim about where it lies."""
-        return Grid(self.spacing, unit=self.unit)
+        return Grid(self.spacing, value_unit=self.value_unit, unit=self.unit)
 
 
 UNKNOWN_GRID = Grid()
@@ -179,11 +187,12 @@ def part_mapping(box: Box, scale: Sequence[float]) -> np.ndarray:
 def part_grid(grid: Grid, box: Box, scale: Sequence[float]) -> Grid:
     """Return the grid of a box of a level. Control points and RPCs describe only the full image, and are left out."""
     spacing = grid.spacing and tuple(size * factor for size, factor in zip(grid.spacing, scale, strict=True))
+    part = replace(grid.unplaced, spacing=spacing)
     if grid.affine is None:
-        return Grid(spacing, unit=grid.unit)
+        return part
     affine = np.array(grid.affine) @ part_mapping(box, scale)
     rows = tuple(map(tuple, affine.tolist()))
-    return Grid(spacing, rows, grid.space, grid.crs, frame_of_reference=grid.frame_of_reference)
+    return replace(part, affine=rows, space=grid.space, crs=grid.crs, frame_of_reference=grid.frame_of_reference)
 
 
 def covering_box(points: np.ndarray, shape: tuple[int, ...]) -> Box | None:

@@ -16,18 +16,24 @@ from texturekit.image.channels import GREY, RGB, Channels
 from texturekit.image.grid import UNKNOWN_GRID, Box, Grid
 
 THREAD_PIXELS = 2**19  # a smaller image is measured sooner than threads start
+# Pixel sizes within this factor are one magnification. Scanners differ by a tenth, and the next objective by 2.
+SAME_MAGNIFICATION = 1.5
 _KERNEL_TYPES = frozenset(map(np.dtype, (np.bool_, np.uint8, np.uint16, np.float32, np.float64)))
 _DEPTHS = {"?": "1-bit", "B": "8-bit", "H": "16-bit"}
 _EXACT = 2.0**-48  # a few float64 roundings
 
 
 class Form(NamedTuple):
-    """What a model remembers of an image besides its features."""
+    """What a model remembers of an image besides its features.
+
+    `unit` is that of its values. `pixel_size` is a micrograph's or a slide's, in µm, and 0 if it declares none.
+    """
 
     shape: tuple[int, ...]
     depth: str
     channels: Channels = GREY
     unit: str = ""
+    pixel_size: float = 0.0
 
 
 @dataclass
@@ -58,9 +64,8 @@ class Image:
 
     @property
     def form(self) -> Form:
-        return Form(
-            self.shape, _DEPTHS.get(self.pixels.dtype.char, "float or signed"), self.channels, self.grid.value_unit
-        )
+        depth = _DEPTHS.get(self.pixels.dtype.char, "float or signed")
+        return Form(self.shape, depth, self.channels, self.grid.value_unit, self.grid.micrometres)
 
     @property
     def numbers(self) -> np.ndarray:

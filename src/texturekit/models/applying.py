@@ -45,7 +45,7 @@ def score_images(
         options["mask_value"] = None  # that of training, which holds only where there are masks again
     request = inputs.request(**options)
     inputs.with_covariates(np.empty((len(sources), 0)), sources.notes)  # refuses bad ones before any work
-    with closing(runner.measure(sources, request)) as parts:
+    with closing(runner.measure(sources, request, unfit=inputs.unfit)) as parts:
         for position, rows in groupby(_scored_rows(inputs, score, parts), lambda row: row.part.position):
             try:
                 yield from _pooled(inputs, rows)
@@ -80,8 +80,6 @@ def _pooled(inputs: ModelInputs, rows: Iterable[_Row]) -> Iterator[Scored]:
                 colourless &= row.colourless
         source = row.part.source
         form = row.part.form
-        if reason := inputs.unfit(form):
-            raise _Refusal(source, reason)
         if region is None and not count:
             raise _Refusal(source, "too few of its pixels count to measure it")
         # One region of a colour image may well be colourless.

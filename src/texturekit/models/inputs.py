@@ -2,7 +2,7 @@
 
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
-from math import gcd
+from math import gcd, inf
 from typing import Any, Self
 
 import numpy as np
@@ -17,7 +17,7 @@ from texturekit.features.names import describe_columns
 from texturekit.features.request import Request, checked_options
 from texturekit.features.settings import Settings
 from texturekit.image.channels import DEFAULT_RULES, RGB, ChannelRules, Channels
-from texturekit.image.image import Form
+from texturekit.image.image import SAME_MAGNIFICATION, Form
 from texturekit.io.images.reading import Reading
 from texturekit.models.archive import UnsupportedModel, channels_from_document, distinct_items
 
@@ -40,6 +40,8 @@ class ModelInputs:
     options : those of `READING_OPTIONS` that were set in training.
     shape : the median size of the training images, or of their tiles; None if the model learnt from a table.
     depths : the number types of the training images.
+    pixel_sizes : the least and the greatest that they declared, in µm; None if none did, or they were resampled.
+    value_units : the units that they declared for their values.
     trained_on : whether those were "grey", "colour" or "both", as far as the features can tell.
     covariates : the columns of a manifest whose values follow the features.
     stacked : the names in the training data's `path:NAME` columns, in order.
@@ -52,6 +54,8 @@ class ModelInputs:
     options: dict[str, Any]
     shape: tuple[int, ...] | None
     depths: list[str]
+    pixel_sizes: tuple[float, float] | None
+    value_units: list[str]
     trained_on: str
     covariates: tuple[Covariate, ...]
     stacked: tuple[str, ...]
@@ -69,6 +73,9 @@ class ModelInputs:
             settings = replace(settings, bands=channels.numbers)
             shape = _usual_shape(samples)
         depths = sorted({form.depth for form in forms})
+        sizes = _pixel_sizes(forms, settings)
+        units = sorted({form.unit for form in forms} - {""})
+        trained_on = _trained_on(samples)
         options = _reading_options(samples, shape)
         covariates = samples.covariates
         columns = samples.columns[: len(samples.columns) - sum(len(covariate.columns) for covariate in covariates)]
@@ -80,7 +87,9 @@ class ModelInputs:
             options,
             shape,
             depths,
-            _trained_on(samples),
+            sizes,
+            units,
+            trained_on,
             covariates,
             samples.dataset.stacked,
         )
@@ -95,6 +104,8 @@ class ModelInputs:
             "reading": self.options,
             "shape": self.shape,
             "depths": self.depths,
+            "pixel_sizes": self.pixel_sizes,
+            "value_units": self.value_units,
             "trained_on": self.trained_on,
             "covariates": dict(self.covariates),
             "stacked": self.stacked,
@@ -122,15 +133,18 @@ class ModelInputs:
         if document["shape"] is not None:
             shape = tuple(check_whole("a side", side, 1) for side in document["shape"])
             check_whole("the number of axes", len(shape), 2, 3)
-        check_choice("kind of training images", document["trained_on"], TRAINED_ON)
+        trained_on = document["trained_on"]
+        check_choice("kind of training images", trained_on, TRAINED_ON)
         options = checked_options(document["reading"])
         depths = distinct_items(document["depths"], str)
+        sizes = None if document["pixel_sizes"] is None else _checked_pixel_sizes(document["pixel_sizes"])
+        units = distinct_items(document["value_units"], str)
         rules = rules_from_document(document)
         saved = document["covariates"].items()
         covariates = tuple(Covariate(name, tuple(distinct_items(categories, str))) for name, categories in saved)
         stacked = tuple(distinct_items(document["stacked"], str))
         return cls(
-            columns, settings, channels, rules, options, shape, depths, document["trained_on"], covariates, stacked
+            columns, settings, channels, rules, options, shape, depths, sizes, units, trained_on, covariates, stacked
         )
 
     @cached_property
@@ -183,6 +197,16 @@ class ModelInputs:
         """Why the model cannot take an image that could be read, if it cannot."""
         if self.shape and len(form.shape) != len(self.shape):
             return f"the model takes only {'volumes' if len(self.shape) == 3 else 'flat images'}"
+        if form.unit and self.value_units and form.unit not in self.value_units:
+            return f"its values are in {form.unit}, and the model learnt from values in {' or '.join(self.value_units)}"
+        if form.pixel_size and self.pixel_sizes:
+            least, greatest = self.pixel_sizes
+            if not least / SAME_MAGNIFICATION <= form.pixel_size <= greatest * SAME_MAGNIFICATION:
+                learnt = " to ".join(dict.fromkeys(f"{size:.3g}" for size in self.pixel_sizes))
+                return (
+                    f"its pixels are {form.pixel_size:.3g} µm, and the model learnt from pixels of {learnt} µm; "
+                    "train with --spacing (spacing= in Python) to use other magnifications"
+                )
         if self.depths and form.depth not in self.depths and self._option_in_pixel_units:
             option = self._option_in_pixel_units.replace("_", " ")
             return f"it is {form.depth}, and the model's {option} is in the units of {self.depths[0]} images"
@@ -241,6 +265,20 @@ def settings_from_document(document: dict[str, Any], weights: str | None) -> Set
             f"whose model.safetensors has the SHA-256 {document['weights_sha256']}"
         )
     return settings
+
+
+def _pixel_sizes(forms: list[Form], settings: Settings | None) -> tuple[float, float] | None:
+    sizes = [form.pixel_size for form in forms if form.pixel_size]
+    if not sizes or settings is None or settings.spacing is not None:
+        return None
+    return min(sizes), max(sizes)
+
+
+def _checked_pixel_sizes(sizes: Any) -> tuple[float, float]:
+    least, greatest = map(float, sizes)
+    if not 0 < least <= greatest < inf:
+        raise InputError("its pixel sizes are not a range of lengths")
+    return least, greatest
 
 
 def _usual_shape(samples: Samples) -> tuple[int, ...]:

@@ -38,6 +38,8 @@ def _from_format_2(archive: Archive) -> Archive:
     document = archive.document | {"format": 3}
     if "photographic" in document:  # a model of defects has none
         document["covariates"] = {}
+        document["pixel_sizes"] = None
+        document["value_units"] = []
         document["stacked"] = []
         if document.pop("photographic") is True:
             rules += _FORMAT_1_RULES

@@ -40,7 +40,7 @@ from texturekit.dataset.running.work import (
 )
 from texturekit.features.request import Request
 from texturekit.features.settings import Settings
-from texturekit.image.image import Form
+from texturekit.image.image import SAME_MAGNIFICATION, Form
 from texturekit.io.images.opening import is_path
 from texturekit.io.labels.regions import LEFT_OUT
 from texturekit.io.sources import Source
@@ -49,12 +49,18 @@ log = logging.getLogger("texturekit")
 
 OnFailure = Callable[[str, str], None]
 """Called with the path of an image that cannot be used, and the reason."""
+Unfit = Callable[[Form], str | None]
+"""Says why a model cannot take an image of this form, if it cannot."""
 
 _BATCH_IMAGES = 64
 _BATCH_BYTES = 2**22  # an interrupted job loses little, however large its images
 _LEAST_BYTES = 2**12  # less is not worth a task of its own
 _VOTERS = 7  # the first few images settle a job's columns, so that one odd file at its head does not
 _NONE_USABLE = "none of the images could be used"
+_MIXED_SIZES = (
+    "the images' pixels range from %.3g to %.3g µm, so one texture is measured at several scales; "
+    "give --spacing to measure all at one"
+)
 
 
 class SourceList(Protocol):
@@ -115,11 +121,16 @@ class Runner:
         if not any_worked:
             raise InputError(_NONE_USABLE)
 
-    def run_alike(self, work: ImageWork[Formed], sources: SourceList) -> Generator[Agreed[Formed], None, None]:
-        """Like `run`, but fail each image whose axes or channels differ from those of most of the first few."""
+    def run_alike(
+        self, work: ImageWork[Formed], sources: SourceList, unfit: Unfit | None = None
+    ) -> Generator[Agreed[Formed], None, None]:
+        """Like `run`, but fail each image whose axes or channels differ from those of most of the first few.
+
+        An image that is `unfit` fails too, and has no say in what is usual.
+        """
         any_worked = False
         with closing(self.outcomes(work, sources)) as stream:
-            outcomes = enumerate(stream)
+            outcomes = enumerate((source, _if_fit(outcome, unfit)) for source, outcome in stream)
             head = list(islice(outcomes, _VOTERS))
             forms = [outcome.form for _, (_, outcome) in head if not isinstance(outcome, Failure)]
             usual = _usual_form(forms, work.request)
@@ -155,6 +166,7 @@ class Runner:
         thumbnails: bool = False,
         zooms: tuple[float, ...] = (),
         to_learn: bool = False,
+        unfit: Unfit | None = None,
     ) -> Generator[Rows, None, None]:
         """Yield rows of features that all have the same columns. Raises `InputError` if no source gives any.
 
@@ -163,8 +175,9 @@ class Runner:
         request.prepare()
         any_rows = False
         noticed: set[object] = set()
+        pixel_sizes: set[float] = set()
         most_tiles = MOST_LEARNT_TILES if to_learn or zooms else None
-        with closing(self.run_alike(Measuring(request, zooms, thumbnails, most_tiles), sources)) as results:
+        with closing(self.run_alike(Measuring(request, zooms, thumbnails, most_tiles), sources, unfit)) as results:
             for position, source, value, usual, work in results:
                 for part in _parts(work, source, value):
                     if isinstance(part, Failure):
@@ -178,9 +191,13 @@ class Runner:
                             noticed.add(key)
                     any_rows = True
                     settings = request.settings_for(usual)
+                    if to_learn and part.form.pixel_size and settings.spacing is None:
+                        pixel_sizes.add(part.form.pixel_size)
                     yield Rows(position, source, settings, part.values, part.origins, part.form, part.thumbnail)
         if not any_rows:
             raise InputError(_NONE_USABLE)
+        if pixel_sizes and max(pixel_sizes) > SAME_MAGNIFICATION * min(pixel_sizes):
+            log.warning(_MIXED_SIZES, min(pixel_sizes), max(pixel_sizes))
 
     def fail(self, name: str, fault: Failure | str, alone: bool = False) -> None:
         """Report that an image cannot be used. The failure of a job's only image is the job's error."""
@@ -300,6 +317,11 @@ def _absolute(item: Item) -> Item:
         items = tuple(os.path.abspath(each) if is_path(each) else each for each in source.stack.items)
         source = source._replace(stack=source.stack._replace(items=items))
     return item._replace(source=source._replace(slices=tuple(map(os.path.abspath, source.slices)), **paths))
+
+
+def _if_fit(outcome: Formed | Failure, unfit: Unfit | None) -> Formed | Failure:
+    reason = unfit(outcome.form) if unfit and not isinstance(outcome, Failure) else None
+    return Failure(reason) if reason else outcome
 
 
 def _usual_form(forms: list[Form], request: Request) -> Form | None:

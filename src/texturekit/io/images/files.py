@@ -18,6 +18,7 @@ BITMAP_ENDINGS = (".png", ".jpg", ".jpeg", ".jpe", ".jfif", ".bmp", ".webp", ".g
 TIFF_ENDINGS = (".tif", ".tiff", ".btf", ".svs", ".lsm", ".qptiff", ".ndpi", ".scn", ".bif")
 HEIF_ENDINGS = (".heic", ".heif", ".hif", ".avif")
 MICROSCOPY_ENDINGS = (".czi", ".nd2", ".zarr")
+ND2_SIGNATURE = b"\xda\xce\xbe\x0a"
 ENVI_ENDINGS = (".bsq", ".bil", ".bip")
 GDAL_ENDINGS = (".jp2", ".vrt", ".img")
 DICOM_ENDINGS = (".dcm", ".dicom", ".ima", ".dcm.gz", ".dicom.gz", ".ima.gz")

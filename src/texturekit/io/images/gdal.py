@@ -71,12 +71,15 @@ def _opened(path: str, driver: str | None, overview: int | None = None) -> Itera
             yield dataset
 
 
-def open_gdal(path: str, driver: str) -> StoredImage:
+def open_gdal(path: str, driver: str, names: Sequence[str] = ()) -> StoredImage:
+    """Open a file with one of GDAL's drivers. `names`, if there is one for each band, replace those of GDAL."""
     check_local(path)
     with _opened(path, driver) as dataset:
         if not dataset.count:
             raise InputError("it holds no raster band of its own")
         header = _header(dataset)
+        if len(names) == dataset.count:
+            header = header._replace(names=own_names(names))
         image = _GdalBox(header, os.path.abspath(path), driver, whole_box(header.shape))
         if dataset.count * dataset.height * dataset.width > stored.SMALL_SAMPLES or len(set(dataset.dtypes)) > 1:
             return image

@@ -1,5 +1,6 @@
 """Zeiss CZI files, through pylibCZIrw, and Nikon ND2 files, through nd2."""
 
+import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple
@@ -11,7 +12,7 @@ from texturekit._core.errors import InputError, import_extra
 from texturekit.image.grid import Box, Grid, box_shape, whole_box
 from texturekit.io.images.acquisition import Acquisition
 from texturekit.io.images.failures import check_size, decoding
-from texturekit.io.images.files import unicode_name
+from texturekit.io.images.files import ND2_SIGNATURE, unicode_name
 from texturekit.io.images.stored import ImageHeader, InMemory, Pixels, StoredImage, either, stacked, take_bands
 
 _MICROMETRES_IN_A_METRE = 1e6
@@ -25,6 +26,7 @@ _CZI_AXES = {
     "B": "acquisition blocks",
 }
 _ND2_AXES = {"T": "time points", "P": "positions", "U": "steps of a custom loop"}
+_ND2_END = b"ND2 CHUNK MAP SIGNATURE 0000001!"  # only the index's place, in 8 bytes, follows it
 _BLACK = (0, 0, 0)
 _WHITE = (1, 1, 1)
 
@@ -55,6 +57,7 @@ def _header(shape: tuple[int, ...], names: Sequence[str], is_colour: bool, sizes
 def open_nd2(path: str) -> InMemory:
     """Open an ND2 file, whose `path` is absolute."""
     nd2 = import_extra("nd2", "microscopy")
+    _check_nd2_is_complete(path)
     with decoding(), nd2.ND2File(path, validate_frames=True) as file:
         if file.is_legacy:
             raise InputError("it is an ND2 of the old JPEG 2000 kind; convert it with Bio-Formats' bfconvert")
@@ -71,6 +74,15 @@ def open_nd2(path: str) -> InMemory:
         order = [list(lengths).index(axis) for axis in "ZYXCS" if axis in lengths]
         values = file.asarray().transpose(order).reshape(*header.shape, header.band_count)
     return InMemory(header, values[..., ::-1] if header.colours == "rgb" else values)  # stored as blue, green, red
+
+
+def _check_nd2_is_complete(path: str) -> None:
+    """Refuse a file that lacks the index at its end. The old JPEG 2000 kind starts and ends in another way."""
+    with open(path, "rb") as file:
+        is_modern = file.read(len(ND2_SIGNATURE)) == ND2_SIGNATURE
+        file.seek(max(os.path.getsize(path) - len(_ND2_END) - 8, 0))
+        if is_modern and not file.read().startswith(_ND2_END):
+            raise InputError("it is cut short or damaged: the index at its end is missing")
 
 
 @contextmanager

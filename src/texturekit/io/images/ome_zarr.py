@@ -64,6 +64,8 @@ def open_ome_zarr(folder: str, as_numbers: bool) -> StoredImage:
         attributes = _attributes(folder)
         full, *reduced = _levels(folder)
         _check_lies_on_its_image(folder, full)
+        if as_numbers and not _can_be_labels(folder, full):
+            raise InputError("it is an OME-Zarr image that holds no label image; give one that marks the pixels")
         names = tuple(str(channel.get("label") or "") for channel in attributes.get("omero", {}).get("channels", ()))
         header = ImageHeader(
             full.shape,
@@ -186,6 +188,11 @@ def _covers(level: _Level, full: _Level) -> bool:
     extent_error = level.scale * level.shape - full.scale * full.shape
     errors = np.abs([extent_error, level.translation - full.translation])
     return level.channel_count == full.channel_count and bool((errors <= np.abs(level.scale)).all())
+
+
+def _can_be_labels(folder: str, full: _Level) -> bool:
+    """Return whether it is declared a label image, or else has whole numbers, as OME-Zarr's labels must."""
+    return "image-label" in _attributes(folder) or _array(full.folder).dtype.kind != "f"
 
 
 def _check_lies_on_its_image(folder: str, labels: _Level) -> None:

@@ -38,7 +38,6 @@ _JPEG_2000_SIGNATURES = (b"\0\0\0\x0cjP  ", b"\xff\x4f\xff\x51")
 _HEIF_BRANDS = (b"heic", b"heix", b"heim", b"heis", b"hevc", b"hevx", b"mif1", b"msf1", b"avif", b"avis")
 _ERDAS_SIGNATURE = b"EHFA_HEADER_TAG"
 _CZI_SIGNATURE = b"ZISRAWFILE"
-_ND2_SIGNATURE = b"\xda\xce\xbe\x0a"
 _ADDRESS = re.compile(r"[a-z][a-z\d+]+://", re.IGNORECASE)
 
 _MOST_GUESSED_BANDS = 16  # enough for a multispectral satellite, and fewer than the side of any useful image
@@ -103,7 +102,7 @@ def _open_path(path: str, reading: Reading, as_numbers: bool) -> StoredImage:
         from texturekit.io.images.envi import open_envi
 
         files.check_ordinary(path)
-        return open_envi(path, header)
+        return open_envi(path, header, reading.rules.stored_values)
     is_dicom = files.has_dicom_signature(head)  # its first 128 bytes may be anything, a TIFF's header included
     bitmap = bitmaps.SIGNATURES.match(head)
     if bitmap and not is_dicom:
@@ -141,7 +140,7 @@ def _open_scientific(path: str, head: bytes, reading: Reading) -> StoredImage:
     name = path.lower()
     if files.has_dicom_signature(head):
         return dicom.open_dicom([path], reading.rules.stored_values)
-    if head.startswith((_CZI_SIGNATURE, _ND2_SIGNATURE)) or name.endswith(".nd2"):
+    if head.startswith((_CZI_SIGNATURE, files.ND2_SIGNATURE)) or name.endswith(".nd2"):
         from texturekit.io.images.microscopy import open_czi, open_nd2
 
         read = open_czi if head.startswith(_CZI_SIGNATURE) else open_nd2
@@ -160,7 +159,7 @@ def _open_scientific(path: str, head: bytes, reading: Reading) -> StoredImage:
     if name.endswith(".img") and header:
         from texturekit.io.images.envi import open_envi
 
-        return open_envi(path, header)
+        return open_envi(path, header, reading.rules.stored_values)
     if files.starts_like_bare_dicom(head):
         return dicom.open_dicom([path], reading.rules.stored_values)
     if name.endswith(".img"):
@@ -243,6 +242,8 @@ def open_array(array: Any, reading: Reading) -> InMemory:
 
 def as_array(array: Any) -> np.ndarray:
     """Return a plain or masked array."""
+    if hasattr(array, "data_vars"):
+        raise InputError('an xarray Dataset is not one image; give dataset["name"], or dataset.to_dataarray("band")')
     try:
         return array if isinstance(array, np.ndarray) and hasattr(array, "mask") else np.asarray(array)
     except ValueError:

@@ -9,7 +9,7 @@ QIBA FDG-PET/CT Technical Committee, "Vendor-neutral pseudo-code for SUV calcula
 
 import math
 from collections.abc import Sequence
-from datetime import datetime, timedelta
+from datetime import datetime, time, timedelta
 from typing import Any
 
 from texturekit._core.errors import InputError
@@ -25,7 +25,14 @@ _PHILIPS_BECQUERELS_PER_COUNT = 0x70531009
 
 _MOST_KILOGRAMS = 1000  # a larger weight is in grams
 _LEAST_BECQUERELS = 1e5  # a smaller dose is in MBq, as enhanced PET gives it
-_MOST_HALF_LIVES = 10  # after which a thousandth of the dose is left, so a longer wait is an error in the times
+_MOST_BECQUERELS = 1e10  # more than a therapy gives
+# In Bq for each gram of the body. Usual doses are over 1,000, and one in mCi that is taken for MBq gives about 150.
+_LEAST_DOSE = 300
+_LEAST_LASTING_DOSE = 30  # a tracer that lasts for days is given in a tenth of the dose
+# A longer wait after the injection is an error in the times. After 4 half-lives, 6 % of the dose is left.
+_MOST_HALF_LIVES = 4
+_MOST_BRIEF_HALF_LIVES = 10  # for a tracer that decays during the scan itself, such as rubidium
+_LONGEST_SCAN = 3 * 3600  # seconds
 _EARLY_START = 3600  # seconds by which a dynamic scan may start before the injection
 _DAY = 86400
 _SHORT_HALF_LIFE = 4 * 3600  # seconds; a tracer that lasts longer may be scanned days after the injection
@@ -63,15 +70,24 @@ def _suv_factor(dataset: Any, unit: str, first_start: datetime | None) -> float:
         raise InputError("the scan is not corrected for attenuation")
     weight = _positive(dataset, "PatientWeight")
     grams = weight if weight > _MOST_KILOGRAMS else 1000 * weight
-    return becquerels * grams / _decayed_dose(dataset, first_start)
+    return becquerels * grams / _decayed_dose(dataset, grams, first_start)
 
 
-def _decayed_dose(dataset: Any, first_start: datetime | None) -> float:
+def _injected_dose(tracer: Any, grams: float) -> float:
+    """Return the dose in Bq. One that nobody would inject into a body of this weight was typed in another unit."""
+    stated = _positive(tracer, "RadionuclideTotalDose")
+    dose = stated * 1e6 if stated < _LEAST_BECQUERELS else stated
+    is_lasting = float(tracer.get("RadionuclideHalfLife") or 0) > _SHORT_HALF_LIFE
+    least = _LEAST_LASTING_DOSE if is_lasting else _LEAST_DOSE
+    if not least * grams <= dose <= _MOST_BECQUERELS:
+        raise InputError(f"a RadionuclideTotalDose of {stated:g} is not plausible in Bq or MBq for {grams / 1000:g} kg")
+    return dose
+
+
+def _decayed_dose(dataset: Any, grams: float, first_start: datetime | None) -> float:
     """Return the dose in Bq, at the time to which the scanner corrected the values."""
     tracer = (dataset.get("RadiopharmaceuticalInformationSequence") or [{}])[0]
-    dose = _positive(tracer, "RadionuclideTotalDose")
-    if dose < _LEAST_BECQUERELS:
-        dose *= 1e6
+    dose = _injected_dose(tracer, grams)
     correction = dataset.get("DecayCorrection")
     if correction == "ADMIN":
         return dose
@@ -90,13 +106,17 @@ def _decayed_dose(dataset: Any, first_start: datetime | None) -> float:
 
 
 def _scan_start(dataset: Any, first_start: datetime | None, half_life: float) -> datetime | None:
-    """Return when the scan began. The series' own time is later than that if the series was processed again."""
+    """Return when the scan began.
+
+    The series' own time serves if it is shortly before the first acquisition. It is later if the series was processed
+    again, and may be anything if the files were anonymised.
+    """
     series = _moment(dataset, "Series")
-    if series and (first_start is None or series <= first_start):
+    if series and (first_start is None or 0 <= (first_start - series).total_seconds() <= _LONGEST_SCAN):
         return series
     is_ge = str(dataset.get("Manufacturer")).upper().startswith("GE")
-    if is_ge and (start := _private_text(dataset, _GE_SCAN_START)):
-        return _parsed(start, dataset)
+    if is_ge and (start := _parsed(_private_text(dataset, _GE_SCAN_START), dataset)):
+        return start
     counted = _mean_count_time(dataset, half_life)
     if counted and dataset.get("FrameReferenceTime"):
         return counted - timedelta(milliseconds=float(dataset.FrameReferenceTime))
@@ -119,19 +139,20 @@ def _seconds_since_injection(dataset: Any, tracer: Any, reference: datetime, hal
     The injection's date is often missing, or was not shifted with the others when the files were anonymised. The times
     of day then serve, also across midnight.
     """
+    longest = max(_MOST_HALF_LIVES * half_life, min(_MOST_BRIEF_HALF_LIVES * half_life, _LONGEST_SCAN))
     injection = _parsed(tracer.get("RadiopharmaceuticalStartDateTime"), dataset)
     if injection:
         seconds = (reference - injection).total_seconds()
-        if -_EARLY_START <= seconds <= _MOST_HALF_LIVES * half_life:
+        if -_EARLY_START <= seconds <= longest:
             return seconds
     if clock := tracer.get("RadiopharmaceuticalStartTime"):
-        injection = _parsed(f"{reference:%Y%m%d}{clock}", dataset)
+        injection = _parsed(f"{reference:%Y%m%d}{clock}", dataset) or injection
     if injection is None:
         raise InputError("the files give no RadiopharmaceuticalStartTime")
     if half_life > _SHORT_HALF_LIFE:
         raise InputError("the tracer lasts for days, and the files do not give the day of its injection")
     seconds = ((reference - injection).total_seconds() + _EARLY_START) % _DAY - _EARLY_START
-    if seconds > _MOST_HALF_LIVES * half_life:
+    if seconds > longest:
         raise InputError("the times of the injection and the scan do not fit together")
     return seconds
 
@@ -144,13 +165,18 @@ def _moment(dataset: Any, event: str) -> datetime | None:
 
 
 def _parsed(text: Any, dataset: Any) -> datetime | None:
-    """Return a DICOM date and time on the scanner's own clock. A date with no time of day gives None."""
+    """Return a DICOM date and time on the scanner's own clock.
+
+    A date with no time of day gives None. So does exactly midnight, which programs write in place of a removed time.
+    """
     from pydicom.valuerep import DT
 
     digits = str(text or "").replace(":", "").strip()
     if len(digits) < len("YYYYMMDDHH"):
         return None
     moment: Any = DT(digits)
+    if moment.time() == time.min:
+        return None
     if moment.tzinfo and (offset := dataset.get("TimezoneOffsetFromUTC")):
         moment = datetime.fromtimestamp(moment.timestamp(), datetime.strptime(offset, "%z").tzinfo)
     return datetime.combine(moment.date(), moment.time())

@@ -37,6 +37,8 @@ def open_tiff(path: str, has_sidecars: bool, stored_values: bool = False) -> Sto
         tiff = tifffile.TiffFile(path)
     with tiff:
         with decoding():
+            if not tiff.pages:  # a slide keeps the list of its pages after their pixels
+                raise InputError("it is cut short")
             page = tiff.pages.first
             is_microscopy = page.is_ome or page.is_imagej
             one_page = not tiff.pages.is_multipage and not is_microscopy
