@@ -19,9 +19,13 @@ from texturekit.features.request import Request
 from texturekit.image import planes
 from texturekit.image.channels import ChannelRules
 from texturekit.image.image import as_image
+from texturekit.image.resampling import resample
+from texturekit.io.images.reading import Reading
 from texturekit.io.labels import regions
-from texturekit.io.slides import tissue_cells
+from texturekit.io.rasters import Raster, load_image
+from texturekit.io.slides import open_tissue, tissue_cells
 from texturekit.io.sources import Source
+from texturekit.segment.windows import measure_windows, resampling_steps, window_averaging
 
 APERIO = "Aperio Image Library\n|AppMag = 20|MPP = 0.5"
 
@@ -51,11 +55,11 @@ def write_polygons(path, rings):
     return str(path)
 
 
-def write_slide(path, *levels):
+def write_slide(path, *levels, mpp=0.5):
     with tifffile.TiffWriter(path) as tiff:
         for pixels in (levels[0], levels[0][::16, ::16], *levels[1:]):  # the second page is a thumbnail
             tile = (128, 128) if any(pixels is level for level in levels) else None
-            tiff.write(pixels, tile=tile, description=APERIO, metadata=None)
+            tiff.write(pixels, tile=tile, description=APERIO.replace("0.5", str(mpp)), metadata=None)
     return str(path)
 
 
@@ -144,16 +148,16 @@ def test_a_slide_past_the_limit_gives_a_row_for_each_polygon(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("spacing", "old_model", "value"),
-    [(0.9, False, 10), (0.99, False, 20), (1.9, False, 20), (5, False, 30), (5, True, 10)],
+    ("spacing", "old_model", "value", "side"),
+    [(0.9, False, 10, 569), (0.99, False, 20, 512), (1.9, False, 20, 269), (5, False, 30, 102), (5, True, 10, 103)],
 )
-def test_spacing_picks_the_level(tmp_path, spacing, old_model, value):
+def test_spacing_picks_the_level(tmp_path, spacing, old_model, value, side):
     levels = [np.full((1024 // 2**level,) * 2 + (3,), (10 + 10 * level, 0, 0), np.uint8) for level in range(3)]
     request = Request.of("glcm", spacing=spacing, voxel_size=0.5)
     request = replace(request, rules=ChannelRules(stored_values=old_model))
     source = Source(write_slide(tmp_path / "a.svs", *levels), mask=np.ones((1024, 1024), bool))
     image = measuring.open_source(source, request).whole()
-    assert image.shape == (np.ceil(512 / spacing),) * 2
+    assert image.shape == (side, side)
     assert (image.pixels == (value, 0, 0)).all()
 
 
@@ -207,3 +211,120 @@ def test_learning_takes_a_sample_of_a_slides_tiles(tmp_path, monkeypatch, caplog
     assert "10 tiles are taken at random" in caplog.text
     assert len(measure_samples(dataset, request, Runner()).values) == 10
     assert len(tk.extract(tmp_path / "a.svs", "glcm", tile=128)) == len(every.origins)
+
+
+def stained(shape, blur=1.5, seed=0):
+    noise = cv2.GaussianBlur(np.random.default_rng(seed).normal(size=shape), (0, 0), blur)
+    return (np.array([190, 120, 170]) + (15 * noise / noise.std())[..., None]).astype(np.uint8)
+
+
+def quarter(pixels):
+    rows, columns, _ = pixels.shape
+    return np.rint(pixels.reshape(rows // 4, 4, columns // 4, 4, 3).mean(axis=(1, 3))).astype(np.uint8)
+
+
+@pytest.mark.parametrize("in_boxes", [False, True])
+@pytest.mark.parametrize("has_pyramid", [True, False])
+@pytest.mark.parametrize(("extra", "mpp"), [(0, 0.5), (2, 0.5), (0, 0.499), (2, 0.51)])
+def test_the_same_tissue_gives_the_same_tiles(tmp_path, monkeypatch, in_boxes, has_pyramid, extra, mpp):
+    pixels = np.tile(stained((128, 128)), (4, 6, 1))
+    base = np.pad(pixels, ((0, extra), (0, extra), (0, 0)), "edge")
+    slide = write_slide(tmp_path / "a.svs", base, *[quarter(pixels)] * has_pyramid, mpp=mpp)
+    if in_boxes:
+        read_in_boxes(monkeypatch)
+    _, pieces = pieces_of(Source(slide), Request.of("glcm", tile=32, spacing=2))
+    assert len(pieces) == 24
+    for _, tile in pieces:
+        np.testing.assert_array_equal(tile.pixels, quarter(pixels)[:32, :32])
+        assert tile.grid.spacing == pytest.approx((4 * mpp,) * 2, rel=0.005)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_slide_is_shrunk_by_area_averaging(tmp_path, monkeypatch, seed):
+    rng = np.random.default_rng(seed)
+    halves = [3, 5, 4, 7, 9, 15][seed]  # the step, in half pixels
+    pixels = rng.integers(1, 256, (*rng.integers(512, 540, 2), 4), np.uint8)
+    known = rng.random(pixels.shape[:2]) < (0.8 if seed % 2 else 1)
+    pixels[..., 3] = 255 * known
+    mask = cv2.GaussianBlur(rng.random(known.shape), (0, 0), 5) > 0.5
+    path = str(tmp_path / "a.svs")
+    tifffile.imwrite(path, pixels, tile=(64, 64), extrasamples=["unassalpha"], description=APERIO, metadata=None)
+    monkeypatch.setattr(planes, "_BLOCK", 200)
+    plane = measuring.open_source(Source(path), Request.of("glcm", spacing=halves / 4))._plane
+    found = plane.read(tuple(map(slice, (0, 0), plane.shape)), mask.__getitem__)
+
+    def sums(values):
+        values = values.astype(float).repeat(2, 0).repeat(2, 1)[: plane.shape[0] * halves, : plane.shape[1] * halves]
+        for axis in (0, 1):
+            values = np.add.reduceat(values, range(0, values.shape[axis], halves), axis)
+        return values
+
+    valid = sums(known & mask) >= sums(np.ones_like(mask)) / 2
+    np.testing.assert_array_equal(found.valid, valid)
+    means = sums(pixels[..., :3] * known[..., None])[valid] / sums(known)[valid, None]
+    np.testing.assert_array_equal(found.pixels[valid], np.rint(means))
+
+
+@pytest.mark.parametrize(("spacing", "level"), [(1.02, 0), (3.95, 1)])
+def test_only_a_pyramid_is_taken_as_it_is(tmp_path, spacing, level):
+    pixels = stained((256, 256))
+    with tifffile.TiffWriter(tmp_path / "pyramid.tif") as tiff:
+        tiff.write(pixels, tile=(32, 32), metadata=None)
+        tiff.write(quarter(pixels), tile=(32, 32), subfiletype=1, metadata=None)
+    tifffile.imwrite(tmp_path / "plain.tif", pixels)
+    request = Request.of("glcm", spacing=spacing, voxel_size=1)
+
+    def read(name, request=request):
+        return measuring.open_source(Source(str(tmp_path / name)), request).whole().pixels
+
+    np.testing.assert_array_equal(read("pyramid.tif"), [pixels, quarter(pixels)][level])
+    interpolated = resample(load_image(pixels, request.reading), None, None, (spacing,), "linear").pixels
+    np.testing.assert_array_equal(read("plain.tif"), interpolated)
+    old_request = replace(request, rules=ChannelRules(stored_values=True))
+    np.testing.assert_array_equal(read("pyramid.tif", old_request), interpolated)
+
+
+def test_a_slides_windows_are_shrunk_as_its_tiles_are(tmp_path, caplog):
+    pixels = stained((512, 512))
+    slide = write_slide(tmp_path / "a.svs", pixels, quarter(pixels), mpp=0.499)
+    request = Request.of("glcm", tile=32, spacing=2, interpolation="cubic")
+    [rows] = Runner().measure([Source(slide)], request)
+    assert "cubic interpolation is not used" in caplog.text
+    raster = Raster(slide, request.reading, slide)
+    settings = request.settings_for(raster.whole().form)
+    assert resampling_steps(settings, raster).tolist() == [4, 4]
+    found = measure_windows(
+        raster.whole(), (128, 128), settings, [(0, 0), (0, 128)], window_averaging(settings, raster)
+    )
+    np.testing.assert_allclose(found, rows.values[:2])
+
+
+@pytest.fixture
+def square_on_glass(tmp_path):
+    """A slide of 768², whose tissue ends in the middle of a cell on one side, and where that tissue is."""
+    tissue = np.zeros((768, 768), bool)
+    tissue[:400, 360:] = True
+    return write_slide(tmp_path / "a.svs", np.where(tissue[..., None], stained(tissue.shape), np.uint8(242))), tissue
+
+
+def test_the_rim_of_glass_is_one_to_two_cells_wide(square_on_glass):
+    slide, _ = square_on_glass
+    expected = np.zeros((48, 48), bool)
+    expected[:26, 21:] = True
+    np.testing.assert_array_equal(tissue_cells(slide), expected)
+
+
+def test_maps_and_segmentation_leave_out_glass(square_on_glass, caplog):
+    slide, tissue = square_on_glass
+    kept = tissue_cells(slide).repeat(16, axis=0).repeat(16, axis=1)
+    painted = np.zeros(tissue.shape, np.uint8)
+    painted[100:300, 500:700] = 1
+    painted[500:700, 100:300] = 2  # on glass
+    model = tk.TextureClassifier(features="glcm").fit_painted(slide, painted, window=64)
+    assert len(model.classes_) == 2
+    assert (model.segment(slide, mask=np.ones_like(tissue))[0] >= 0).all()
+    assert open_tissue(slide, Reading(rules=ChannelRules(stored_values=True))).mask is None
+    assert "blank glass" not in caplog.text
+    np.testing.assert_array_equal(model.segment(slide)[0] >= 0, kept)
+    np.testing.assert_array_equal(np.isfinite(tk.texture_map(slide, features="contrast")["contrast"]), kept)
+    assert caplog.text.count("blank glass is not measured") == 2

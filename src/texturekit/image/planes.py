@@ -1,10 +1,11 @@
 """A flat image that is too large to hold, of which any box is read on demand, and resampled if need be.
 
-A box holds the same values as that box of the whole image, resampled by `resampling.resample`.
+A box holds the same values as that box of the whole image, resampled by `resampling.resample` or `averaged`.
 """
 
 import math
-from collections.abc import Callable
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache, partial
 
@@ -15,7 +16,10 @@ from texturekit.image.grid import Box, Grid, box_shape, nested_box, whole_box
 from texturekit.image.image import Image, bounding_box
 from texturekit.image.resampling import (
     SPLINE_MARGIN,
+    AveragedAxis,
     ResampledAxis,
+    averaged_mask,
+    averaged_pixels,
     resampled_mask,
     resampled_pixels,
     resampled_spacing,
@@ -72,20 +76,18 @@ class Plane:
         return image.valid
 
 
-class ResampledPlane(Plane):
-    """A plane on a grid of another spacing. Its boxes count the new pixels."""
+class _RescaledPlane(Plane, ABC):
+    """A plane on a grid of another spacing, made a block at a time. Its boxes count the new pixels."""
+
+    _reach = 1  # stored pixels this near to a new one decide whether it is inside
 
     def __init__(
-        self, stored: Plane, channels: Channels, old: tuple[float, ...], spacing: tuple[float, ...], cubic: bool
+        self, stored: Plane, channels: Channels, axes: Sequence[ResampledAxis], spacing: tuple[float, ...]
     ) -> None:
         self._stored_shape = stored.shape
         self._channels = channels
-        self._cubic = cubic
-        self._margin = SPLINE_MARGIN if cubic else 1
-        self._valid_box = lru_cache(maxsize=8)(partial(_valid_box, stored))
-        self._spacing = resampled_spacing(old, spacing)
-        steps = np.divide(self._spacing, old).tolist()
-        self._axes = list(map(ResampledAxis, stored.shape, steps))
+        self._spacing = spacing
+        self._axes = axes
         super().__init__(stored.read_stored, tuple(axis.new_length for axis in self._axes))
 
     def box_over(self, stored: Box) -> Box:
@@ -122,16 +124,69 @@ class ResampledPlane(Plane):
         """Return where the new pixels in a box lie along each axis, and the stored pixels between which they do."""
         positions = [axis.positions(range(span.start, span.stop)) for axis, span in zip(self._axes, box, strict=True)]
         between = tuple(slice(math.floor(each[0]), math.floor(each[-1]) + 1) for each in positions)
-        return positions, widened_box(between, self._stored_shape, 1)
+        return positions, widened_box(between, self._stored_shape, self._reach)
 
     def _new_mask(self, marks: np.ndarray, under: Box, positions: list[np.ndarray]) -> np.ndarray:
         if marks.all() or not marks.any():
             return np.full([len(each) for each in positions], marks.flat[0])
+        return self._rescaled_mask(marks, under, positions)
+
+    def _in_colour(self, image: Image) -> Image:
+        """Return a block of an RGB image with three channels. Blank glass comes back grey."""
+        if self._channels.kind != "rgb" or image.colour:
+            return image
+        return Image(np.dstack([image.pixels] * 3), image.valid, self._channels, image.precision)
+
+    @abstractmethod
+    def _rescaled_mask(self, marks: np.ndarray, under: Box, positions: list[np.ndarray]) -> np.ndarray: ...
+
+    @abstractmethod
+    def _read_block(self, box: Box, inside: Inside) -> Image | None: ...
+
+
+class AveragedPlane(_RescaledPlane):
+    """A plane that is shrunk by area averaging. Each new pixel is `steps` stored pixels high and wide."""
+
+    def __init__(self, stored: Plane, channels: Channels, old: tuple[float, ...], steps: tuple[float, ...]) -> None:
+        self._steps = steps
+        self._reach = math.ceil(max(steps) / 2) + 1
+        axes = list(map(AveragedAxis, stored.shape, steps))
+        super().__init__(stored, channels, axes, tuple(np.multiply(old, steps).tolist()))
+
+    def _rescaled_mask(self, marks: np.ndarray, under: Box, positions: list[np.ndarray]) -> np.ndarray:
+        return averaged_mask(marks, _counted_from(under, positions), self._steps)
+
+    def _read_block(self, box: Box, inside: Inside) -> Image | None:
+        positions, under = self._under(box)
+        marks = Plane.marks(self, under, inside)
+        if not marks.any():
+            return None
+        image = self._in_colour(self.read_stored(under))
+        valid = self._new_mask(marks if image.valid is None else marks & image.valid, under, positions)
+        if not valid.any():
+            return None
+        pixels = averaged_pixels(image, _counted_from(under, positions), self._steps)
+        return Image(pixels, valid, image.channels, image.precision, Grid(self._spacing))
+
+
+class ResampledPlane(_RescaledPlane):
+    """A plane that is interpolated on IBSI's grid."""
+
+    def __init__(
+        self, stored: Plane, channels: Channels, old: tuple[float, ...], spacing: tuple[float, ...], cubic: bool
+    ) -> None:
+        self._cubic = cubic
+        self._margin = SPLINE_MARGIN if cubic else 1
+        self._valid_box = lru_cache(maxsize=8)(partial(_valid_box, stored))
+        new = resampled_spacing(old, spacing)
+        super().__init__(stored, channels, list(map(ResampledAxis, stored.shape, np.divide(new, old).tolist())), new)
+
+    def _rescaled_mask(self, marks: np.ndarray, under: Box, positions: list[np.ndarray]) -> np.ndarray:
         return resampled_mask(marks, under, self._stored_shape, positions)
 
     def _read_block(self, box: Box, inside: Inside) -> Image | None:
         positions, under = self._under(box)
-        marks = super().marks(under, inside)
+        marks = Plane.marks(self, under, inside)
         if not marks.any():
             return None
         around = widened_box(under, self._stored_shape, self._margin + _HOLE_REACH)
@@ -145,11 +200,13 @@ class ResampledPlane(Plane):
             near = overlap(around, widened_box(self._valid_box(inside), self._stored_shape, self._margin)) or around
             image = image.crop(box_within(around, near))
             around = near
-        if self._channels.kind == "rgb" and not image.colour:  # blank glass comes back grey
-            image = Image(np.dstack([image.pixels] * 3), image.valid, self._channels, image.precision)
-        own_positions = [each - span.start for each, span in zip(positions, around, strict=True)]
-        pixels = resampled_pixels(image, whole_box(image.shape), own_positions, self._cubic)
+        image = self._in_colour(image)
+        pixels = resampled_pixels(image, whole_box(image.shape), _counted_from(around, positions), self._cubic)
         return Image(pixels, valid, image.channels, image.precision, Grid(self._spacing))
+
+
+def _counted_from(box: Box, positions: list[np.ndarray]) -> list[np.ndarray]:
+    return [each - span.start for each, span in zip(positions, box, strict=True)]
 
 
 def _valid_box(stored: Plane, inside: Inside) -> Box:

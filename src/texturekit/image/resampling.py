@@ -4,6 +4,8 @@ An axis of n points gets ceil(n · old / new), and the two grids share their cen
 whichever way round a file stores an axis. The grid is that of the whole image, but only the points about the mask
 are computed.
 
+Slides are shrunk by area averaging instead, as the levels of their pyramids are. See `averaged_pixels`.
+
 References
 ----------
 A. Zwanenburg et al. (2020). The Image Biomarker Standardization Initiative: standardized quantitative radiomics for
@@ -11,6 +13,7 @@ high-throughput image-based phenotyping. Radiology 295(2), 328–338.
 """
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
@@ -28,6 +31,7 @@ _SLAB_VOXELS = 2**20  # bounds the float64 scratch of each thread
 SPLINE_MARGIN = 16  # a pixel's pull on a cubic spline falls by 2 - √3 a step, so to under 1e-9 here
 _SPACING_ERROR = 5e-6  # files hold a spacing to about six digits, which must not add a point to an axis
 _SAME_PLACE = 1e-6  # of a pixel: far more than rounding, so that ties fall the same way in either direction
+SIZE_TOLERANCE = 1.03  # scanners' pixels are a little off their nominal size, such as 0.504 µm for 0.5
 
 
 class _Taps(NamedTuple):
@@ -61,6 +65,65 @@ class ResampledAxis:
     def positions(self, points: range) -> np.ndarray:
         """Return where new points lie, in old pixels."""
         return self.first_position + self.step * np.arange(points.start, points.stop)
+
+
+class AveragedAxis(ResampledAxis):
+    """An axis whose new pixels start at the image's edge, so that a whole step takes whole old pixels."""
+
+    @property
+    def new_length(self) -> int:
+        return max(round(self.length / self.step), 1)
+
+    @property
+    def first_position(self) -> float:
+        return (self.step - 1) / 2
+
+
+def averaging_steps(steps: Sequence[float]) -> tuple[float, ...] | None:
+    """Return the steps by which to shrink an image; None if it has to be enlarged.
+
+    A step that is nearly whole becomes whole. Otherwise the new pixels would drift slowly across the old ones, and
+    the same texture would be sharp in one tile and blurred in another.
+    """
+    wholes = [max(round(step), 1) for step in steps]
+    near = [n if max(n / step, step / n) <= SIZE_TOLERANCE else step for n, step in zip(wholes, steps, strict=True)]
+    return tuple(near) if min(near) >= 1 else None
+
+
+def averaged(image: Image, steps: Sequence[float]) -> Image | None:
+    """Return a flat image shrunk by area averaging, and trimmed; None if no new pixel is valid."""
+    assert image.grid.spacing is not None
+    axes = list(map(AveragedAxis, image.shape, steps))
+    positions = [axis.positions(range(axis.new_length)) for axis in axes]
+    valid = None if image.valid is None else averaged_mask(image.valid, positions, steps)
+    grid = Grid(tuple(np.multiply(image.grid.spacing, steps).tolist()))
+    return Image(averaged_pixels(image, positions, steps), valid, image.channels, image.precision, grid).part(())
+
+
+def averaged_mask(marks: np.ndarray, positions: list[np.ndarray], steps: Sequence[float]) -> np.ndarray:
+    """Mark the new pixels that are at least half marked."""
+    valid = np.empty([len(each) for each in positions], bool)
+    _interpolate(marks, list(map(_area_taps, positions, steps, marks.shape)), False, valid)
+    return valid
+
+
+def averaged_pixels(image: Image, positions: list[np.ndarray], steps: Sequence[float]) -> np.ndarray:
+    """Return the mean of the valid pixels under each new one, weighed by the area that they share with it."""
+    taps = list(map(_area_taps, positions, steps, image.shape))
+    shape = [len(each) for each in positions]
+    out = np.empty([*shape, *image.pixels.shape[2:]], image.pixels.dtype)
+    whole = out.dtype.kind != "f"
+    if image.valid is None:
+        for channel in np.ndindex(out.shape[2:]):
+            _interpolate(image.pixels[(..., *channel)], taps, whole, out[(..., *channel)])
+        return out
+    shares, sums = np.empty((2, *shape))
+    _interpolate(image.valid, taps, False, shares)
+    for channel in np.ndindex(out.shape[2:]):
+        _interpolate(np.where(image.valid, image.pixels[(..., *channel)], 0), taps, False, sums)
+        means = sums / np.maximum(shares, _SAME_PLACE)
+        out[(..., *channel)] = np.rint(means.round(6)) if whole else means
+    return out
 
 
 def resample(
@@ -189,6 +252,15 @@ def _linear_taps(positions: np.ndarray, length: int) -> _Taps:
     fraction = positions - before
     indices = before.astype(np.int64)[:, None] + [0, 1]
     return _Taps(indices.clip(0, length - 1), np.stack([1 - fraction, fraction], axis=1))
+
+
+def _area_taps(positions: np.ndarray, step: float, length: int) -> _Taps:
+    """Return the taps of a mean over `step` pixels about each position, as far as the image reaches."""
+    starts = positions[:, None] - step / 2
+    indices = np.floor(starts + 0.5).astype(np.int64) + np.arange(math.ceil(step) + 1)
+    shared = (np.minimum(indices + 0.5, starts + step) - np.maximum(indices - 0.5, starts)).clip(0)
+    shared[(indices < 0) | (indices >= length)] = 0
+    return _Taps(indices.clip(0, length - 1), shared / shared.sum(axis=1, keepdims=True))
 
 
 def _spline(values: np.ndarray, positions: list[np.ndarray]) -> tuple[np.ndarray, list[_Taps]]:

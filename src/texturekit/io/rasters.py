@@ -22,7 +22,6 @@ from texturekit.io.sources import MaskValue
 ImageReader = Callable[[], Image]
 """Reads one box when called. It can be pickled, so that a worker can do the reading."""
 
-_LEVEL_TOLERANCE = 1.03  # scanners' pixels are a little over their nominal size, such as 0.504 µm for 0.5
 _MOST_OVERVIEW = 2**24  # pixels
 _OVERVIEW_SIDE = 512  # enough for a report's picture
 _PATCHES = 16  # along each side of an overview that is pieced together
@@ -45,6 +44,8 @@ class Raster:
         The size and place of its pixels, at full resolution.
     name : str or None
         What a failure to read a box calls the image.
+    rules : ChannelRules
+        The rules by which it is read.
     mask : callable or None
         Gives the valid pixels in a box at full resolution.
     """
@@ -57,6 +58,7 @@ class Raster:
         self.channels = self._selection.channels
         self.grid = _image_grid(self._stored.header, reading)
         self.name = name
+        self.rules = reading.rules
         self.is_tiff = self._stored.header.is_tiff
         self.on_disk = not isinstance(self._stored, InMemory)
         self.mask: Callable[[Box], np.ndarray] | None = None
@@ -71,7 +73,9 @@ class Raster:
 
     def coarsest_level(self, scale: Sequence[float]) -> int:
         """Return the last level whose pixels are at most about `scale` times as large as the first's, on each axis."""
-        limits = np.multiply(scale, _LEVEL_TOLERANCE)
+        from texturekit.image.resampling import SIZE_TOLERANCE
+
+        limits = np.multiply(scale, SIZE_TOLERANCE)
         fine = [level for level, shape in enumerate(self.levels) if (np.divide(self.shape, shape) <= limits).all()]
         return max(fine, default=0)
 

@@ -1,25 +1,33 @@
-"""Tell a microscope slide from other images, and its tissue from its blank glass.
+"""Tell a microscope slide from other images, its tissue from its blank glass, and how to read it at a spacing.
 
 The slide is shrunk to cells of about 8 µm. A cell is blank if it is featureless and has the background's colour.
 Only wide patches of blank cells are glass, so fat cells and the lumens of glands stay part of the tissue. In doubt,
 a place is tissue.
 """
 
+import logging
 import math
 import os
-from functools import lru_cache
-from typing import Any
+from functools import lru_cache, partial
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
 
+from texturekit._core.errors import InputError
 from texturekit._core.parallel import ordered_map
 from texturekit.image.grid import Box, part_mapping, take_mapped, whole_box
 from texturekit.image.image import in_any_band
 from texturekit.image.tiling import tiles
+from texturekit.io.images.failures import naming
 from texturekit.io.images.opening import is_path
 from texturekit.io.images.reading import Reading
-from texturekit.io.rasters import Raster
+from texturekit.io.rasters import Raster, open_raster
+from texturekit.io.sources import MaskValue
+
+log = logging.getLogger("texturekit")
+
+GLASS_NOTICE = "on a slide, blank glass is not measured; give --mask to choose the pixels yourself"
 
 _LEAST_PIXELS = 2**18  # a smaller file is a cutting, and is not worth opening twice
 _CELL_MICROMETRES = 8  # about one nucleus, so that tissue is never featureless
@@ -51,10 +59,54 @@ def is_slide(item: Any, raster: Raster) -> bool:
     return os.path.isfile(item) and holds_slide(os.fspath(item))
 
 
+class Scaling(NamedTuple):
+    """How to read an image at a spacing: from which level, and how many of its pixels to average, down and across.
+
+    Steps of 1 take the level as it is. With no `steps`, it is interpolated.
+    """
+
+    level: int = 0
+    steps: tuple[float, ...] | None = None
+
+
+def choose_scaling(item: Any, raster: Raster, spacing: tuple[float, ...] | None) -> Scaling:
+    """Choose the coarsest level that is about as fine as `spacing`, or finer, and how to go the rest of the way."""
+    if spacing is None or raster.grid.spacing is None or raster.rules.stored_values:
+        return Scaling()
+    from texturekit.image.resampling import averaging_steps, resampled_spacing
+
+    scale = np.divide(resampled_spacing(raster.grid.spacing, spacing), raster.grid.spacing)
+    level = raster.coarsest_level(scale.tolist())
+    steps = averaging_steps((scale * raster.levels[level] / raster.shape).tolist())
+    level_fits = steps == (1, 1) and len(raster.levels) > 1
+    return Scaling(level, steps if level_fits or is_slide(item, raster) else None)
+
+
+def hides_glass(item: Any, raster: Raster) -> bool:
+    """Return whether an image's blank glass is left out, if the user does not choose its pixels."""
+    return not raster.rules.stored_values and is_slide(item, raster)
+
+
+def open_tissue(item: Any, reading: Reading, mask: Any = None, mask_value: MaskValue = None) -> Raster:
+    """Open a flat image with its mask. A slide that has none is masked by its tissue, and a notice says so."""
+    raster = open_raster(item, reading, mask, mask_value)
+    with naming(raster.name):
+        if mask is None and hides_glass(item, raster):
+            raster.mask = partial(tissue_in, tissue_cells(item), raster.shape)
+            log.warning(GLASS_NOTICE)
+    return raster
+
+
 def tissue_cells(path: str | os.PathLike[str]) -> np.ndarray:
-    """Return a small picture of a slide, in which tissue is True. All its channels are looked at."""
+    """Return a small picture of a slide, in which tissue is True. All its channels are looked at.
+
+    Refuse a slide that has no tissue.
+    """
     status = os.stat(path)
-    return _tissue_cells(os.path.abspath(path), (status.st_mtime_ns, status.st_ctime_ns, status.st_size))
+    cells = _tissue_cells(os.path.abspath(path), (status.st_mtime_ns, status.st_ctime_ns, status.st_size))
+    if not cells.any():
+        raise InputError("this slide shows only blank glass; give --mask to measure it all the same")
+    return cells
 
 
 def tissue_in(cells: np.ndarray, shape: tuple[int, ...], box: Box) -> np.ndarray:

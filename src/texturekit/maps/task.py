@@ -14,7 +14,7 @@ from texturekit._core.progress import progress
 from texturekit.image.levels import Range
 from texturekit.io.images.reading import Reading, as_bands
 from texturekit.io.outputs import claim_output
-from texturekit.io.rasters import open_raster
+from texturekit.io.slides import open_tissue
 from texturekit.io.sources import MaskValue
 from texturekit.io.writing import TIFF_OUTPUT_ENDINGS, tiff_writer
 from texturekit.maps.tiles import Mapper, checked_windows
@@ -65,7 +65,7 @@ def texture_map(
     symmetric : bool, default True
         Whether each pair counts both ways round.
     mask : array or path, optional
-        Only pixels inside this mask, or these polygons, are valid.
+        Only pixels inside this mask, or these polygons, are valid. Without one, a slide's blank glass is not.
     mask_value : int or str, or a sequence of them, optional
         Use only the mask's pixels of these values, or the polygons of these names.
     band : int, str or list of them, optional
@@ -92,7 +92,7 @@ def texture_map(
     ['entropy@band=1', 'entropy@band=2']
     """
     windows = checked_windows(window, features, levels, offsets, distances, symmetric, stride, q)
-    raster = open_raster(image, Reading(as_bands(band), channel_axis=channel_axis), mask, mask_value)
+    raster = open_tissue(image, Reading(as_bands(band), channel_axis=channel_axis), mask, mask_value)
     mapper = Mapper(raster, windows, executor)
     maps = np.empty((len(mapper.names), *raster.shape), np.float32)
     with using_jobs(jobs):
@@ -135,7 +135,7 @@ def write_maps(
         from texturekit.report.figures import MapPreview
 
     with claim_output(output, TIFF_OUTPUT_ENDINGS, (image, mask)), claim_output(preview, figure_endings, (image, mask)):
-        raster = open_raster(image, Reading(as_bands(band), channel_axis=channel_axis), mask, mask_value)
+        raster = open_tissue(image, Reading(as_bands(band), channel_axis=channel_axis), mask, mask_value)
         mapper = Mapper(raster, windows, executor)
         value_ranges = mapper.value_ranges(value_range)
         height, width = raster.shape

@@ -21,7 +21,7 @@ from texturekit.io.labels.regions import open_labels
 from texturekit.io.rasters import Raster, open_raster
 from texturekit.io.sources import MaskValue
 from texturekit.segment.strokes import Places, check_classes_remain, choose_places
-from texturekit.segment.windows import measure_windows, resampling_steps, window_batches
+from texturekit.segment.windows import measure_windows, resampling_steps, window_averaging, window_batches
 
 DEFAULT_WINDOW = 32
 _STRIP_VALUES = 2**24  # bounds the pixels that are read at once
@@ -53,7 +53,8 @@ def painted_samples(
 ) -> PaintedSamples:
     """Measure windows about painted pixels.
 
-    A class is its polygons' name, its number, or its colour as in "#ff0000".
+    A class is its polygons' name, its number, or its colour as in "#ff0000". The paint chooses the pixels, so a
+    slide's glass is measured where it is painted.
     """
     raster = open_raster(image, request.reading, mask, mask_value)
     settings = request.settings_for(Form(raster.shape, "", raster.channels))
@@ -92,6 +93,7 @@ def _measure(raster: Raster, corners: np.ndarray, window: int, settings: Setting
     """Return a row for each corner, and the windows' form. Only the boxes that hold windows are read."""
     values = np.empty((len(corners), len(settings.columns)))
     strip_height = max(_STRIP_VALUES // (raster.shape[1] * max(len(raster.channels.numbers), 1)), window)
+    averaging = window_averaging(settings, raster)
     forms = []
     done = 0
     with progress("Measuring") as advance:
@@ -104,13 +106,14 @@ def _measure(raster: Raster, corners: np.ndarray, window: int, settings: Setting
             forms.append(image.form)
             batches = [rows[batch] for batch in window_batches(len(rows), (window, window), settings)]
             in_strip = [(corners[batch] - origin).tolist() for batch in batches]
-            measured = ordered_map(partial(measure_windows, image, (window, window), settings), in_strip)
+            measure = partial(measure_windows, image, (window, window), settings, averaging=averaging)
+            measured = ordered_map(measure, in_strip)
             for batch, batch_values in zip(batches, measured, strict=True):
                 values[batch] = batch_values
                 done += len(batch)
                 advance(done, len(corners))
     form = max(forms, key=lambda form: form.channels.kind == "rgb")  # a strip of an RGB image may be grey
-    shape = np.rint(window / resampling_steps(settings, raster.grid.spacing)).astype(int)
+    shape = np.rint(window / resampling_steps(settings, raster)).astype(int)
     return values, form._replace(shape=tuple(shape.tolist()))
 
 

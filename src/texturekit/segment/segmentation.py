@@ -11,7 +11,8 @@ from texturekit._core.errors import InputError, check_whole
 from texturekit._core.parallel import ordered_map, spans
 from texturekit.image.image import Image
 from texturekit.image.tiling import Cores, strips
-from texturekit.io.rasters import Raster, open_raster
+from texturekit.io.rasters import Raster
+from texturekit.io.slides import open_tissue
 from texturekit.io.sources import MaskValue
 from texturekit.models.inputs import ModelInputs
 from texturekit.segment.voting import REACH, Verdicts, cell_shape, elect
@@ -23,6 +24,7 @@ from texturekit.segment.windows import (
     clear_false_alarms,
     measure_windows,
     resampling_steps,
+    window_averaging,
     window_batches,
     window_starts,
 )
@@ -77,7 +79,7 @@ def segment_image(
     mask_value: MaskValue = None,
 ) -> Segmentation:
     """Segment a path or an array whose results fit in memory."""
-    raster = open_raster(image, model.inputs.reading, mask, mask_value)
+    raster = open_tissue(image, model.inputs.reading, mask, mask_value)
     return Segmentation.of(list(segment_strips(model, raster, choose_window(model, raster, window), stride)))
 
 
@@ -104,7 +106,7 @@ def choose_window(model: WindowModel, raster: Raster, window: int | None = None)
         raise InputError("the model learnt from a table, so give the size of its images with --window")
     else:
         measured = np.minimum(inputs.shape, AMPLE_WINDOW) if settings.any_size else inputs.shape
-        sides = np.ceil(measured * resampling_steps(settings, raster.grid.spacing)).astype(int)
+        sides = np.ceil(measured * resampling_steps(settings, raster)).astype(int)
     height, width = np.minimum(sides, raster.shape).tolist()
     return height, width
 
@@ -123,7 +125,7 @@ def segment_strips(model: WindowModel, raster: Raster, window: Window, stride: i
     cell_height = cell_shape(window)[0]
     # A pixel blends two cells, which hear from windows within reach, whose neighbours decide if they are classified.
     context = cell_height + REACH * window[0] + steps[0]
-    classifier = _WindowClassifier(model, window)
+    classifier = _WindowClassifier(model, raster, window)
     model.inputs.image_settings().prepare()
     blocks = _second_look_blocks(model, raster, window)
     saw_colour = False
@@ -183,10 +185,11 @@ def _strip_height(model: WindowModel, raster: Raster, window: Window, least_step
 class _WindowClassifier:
     """A classifier for the windows of one strip after another. Those that two strips share are measured once."""
 
-    def __init__(self, model: WindowModel, window: Window) -> None:
+    def __init__(self, model: WindowModel, raster: Raster, window: Window) -> None:
         self._model = model
         self._window = window
         self._settings = model.inputs.image_settings()
+        self._averaging = window_averaging(self._settings, raster)
         # By corner: a window's probabilities, and then 1 if it is unfamiliar.
         self._answers: dict[tuple[int, int], np.ndarray] = {}
         self._earlier_answers: dict[tuple[int, int], np.ndarray] = {}
@@ -218,7 +221,8 @@ class _WindowClassifier:
 
     def _answer(self, corners: list[tuple[int, int]]) -> np.ndarray:
         in_strip = [(top - self._first_row, left) for top, left in corners]
-        values = self._model.inputs.select(measure_windows(self._image, self._window, self._settings, in_strip))
+        rows = measure_windows(self._image, self._window, self._settings, in_strip, self._averaging)
+        values = self._model.inputs.select(rows)
         answers = np.zeros((len(corners), len(self._model.classes) + 1))
         measured = ~np.isnan(values).all(axis=1)
         if measured.any():

@@ -12,7 +12,8 @@ from texturekit._core.errors import InputError
 from texturekit._core.progress import Progress, progress
 from texturekit.io.areas import PixelArea, pixel_area
 from texturekit.io.outputs import claim_output
-from texturekit.io.rasters import Raster, open_raster
+from texturekit.io.rasters import Raster
+from texturekit.io.slides import open_tissue
 from texturekit.io.sources import MaskValue
 from texturekit.io.writing import TIFF_OUTPUT_ENDINGS, tiff_writer
 from texturekit.models.file import read_model
@@ -178,7 +179,7 @@ def write_segmentation(
         trained = read_model(model, weights)
         if trained.task != "classes":
             raise InputError(f"{model} is a model of {trained.task}, and segment needs one of classes")
-        raster = open_raster(image, trained.inputs.reading, mask, mask_value)
+        raster = open_tissue(image, trained.inputs.reading, mask, mask_value)
         sides = choose_window(trained, raster, window)
         pixel = pixel_area(raster)
         with progress("Segmenting") as advance:

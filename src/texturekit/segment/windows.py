@@ -9,8 +9,10 @@ from texturekit._core.parallel import job_count, ordered_map, spans
 from texturekit.features.settings import Settings
 from texturekit.image.grid import Box
 from texturekit.image.image import Image
-from texturekit.image.resampling import resample
+from texturekit.image.resampling import averaged, averaging_steps, resample
 from texturekit.image.tiling import tiles
+from texturekit.io.rasters import Raster
+from texturekit.io.slides import choose_scaling
 
 Window = tuple[int, int]
 """A window's height and width."""
@@ -35,10 +37,21 @@ def window_batches(n_windows: int, window: Window, settings: Settings) -> list[s
     return spans(n_windows, min(for_memory, ceil(n_windows / job_count())))
 
 
-def measure_windows(image: Image, window: Window, settings: Settings, corners: Sequence[Sequence[int]]) -> np.ndarray:
-    """Return a row for each top left corner, all NaN where too few pixels are valid."""
+def measure_windows(
+    image: Image,
+    window: Window,
+    settings: Settings,
+    corners: Sequence[Sequence[int]],
+    averaging: tuple[float, ...] | None = None,
+) -> np.ndarray:
+    """Return a row for each top left corner, all NaN where too few pixels are valid.
+
+    `averaging` is what `window_averaging` gives.
+    """
     height, width = window
     boxes = [(slice(top, top + height), slice(left, left + width)) for top, left in corners]
+    if averaging:
+        return settings.measure([averaged(image.crop(box), averaging) for box in boxes])
     if settings.spacing is not None:
         return settings.measure([resample(image, None, box, settings.spacing, settings.interpolation) for box in boxes])
     if image.valid is None and not image.colour:  # no window can have holes or turn out grey, so skip those checks
@@ -47,8 +60,22 @@ def measure_windows(image: Image, window: Window, settings: Settings, corners: S
     return settings.measure([image.part(box) for box in boxes])
 
 
-def resampling_steps(settings: Settings, spacing: tuple[float, ...] | None) -> np.ndarray:
-    """Return how many pixels of an image with this `spacing` make one measured pixel, down and across."""
+def window_averaging(settings: Settings, raster: Raster) -> tuple[float, ...] | None:
+    """Return how many pixels to average, down and across, so that a window is shrunk as the image's tiles are.
+
+    Return None if its tiles are interpolated, or not resampled.
+    """
+    if choose_scaling(raster.name, raster, settings.spacing).steps is None:
+        return None
+    return averaging_steps(_exact_steps(settings, raster.grid.spacing).tolist())
+
+
+def resampling_steps(settings: Settings, raster: Raster) -> np.ndarray:
+    """Return how many pixels of an image make one measured pixel, down and across."""
+    return np.array(window_averaging(settings, raster) or _exact_steps(settings, raster.grid.spacing))
+
+
+def _exact_steps(settings: Settings, spacing: tuple[float, ...] | None) -> np.ndarray:
     if settings.spacing is None or spacing is None:
         return np.ones(2)
     across, down = (settings.spacing * 2)[:2]  # one number serves both axes

@@ -24,7 +24,7 @@ from texturekit.dataset.running.pieces import (
 from texturekit.features.settings import Settings
 from texturekit.image.grid import Box, box_shape, clipped_box, nested_box, part_grid, whole_box
 from texturekit.image.image import Image
-from texturekit.image.planes import Bounded, Inside, Plane, ResampledPlane, box_within, trimmed_box
+from texturekit.image.planes import AveragedPlane, Bounded, Inside, Plane, ResampledPlane, box_within, trimmed_box
 from texturekit.image.tiling import full_cores, tiles
 from texturekit.io.images.failures import MAX_PIXELS
 from texturekit.io.labels.regions import Regions
@@ -40,7 +40,7 @@ class BoxCutter:
     """One flat image on disk, with everything that says how to cut it.
 
     `mask` marks pixels of the pyramid's `level`, and `regions` mark those of the full resolution. At most
-    `most_tiles` tiles are taken from the image, or from each region.
+    `most_tiles` tiles are taken from the image, or from each region. `steps` are those of `slides.Scaling`.
     """
 
     raster: Raster
@@ -51,6 +51,7 @@ class BoxCutter:
     tile: int | None = None
     skips_glass: bool = False
     most_tiles: int | None = None
+    steps: tuple[float, ...] | None = None
 
     @cached_property
     def header(self) -> Image:
@@ -114,11 +115,13 @@ class BoxCutter:
     def _plane(self) -> Plane:
         shape = self.raster.levels[self.level] if self.level else self.raster.shape
         stored = Plane(partial(self.raster.read, level=self.level), shape)
-        if self.settings.spacing is None:
+        if self.settings.spacing is None or self.steps == (1, 1):
             return stored
         old = part_grid(self.raster.grid, whole_box(shape), np.divide(self.raster.shape, shape).tolist()).spacing
         if old is None:
             raise InputError("spacing needs the size of this image's pixels, which is not known; give it as voxel_size")
+        if self.steps:
+            return AveragedPlane(stored, self.raster.channels, old, self.steps)
         cubic = self.settings.interpolation == "cubic"
         return ResampledPlane(stored, self.raster.channels, old, self.settings.spacing, cubic)
 

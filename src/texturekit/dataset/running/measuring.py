@@ -29,7 +29,7 @@ from texturekit.image.image import Form, Image
 from texturekit.io.labels.masks import Mask, load_mask
 from texturekit.io.labels.regions import Regions, load_regions
 from texturekit.io.rasters import Raster, load_image
-from texturekit.io.slides import is_slide, tissue_cells, tissue_in
+from texturekit.io.slides import GLASS_NOTICE, choose_scaling, hides_glass, tissue_cells, tissue_in
 from texturekit.io.sources import Source
 
 _WAITING_PIXELS = 2**18  # small images are measured together, up to about this many pixels
@@ -37,7 +37,7 @@ _MOST_VALUES = 2**22  # 32 MB; an image with more is streamed
 _MOST_HELD = 2**24  # pixels. Of a larger image on disk, only the boxes that are measured are read
 MOST_LEARNT_TILES = 1000  # of a large image. More add little to its mean, and a hundred slides still fit in memory
 
-_GLASS_NOTICE = "on a slide, blank glass is not measured; give --mask to choose the pixels yourself"
+_CUBIC_NOTICE = "cubic interpolation is not used: a pyramid level that fits is taken as it is, and a slide is averaged"
 _PARTS_NOTICE = "its regions are a mask with one value, so each connected part is a region; --mask measures them as one"
 _SAMPLED_NOTICE = "of a large image, {:,} tiles are taken at random, to bound the memory; extract and predict take all"
 
@@ -167,25 +167,28 @@ def open_source(
 ) -> Cutter | BoxCutter:
     """Open a source's image, mask and regions. If `checked`, refuse an image that the features cannot measure.
 
-    An image is read whole, unless it is large and on disk, or a reduced level of its pyramid serves.
+    An image is read whole, unless it is large and on disk, or a level of its pyramid serves, or it is averaged.
     """
     if source.fault:
         raise InputError(source.fault)
     item = source.item
     raster = None if type(item) is np.ndarray else Raster(item, request.reading)
-    takes_all = source.mask is not None or source.regions is not None or request.rules.stored_values
-    skips_glass = raster is not None and not takes_all and is_slide(item, raster)
+    takes_all = source.mask is not None or source.regions is not None
+    skips_glass = raster is not None and not takes_all and hides_glass(item, raster)
     if raster is not None and len(raster.shape) == 2:
-        level = _pyramid_level(raster, request)
-        if level or (raster.on_disk and math.prod(raster.shape) > _MOST_HELD):
-            cutter = BoxCutter(raster, level, request.presumed, None, None, request.tile, skips_glass, most_tiles)
+        spacing = request.flat.spacing if isinstance(request.flat, Settings) else None
+        level, steps = choose_scaling(item, raster, spacing)
+        if level or steps or (raster.on_disk and math.prod(raster.shape) > _MOST_HELD):
+            cutter = BoxCutter(
+                raster, level, request.presumed, None, None, request.tile, skips_glass, most_tiles, steps
+            )
             return _with_marks(cutter, source, request, checked)
     image = load_image(item, request.reading) if raster is None else raster.whole()
     settings = _settings(image, request, checked)
     value = mask_value_of(source, request)
     mask = None if source.mask is None else load_mask(source.mask, image, value)
     if skips_glass:
-        mask = tissue_in(_tissue(source), image.shape, whole_box(image.shape))
+        mask = tissue_in(tissue_cells(source.image), image.shape, whole_box(image.shape))
     return Cutter(image, settings, mask, _regions(source, image, request), request.tile, skips_glass)
 
 
@@ -203,17 +206,8 @@ def _with_marks(cutter: BoxCutter, source: Source, request: Request, checked: bo
     elif checked and source.regions is None and request.tile is None and settings.spacing is None:
         check_whole_size(raster.shape)  # before the search for tissue, which can take a while
     if cutter.skips_glass:
-        mask = partial(tissue_in, _tissue(source), raster.levels[cutter.level])
+        mask = partial(tissue_in, tissue_cells(source.image), raster.levels[cutter.level])
     return replace(cutter, settings=settings, mask=mask, regions=_regions(source, raster, request))
-
-
-def _pyramid_level(raster: Raster, request: Request) -> int:
-    """Return the coarsest level that is about as fine as the spacing asked for, or finer."""
-    spacing = request.flat.spacing if isinstance(request.flat, Settings) else None
-    if spacing is None or raster.grid.spacing is None or request.rules.stored_values:
-        return 0
-    across, down = (spacing * 2)[:2]
-    return raster.coarsest_level(np.divide((down, across), raster.grid.spacing).tolist())
 
 
 def _settings(image: Image, request: Request, checked: bool) -> Settings:
@@ -230,17 +224,17 @@ def _regions(source: Source, image: Gridded, request: Request) -> Regions | None
     return load_regions(source.regions, image, split_mask=not request.rules.stored_values)
 
 
-def _tissue(source: Source) -> np.ndarray:
-    cells = tissue_cells(source.image)
-    if not cells.any():
-        raise InputError("this slide shows only blank glass; give --mask to measure it all the same")
-    return cells
-
-
 def _notices(cutter: Cutter | BoxCutter) -> tuple[str, ...]:
     is_split = cutter.regions is not None and cutter.regions.are_parts
     left_out = "" if cutter.regions is None else cutter.regions.left_out
-    return cutter.settings.notice(cutter.header), _GLASS_NOTICE * cutter.skips_glass, _PARTS_NOTICE * is_split, left_out
+    skips_cubic = isinstance(cutter, BoxCutter) and bool(cutter.steps) and cutter.settings.interpolation == "cubic"
+    return (
+        cutter.settings.notice(cutter.header),
+        GLASS_NOTICE * cutter.skips_glass,
+        _PARTS_NOTICE * is_split,
+        left_out,
+        _CUBIC_NOTICE * skips_cubic,
+    )
 
 
 class _Whole(NamedTuple):
