@@ -257,9 +257,12 @@ def _resampled_regions(labels: LabelImage, image: Gridded, names: dict[int, str]
     own = labelled_regions(ids)
     are_parts = False
     if split_mask and own.numbers.tolist() in _MASK_VALUES:
-        parts, count = label(ids, np.ones((3,) * ids.ndim))
+        box, inside = own.cut(0)
+        parts, count = label(inside, np.ones((3,) * ids.ndim))
         if are_parts := count > 1:
-            ids, own = parts, labelled_regions(parts)
+            ids = np.zeros(ids.shape, np.min_scalar_type(count))
+            ids[box] = parts
+            own = labelled_regions(ids)
     whole = whole_box(image.shape)
     laid = whole_numbers(labels.laid_on(image, "label image", ids.__getitem__)(whole))
     numbers = own.numbers.tolist()
