@@ -149,7 +149,15 @@ def test_a_slide_past_the_limit_gives_a_row_for_each_polygon(tmp_path):
 
 @pytest.mark.parametrize(
     ("spacing", "old_model", "value", "side"),
-    [(0.9, False, 10, 569), (0.99, False, 20, 512), (1.9, False, 20, 269), (5, False, 30, 102), (5, True, 10, 103)],
+    [
+        (0.9, False, 10, 569),
+        (0.99, False, 20, 512),
+        (1.9, False, 10, 269),
+        (4, False, 30, 128),
+        (5, False, 20, 102),
+        (9, False, 30, 57),
+        (5, True, 10, 103),
+    ],
 )
 def test_spacing_picks_the_level(tmp_path, spacing, old_model, value, side):
     levels = [np.full((1024 // 2**level,) * 2 + (3,), (10 + 10 * level, 0, 0), np.uint8) for level in range(3)]
@@ -237,6 +245,15 @@ def test_the_same_tissue_gives_the_same_tiles(tmp_path, monkeypatch, in_boxes, h
     for _, tile in pieces:
         np.testing.assert_array_equal(tile.pixels, quarter(pixels)[:32, :32])
         assert tile.grid.spacing == pytest.approx((4 * mpp,) * 2, rel=0.005)
+
+
+@pytest.mark.parametrize("spacing", [2.2, 2.5, 3, 4, 8.6])
+def test_a_pyramid_does_not_change_a_slides_contrast(tmp_path, spacing):
+    pixels = stained((1024, 1024))
+    slides = [write_slide(tmp_path / "a.svs", pixels, quarter(pixels)), write_slide(tmp_path / "b.svs", pixels)]
+    images = [measuring.open_source(Source(slide), Request.of("glcm", spacing=spacing)).whole() for slide in slides]
+    with_pyramid, without = (np.diff(image.grey.pixels).std() for image in images)
+    assert with_pyramid == pytest.approx(without, rel=0.1)
 
 
 @pytest.mark.parametrize("seed", range(6))

@@ -30,6 +30,7 @@ log = logging.getLogger("texturekit")
 GLASS_NOTICE = "on a slide, blank glass is not measured; give --mask to choose the pixels yourself"
 
 _LEAST_PIXELS = 2**18  # a smaller file is a cutting, and is not worth opening twice
+_LEAST_UNEVEN_STEP = 4  # a step that is not whole cuts one pixel in each step, which from here on blurs little
 _CELL_MICROMETRES = 8  # about one nucleus, so that tissue is never featureless
 _CELL_PIXELS = 16  # the same at the usual 20× magnification, for a slide that gives no pixel size
 _MOST_CELLS = 2**22
@@ -70,16 +71,26 @@ class Scaling(NamedTuple):
 
 
 def choose_scaling(item: Any, raster: Raster, spacing: tuple[float, ...] | None) -> Scaling:
-    """Choose the coarsest level that is about as fine as `spacing`, or finer, and how to go the rest of the way."""
+    """Choose the coarsest level that serves for `spacing`, and how to go the rest of the way."""
     if spacing is None or raster.grid.spacing is None or raster.rules.stored_values:
         return Scaling()
     from texturekit.image.resampling import averaging_steps, resampled_spacing
 
     scale = np.divide(resampled_spacing(raster.grid.spacing, spacing), raster.grid.spacing)
     level = raster.coarsest_level(scale.tolist())
-    steps = averaging_steps((scale * raster.levels[level] / raster.shape).tolist())
-    level_fits = steps == (1, 1) and len(raster.levels) > 1
-    return Scaling(level, steps if level_fits or is_slide(item, raster) else None)
+    steps = [averaging_steps((scale * shape / raster.shape).tolist()) for shape in raster.levels]
+    if steps[level] == (1, 1) and len(steps) > 1:
+        return Scaling(level, steps[level])
+    if not is_slide(item, raster):
+        return Scaling(level)
+    while level and _blurs(steps[level]):
+        level -= 1
+    return Scaling(level, steps[level])
+
+
+def _blurs(steps: tuple[float, ...] | None) -> bool:
+    """Return whether many pixels would be shared between two new ones, which blurs what a finer level keeps sharp."""
+    return steps is None or any(step % 1 and step < _LEAST_UNEVEN_STEP for step in steps)
 
 
 def hides_glass(item: Any, raster: Raster) -> bool:
