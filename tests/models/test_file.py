@@ -86,10 +86,13 @@ def test_models_of_format_one_read_files_as_they_did_before_images_had_channels(
         assert_allclose(probabilities[0], expected["probabilities"], atol=1e-4)
 
 
-@pytest.mark.parametrize("name", ["kernel", "tiles", "channels", "numbers", "volumes"])
-def test_models_of_format_two_predict_as_when_they_were_saved(name):
+@pytest.mark.parametrize(
+    ("version", "name"),
+    [(2, "kernel"), (2, "tiles"), (2, "channels"), (2, "numbers"), (2, "volumes"), (3, "scaled"), (3, "numbers")],
+)
+def test_models_of_later_formats_predict_as_when_they_were_saved(version, name):
     """Never regenerate these files either."""
-    folder = SAVED.with_name("saved_2")
+    folder = SAVED.with_name(f"saved_{version}")
     expected = json.loads((folder / "predictions.json").read_text())[name]
     images = [SAVED.parent / image for image in expected["images"]]
     model = tk.load_model(folder / f"{name}.tkm")
