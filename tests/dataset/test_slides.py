@@ -206,6 +206,14 @@ def test_only_a_slide_loses_its_glass(tmp_path, caplog):
     assert "blank glass is not measured" in caplog.text
 
 
+def test_a_pyramid_with_no_description_has_its_levels(tmp_path):
+    pixels = np.random.default_rng(0).integers(0, 256, (256, 256), np.uint8)
+    with tifffile.TiffWriter(tmp_path / "a.tif") as tiff:
+        tiff.write(pixels, tile=(64, 64), subifds=1, metadata=None)
+        tiff.write(pixels[::2, ::2], tile=(64, 64), subfiletype=1, metadata=None)
+    assert list(Raster(str(tmp_path / "a.tif"), Reading()).levels) == [(256, 256), (128, 128)]
+
+
 def test_learning_takes_a_sample_of_a_slides_tiles(tmp_path, monkeypatch, caplog):
     read_in_boxes(monkeypatch)
     monkeypatch.setattr("texturekit.dataset.running.runner.MOST_LEARNT_TILES", 10)

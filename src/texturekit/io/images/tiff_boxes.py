@@ -25,7 +25,7 @@ def image_series(tiff: tifffile.TiffFile) -> list[Any]:
     """
     with decoding():
         page = tiff.pages.first
-        if not (tiff.pages.is_multipage or page.description or page.is_stk or page.is_lsm):
+        if not (tiff.pages.is_multipage or page.description or page.subifds or page.is_stk or page.is_lsm):
             return [tifffile.TiffPageSeries([page], kind="generic")]  # quicker than trying every maker's layout
         full = [part for part in tiff.series if not (part.keyframe.is_reduced or part.keyframe.is_mask)]
     if not full:
