@@ -83,13 +83,13 @@ def memory():
     from harness import duration, heading, row, time_and_memory
 
     heading("Every tile of a slide of two gigapixels", "Features", "Time", "Processor time", "Peak memory")
-    options = ("--tile", TILE, "--features", "lbp")
+    options = ("--tile", TILE)
     warm_up(*options)
     write_slide("slide.svs", 2000)
     before = resource.getrusage(resource.RUSAGE_CHILDREN)
     seconds, megabytes = time_and_memory(*extract("slide.svs", *options))
     after = resource.getrusage(resource.RUSAGE_CHILDREN)
-    row("`lbp`", duration(seconds), duration(sum(after[:2]) - sum(before[:2])), f"{megabytes:,.0f} MB")
+    row("The default", duration(seconds), duration(sum(after[:2]) - sum(before[:2])), f"{megabytes:,.0f} MB")
 
 
 def peer_rows(path, corners):
