@@ -84,6 +84,13 @@ def test_the_run_that_compiles_gives_the_same_digits_as_later_runs(tmp_path, tex
     assert tables[0] == tables[1]
 
 
+def test_evaluate_skips_scipys_linear_algebra(cli, textures):
+    cli("evaluate", textures)  # compiling does need it
+    script = "import sys; from texturekit.cli.main import run; run(sys.argv[1:]); print(*sys.modules)"
+    output = subprocess.check_output([sys.executable, "-c", script, "evaluate", textures, "--no-cache"], text=True)
+    assert "Accuracy" in output and "scipy.linalg" not in output.splitlines()[-1].split()
+
+
 def test_help_and_predict_skip_the_slow_imports(cli, textures):
     cli("train", textures, "-o", "m.tkm")
     script = "import sys; from texturekit.cli.main import run; run(sys.argv[1:]); print(*sys.modules)"

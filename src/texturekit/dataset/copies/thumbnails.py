@@ -134,10 +134,12 @@ def _thumbnail(pixels: np.ndarray, width: int, weights: np.ndarray) -> np.ndarra
     signature = _signature(_shrink_rows(columns, signed(_SIDE)))
 
     out = np.zeros(SIZE, np.int8)
-    if not signature.any():
-        return out
+    has_detail = False  # Numba's `any` would import SciPy
     for i in range(_COEFFICIENTS):
         out[i] = signature[i]
+        has_detail |= signature[i] != 0
+    if not has_detail:
+        return out
     shape = out[_COEFFICIENTS:_PICTURE_START].view(np.int32)
     shape[0] = height
     shape[1] = width
