@@ -108,6 +108,18 @@ def nested_box(outer: Box, inner: Box) -> Box:
     return tuple(slice(around.start + span.start, around.start + span.stop) for around, span in pairs)
 
 
+def overlap(first: Box, second: Box) -> Box | None:
+    """Return the part that two boxes share; None if there is none."""
+    common = tuple(slice(max(a.start, b.start), min(a.stop, b.stop)) for a, b in zip(first, second, strict=True))
+    return common if min(box_shape(common)) > 0 else None
+
+
+def box_within(outer: Box, box: Box) -> Box:
+    """Return a box of the image, counted from the start of `outer`. This undoes `nested_box`."""
+    pairs = zip(outer, box, strict=True)
+    return tuple(slice(span.start - around.start, span.stop - around.start) for around, span in pairs)
+
+
 def box_shape(box: Box) -> tuple[int, ...]:
     return tuple(span.stop - span.start for span in box)
 
@@ -195,6 +207,11 @@ def part_grid(grid: Grid, box: Box, scale: Sequence[float]) -> Grid:
     return replace(part, affine=rows, space=grid.space, crs=grid.crs, frame_of_reference=grid.frame_of_reference)
 
 
+def transformed(points: np.ndarray, matrix: np.ndarray) -> np.ndarray:
+    """Return rows of three coordinates after a 4×4 affine matrix."""
+    return points @ matrix[:3, :3].T + matrix[:3, 3]
+
+
 def covering_box(points: np.ndarray, shape: tuple[int, ...]) -> Box | None:
     """Return the pixels of an image that lie about some (slice, row, column) points; None if the points all miss it."""
     lengths = (1, *shape)[-3:]
@@ -212,7 +229,7 @@ def source_box(mapping: np.ndarray, box: Box, source_shape: tuple[int, ...]) -> 
     """Return the part of the source that lies under a box of the target."""
     ends = [(span.start, span.stop - 1) for span in (slice(0, 1), *box)[-3:]]
     corners = np.array(list(product(*ends)))
-    return covering_box(corners @ mapping[:3, :3].T + mapping[:3, 3], source_shape)
+    return covering_box(transformed(corners, mapping), source_shape)
 
 
 def take_mapped(

@@ -12,7 +12,7 @@ from functools import lru_cache, partial
 import numpy as np
 
 from texturekit.image.channels import Channels
-from texturekit.image.grid import Box, Grid, box_shape, nested_box, whole_box
+from texturekit.image.grid import Box, Grid, box_shape, box_within, nested_box, overlap, whole_box
 from texturekit.image.image import Image, bounding_box
 from texturekit.image.resampling import (
     SPLINE_MARGIN,
@@ -212,18 +212,6 @@ def _counted_from(box: Box, positions: list[np.ndarray]) -> list[np.ndarray]:
 def _valid_box(stored: Plane, inside: Inside) -> Box:
     bounds = inside.bounds if isinstance(inside, Bounded) else whole_box(stored.shape)
     return trimmed_box(partial(stored.valid, inside=inside), bounds) or bounds
-
-
-def overlap(first: Box, second: Box) -> Box | None:
-    """Return the part that two boxes share; None if there is none."""
-    common = tuple(slice(max(a.start, b.start), min(a.stop, b.stop)) for a, b in zip(first, second, strict=True))
-    return common if min(box_shape(common)) > 0 else None
-
-
-def box_within(outer: Box, box: Box) -> Box:
-    """Return a box of the image, counted from the start of `outer`. This undoes `nested_box`."""
-    pairs = zip(outer, box, strict=True)
-    return tuple(slice(span.start - around.start, span.stop - around.start) for around, span in pairs)
 
 
 def trimmed_box(marked: Callable[[Box], np.ndarray], box: Box) -> Box | None:

@@ -154,12 +154,9 @@ def open_raster(
         if len(raster.shape) != 2 and not volumes:
             raise InputError(f"it is a stack of {raster.shape[0]} slices, and this takes one image")
     if mask is not None:
-        from texturekit.io.labels.masks import Mask
+        from texturekit.io.labels.masks import mask_reader
 
-        laid_mask = Mask(mask, raster, mask_value)
-        if mask_value is not None:
-            laid_mask.marks_anything()  # refuses a value that it lacks
-        raster.mask = laid_mask.read
+        raster.mask = mask_reader(mask, raster, mask_value)
     return raster
 
 

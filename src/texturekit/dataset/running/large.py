@@ -22,9 +22,9 @@ from texturekit.dataset.running.pieces import (
     tiles_of,
 )
 from texturekit.features.settings import Settings
-from texturekit.image.grid import Box, box_shape, clipped_box, nested_box, part_grid, whole_box
+from texturekit.image.grid import Box, box_shape, box_within, clipped_box, nested_box, part_grid, whole_box
 from texturekit.image.image import Image
-from texturekit.image.planes import AveragedPlane, Bounded, Inside, Plane, ResampledPlane, box_within, trimmed_box
+from texturekit.image.planes import AveragedPlane, Bounded, Inside, Plane, ResampledPlane, trimmed_box
 from texturekit.image.tiling import full_cores, tiles
 from texturekit.io.images.failures import MAX_PIXELS
 from texturekit.io.labels.regions import Regions

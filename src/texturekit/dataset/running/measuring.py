@@ -26,7 +26,7 @@ from texturekit.features.request import JobError, Request
 from texturekit.features.settings import Settings
 from texturekit.image.grid import Gridded, whole_box
 from texturekit.image.image import Form, Image
-from texturekit.io.labels.masks import Mask, load_mask
+from texturekit.io.labels.masks import load_mask, mask_reader
 from texturekit.io.labels.regions import Regions, load_regions
 from texturekit.io.rasters import Raster, load_image
 from texturekit.io.slides import GLASS_NOTICE, choose_scaling, hides_glass, tissue_cells, tissue_in
@@ -199,10 +199,7 @@ def _with_marks(cutter: BoxCutter, source: Source, request: Request, checked: bo
     value = mask_value_of(source, request)
     mask = None
     if source.mask is not None:
-        laid_mask = Mask(source.mask, raster, value)
-        if value is not None:
-            laid_mask.marks_anything()  # refuses a value that it lacks
-        mask = raster.mask_at(cutter.level, laid_mask.read)
+        mask = raster.mask_at(cutter.level, mask_reader(source.mask, raster, value))
     elif checked and source.regions is None and request.tile is None and settings.spacing is None:
         check_whole_size(raster.shape)  # before the search for tissue, which can take a while
     if cutter.skips_glass:

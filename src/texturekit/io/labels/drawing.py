@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from texturekit.image.grid import Box, Gridded, box_shape
+from texturekit.image.grid import Box, Gridded, box_shape, box_within, overlap
 
 Polygon = list[np.ndarray]
 """Rings of points. A place inside an odd number of them is in the polygon, so a ring within a ring is a hole."""
@@ -56,22 +56,14 @@ def paint(outlines: Sequence[Outline], box: Box) -> np.ndarray:
     shapes_in_plane: dict[tuple[int, int], _Shapes] = {}
     for position, outline in enumerate(outlines, 1):
         if all(own.start < span.stop and span.start < own.stop for own, span in zip(outline.box, box, strict=True)):
-            if outline.pixels is not None:
-                pairs = zip(outline.box, box, strict=True)
-                shared = tuple(slice(max(own.start, span.start), min(own.stop, span.stop)) for own, span in pairs)
-                canvas[relative_box(shared, box)][outline.pixels[relative_box(shared, outline.box)]] = position
+            if outline.pixels is not None and (shared := overlap(outline.box, box)):
+                canvas[box_within(box, shared)][outline.pixels[box_within(outline.box, shared)]] = position
             for index, polygons in outline.planes.items():
                 shapes = shapes_in_plane.setdefault((outline.axis, index), [])
                 shapes += [(_as_geojson(polygon), position) for polygon in polygons]
     if shapes_in_plane:
         _paint_polygons(shapes_in_plane, canvas if canvas.ndim == 3 else canvas[None], (slice(0, 1), *box)[-3:])
     return canvas
-
-
-def relative_box(box: Box, outer: Box) -> Box:
-    """Return a box as it is counted from the start of `outer`."""
-    pairs = zip(box, outer, strict=True)
-    return tuple(slice(span.start - around.start, span.stop - around.start) for span, around in pairs)
 
 
 def _paint_polygons(shapes_in_plane: dict[tuple[int, int], _Shapes], canvas: np.ndarray, spans: Box) -> None:

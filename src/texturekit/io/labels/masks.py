@@ -39,6 +39,14 @@ def load_mask(item: Any, image: Gridded, value: MaskValue = None) -> np.ndarray:
     return inside
 
 
+def mask_reader(item: Any, image: Gridded, value: MaskValue = None) -> BoxReader:
+    """Return a call that gives any box of what `load_mask` gives whole. A value that the mask lacks is refused."""
+    mask = Mask(item, image, value)
+    if value is not None:
+        mask.marks_anything()
+    return mask.read
+
+
 class Mask:
     """A mask laid on an image, to be read in any box of it. A large file stays on disk."""
 

@@ -16,19 +16,22 @@ from texturekit.image.grid import (
     Box,
     Gridded,
     box_shape,
+    box_within,
     clipped_box,
     has_own_place,
     nested_box,
+    overlap,
     pixel_mapping,
+    transformed,
     whole_box,
 )
 from texturekit.image.image import bounding_box
-from texturekit.image.planes import box_within, overlap, trimmed_box
+from texturekit.image.planes import trimmed_box
 from texturekit.image.tiling import STRIP_PIXELS, strips
 from texturekit.io.labels.drawing import Drawing, Outline, paint
 from texturekit.io.labels.marks import NO_OVERLAP, BoxReader, LabelImage, check_exact, naming_marks, open_marks
 from texturekit.io.labels.rtstruct import StructureSet
-from texturekit.io.labels.segments import MOST_OUTSIDE, Segments, block_at, is_scan, share_outside, transformed, within
+from texturekit.io.labels.segments import MOST_OUTSIDE, Segments, block_at, is_scan, share_outside, within
 
 _MOST_DIRECT = 2**22  # smaller region numbers index the table of boxes directly, which saves a sort
 _MOST_HELD = 2**24  # pixels. The regions of a larger flat image are found in strips, and read again when needed

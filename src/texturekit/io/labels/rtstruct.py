@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from texturekit._core.errors import InputError
-from texturekit.image.grid import Gridded, covering_box, whole_box
+from texturekit.image.grid import Gridded, covering_box, transformed, whole_box
 from texturekit.io.images.failures import check_size, decoding
 from texturekit.io.labels.drawing import Outline, Polygon, Tag, closed, paint
 from texturekit.io.labels.segments import (
@@ -29,7 +29,6 @@ from texturekit.io.labels.segments import (
     share_outside,
     slab_affine,
     slab_edges,
-    transformed,
     within,
 )
 

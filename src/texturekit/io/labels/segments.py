@@ -13,17 +13,19 @@ from texturekit.image.grid import (
     Box,
     Gridded,
     box_shape,
+    box_within,
     covering_box,
     has_own_place,
     pixel_mapping,
     take_nearest,
+    transformed,
     whole_box,
     world_to_pixels,
 )
 from texturekit.image.image import bounding_box, check_same_shape
 from texturekit.io.images.failures import decoding
 from texturekit.io.images.files import file_head
-from texturekit.io.labels.drawing import Outline, Tag, relative_box
+from texturekit.io.labels.drawing import Outline, Tag
 
 NEIGHBOURS = 1.9  # slice steps: there is no room for a third plane between two that are closer than this
 SAME_PLANE = 0.05  # of a slice step. Files round their positions by less.
@@ -45,10 +47,6 @@ class Block(NamedTuple):
 
     def moved(self, matrix: np.ndarray) -> "Block":
         return Block(self.inside, matrix @ self.affine)
-
-
-def transformed(points: np.ndarray, matrix: np.ndarray) -> np.ndarray:
-    return points @ matrix[:3, :3].T + matrix[:3, 3]
 
 
 def block_at(box: Box, inside: np.ndarray, affine: np.ndarray) -> Block:
@@ -75,9 +73,7 @@ def block_outline(tag: Tag, blocks: Sequence[Block], shape: tuple[int, ...]) -> 
         under = covering_box(block.corners(), shape)
         if under is not None:
             to_block = np.linalg.inv(block.affine)
-            pixels[relative_box(under, box)] |= take_nearest(
-                block.inside, whole_box(block.inside.shape), to_block, under
-            )
+            pixels[box_within(box, under)] |= take_nearest(block.inside, whole_box(block.inside.shape), to_block, under)
     return Outline(tag, box, {}, pixels=pixels)
 
 
