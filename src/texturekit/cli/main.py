@@ -16,7 +16,8 @@ from texturekit.cli.analysing import evaluate, explore, reproduce, select
 from texturekit.cli.console import Notices, notice
 from texturekit.cli.demo import demo
 from texturekit.cli.measuring import extract, inspect, manifest, texture_map
-from texturekit.cli.modelling import predict, segment, train
+from texturekit.cli.modelling import predict, train
+from texturekit.cli.segmenting import segment
 
 _COMMANDS = demo, evaluate, explore, extract, inspect, manifest, predict, reproduce, segment, select, texture_map, train
 

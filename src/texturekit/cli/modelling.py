@@ -1,4 +1,4 @@
-"""The commands that make and apply a model: train, predict and segment."""
+"""The commands that make and apply a model: train and predict."""
 
 from contextlib import ExitStack
 from typing import Any
@@ -125,31 +125,3 @@ def predict(model: str, inputs: tuple[str, ...], output: str | None, running: di
                 no_features = np.empty(0)
                 write_table(output, table.header, (), ((row, no_features) for row in table.rows))
     return job.finish(result, f"Wrote {output}" if output else "")
-
-
-@click.command(short_help="Apply a model across a large image.")
-@parameters.model
-@parameters.image
-@parameters.output(
-    "CLASSES.tif",
-    "The class image. CLASSES_confidence.tif, CLASSES_unfamiliar.tif and CLASSES_overlay.png go beside it.",
-)
-@click.option("--window", type=int, metavar="PIXELS", help="The window's side.  [default: from training]")
-@click.option(
-    "--stride",
-    type=int,
-    metavar="PIXELS",
-    help="Classify a window every so many pixels.  [default: as closely as each place needs]",
-)
-@parameters.mask
-@parameters.measuring(only=("mask_value", "weights"))
-@parameters.running(cache=False)
-@parameters.json
-def segment(model: str, image: str, output: str, running: dict[str, Any], **options: Any) -> int:
-    """Apply a model across a large image, and give each class's share of the area."""
-    from texturekit.segment.task import write_segmentation
-
-    with started(**running) as job:
-        written = write_segmentation(model, image, output, **options)
-    job.show(lambda: [written.table()])
-    return job.finish(written.to_dict(), f"Wrote {', '.join(written.paths)}")
