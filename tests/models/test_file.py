@@ -137,7 +137,7 @@ def test_every_array_is_checked(trained, tmp_path, name):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"format": 4}, "newer model format 4.*upgrade"),
+        ({"format": 5}, "newer model format 5.*upgrade"),
         ({"channel_rules": ["guess"]}, "damaged"),
         ({"task": "os:system"}, "damaged"),
         ({"channels": {"kind": "bands", "numbers": [1, 2], "names": []}}, "damaged"),

@@ -11,7 +11,7 @@ from texturekit.models.archive import Archive, UnsupportedModel, read_archive, w
 from texturekit.models.migration import migrated
 from texturekit.models.model import Model
 
-FORMAT = 3
+FORMAT = 4
 
 # Imported by name, so that a prediction loads only its own task's code.
 _MODELS = {
@@ -23,6 +23,7 @@ _ESTIMATORS = {
     "classes": "texturekit.classification.estimator:TextureClassifier._from_model",
     "numbers": "texturekit.regression.estimator:TextureRegressor._from_model",
     "defects": "texturekit.anomaly.detector:DefectDetector._from_model",
+    "pixels": "texturekit.classification.estimator:TextureClassifier._from_model",
 }
 _LONGEST_DETAIL = 200  # characters of a parser's own message
 

@@ -1,5 +1,6 @@
 """What a trained model takes: its columns, and how to read and measure an image as in training."""
 
+from collections.abc import Callable
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from math import gcd, inf
@@ -73,7 +74,7 @@ class ModelInputs:
             settings = replace(settings, bands=channels.numbers)
             shape = _usual_shape(samples)
         depths = sorted({form.depth for form in forms})
-        sizes = _pixel_sizes(forms, settings)
+        sizes = pixel_size_range(forms) if settings and settings.spacing is None else None
         units = sorted({form.unit for form in forms} - {""})
         trained_on = _trained_on(samples)
         options = _reading_options(samples, shape)
@@ -116,9 +117,8 @@ class ModelInputs:
         """Check every entry. `weights` says where this machine keeps the network's weights."""
         names = distinct_items(document["columns"], str)
         channels = None if document["channels"] is None else channels_from_document(document["channels"])
-        if weights and not document["weights_sha256"]:
-            raise UnsupportedModel("it uses no network, so weights have no effect; leave them out")
         if document["features"] is None:
+            check_weights(document, weights)
             settings = None
             columns = describe_columns(names)
         else:
@@ -127,17 +127,15 @@ class ModelInputs:
             if not measured.keys() >= set(names) or (channels and channels.numbers != settings.bands):
                 raise InputError("its feature settings do not give its columns")
             columns = tuple(measured[name] for name in names)
-        for name in document["reading"]:
-            check_choice("reading option", name, READING_OPTIONS)
         shape = None
         if document["shape"] is not None:
             shape = tuple(check_whole("a side", side, 1) for side in document["shape"])
             check_whole("the number of axes", len(shape), 2, 3)
         trained_on = document["trained_on"]
         check_choice("kind of training images", trained_on, TRAINED_ON)
-        options = checked_options(document["reading"])
+        options = reading_from_document(document)
         depths = distinct_items(document["depths"], str)
-        sizes = None if document["pixel_sizes"] is None else _checked_pixel_sizes(document["pixel_sizes"])
+        sizes = pixel_sizes_from_document(document)
         units = distinct_items(document["value_units"], str)
         rules = rules_from_document(document)
         saved = document["covariates"].items()
@@ -195,23 +193,13 @@ class ModelInputs:
 
     def unfit(self, form: Form) -> str | None:
         """Why the model cannot take an image that could be read, if it cannot."""
-        if self.shape and len(form.shape) != len(self.shape):
-            return f"the model takes only {'volumes' if len(self.shape) == 3 else 'flat images'}"
-        if form.unit and self.value_units and form.unit not in self.value_units:
-            return f"its values are in {form.unit}, and the model learnt from values in {' or '.join(self.value_units)}"
-        if form.pixel_size and self.pixel_sizes:
-            least, greatest = self.pixel_sizes
-            if not least / SAME_MAGNIFICATION <= form.pixel_size <= greatest * SAME_MAGNIFICATION:
-                learnt = " to ".join(dict.fromkeys(f"{size:.3g}" for size in self.pixel_sizes))
-                return (
-                    f"its pixels are {form.pixel_size:.3g} µm, and the model learnt from pixels of {learnt} µm; "
-                    "train with --spacing (spacing= in Python) to use other magnifications"
-                )
+        advice = "train with --spacing (spacing= in Python) to use other magnifications"
+        if reason := unlike_training(form, len(self.shape or ()), self.value_units, self.pixel_sizes, advice):
+            return reason
         if self.depths and form.depth not in self.depths and self._option_in_pixel_units:
             option = self._option_in_pixel_units.replace("_", " ")
             return f"it is {form.depth}, and the model's {option} is in the units of {self.depths[0]} images"
-        # Other depths can share their units, as a CT in 16 bits and in floats does. 8 bits seldom share theirs.
-        other_units = self.depths and form.depth not in self.depths and "8-bit" in (form.depth, *self.depths)
+        other_units = are_in_other_units(form.depth, self.depths)
         if other_units and self.settings and any(family.in_pixel_units for family in self.settings.families):
             return f"it is {form.depth}, and the model's statistics are in the units of {self.depths[0]} images"
         return None
@@ -247,35 +235,83 @@ class ModelInputs:
         return next((name for name in _OPTIONS_IN_PIXEL_UNITS if options.get(name)), None)
 
 
+def unlike_training(
+    form: Form, axes: int, value_units: list[str], pixel_sizes: tuple[float, float] | None, advice: str
+) -> str | None:
+    """Return how an image differs from those of training in its axes, units or pixel size, if it does.
+
+    `axes` is 0 if they are not known. `advice` says what to do about another pixel size.
+    """
+    if axes and len(form.shape) != axes:
+        return f"the model takes only {'volumes' if axes == 3 else 'flat images'}"
+    if form.unit and value_units and form.unit not in value_units:
+        return f"its values are in {form.unit}, and the model learnt from values in {' or '.join(value_units)}"
+    if form.pixel_size and pixel_sizes:
+        least, greatest = pixel_sizes
+        if not least / SAME_MAGNIFICATION <= form.pixel_size <= greatest * SAME_MAGNIFICATION:
+            learnt = " to ".join(dict.fromkeys(f"{size:.3g}" for size in pixel_sizes))
+            return f"its pixels are {form.pixel_size:.3g} µm, and the model learnt from pixels of {learnt} µm; {advice}"
+    return None
+
+
+def are_in_other_units(depth: str, depths: list[str]) -> bool:
+    """Return whether the values of an image of this depth cannot be compared with those of the other depths.
+
+    Depths can share their units, as a CT in 16 bits and in floats does. 8 bits seldom share theirs.
+    """
+    return bool(depths) and depth not in depths and "8-bit" in (depth, *depths)
+
+
+def reading_from_document(document: dict[str, Any]) -> dict[str, Any]:
+    """Return the reading options that a saved model keeps."""
+    for name in document["reading"]:
+        check_choice("reading option", name, READING_OPTIONS)
+    return checked_options(document["reading"])
+
+
 def rules_from_document(document: dict[str, Any]) -> ChannelRules:
     """Return the rules by which a saved model reads files."""
     return ChannelRules(**dict.fromkeys(distinct_items(document["channel_rules"], str), True))
 
 
 def settings_from_document(document: dict[str, Any], weights: str | None) -> Settings:
-    """Refuse a network with other weights than those of training, whose features would mean something else."""
+    """Return a saved model's feature settings. `weights` says where this machine keeps the network's weights."""
     settings = Settings.from_document(document["features"] | ({"weights": weights} if weights else {}))
+    check_weights(document, weights, settings.options.get("weights"), settings.fingerprint)
+    return settings
+
+
+def check_weights(
+    document: dict[str, Any], given: str | None, used: str | None = None, fingerprint: Callable[[], str] = str
+) -> None:
+    """Refuse a network with other weights than those of training, whose features would mean something else.
+
+    `given` is what the user named, if anything. `used` is what the model would load, and `fingerprint` hashes it.
+    """
+    if given and not document["weights_sha256"]:
+        raise UnsupportedModel("it uses no network, so weights have no effect; leave them out")
     try:
-        found = settings.fingerprint()
+        found = fingerprint()
     except InputError as error:  # the file is sound, but its weights are not on this machine
         raise UnsupportedModel(str(error)) from error
     if found != document["weights_sha256"]:
         raise UnsupportedModel(
-            f"it was trained with other weights than those of {settings.options['weights']}; give --weights a folder "
+            f"it was trained with other weights than those of {used}; give --weights a folder "
             f"whose model.safetensors has the SHA-256 {document['weights_sha256']}"
         )
-    return settings
 
 
-def _pixel_sizes(forms: list[Form], settings: Settings | None) -> tuple[float, float] | None:
+def pixel_size_range(forms: list[Form]) -> tuple[float, float] | None:
+    """Return the least and the greatest pixel size that some images declare, or None if none does."""
     sizes = [form.pixel_size for form in forms if form.pixel_size]
-    if not sizes or settings is None or settings.spacing is not None:
+    return (min(sizes), max(sizes)) if sizes else None
+
+
+def pixel_sizes_from_document(document: dict[str, Any]) -> tuple[float, float] | None:
+    """Return the range of pixel sizes that a saved model learnt from."""
+    if document["pixel_sizes"] is None:
         return None
-    return min(sizes), max(sizes)
-
-
-def _checked_pixel_sizes(sizes: Any) -> tuple[float, float]:
-    least, greatest = map(float, sizes)
+    least, greatest = map(float, document["pixel_sizes"])
     if not 0 < least <= greatest < inf:
         raise InputError("its pixel sizes are not a range of lengths")
     return least, greatest

@@ -8,7 +8,7 @@ _FORMAT_1_RULES = ["prefer_rgb", "apply_display_colours", "trust_alpha_tag", "sk
 
 def migrated(archive: Archive, number: int) -> Archive:
     """Return an archive of the format `number` in the present format."""
-    for step in (_from_format_1, _from_format_2)[number - 1 :]:
+    for step in (_from_format_1, _from_format_2, _from_format_3)[number - 1 :]:
         archive = step(archive)
     return archive
 
@@ -44,3 +44,8 @@ def _from_format_2(archive: Archive) -> Archive:
         if document.pop("photographic") is True:
             rules += _FORMAT_1_RULES
     return Archive(document | {"channel_rules": rules}, archive.arrays)
+
+
+def _from_format_3(archive: Archive) -> Archive:
+    """Change only the number. Format 4 adds models of pixels, and the other tasks' files are the same."""
+    return Archive(archive.document | {"format": 4}, archive.arrays)
