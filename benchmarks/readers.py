@@ -18,7 +18,7 @@ from harness import VERSUS, data, heading, race, synthetic, versus
 from texturekit.io.images.reading import Reading
 from texturekit.io.labels.masks import load_mask
 from texturekit.io.rasters import load_image, open_raster
-from texturekit.io.writing import tiff_writer
+from texturekit.io.writing import map_writer
 
 PLACE = {"driver": "GTiff", "crs": "EPSG:32633", "transform": Affine(10, 0, 500_000, 0, -10, 4_000_000)}
 BUDGET = 0.2
@@ -75,7 +75,7 @@ def labels():
     maps = np.stack([grey] * 3).astype(np.float32)
 
     def write_in_strips():
-        with tiff_writer("ours.tif", scene, ["a", "b", "c"], np.float32) as write:
+        with map_writer("ours.tif", scene, ["a", "b", "c"], np.float32) as write:
             for top in range(0, 2000, 250):
                 write(top, maps[:, top : top + 250])
 

@@ -21,7 +21,7 @@ from texturekit.io.outputs import Inputs, claim_folder, is_our_image
 from texturekit.io.rasters import Raster
 from texturekit.io.sources import Source, file_stem
 from texturekit.io.tables.writing import Cell
-from texturekit.io.writing import tiff_writer
+from texturekit.io.writing import map_writer
 from texturekit.models.model import Predictions, known_cells, known_columns, with_known_columns
 
 
@@ -117,7 +117,7 @@ def as_bytes(heat: np.ndarray) -> np.ndarray:
 def write_heatmap(path: PathLike, heat: AnomalyMap, raster: Raster) -> None:
     """Write an 8-bit grey image of the raster's size. A TIFF goes in strips, and lies where the raster does."""
     if os.fspath(path).endswith(".tif"):
-        with tiff_writer(path, raster, ["heat"], np.uint8) as write:
+        with map_writer(path, raster, ["heat"], np.uint8) as write:
             for first_row, strip in heat.strips(raster):
                 write(first_row, as_bytes(strip)[None])
         return

@@ -106,7 +106,11 @@ def _refuse_foreign(path: PathLike) -> None:
 
 
 def is_our_image(path: PathLike) -> bool:
-    """Tell whether texturekit wrote this PNG or TIFF."""
+    """Tell whether texturekit wrote this PNG, TIFF, NIfTI or NRRD file."""
+    from texturekit.io.scan_writing import SCAN_OUTPUT_ENDINGS, is_our_scan
+
+    if os.fspath(path).lower().endswith(SCAN_OUTPUT_ENDINGS):
+        return is_our_scan(path)
     return _software_tag(path).startswith(SOFTWARE)
 
 

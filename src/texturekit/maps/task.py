@@ -16,7 +16,7 @@ from texturekit.io.images.reading import Reading, as_bands
 from texturekit.io.outputs import claim_output
 from texturekit.io.slides import open_tissue
 from texturekit.io.sources import MaskValue
-from texturekit.io.writing import TIFF_OUTPUT_ENDINGS, tiff_writer
+from texturekit.io.writing import TIFF_OUTPUT_ENDINGS, map_writer
 from texturekit.maps.tiles import Mapper, checked_windows
 
 
@@ -140,7 +140,7 @@ def write_maps(
         value_ranges = mapper.value_ranges(value_range)
         height, width = raster.shape
         figure = MapPreview((height, width), mapper.names) if preview else None
-        with progress("Mapping") as advance, tiff_writer(output, raster, mapper.names, np.float32) as write:
+        with progress("Mapping") as advance, map_writer(output, raster, mapper.names, np.float32) as write:
             for rows, strip in mapper.strips(value_ranges):
                 write(rows.start, strip)
                 if figure:
