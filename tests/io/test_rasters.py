@@ -10,8 +10,10 @@ from rasterio.transform import Affine
 
 from texturekit import InputError
 from texturekit.io.images import stored
+from texturekit.io.images.files import Stack
 from texturekit.io.images.gdal import corner_transform
 from texturekit.io.images.reading import Reading
+from texturekit.io.labels.masks import mask_reader
 from texturekit.io.rasters import load_image, open_raster
 
 PLACE = Affine(10, 0, 500_000, 0, -10, 4_000_000)
@@ -23,6 +25,11 @@ LAYOUTS = {
     "planar": ((3, 70, 90), {"photometric": "rgb", "planarconfig": "separate", **TILED}),
     "channels": ((5, 70, 90), {"ome": True, "metadata": {"axes": "CYX"}, **TILED}),
     "stack": ((6, 70, 90), {}),
+    "compressed stack": ((6, 70, 90), {"rowsperstrip": 8, "compression": "zlib"}),
+    "big-endian stack": ((6, 70, 90, 3), {"byteorder": ">"}),
+    "planar stack": ((6, 3, 70, 90), {"photometric": "rgb", "planarconfig": "separate", "compression": "zlib"}),
+    "ImageJ stack of one page": ((6, 2, 70, 90), {"imagej": True, "truncate": True, "metadata": {"axes": "ZCYX"}}),
+    "plain channels of slices": ((2, 6, 70, 90), {"ome": True, "metadata": {"axes": "CZYX"}}),
     "tiled stack": ((6, 70, 90, 3), TILED),
     "slices of channels": ((6, 2, 70, 90), {"ome": True, "metadata": {"axes": "ZCYX"}, **TILED}),
     "channels of slices": ((2, 6, 70, 90), {"ome": True, "metadata": {"axes": "CZYX"}, **TILED}),
@@ -71,8 +78,85 @@ def test_any_box_is_the_crop_of_the_whole_image(tmp_path, monkeypatch, layout):
     monkeypatch.setattr(stored, "SMALL_SAMPLES", 0)
     mask = noise(whole.shape) > 60
     raster = open_raster(tmp_path / "a.tif", Reading(), mask, volumes=True)
+    assert raster.on_disk
     assert raster.levels == [whole.shape]
     assert_boxes_are_crops(raster, whole.within(mask))
+
+
+def save_pages(path, volume, **options):
+    for plane in volume:
+        tifffile.imwrite(path, plane, append=True, **options)
+
+
+def save_slices(path, volume):
+    path.mkdir()
+    for number, plane in enumerate(volume):
+        tifffile.imwrite(path / f"z{number}.tif", plane)
+
+
+def save_nifti(path, volume):
+    nibabel = pytest.importorskip("nibabel")
+    nibabel.save(nibabel.Nifti1Image(volume.T, np.diag([1, 2, 3, 1])), path)
+
+
+VOLUMES = {
+    "big-endian.tif": lambda path, volume: tifffile.imwrite(
+        path, volume, byteorder=">", imagej=True, metadata={"axes": "ZYX"}
+    ),
+    "pages.tif": save_pages,
+    "bare pages.tif": lambda path, volume: save_pages(path, volume, metadata=None, compression="lzw"),
+    "slices": save_slices,
+    "a.npy": np.save,
+    "big-endian.npy": lambda path, volume: np.save(path, volume.astype(">u2")),
+    "a.nii": save_nifti,
+}
+
+
+@pytest.mark.parametrize("name", VOLUMES)
+def test_a_large_volume_stays_on_disk_as_an_image_and_as_labels(tmp_path, monkeypatch, name):
+    path = tmp_path / name
+    volume = noise((6, 20, 30)).astype(np.uint16) % 3 * 300
+    VOLUMES[name](path, volume)
+    whole = load_image(path)
+    assert_array_equal(whole.pixels, volume)
+    monkeypatch.setattr(stored, "SMALL_SAMPLES", 0)
+    monkeypatch.setattr("texturekit.io.images.failures.MAX_PIXELS", volume.size - 1)
+    monkeypatch.setattr("texturekit.image.tiling.STRIP_PIXELS", 1200)
+    raster = open_raster(path, Reading(), volumes=True)
+    assert raster.grid == whole.grid
+    assert_boxes_are_crops(raster, whole)
+    assert_array_equal(mask_reader(path, raster, 300)(np.s_[2:4, 0:20, 5:9]), volume[2:4, :, 5:9] == 300)
+
+
+@pytest.mark.parametrize(("shape", "axis"), [((6, 20, 30, 3), None), ((5, 6, 20, 30), 0)])
+def test_a_large_npy_volume_may_have_channels(tmp_path, any_size, shape, axis):
+    np.save(tmp_path / "a.npy", noise(shape))
+    reading = Reading(volume=True, channel_axis=axis)
+    assert_boxes_are_crops(open_raster(tmp_path / "a.npy", reading, volumes=True), load_image(noise(shape), reading))
+
+
+@pytest.mark.parametrize("name", ["big-endian.tif", "a.npy", "a.nii"])
+def test_a_volume_that_is_cut_short_is_refused_when_opened(tmp_path, any_size, name):
+    path = tmp_path / name
+    VOLUMES[name](path, noise((6, 20, 30)))
+    path.write_bytes(path.read_bytes()[:2500])
+    with pytest.raises(InputError, match=r"cut short|damaged"):
+        open_raster(path, Reading(), volumes=True)
+
+
+def test_only_the_slices_in_a_box_are_opened(tmp_path, monkeypatch):
+    monkeypatch.setattr(stored, "SMALL_SAMPLES", 0)
+    volume = noise((6, 20, 30))
+    save_slices(tmp_path / "a", [*volume, volume[0, :9]])
+    raster = open_raster(tmp_path / "a", Reading(), volumes=True)
+    assert_array_equal(raster.read((slice(0, 6),)).pixels, volume)
+    with pytest.raises(InputError, match=r"z6\.tif: it differs from the first slice"):
+        raster.read((slice(5, 7),))
+
+
+def test_a_grey_volume_saved_as_rgb_is_one_channel_at_any_size(tmp_path, any_size):
+    tifffile.imwrite(tmp_path / "a.tif", noise((6, 20, 30, 1)).repeat(3, axis=-1))
+    assert load_image(Stack(("a", "b"), (tmp_path / "a.tif",) * 2)).pixels.shape == (6, 20, 30, 2)
 
 
 def test_tiles_outside_the_box_are_not_decoded(tmp_path, monkeypatch):

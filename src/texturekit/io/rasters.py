@@ -31,8 +31,9 @@ _PATCH_SIDE = 64
 class Raster:
     """An opened image or volume, of which any box can be read.
 
-    Large TIFFs and GDAL's formats stay on disk, and only the tiles or strips under a box are decoded. Other formats
-    are decoded whole when they are opened.
+    Large TIFFs, OME-Zarr and GDAL's formats stay on disk, and only the tiles or strips under a box are decoded. So do
+    large volumes in a folder of slices, a .npy file or a plain NIfTI file. Other formats are decoded whole when they
+    are opened.
 
     Attributes
     ----------

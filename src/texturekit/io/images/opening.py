@@ -8,26 +8,26 @@ import os
 import re
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from texturekit._core.errors import InputError, check_whole
-from texturekit.image.grid import UNKNOWN_GRID
 from texturekit.image.image import band_axis_length, check_numbers
 from texturekit.io.images import bitmaps, files
 from texturekit.io.images.calibration import calibrated
 from texturekit.io.images.data_arrays import is_data_array, open_data_array
-from texturekit.io.images.failures import check_size, decoding, naming
+from texturekit.io.images.failures import check_size, decoding
+from texturekit.io.images.raw import RawBox
 from texturekit.io.images.reading import Reading
+from texturekit.io.images.slices import open_slices
 from texturekit.io.images.stored import (
     ImageHeader,
     InMemory,
-    Pixels,
     StoredImage,
     as_shown,
-    in_memory,
-    stacked,
+    is_large_volume,
     upright,
 )
 from texturekit.io.images.unread import unread_by_content, unread_by_name
@@ -206,19 +206,7 @@ def _open_slices(paths: Sequence[str], reading: Reading, as_numbers: bool) -> St
         return open_image(paths[0], reading, as_numbers)
     files.check_no_gaps(paths)
     flat = Reading(channel_axis=reading.channel_axis, rules=reading.rules)
-    slices: list[Pixels] = []
-    for path in paths:
-        with naming(os.path.basename(path)):
-            image = open_image(path, flat, as_numbers)
-            header = image.header
-            if len(header.shape) != 2:
-                raise InputError("it is a stack itself, so it cannot be one slice of a volume")
-            check_size((len(paths), *header.shape), header.band_count)
-            slices.append(image.read(range(header.band_count)))
-            first, latest = slices[0].values, slices[-1].values
-            if latest.shape != first.shape or latest.dtype != first.dtype:
-                raise InputError("it differs from the first slice in size or type")
-    return in_memory(header._replace(shape=(len(paths), *header.shape), grid=UNKNOWN_GRID), stacked(slices))
+    return open_slices(paths, partial(open_image, reading=flat, as_numbers=as_numbers))
 
 
 def open_array(array: Any, reading: Reading) -> InMemory:
@@ -250,8 +238,8 @@ def as_array(array: Any) -> np.ndarray:
         raise InputError("an image must be a path, or an array whose rows are all of one length") from None
 
 
-def open_npy(path: str, reading: Reading) -> InMemory:
-    """Open a .npy file. A short last axis is taken for channels, and any other third axis for slices."""
+def open_npy(path: str, reading: Reading) -> StoredImage:
+    """Open a .npy file. A large volume stays on disk, unless Fortran's order spreads each slice over the file."""
     with decoding():
         try:
             mapped = np.load(path, mmap_mode="r", allow_pickle=False)
@@ -259,8 +247,15 @@ def open_npy(path: str, reading: Reading) -> InMemory:
             if "Python objects" not in str(error):
                 raise
             raise InputError("it holds pickled Python objects, which are never loaded; save plain numbers") from None
+    image = _open_saved_array(np.asarray(mapped), reading)
+    if is_large_volume(image.header) and mapped.flags.c_contiguous:
+        return RawBox.of(image.header, mapped, image.values)
     check_size(mapped.shape)
-    pixels = np.array(mapped)
+    return image._replace(values=np.array(image.values))
+
+
+def _open_saved_array(pixels: np.ndarray, reading: Reading) -> InMemory:
+    """Open an array without copying it. A short last axis is taken for channels, and any other third for slices."""
     check_numbers(pixels)
     if pixels.ndim <= 2:
         return open_array(pixels, Reading())

@@ -14,6 +14,7 @@ import numpy as np
 from texturekit._core.errors import InputError
 from texturekit.image.grid import Box, has_own_place, part_mapping, pixel_mapping, source_box, take_mapped, whole_box
 from texturekit.image.image import channels_equal
+from texturekit.image.tiling import strips
 from texturekit.io.images.failures import naming
 from texturekit.io.images.files import Stack
 from texturekit.io.images.reading import BandSelection, Reading, select_bands
@@ -97,8 +98,11 @@ def _single_bands(image: StoredImage, reading: Reading) -> list[BandSelection]:
     """Return a selection for each band of data. A grey image that was saved as RGB has one."""
     selection = select_bands(image, reading)
     bands = selection.bands
-    if selection.channels.kind == "rgb" and isinstance(image, InMemory) and channels_equal(image.read(bands).values):
-        bands = bands[:1]
+    shape = image.header.shape
+    if selection.channels.kind == "rgb" and (isinstance(image, InMemory) or len(shape) == 3):
+        parts = (image.window(strip.box).read(bands).values for strip in strips(shape))
+        if all(map(channels_equal, parts)):
+            bands = bands[:1]
     return [BandSelection((band,), selection.alpha, replace(selection.channels, kind="grey")) for band in bands]
 
 

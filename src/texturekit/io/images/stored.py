@@ -14,6 +14,7 @@ from texturekit.image.grid import UNKNOWN_GRID, Box, Grid
 from texturekit.image.image import in_any_band
 
 SMALL_SAMPLES = 2**22  # a file with fewer is decoded at once, which saves opening it twice
+_SMALL_VOLUME = 16  # times as many: about 400³ voxels
 
 Colours = Literal["unstated", "channels", "rgb", "palette", "white is zero", "cmyk", "ycbcr"]
 
@@ -115,6 +116,11 @@ class InMemory(NamedTuple):
 
     def overviews(self) -> Sequence[StoredImage]:
         return () if self.file is None else self.file.overviews()
+
+
+def is_large_volume(header: ImageHeader) -> bool:
+    """Return whether a volume should stay on disk. A smaller one is quicker to decode at once."""
+    return len(header.shape) == 3 and math.prod(header.shape) * header.band_count > _SMALL_VOLUME * SMALL_SAMPLES
 
 
 def in_memory(header: ImageHeader, samples: Pixels) -> InMemory:

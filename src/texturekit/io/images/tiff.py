@@ -12,7 +12,8 @@ from texturekit.image.grid import whole_box
 from texturekit.io.images import stored
 from texturekit.io.images.acquisition import acquisition, imagej_calibration
 from texturekit.io.images.failures import check_size, decoding
-from texturekit.io.images.stored import TRANSPOSED, Colours, ImageHeader, InMemory, StoredImage
+from texturekit.io.images.raw import RawBox
+from texturekit.io.images.stored import TRANSPOSED, Colours, ImageHeader, InMemory, StoredImage, is_large_volume
 from texturekit.io.images.tiff_boxes import SeriesLayout, TiffBox, as_numbers, image_series
 
 # Pixel scale, tie points, transformation, geo keys, GDAL's metadata, GDAL's nodata, and RPCs.
@@ -110,7 +111,14 @@ def _open_series(path: str, tiff: Any, series: list[Any], stored_values: bool) -
     header = _header(tiff, first, layout, stored_values)
     file = None
     is_fax = _is_fax(first)
-    if len(series) == 1 and _pages_are_planes(first, header) and not is_fax:
+    by_pages = not is_fax and all(_pages_are_planes(part, header) for part in series)
+    if is_large_volume(header):
+        if len(series) == 1 and _is_in_one_piece(first):
+            return _open_in_one_piece(path, first, layout, header)
+        if by_pages:
+            return TiffBox(header, path, whole_box(header.shape))
+    # tifffile reads all of a smaller volume sooner than we would page by page, unless it is tiled.
+    if by_pages and len(series) == 1 and (len(header.shape) == 2 or first.keyframe.is_tiled):
         file = TiffBox(header, path, whole_box(header.shape))
         if first.size > stored.SMALL_SAMPLES:
             return file
@@ -122,6 +130,20 @@ def _open_series(path: str, tiff: Any, series: list[Any], stored_values: bool) -
     samples = parts[0][None] if len(parts) == 1 else np.stack(parts)
     values = samples.transpose(layout.order).reshape(*header.shape, header.band_count)
     return InMemory(header, as_numbers(values), file=file)
+
+
+def _is_in_one_piece(series: Any) -> bool:
+    """Return whether a stack is one uncompressed array. ImageJ lists only the first page of a very large one."""
+    has_two_band_axes = "C" in series.axes and "S" in series.axes
+    is_as_stored = not series.is_multifile and series.transform is None
+    return is_as_stored and not (has_two_band_axes or series.is_pyramidal) and series.dataoffset is not None
+
+
+def _open_in_one_piece(path: str, series: Any, layout: SeriesLayout, header: ImageHeader) -> RawBox:
+    stored_type = np.dtype(series.parent.byteorder + series.dtype.char)
+    with decoding():
+        mapped = np.memmap(path, stored_type, "r", series.dataoffset, (1, *series.shape))
+    return RawBox.of(header, mapped, mapped.transpose(layout.order).reshape(*header.shape, header.band_count))
 
 
 def _is_fax(series: Any) -> bool:
@@ -148,12 +170,9 @@ def _decode_fax(path: str, series: Any) -> np.ndarray:
 
 
 def _pages_are_planes(series: Any, header: ImageHeader) -> bool:
-    """Return whether each page is one whole slice, in some of its bands. tifffile can store any array as pages.
-
-    A volume must be tiled too: otherwise tifffile reads all of it sooner than we would page by page.
-    """
+    """Return whether each page is one whole slice, in some of its bands. tifffile can store any array as pages."""
     page = series.keyframe
-    if len(header.shape) == 3 and not (page.is_tiled and page.imagedepth == 1 and series.axes.endswith(page.axes)):
+    if len(header.shape) == 3 and not (page.imagedepth == 1 and series.axes.endswith(page.axes)):
         return False
     is_as_stored = not series.is_multifile and series.transform is None  # tifffile rescales a gel scanner's values
     same_plane = (page.imagelength, page.imagewidth) == header.shape[-2:] and "YX" in series.axes

@@ -109,7 +109,8 @@ class TiffBox(NamedTuple):
 
     def overviews(self) -> list["TiffBox"]:
         with decoding(), tifffile.TiffFile(self.path) as tiff:
-            layouts = [SeriesLayout.of(1, level.shape, level.axes) for level in image_series(tiff)[0].levels]
+            series = image_series(tiff)
+            layouts = [SeriesLayout.of(len(series), level.shape, level.axes) for level in series[0].levels]
         return [
             TiffBox(self.header._replace(shape=layout.shape), self.path, whole_box(layout.shape), level)
             for level, layout in enumerate(layouts[1:], 1)
@@ -129,11 +130,11 @@ def _pages(path: str, level: int, stamp: tuple[int, ...]) -> tuple[list[Any], st
     A slide's list of tiles takes megabytes, which only the garbage collector frees. So it is not read for each box.
     """
     with decoding(), tifffile.TiffFile(path) as tiff:
-        series = image_series(tiff)[0].levels[level]
-        pages = list(series.pages)
+        series = [part.levels[level] for part in image_series(tiff)]
+        pages = [page for part in series for page in part.pages]
         for page in pages:
             _ = page.keyframe.decode  # built on first use, which may need the open file
-        return pages, series.get_axes(True)
+        return pages, series[0].get_axes(True) if len(series) == 1 else "I"
 
 
 def _page_box(file: BinaryIO, page: Any, rows: slice, columns: slice) -> np.ndarray:

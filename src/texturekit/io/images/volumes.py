@@ -20,7 +20,8 @@ from texturekit._core.errors import InputError, import_extra
 from texturekit.image.grid import UNKNOWN_GRID, Grid, patient_grid, rounded_spacing
 from texturekit.io.images.failures import check_size, decoding
 from texturekit.io.images.files import file_bytes, file_head, files_read, unicode_name
-from texturekit.io.images.stored import ImageHeader, InMemory
+from texturekit.io.images.raw import RawBox
+from texturekit.io.images.stored import ImageHeader, InMemory, StoredImage, is_large_volume
 
 _MILLIMETRES = {1: 1000.0, 3: 0.001}  # in a metre and a micron, by NIfTI's codes for them
 _UNIT_BITS = 0b111
@@ -51,29 +52,41 @@ def is_analyze_header(head: bytes) -> bool:
     return bool(lengths & {348, 540}) or head.startswith(b"\x1f\x8b")
 
 
-def open_nifti(path: str, stored_values: bool = False) -> InMemory:
+def open_nifti(path: str, stored_values: bool = False) -> StoredImage:
     """Open a NIfTI or Analyze file. `stored_values` is the rule in `ChannelRules`."""
     nibabel = import_extra("nibabel", "medical")
     with decoding():
         image = nibabel.load(path, mmap=False)
     if isinstance(image, nibabel.Cifti2Image):
         raise InputError("it is a CIFTI file, which holds values on a brain's surface, not an image")
-    check_size(image.shape)
     if any(length > 1 for length in image.shape[3:]):
         raise InputError(f"it holds several volumes (shape {image.shape}); save one volume to a file")
-    with decoding():
-        voxels = _voxels(image, nibabel)
-    voxels = voxels.reshape((*image.shape, 1, 1)[:3]).T  # from x, y, z to slice, row, column
-    if len(voxels) == 1:
-        voxels = voxels[0]
-    grid = _nifti_grid(image, voxels.ndim)
+    shape = (*image.shape, 1, 1)[2::-1]  # from x, y, z to slice, row, column
+    if shape[0] == 1:
+        shape = shape[1:]
+    grid = _nifti_grid(image, len(shape))
     if not stored_values:
         grid = with_true_volume(grid)
+    header = ImageHeader(shape, grid=grid)
+    proxy = image.dataobj
+    if is_large_volume(header) and _is_stored_plainly(proxy):
+        with decoding():
+            mapped = np.memmap(proxy.file_like, proxy.dtype, "r", proxy.offset, (*shape, 1))
+        return RawBox.of(header, mapped, mapped)
+    check_size(image.shape)
+    with decoding():
+        voxels = _voxels(image, nibabel).T.reshape(shape)
     if voxels.dtype.names:
         names = voxels.dtype.names[:3] if stored_values else voxels.dtype.names
         header = ImageHeader(voxels.shape, len(names), "rgb", alpha=3 if len(names) == 4 else None, grid=grid)
         return InMemory(header, np.stack([voxels[name] for name in names], axis=-1))
-    return InMemory(ImageHeader(voxels.shape, grid=grid), voxels[..., None])
+    return InMemory(header, voxels[..., None])
+
+
+def _is_stored_plainly(proxy: Any) -> bool:
+    """Return whether a NIfTI file holds its voxels as real numbers, neither compressed nor scaled."""
+    is_unscaled = (proxy.slope, proxy.inter) == (1, 0)
+    return is_unscaled and proxy.dtype.kind in "iuf" and proxy.file_like.lower().endswith((".nii", ".img"))
 
 
 def _voxels(image: Any, nibabel: Any) -> np.ndarray:
