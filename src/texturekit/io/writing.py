@@ -133,9 +133,9 @@ class _Level:
         height, width = (_TILE_SIDE, _TILE_SIDE) if self._is_tiled else rows.shape
         for left in range(0, rows.shape[1], width):
             part = rows[:, left : left + width]
-            segment = np.zeros((height, width), self._dtype)  # a tile at the edge is padded
+            segment: np.ndarray = np.zeros((height, width), self._dtype)  # a tile at the edge is padded
             segment[: len(part), : part.shape[1]] = part
-            data = deflate_encode(segment, level=_DEFLATE_LEVEL)
+            data = deflate_encode(segment.tobytes(), level=_DEFLATE_LEVEL)
             self._spans[plane].append((self._spool.tell(), len(data)))
             self._spool.write(data)
 

@@ -95,12 +95,15 @@ class TiffBox(NamedTuple):
         pages, axes = _pages(self.path, self.level, (status.st_mtime_ns, status.st_ctime_ns, status.st_size))
         per_page = pages[0].keyframe.samplesperpixel
         wanted = sorted({band // per_page for band in bands})
-        planes = []
+        page_numbers = self._page_numbers(len(pages), axes)[slices, wanted].tolist()
+        values = np.zeros((*box_shape((slices, rows, columns)), len(wanted) * per_page), pages[0].dtype)
         with open(self.path, "rb") as file:
-            for numbers in self._page_numbers(len(pages), axes)[slices, wanted].tolist():
-                parts = [_page_box(file, pages[number], rows, columns) for number in numbers]
-                planes.append(parts[0] if len(parts) == 1 else np.concatenate(parts, axis=-1))
-        values = planes[0] if len(self.box) == 2 else np.stack(planes)
+            for plane, numbers in zip(values, page_numbers, strict=True):
+                for index, number in enumerate(numbers):
+                    samples = plane[..., index * per_page : (index + 1) * per_page]
+                    _read_page_box(file, pages[number], rows, columns, samples)
+        if len(self.box) == 2:
+            values = values[0]
         positions = [wanted.index(band // per_page) * per_page + band % per_page for band in bands]
         return Pixels(as_numbers(take_bands(values, positions)))
 
@@ -137,29 +140,28 @@ def _pages(path: str, level: int, stamp: tuple[int, ...]) -> tuple[list[Any], st
         return pages, series[0].get_axes(True) if len(series) == 1 else "I"
 
 
-def _page_box(file: BinaryIO, page: Any, rows: slice, columns: slice) -> np.ndarray:
-    """Return a box of a page as (row, column, sample), from only the strips or tiles that hold it."""
+def _read_page_box(file: BinaryIO, page: Any, rows: slice, columns: slice, out: np.ndarray) -> None:
+    """Fill `out`, which is (row, column, sample), from only the strips or tiles of a page that hold a box."""
     layout = page.keyframe
+    block = np.moveaxis(out.reshape(*out.shape[:2], layout.shaped[0], -1), -2, 0)  # a view, with planes first
     if layout.is_final:  # uncompressed, and in one piece
         stored_type = np.dtype(page.parent.byteorder + layout.dtype.char)
         with decoding():
             whole = np.memmap(file.name, stored_type, "r", page.dataoffsets[0], layout.shaped)
-        block = np.array(whole[:, 0, rows, columns], layout.dtype)
+        block[...] = whole[:, 0, rows, columns]
     else:
-        block = _decode_segments(file, page, rows, columns)
-    return np.moveaxis(block, 0, -2).reshape(*block.shape[1:3], -1)
+        _decode_segments(file, page, rows, columns, block)
 
 
-def _decode_segments(file: BinaryIO, page: Any, rows: slice, columns: slice) -> np.ndarray:
-    """Return a box as (plane, row, column, interleaved sample). A segment is a tile or a strip."""
+def _decode_segments(file: BinaryIO, page: Any, rows: slice, columns: slice, block: np.ndarray) -> None:
+    """Fill `block`, which is (plane, row, column, interleaved sample). A segment is a tile or a strip."""
     layout = page.keyframe
-    planes, _, page_height, page_width, interleaved = layout.shaped
+    planes, _, page_height, page_width, _ = layout.shaped
     height, width = (layout.tilelength, layout.tilewidth) if layout.is_tiled else (layout.rowsperstrip, page_width)
     check_size((height, width))
     numbers = np.arange(len(page.dataoffsets)).reshape(planes, math.ceil(page_height / height), -1)
     down = slice(rows.start // height, math.ceil(rows.stop / height))
     across = slice(columns.start // width, math.ceil(columns.stop / width))
-    block = np.zeros((planes, *box_shape((rows, columns)), interleaved), layout.dtype)
     for number in numbers[:, down, across].ravel().tolist():
         if not page.databytecounts[number]:
             continue  # a sparse file leaves out empty tiles
@@ -173,4 +175,3 @@ def _decode_segments(file: BinaryIO, page: Any, rows: slice, columns: slice) -> 
         row = max(top - rows.start, 0)
         column = max(left - columns.start, 0)
         block[plane, row : row + part.shape[0], column : column + part.shape[1]] = part
-    return block
