@@ -117,6 +117,11 @@ def kernel(function: Function) -> Function:
     return _compile(function, fastmath=False)  # left unsaid, it would be taken from the first caller
 
 
+def inlined_kernel(function: Function) -> Function:
+    """Compile a formula, with strict arithmetic, into the loop that calls it, so that the loop still vectorises."""
+    return _compile(function, fastmath=False, forceinline=True)
+
+
 def summing_kernel(function: Function) -> Function:
     """Compile so that float sums may be reordered, which lets them vectorise. NaN checks still work.
 

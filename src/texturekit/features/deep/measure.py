@@ -53,9 +53,9 @@ def measure(backbone: Backbone, patches: int, parts: Sequence[tuple[str, int]], 
         pooled = []
         for kind, layer in parts:
             if kind == "class":
-                pooled.append(_standardised(summaries[layer][None])[0])
+                pooled.append(standardised(summaries[layer][None])[0])
             else:
-                pooled.append(np.einsum("i,ij->j", shares, _standardised(grids[layer].reshape(len(shares), -1))))
+                pooled.append(np.einsum("i,ij->j", shares, standardised(grids[layer].reshape(len(shares), -1))))
         return np.concatenate(pooled)
 
     def measure_image(image: Image) -> np.ndarray:
@@ -66,7 +66,7 @@ def measure(backbone: Backbone, patches: int, parts: Sequence[tuple[str, int]], 
     return np.array(list(ordered_map(measure_image, images)))
 
 
-def _standardised(tokens: np.ndarray) -> np.ndarray:
+def standardised(tokens: np.ndarray) -> np.ndarray:
     """Scale each token to mean 0 and variance 1, so that a few long ones do not dominate a mean."""
     centred = tokens - tokens.mean(axis=1, keepdims=True)
     variances = np.einsum("ij,ij->i", centred, centred) / tokens.shape[1]
@@ -79,7 +79,7 @@ def views_of(image: Image, patches: int) -> list[View]:
     The crops' weight grows with the shrinking, so that no size brings a sudden change. No view has more than
     this many `patches`.
     """
-    tones = _black_and_white(image)
+    tones = black_and_white(image)
     height, width = image.shape
     views = [_view(image, _middle(height, width, patches), patches, tones, weight=1.0)]
     shrinkage = sqrt(height * width / patches) / _PATCH
@@ -91,7 +91,7 @@ def views_of(image: Image, patches: int) -> list[View]:
     return views
 
 
-def _black_and_white(image: Image) -> tuple[float, float]:
+def black_and_white(image: Image) -> tuple[float, float]:
     """Return the values that the backbone sees as 0 and 1, so that gain and bit depth change nothing.
 
     Black is 0, unless the values go below it, or lie so far above that their texture would be faint. White sets

@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from texturekit._core.jit import kernel, summing_kernel, unsigned
+from texturekit._core.jit import inlined_kernel, kernel, summing_kernel, unsigned
 from texturekit.features.multiscale.tiling import Stack, Workspace
 from texturekit.image.channels import RGB
 from texturekit.image.image import Image
@@ -184,15 +184,35 @@ def _blur(planes: np.ndarray, levels: np.ndarray, line: np.ndarray) -> None:
                     levels[plane, k + 1, y, unsigned(x)] = total * f32(1 / 256)
 
 
-@kernel
-def _differentiate(levels: np.ndarray, out: np.ndarray) -> None:
-    """Apply stencils of 3×3 taps, 2ᵏ apart, named by the compass. The first three err alike in every direction.
+Triple = tuple[np.float32, np.float32, np.float32]
+
+
+@inlined_kernel
+def stencils(above: Triple, here: Triple, below: Triple) -> tuple[np.float32, ...]:
+    """Return five derivatives from 3×3 taps, named by the compass. The first three err alike in every direction.
 
     Lx = (4 (e − w) + (ne − nw) + (se − sw)) / 12, and Ly likewise
     Lxx + Lyy = (4 (e + w + n + s) + (nw + ne + sw + se) − 20 centre) / 6
     Lxx − Lyy = (e + w) − (n + s)
     2 Lxy = ((nw + se) − (ne + sw)) / 2
     """
+    nw, n, ne = above
+    w, centre, e = here
+    sw, s, se = below
+    sides = (e + w) + (n + s) - f32(4) * centre
+    corners = (nw + se) + (ne + sw) - f32(4) * centre
+    return (
+        (f32(4) * (e - w) + (ne - nw) + (se - sw)) * f32(1 / 12),
+        (f32(4) * (s - n) + (sw - nw) + (se - ne)) * f32(1 / 12),
+        (f32(4) * sides + corners) * f32(1 / 6),
+        (e + w) - (n + s),
+        ((nw + se) - (ne + sw)) * f32(0.5),
+    )
+
+
+@kernel
+def _differentiate(levels: np.ndarray, out: np.ndarray) -> None:
+    """Apply `stencils` to level k with taps 2ᵏ apart."""
     height = levels.shape[2] - 2 * MARGIN
     width = levels.shape[3] - 2 * MARGIN
     for plane in range(len(out)):
@@ -205,13 +225,13 @@ def _differentiate(levels: np.ndarray, out: np.ndarray) -> None:
                 above, here, below = unsigned(y + MARGIN - step), unsigned(y + MARGIN), unsigned(y + MARGIN + step)
                 start = unsigned(y * width)
                 for x in range(unsigned(width)):
-                    nw, n, ne = level[above, left + x], level[above, middle + x], level[above, right + x]
-                    w, centre, e = level[here, left + x], level[here, middle + x], level[here, right + x]
-                    sw, s, se = level[below, left + x], level[below, middle + x], level[below, right + x]
-                    sides = (e + w) + (n + s) - f32(4) * centre
-                    corners = (nw + se) + (ne + sw) - f32(4) * centre
-                    derivatives[0, start + x] = (f32(4) * (e - w) + (ne - nw) + (se - sw)) * f32(1 / 12)
-                    derivatives[1, start + x] = (f32(4) * (s - n) + (sw - nw) + (se - ne)) * f32(1 / 12)
-                    derivatives[2, start + x] = (f32(4) * sides + corners) * f32(1 / 6)
-                    derivatives[3, start + x] = (e + w) - (n + s)
-                    derivatives[4, start + x] = ((nw + se) - (ne + sw)) * f32(0.5)
+                    dx, dy, laplacian, plus, cross = stencils(
+                        (level[above, left + x], level[above, middle + x], level[above, right + x]),
+                        (level[here, left + x], level[here, middle + x], level[here, right + x]),
+                        (level[below, left + x], level[below, middle + x], level[below, right + x]),
+                    )
+                    derivatives[0, start + x] = dx
+                    derivatives[1, start + x] = dy
+                    derivatives[2, start + x] = laplacian
+                    derivatives[3, start + x] = plus
+                    derivatives[4, start + x] = cross

@@ -1,0 +1,1 @@
+"""Feature maps: features for every pixel, where a family gives one row for an image."""
