@@ -2,6 +2,7 @@ import json
 import os
 import pickle
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -17,15 +18,19 @@ from scipy import ndimage
 import texturekit as tk
 from reference.segmentation import vote_shares
 from texturekit.image.image import as_image
-from texturekit.segment import segmentation
+from texturekit.segment import sliding
+from texturekit.segment.segmentation import segment_image
 from texturekit.segment.voting import Verdicts, elect
 from texturekit.studies.synthetic import examples, texture
 
 
 @pytest.fixture(scope="module")
 def model(scene):
-    image, _, painted = scene
-    return tk.TextureClassifier().fit_painted(image, painted)
+    """A model of whole images: windows of 32 from three quarters of the scene."""
+    quarters = {1: (0, 0), 5: (0, 120), 7: (100, 0)}
+    corners = [(y, x) for y in range(0, 69, 11) for x in range(0, 89, 11)]
+    windows = [scene[0][top + y :, left + x :][:32, :32] for top, left in quarters.values() for y, x in corners]
+    return tk.TextureClassifier(zoom=False).fit(windows, np.repeat(list(quarters), len(corners)))
 
 
 @pytest.fixture
@@ -70,12 +75,21 @@ def test_a_stride_classifies_every_window_of_its_grid(scene, model):
 def test_strips_and_threads_change_nothing(scene, model, monkeypatch, window, stride):
     image = np.ma.masked_array(scene[0][:, 90:163], np.indices((200, 73)).sum(axis=0) % 90 < 12)
     whole = model.set_params(jobs=1).segment(image, window, stride)
-    monkeypatch.setattr(segmentation, "_STRIP_VALUES", 1)
+    monkeypatch.setattr(sliding, "_STRIP_VALUES", 1)
     in_strips = model.set_params(jobs=3).segment(image, window, stride)
     assert_array_equal(in_strips[0], whole[0])
     assert_allclose(in_strips[1], whole[1], atol=1e-5)
     assert_array_equal(in_strips.unfamiliar, whole.unfamiliar)
     assert_array_equal(whole[0] < 0, image.mask)
+
+
+def test_strips_on_workers_change_nothing(scene, model, monkeypatch):
+    whole = model.segment(scene[0])
+    monkeypatch.setattr(sliding, "_STRIP_VALUES", 1)
+    with ThreadPoolExecutor(2) as executor:
+        shared = segment_image(model.model_, scene[0], executor=executor)
+    assert_array_equal(shared[0], whole[0])
+    assert_allclose(shared[1], whole[1], atol=1e-5)
 
 
 def test_patches_of_one_and_a_half_windows_are_found_wherever_they_lie(scene, model):
@@ -115,7 +129,7 @@ def test_the_command_writes_what_the_estimator_returns(cli, files, scene, model)
     assert status == 0
     assert_array_equal(codes >= 0, mask == 1)
     assert_array_equal(tifffile.imread("c.tif"), np.array([1, 5, 7, 0])[codes])
-    assert_allclose(tifffile.imread("c_confidence.tif"), confidence, atol=1e-5)
+    assert_array_equal(tifffile.imread("c_confidence.tif"), np.rint(256 * confidence) / 256)
     assert_array_equal(tifffile.imread("c_unfamiliar.tif"), result.unfamiliar)
     printed = json.loads(out)
     assert_allclose(

@@ -8,29 +8,41 @@ from texturekit.cli import parameters
 from texturekit.cli.job import started
 
 
-@click.command(short_help="Apply a model across a large image.")
+@click.command(short_help="Give each pixel a class, and each class its share.")
 @parameters.model
-@parameters.image
+@parameters.inputs
 @parameters.output(
-    "CLASSES.tif",
-    "The class image. CLASSES_confidence.tif, CLASSES_unfamiliar.tif and CLASSES_overlay.png go beside it.",
+    "FILE|FOLDER",
+    "The class image, such as classes.tif, or a folder in which a.png gives a.tif. "
+    "NAME_confidence.tif, NAME_unfamiliar.tif and NAME_overlay.png go beside each.",
 )
-@click.option("--window", type=int, metavar="PIXELS", help="The window's side.  [default: from training]")
+@click.option("--table", metavar="TABLE", help="Write each image's shares and areas to this .csv or .parquet file.")
+@click.option("--polygons", is_flag=True, help="Also write each class's outlines as NAME.geojson, for QGIS or QuPath.")
+@click.option(
+    "--window",
+    type=int,
+    metavar="PIXELS",
+    help="For a model of whole images, the window's side.  [default: as trained]",
+)
 @click.option(
     "--stride",
     type=int,
     metavar="PIXELS",
-    help="Classify a window every so many pixels.  [default: as closely as each place needs]",
+    help="For a model of whole images, classify a window every so many pixels.  [default: as each place needs]",
 )
-@parameters.mask
-@parameters.measuring(only=("mask_value", "weights"))
-@parameters.running(cache=False)
+@parameters.measuring(only=("masks", "mask_value", "voxel_size", "channel_axis", "weights"))
+@parameters.running(cache=False, scheduler=True)
 @parameters.json
-def segment(model: str, image: str, output: str, running: dict[str, Any], **options: Any) -> int:
-    """Apply a model across a large image, and give each class's share of the area."""
+def segment(model: str, inputs: tuple[str, ...], output: str, running: dict[str, Any], **options: Any) -> int:
+    """Give each pixel of images or volumes a class, and each class its share of the area or volume.
+
+    MODEL: a file that train wrote, from painted labels or from class folders.
+
+    INPUT: image files, folders or manifests.
+    """
     from texturekit.segment.task import write_segmentation
 
     with started(**running) as job:
-        written = write_segmentation(model, image, output, **options)
+        written = write_segmentation(model, inputs, output, job.runner(), **options)
     job.show(lambda: [written.table()])
-    return job.finish(written.to_dict(), f"Wrote {', '.join(written.paths)}")
+    return job.finish(written.to_dict(), written.summary())

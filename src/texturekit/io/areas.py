@@ -1,4 +1,4 @@
-"""The area of a pixel: on the ground for a map, and on the specimen for a micrograph."""
+"""The area of a pixel: on the ground for a map, and on the specimen for a micrograph. A voxel has a volume."""
 
 import math
 from typing import NamedTuple
@@ -8,13 +8,14 @@ import numpy as np
 from texturekit.image.grid import Gridded
 
 _MAP_UNITS = {"metre": "m²", "foot": "ft²", "US survey foot": "US ft²", "unknown": "map units²"}
+_POWERS = {2: "²", 3: "³"}
 _LATTICE = 33  # points a side at which a projection's distortion is measured
 # Surveyors' systems, such as UTM in its zone, distort areas by less. Their areas are given as a GIS gives them.
 _SLIGHT_DISTORTION = 0.01
 
 
 class PixelArea(NamedTuple):
-    """The area of a pixel, and its unit.
+    """The area of a pixel or the volume of a voxel, and its unit.
 
     Where a projection distorts areas, `size` is the mean, and `lattice` has the area at evenly spaced points, from the
     first pixel to the last.
@@ -38,10 +39,13 @@ class PixelArea(NamedTuple):
 
 
 def pixel_area(image: Gridded) -> PixelArea | None:
-    """Return the area of an image's pixels. None if the file gives no size with a unit, or gives it in degrees."""
+    """Return the area of an image's pixels, or the volume of its voxels. None if they have no size, or are degrees."""
     grid = image.grid
     if grid.space != "map":
-        return PixelArea(math.prod(grid.spacing), f"{grid.unit}²") if grid.spacing and grid.unit else None
+        if grid.spacing is None:
+            return None
+        length = grid.unit or ("mm" if grid.space == "patient" else "units")
+        return PixelArea(math.prod(grid.spacing), length + _POWERS[len(image.shape)])
     from rasterio.crs import CRS
 
     from texturekit.io.images.gdal import corner_transform

@@ -1,82 +1,118 @@
-"""The picture of a segmentation: the scene in its own colours, with each class outlined and lightly tinted."""
+"""The picture of a segmentation: the scene in its own colours, with each class outlined and lightly tinted.
+
+It is drawn with OpenCV and Pillow, as a Matplotlib figure would take longer than the segmentation.
+"""
 
 import math
+import zlib
 from collections.abc import Sequence
+from pathlib import Path
 
 import cv2
+import matplotlib
 import numpy as np
-from matplotlib.patches import Patch
+import PIL.Image
+from PIL import ImageDraw, ImageFont, PngImagePlugin
 
+from texturekit._core.parallel import ordered_map
 from texturekit.image.channels import RGB, Channels
+from texturekit.image.grid import Box
 from texturekit.image.image import Image
-from texturekit.io.atomic import PathLike
+from texturekit.image.tiling import tiles
+from texturekit.io.atomic import SOFTWARE, PathLike, replacing
 from texturekit.io.rasters import Raster
-from texturekit.report.figures import Miniature, class_colours, displayable, drawing, save, short
-from texturekit.segment.segmentation import Strip
+from texturekit.report.figures import displayable, short
+from texturekit.segment.sliding import Strip
 
-_SIDE = 1200  # pixels to keep of the scene
-_INCHES = 7  # the scene's width in the figure
-_LEGEND_ROWS = 30  # in each column, which is then about as tall as a square scene
+_SIDE = 1200  # the most pixels to keep of the scene
+_LEAST_SIDE = 400  # a smaller scene is enlarged, so that its outlines do not hide it
+_READ_SIDE = 2048  # of the parts in which a large scene is read
 _GREY_TINT = 0.35  # the class colour's share of a pixel
-_COLOUR_TINT = 0.1  # less where the scene has colours of its own; the outlines then say more
-_OUTLINES_ACROSS = 250  # an outline is this fraction of the scene wide
-_HATCHES_ACROSS = 60  # stripes that would cross the whole scene
+_COLOUR_TINT = 0.15  # less where the scene has colours of its own; the outlines then say more
+_HATCH_PERIOD = 12  # pixels from one stripe to the next
+
+# The legend, in pixels.
+_FONT = Path(matplotlib.get_data_path(), "fonts", "ttf", "DejaVuSans.ttf")  # Pillow's own has only Latin letters
+_FONT_SIZE = 15
+_LINE = 24
+_SWATCH = 18
+_GAP = 12
+_LEGEND_ROWS = 30  # in each column
 
 
 class Overlay:
-    """A small copy of a segmentation, gathered strip by strip."""
+    """A small copy of a segmentation, gathered strip by strip. Of a volume, it is the middle slice."""
 
     def __init__(self, raster: Raster) -> None:
-        self._bands, self._channels = _shown_bands(raster.channels)
-        height, width = raster.shape
-        self._pixels, self._valid, self._codes, self._unfamiliar = (Miniature((height, width), _SIDE) for _ in range(4))
+        self._raster = raster
+        self._step = math.ceil(max(raster.shape[-2:]) / _SIDE)
+        self._middle = raster.shape[0] // 2 if len(raster.shape) == 3 else None
+        self._codes: list[np.ndarray] = []
+        self._unfamiliar: list[np.ndarray] = []
 
     def add(self, strip: Strip) -> None:
-        image = strip.image
-        pixels = np.atleast_3d(self._pixels.thinned(strip.rows, image.pixels))
-        # A strip of an RGB scene may be grey.
-        self._pixels.add(pixels[..., np.minimum(self._bands, pixels.shape[2] - 1)])
-        valid = np.broadcast_to(True, image.shape) if image.valid is None else image.valid
-        for miniature, values in (
-            (self._valid, valid),
-            (self._codes, strip.codes),
-            (self._unfamiliar, strip.unfamiliar),
-        ):
-            miniature.add(miniature.thinned(strip.rows, values))
+        step = self._step
+        kept: tuple[int | slice, ...]
+        if self._middle is None:
+            kept = np.s_[-strip.rows.start % step :: step, ::step]
+        elif strip.rows.start <= self._middle < strip.rows.stop:
+            kept = np.s_[self._middle - strip.rows.start, ::step, ::step]
+        else:
+            return
+        self._codes.append(strip.codes[kept].astype(np.int16))
+        self._unfamiliar.append(strip.unfamiliar[kept].astype(np.uint8))
 
-    def write(self, path: PathLike, legend: Sequence[str], unfamiliar_entry: str) -> None:
-        colours = class_colours(len(legend))
-        patches = [Patch(color=colour) for colour in colours]
-        labels = [short(entry, 48) for entry in legend]
-        unfamiliar = self._unfamiliar.whole()
+    def write(self, path: PathLike, colours: np.ndarray, legend: Sequence[str], unfamiliar_entry: str) -> None:
+        """Write the picture as a PNG. `colours` has each class's red, green and blue, as bytes."""
+        layers = [self._scene(), np.concatenate(self._codes), np.concatenate(self._unfamiliar)]
+        zoom = math.ceil(_LEAST_SIDE / max(layers[0].shape[:2]))
+        scene, codes, unfamiliar = (
+            cv2.resize(layer, None, fx=zoom, fy=zoom, interpolation=cv2.INTER_NEAREST) for layer in layers
+        )
+        picture = _tinted(scene, codes, colours)
+        swatches = [np.full((_SWATCH, _SWATCH, 3), colour, np.uint8) for colour in colours]
         if unfamiliar.any():
-            patches.append(Patch(facecolor="white", edgecolor="black", hatch="////"))
-            labels.append(unfamiliar_entry)
-        n_columns = math.ceil(len(labels) / _LEGEND_ROWS)
-        # In inches: a swatch and its text, and a line of the legend.
-        column_width = 0.6 + 0.065 * max(map(len, labels))
-        legend_height = 0.22 * min(len(labels), _LEGEND_ROWS)
-        height = max(_INCHES * self._codes.aspect, legend_height)
-        with drawing(_INCHES + 0.4 + column_width * n_columns, height + 0.4) as figure:
-            figure.subplots().imshow(self._painted(colours, unfamiliar), extent=self._codes.extent)
-            figure.legend(patches, labels, loc="outside right upper", ncols=n_columns, frameon=False)
-            save(figure, path)
+            _hatch(picture, unfamiliar)
+            swatches.append(np.full((_SWATCH, _SWATCH, 3), 200, np.uint8))
+            _hatch(swatches[-1], np.ones((_SWATCH, _SWATCH), np.uint8))
+            legend = [*legend, unfamiliar_entry]
+        tags = PngImagePlugin.PngInfo()
+        tags.add_text("Software", SOFTWARE)
+        page = _with_legend(picture, swatches, [short(entry, 48) for entry in legend])
+        with replacing(path) as draft:
+            page.save(draft, "PNG", pnginfo=tags, compress_level=1, compress_type=zlib.Z_RLE)
 
-    def _painted(self, colours: np.ndarray, unfamiliar: np.ndarray) -> np.ndarray:
-        """Return the tinted scene as RGB bytes."""
-        scene = displayable(Image(self._pixels.whole(), self._valid.whole(), self._channels))
-        codes = self._codes.whole()
-        is_grey = np.array_equal(scene[..., 0], scene[..., 1]) and np.array_equal(scene[..., 0], scene[..., 2])
-        tint = np.where(_near_another_class(codes), 1, _GREY_TINT if is_grey else _COLOUR_TINT) * (codes >= 0)
-        tint = tint.astype(np.float32)[..., None]
-        painted = (255 * (scene + tint * (colours.astype(np.float32)[codes] - scene))).astype(np.uint8)
-        # Black lines with white beside them show on any scene.
-        period = max(max(codes.shape) // _HATCHES_ACROSS, 6)
-        rows, columns = np.nonzero(unfamiliar)
-        stripes = (rows + columns) % period * 6 // period
-        for stripe, grey in enumerate((0, 255)):
-            painted[rows[stripes == stripe], columns[stripes == stripe]] = grey
-        return painted
+    def _scene(self) -> np.ndarray:
+        """Return the scene under the kept pixels as RGB bytes, from the coarsest level that serves."""
+        raster = self._raster
+        bands, channels = _shown_bands(raster.channels)
+        level = raster.coarsest_level([self._step] * 2) if self._middle is None and self._step > 1 else 0
+        level_shape = raster.levels[level] if level else raster.shape
+        lengths = zip(raster.shape[-2:], level_shape[-2:], strict=True)
+        rows, columns = (np.arange(0, full, self._step) * reduced // full for full, reduced in lengths)
+        depth = () if self._middle is None else (slice(self._middle, self._middle + 1),)
+        dtype = raster.read((slice(0, 1),) * len(raster.shape), level).pixels.dtype
+        pixels = np.empty((len(rows), len(columns), len(bands)), dtype)
+        valid = np.ones((len(rows), len(columns)), bool)
+
+        def fill(part: Box) -> None:
+            down, across = rows[part[0]], columns[part[1]]
+            image = raster.read((*depth, slice(down[0], down[-1] + 1), slice(across[0], across[-1] + 1)), level)
+
+            def thinned(values: np.ndarray) -> np.ndarray:
+                flat = values.reshape(*image.shape[-2:], -1)
+                return flat.take(down - down[0], axis=0).take(across - across[0], axis=1)
+
+            own = thinned(image.pixels)
+            for position, band in enumerate(bands):
+                pixels[part][..., position] = own[..., min(band, own.shape[2] - 1)]  # a part of RGB may be grey
+            if image.valid is not None:
+                valid[part] = thinned(image.valid)[..., 0]
+
+        list(ordered_map(fill, [tile.core for tile in tiles(valid.shape, max(_READ_SIDE // self._step, 1))]))
+        if dtype == np.uint8 and valid.all():
+            return pixels
+        return cv2.convertScaleAbs(displayable(Image(pixels, valid, channels)), alpha=255)
 
 
 def _shown_bands(channels: Channels) -> tuple[list[int], Channels]:
@@ -93,7 +129,41 @@ def _shown_bands(channels: Channels) -> tuple[list[int], Channels]:
     return positions, Channels("bands", (1, 2, 3))
 
 
-def _near_another_class(codes: np.ndarray) -> np.ndarray:
-    reach = max(max(codes.shape) // _OUTLINES_ACROSS, 1)
-    square = np.ones((2 * reach + 1, 2 * reach + 1), np.uint8)
-    return cv2.morphologyEx(codes.astype(np.float32), cv2.MORPH_GRADIENT, square) > 0
+def _tinted(scene: np.ndarray, codes: np.ndarray, colours: np.ndarray) -> np.ndarray:
+    """Return the scene with a tint of each pixel's class, and with the full colour beside another class."""
+    is_grey = np.array_equal(scene[..., 0], scene[..., 1]) and np.array_equal(scene[..., 0], scene[..., 2])
+    tint = _GREY_TINT if is_grey else _COLOUR_TINT
+    paint = colours.take(codes, axis=0)
+    picture = cv2.addWeighted(scene, 1 - tint, paint, tint, 0)
+    neighbours = cv2.getStructuringElement(cv2.MORPH_CROSS, (3, 3))
+    on_outline = cv2.morphologyEx(codes, cv2.MORPH_GRADIENT, neighbours) > 0
+    cv2.copyTo(paint, on_outline.view(np.uint8), picture)
+    cv2.copyTo(scene, (codes < 0).view(np.uint8), picture)
+    return picture
+
+
+def _hatch(picture: np.ndarray, where: np.ndarray) -> None:
+    """Draw stripes in place. Black lines with white beside them show on any scene."""
+    rows, columns = np.nonzero(where)
+    stripes = (rows + columns) % _HATCH_PERIOD // 2
+    for stripe, grey in enumerate((0, 255)):
+        picture[rows[stripes == stripe], columns[stripes == stripe]] = grey
+
+
+def _with_legend(picture: np.ndarray, swatches: Sequence[np.ndarray], labels: Sequence[str]) -> PIL.Image.Image:
+    """Return the picture on a white page, with a swatch and a label for each entry to its right."""
+    font = ImageFont.truetype(_FONT, _FONT_SIZE)
+    column_width = _SWATCH + 2 * _GAP + math.ceil(max(map(font.getlength, labels)))
+    height, width = picture.shape[:2]
+    page_width = width + _GAP + column_width * math.ceil(len(labels) / _LEGEND_ROWS)
+    page_height = max(height, 2 * _GAP + _LINE * min(len(labels), _LEGEND_ROWS))
+    page = PIL.Image.new("RGB", (page_width, page_height), "white")
+    page.paste(PIL.Image.fromarray(picture))
+    pen = ImageDraw.Draw(page)
+    for index, (swatch, label) in enumerate(zip(swatches, labels, strict=True)):
+        column, row = divmod(index, _LEGEND_ROWS)
+        left = width + _GAP + column * column_width
+        top = _GAP + row * _LINE
+        page.paste(PIL.Image.fromarray(swatch), (left, top))
+        pen.text((left + _SWATCH + _GAP // 2, top), label, "black", font)
+    return page

@@ -1,59 +1,26 @@
-"""The class at each place in a large image, a strip of rows at a time: classify windows, and let them vote."""
+"""The class of each pixel of an image, a strip at a time, from a model of pixels or a model of whole images."""
 
+import logging
 from collections.abc import Iterator
-from functools import partial
-from math import ceil, prod
-from typing import Any, NamedTuple, Protocol, Self
+from concurrent.futures import Executor
+from dataclasses import dataclass
+from itertools import groupby
+from typing import Any, Self
 
 import numpy as np
 
-from texturekit._core.errors import InputError, check_whole
-from texturekit._core.parallel import ordered_map, spans
-from texturekit.image.image import Image
-from texturekit.image.tiling import Cores, strips
-from texturekit.io.rasters import Raster
+from texturekit.features.request import Request
+from texturekit.io.rasters import Raster, open_raster
 from texturekit.io.slides import open_tissue
 from texturekit.io.sources import MaskValue
-from texturekit.models.inputs import ModelInputs
-from texturekit.segment.voting import REACH, Verdicts, cell_shape, elect
-from texturekit.segment.windows import (
-    Window,
-    all_corners,
-    block_cores,
-    classify_where_needed,
-    clear_false_alarms,
-    measure_windows,
-    resampling_steps,
-    window_averaging,
-    window_batches,
-    window_starts,
+from texturekit.segment.model import LARGEST_VALUE, PixelModel
+from texturekit.segment.sliding import Strip, WindowModel, check_window_options, choose_window, window_strips
+
+log = logging.getLogger("texturekit")
+
+_NO_WINDOWS = (
+    "the window and the stride are not used: this model classifies each pixel, with the window of its training"
 )
-
-AMPLE_WINDOW = 128  # features that suit any size gain little from more, and borders would blur
-_STRIP_VALUES = 2**23  # of pixels, or of votes: some tens of megabytes
-_SMALLER = 0.8  # of the training images' area; below this, windows raise more false alarms
-_GREY = "it is grey, and the model relies on colour; train on grey images to classify grey ones"
-
-
-class WindowModel(Protocol):
-    """What segmentation needs of a trained model."""
-
-    @property
-    def classes(self) -> list[Any]: ...
-    @property
-    def inputs(self) -> ModelInputs: ...
-    def probabilities(self, values: np.ndarray) -> np.ndarray: ...
-    def unfamiliar(self, values: np.ndarray) -> np.ndarray: ...
-
-
-class Strip(NamedTuple):
-    """Some rows of the result, and of the image. `codes` index the model's classes, or are -1 for no data."""
-
-    rows: slice
-    codes: np.ndarray
-    confidence: np.ndarray
-    unfamiliar: np.ndarray
-    image: Image
 
 
 class Segmentation(tuple[np.ndarray, np.ndarray]):
@@ -61,171 +28,101 @@ class Segmentation(tuple[np.ndarray, np.ndarray]):
 
     unfamiliar: np.ndarray
 
+
+@dataclass(frozen=True)
+class Segmenter:
+    """A model of either kind, with the way to read its images and the user's window and stride."""
+
+    model: PixelModel | WindowModel
+    request: Request
+    window: int | None
+    stride: int | None
+
     @classmethod
-    def of(cls, strips: list[Strip]) -> Self:
-        codes = np.concatenate([strip.codes for strip in strips])
-        confidence = np.concatenate([strip.confidence for strip in strips])
-        result = cls((codes, confidence))
-        result.unfamiliar = np.concatenate([strip.unfamiliar for strip in strips])
-        return result
+    def of(
+        cls, model: PixelModel | WindowModel, window: int | None = None, stride: int | None = None, **reading: Any
+    ) -> Self:
+        """Check the options. Those in `reading` take the place of training's."""
+        reading = {"mask_value": None, **reading}  # the masks of training are gone
+        if not isinstance(model, PixelModel):
+            check_window_options(model, window, stride)
+            return cls(model, model.inputs.request(**reading), window, stride)
+        if window is not None or stride is not None:
+            log.warning(_NO_WINDOWS)
+        if model.axes == 3:
+            reading["volume"] = True
+        return cls(model, model.request(**reading), None, None)
+
+    @property
+    def takes_volumes(self) -> bool:
+        return isinstance(self.model, PixelModel) and self.model.axes == 3
+
+    @property
+    def names(self) -> list[str]:
+        return list(map(str, self.model.classes))
+
+    @property
+    def values(self) -> list[int]:
+        """What a class image holds: the classes' own numbers if they have them, or else 1, 2, … in order."""
+        if isinstance(self.model, PixelModel):
+            return self.model.values
+        own = [int(name) if name.isdecimal() else 0 for name in self.names]
+        usable = len(set(own)) == len(own) and min(own) > 0 and max(own) <= LARGEST_VALUE
+        return own if usable else list(range(1, len(own) + 1))
+
+    def open(self, image: Any, mask: Any = None, mask_value: MaskValue = None) -> Raster:
+        """Open an image with its mask. A slide that has none is masked by its tissue."""
+        if self.takes_volumes:
+            return open_raster(image, self.request.reading, mask, mask_value, volumes=True)
+        return open_tissue(image, self.request.reading, mask, mask_value)
+
+    def segment(self, raster: Raster, executor: Executor | None = None) -> tuple[tuple[int, ...], Iterator[Strip]]:
+        """Return the window's sides, and the strips, which are computed as they are read.
+
+        Refuse an image that the model cannot take.
+        """
+        if isinstance(self.model, PixelModel):
+            self.model.check(raster)
+            return (self.model.classifier.window,) * len(raster.shape), _pixel_strips(self.model, raster, executor)
+        window = choose_window(self.model, raster, self.window)
+        return window, window_strips(self.model, raster, window, self.stride, executor)
+
+
+def _pixel_strips(model: PixelModel, raster: Raster, executor: Executor | None) -> Iterator[Strip]:
+    """Gather each row of classified tiles into a strip."""
+    from texturekit.segment.pixels import classify_tiles
+
+    tiles = classify_tiles(model.classifier, raster, executor=executor)
+    for rows, row_of_tiles in groupby(tiles, lambda tile: tile.core[0]):
+        shape = (rows.stop - rows.start, *raster.shape[1:])
+        strip = Strip(rows, np.empty(shape, np.int16), np.empty(shape, np.float32), np.empty(shape, bool))
+        for tile in row_of_tiles:
+            place = (slice(None), *tile.core[1:])
+            strip.codes[place] = tile.codes
+            strip.confidence[place] = tile.confidence
+            strip.unfamiliar[place] = tile.unfamiliar
+        yield strip
 
 
 def segment_image(
-    model: WindowModel,
+    model: PixelModel | WindowModel,
     image: Any,
     window: int | None = None,
     stride: int | None = None,
     mask: Any = None,
     mask_value: MaskValue = None,
+    executor: Executor | None = None,
 ) -> Segmentation:
     """Segment a path or an array whose results fit in memory."""
-    raster = open_tissue(image, model.inputs.reading, mask, mask_value)
-    return Segmentation.of(list(segment_strips(model, raster, choose_window(model, raster, window), stride)))
-
-
-def choose_window(model: WindowModel, raster: Raster, window: int | None = None) -> Window:
-    """Return the window, by default of the training size, within the image.
-
-    Refuse an image that the model cannot take.
-    """
-    inputs = model.inputs
-    settings = inputs.image_settings()
-    if inputs.covariates:
-        raise InputError("the model needs covariates, which the places in an image lack; train one without them")
-    first_pixel = raster.read((slice(0, 1), slice(0, 1)))
-    reason = inputs.unfit(first_pixel.form)
-    if reason:
-        raise InputError(f"cannot segment the image: {reason}")
-    if inputs.needs_colour and raster.channels.kind == "grey":
-        raise InputError(f"cannot segment the image: {_GREY}")
-    if min(raster.shape) < settings.least_side:
-        raise InputError(f"the image is too small: these features need {settings.least_side} pixels a side")
-    if window is not None:
-        sides = np.full(2, min(check_whole("window", window, settings.least_side), max(raster.shape)))
-    elif inputs.shape is None:
-        raise InputError("the model learnt from a table, so give the size of its images with --window")
-    else:
-        measured = np.minimum(inputs.shape, AMPLE_WINDOW) if settings.any_size else inputs.shape
-        sides = np.ceil(measured * resampling_steps(settings, raster)).astype(int)
-    height, width = np.minimum(sides, raster.shape).tolist()
-    return height, width
-
-
-def segment_strips(model: WindowModel, raster: Raster, window: Window, stride: int | None = None) -> Iterator[Strip]:
-    """Yield the segmentation, a strip of rows at a time.
-
-    With a `stride`, every window of that grid is classified. The results do not depend on where strips end.
-    """
-    if stride is None:
-        steps = [max(side // 2, 1) for side in window]
-    else:
-        steps = [check_whole("stride", stride, 1, min(window))] * 2
-    tops, lefts = map(window_starts, raster.shape, window, steps)
-    middles = tops + window[0] / 2
-    cell_height = cell_shape(window)[0]
-    # A pixel blends two cells, which hear from windows within reach, whose neighbours decide if they are classified.
-    context = cell_height + REACH * window[0] + steps[0]
-    classifier = _WindowClassifier(model, raster, window)
-    model.inputs.image_settings().prepare()
-    blocks = _second_look_blocks(model, raster, window)
-    saw_colour = False
-    cores = _strip_cores(_strip_height(model, raster, window, min(*steps, cell_height)), blocks)
-    # Whole cells are read, so that they are the same in every strip.
-    for tile in strips(raster.shape, cores, margin=ceil(context + window[0] / 2), align=cell_height):
-        rows = tile.core[0]
-        lattice_rows = slice(*np.searchsorted(middles, (rows.start - context, rows.stop + context)))
-        image = raster.read(tile.box)
-        classifier.start_strip(image, tile.box[0].start)
-        if stride is None:
-            classify_where_needed(tops, lefts, lattice_rows, classifier.classify)
-        else:
-            classifier.classify(all_corners(tops[lattice_rows], lefts).reshape(-1, 2))
-        own_rows = tile.inner[0]
-        saw_colour |= image.colour
-        strip = Strip(rows, *elect(image, window, classifier.verdicts(), own_rows), image.crop((own_rows,)))
-        if blocks:
-            inside = [block for block in blocks[0] if rows.start <= block.start < rows.stop]
-            down = [slice(block.start - rows.start, block.stop - rows.start) for block in inside]
-            judge = partial(_is_familiar, model)
-            clear_false_alarms(strip.image, strip.codes, strip.unfamiliar, (down, blocks[1]), judge)
-        yield strip
-    if model.inputs.needs_colour and not saw_colour:  # a blank margin may be grey, so only the end can tell
-        raise InputError(f"cannot segment the image: {_GREY}")
-
-
-def _second_look_blocks(model: WindowModel, raster: Raster, window: Window) -> list[list[slice]]:
-    """Divide each axis into blocks of the training size. There are none unless the window is clearly smaller."""
-    shape = model.inputs.shape
-    settings = model.inputs.image_settings()
-    if shape is None or not settings.any_size or settings.spacing or prod(window) > _SMALLER * prod(shape):
-        return []
-    return list(map(block_cores, raster.shape, shape))
-
-
-def _is_familiar(model: WindowModel, images: list[Image | None]) -> np.ndarray:
-    values = model.inputs.select(model.inputs.image_settings().measure(images))
-    return ~np.isnan(values).all(axis=1) & ~model.unfamiliar(values)
-
-
-def _strip_cores(most_rows: int, blocks: list[list[slice]]) -> Cores:
-    """Divide the rows into strips, which hold whole blocks if there are any."""
-    if not blocks:
-        return most_rows
-    down = blocks[0]
-    return [slice(down[run][0].start, down[run][-1].stop) for run in spans(len(down), most_rows // down[0].stop)]
-
-
-def _strip_height(model: WindowModel, raster: Raster, window: Window, least_step: int) -> int:
-    """Return as many rows as memory allows, but a window at least, since each strip is read with its context."""
-    pixel_values = max(len(raster.channels.numbers), 1)
-    vote_values = 4 * (len(model.classes) + 2) / least_step**2  # votes are held in a few copies
-    return max(int(_STRIP_VALUES / (raster.shape[1] * max(pixel_values, vote_values))), window[0])
-
-
-class _WindowClassifier:
-    """A classifier for the windows of one strip after another. Those that two strips share are measured once."""
-
-    def __init__(self, model: WindowModel, raster: Raster, window: Window) -> None:
-        self._model = model
-        self._window = window
-        self._settings = model.inputs.image_settings()
-        self._averaging = window_averaging(self._settings, raster)
-        # By corner: a window's probabilities, and then 1 if it is unfamiliar.
-        self._answers: dict[tuple[int, int], np.ndarray] = {}
-        self._earlier_answers: dict[tuple[int, int], np.ndarray] = {}
-
-    def start_strip(self, image: Image, first_row: int) -> None:
-        self._image = image
-        self._first_row = first_row
-        self._earlier_answers = self._answers
-        self._answers = {}
-
-    def classify(self, corners: np.ndarray) -> np.ndarray:
-        """Return the probabilities of the windows with these top left corners in the whole image."""
-        keys = [(top, left) for top, left in corners.tolist()]
-        self._answers |= {key: self._earlier_answers[key] for key in keys if key in self._earlier_answers}
-        new = [key for key in keys if key not in self._answers]
-        batches = [new[batch] for batch in window_batches(len(new), self._window, self._settings)]
-        for batch, answers in zip(batches, ordered_map(self._answer, batches), strict=True):
-            self._answers.update(zip(batch, answers, strict=True))
-        return self._table(keys)[:, :-1]
-
-    def verdicts(self) -> Verdicts:
-        """Return the verdict on every window that this strip asked for, with corners counted from its first row."""
-        keys = list(self._answers)
-        table = self._table(keys)
-        return Verdicts(np.array(keys) - (self._first_row, 0), table[:, :-1].copy(), table[:, -1] > 0)
-
-    def _table(self, keys: list[tuple[int, int]]) -> np.ndarray:
-        return np.array([self._answers[key] for key in keys]).reshape(len(keys), len(self._model.classes) + 1)
-
-    def _answer(self, corners: list[tuple[int, int]]) -> np.ndarray:
-        in_strip = [(top - self._first_row, left) for top, left in corners]
-        rows = measure_windows(self._image, self._window, self._settings, in_strip, self._averaging)
-        values = self._model.inputs.select(rows)
-        answers = np.zeros((len(corners), len(self._model.classes) + 1))
-        measured = ~np.isnan(values).all(axis=1)
-        if measured.any():
-            answers[measured, :-1] = self._model.probabilities(values[measured])
-            answers[measured, -1] = self._model.unfamiliar(values[measured])
-        return answers
+    segmenter = Segmenter.of(model, window, stride)
+    raster = segmenter.open(image, mask, mask_value)
+    _, strips = segmenter.segment(raster, executor)
+    codes = np.empty(raster.shape, np.int32)
+    confidence = np.empty(raster.shape, np.float32)
+    result = Segmentation((codes, confidence))
+    result.unfamiliar = np.empty(raster.shape, bool)
+    for strip in strips:
+        codes[strip.rows] = strip.codes
+        confidence[strip.rows] = strip.confidence
+        result.unfamiliar[strip.rows] = strip.unfamiliar
+    return result

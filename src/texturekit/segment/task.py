@@ -1,188 +1,203 @@
-"""Segment a large image with a saved model, and write the class images, the overlay and the table of areas."""
+"""Segment one image or many with a saved model, and write their files and one table of shares."""
 
+import math
 import os
-from collections.abc import Iterable, Sequence
-from contextlib import ExitStack
-from pathlib import Path
-from typing import Any, NamedTuple, Self
+from collections.abc import Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from texturekit._core.errors import InputError
-from texturekit._core.progress import Progress, progress
-from texturekit.io.areas import PixelArea, pixel_area
+from texturekit._core.progress import progress
+from texturekit.dataset.inference import load_dataset
+from texturekit.dataset.running.measuring import mask_value_of
+from texturekit.dataset.running.runner import Runner, source_name
+from texturekit.dataset.running.work import Failure, Work, failure
+from texturekit.features.request import Request
+from texturekit.io.atomic import PathLike
 from texturekit.io.outputs import claim_output
 from texturekit.io.rasters import Raster
-from texturekit.io.slides import open_tissue
-from texturekit.io.sources import MaskValue
-from texturekit.io.writing import TIFF_OUTPUT_ENDINGS, tiff_writer
+from texturekit.io.sources import Source
+from texturekit.io.tables.writing import OUTPUT_ENDINGS, write_table
 from texturekit.models.file import read_model
-from texturekit.report.figures import class_colours
-from texturekit.report.tables import TextTable, percent
-from texturekit.segment.overlay import Overlay
-from texturekit.segment.segmentation import Strip, choose_window, segment_strips
-from texturekit.segment.windows import Window
+from texturekit.models.model import known_cells, known_columns, with_known_columns
+from texturekit.report.tables import TextTable
+from texturekit.segment.outputs import (
+    OutputPaths,
+    claim_files,
+    claim_files_in,
+    files_read_for,
+    names_a_file,
+    paths_in_folder,
+    without_earlier_outputs,
+)
+from texturekit.segment.segmentation import Segmenter
+from texturekit.segment.shares import TABLE_COLUMNS, summary_table
+from texturekit.segment.writing import WrittenSegmentation, write_image
 
-_WORTH_A_WORD = 0.001  # a smaller share prints as about 0
+_MOST_FOR_ONE_THREAD = 2**24  # pixels. The threads share a larger image, so that memory does not grow with them
 
-
-class Outputs(NamedTuple):
-    output: str
-    confidence: str
-    unfamiliar_map: str
-    overlay: str
-
-    @classmethod
-    def beside(cls, output: str) -> Self:
-        stem = Path(output).with_suffix("")
-        return cls(output, f"{stem}_confidence.tif", f"{stem}_unfamiliar.tif", f"{stem}_overlay.png")
-
-
-class ClassArea(NamedTuple):
-    """The area of one class.
-
-    `value` stands for the class in the class image, and `share` is of the pixels that have a class. `area` is
-    None where the size of a pixel is not known.
-    """
-
-    value: int
-    name: str
-    pixels: int
-    share: float
-    unfamiliar_pixels: int
-    area: float | None
+Segmented = list[tuple[Source, WrittenSegmentation]]
 
 
-def class_values(classes: Sequence[Any]) -> list[int]:
-    """Return what a class image holds: the classes' own numbers if they have them, or else 1, 2, … in order."""
-    own = [int(name) if name.isdecimal() else 0 for name in map(str, classes)]
-    usable = len(set(own)) == len(own) and min(own) > 0 and max(own) < 2**16
-    return own if usable else list(range(1, len(own) + 1))
+class SegmentationJob(NamedTuple):
+    """The images that were segmented. `folder` is None where the user named the class image of one input."""
 
-
-def unfamiliar_share(areas: Sequence[ClassArea]) -> float:
-    return sum(area.unfamiliar_pixels for area in areas) / sum(area.pixels for area in areas)
-
-
-def write_strips(
-    paths: Outputs,
-    raster: Raster,
-    strips: Iterable[Strip],
-    classes: Sequence[Any],
-    pixel: PixelArea | None,
-    advance: Progress,
-) -> list[ClassArea]:
-    """Write every output, and count each class's pixels on the way."""
-    names = list(map(str, classes))
-    values = class_values(classes)
-    legend = [f"Class {n}" if n == str(value) else f"{value}: {n}" for value, n in zip(values, names, strict=True)]
-    colours = dict(zip(values, np.rint(255 * class_colours(len(values))), strict=True))
-    dtype = np.uint8 if max(values) < 256 else np.uint16
-    value_of_code = np.array([*values, 0], dtype)  # code -1, for no data, takes the last
-    pixels = np.zeros(len(names), np.int64)
-    unfamiliar = np.zeros(len(names), np.int64)
-    ground = np.zeros(len(names))
-    overlay = Overlay(raster)
-    with (
-        tiff_writer(paths.output, raster, ["class"], dtype, legend, colours) as write_classes,
-        tiff_writer(paths.confidence, raster, ["confidence"], np.float32) as write_confidence,
-        tiff_writer(paths.unfamiliar_map, raster, ["unfamiliar"], np.uint8) as write_unfamiliar,
-    ):
-        for strip in strips:
-            write_classes(strip.rows.start, value_of_code[strip.codes][None])
-            write_confidence(strip.rows.start, strip.confidence[None])
-            write_unfamiliar(strip.rows.start, strip.unfamiliar.view(np.uint8)[None])
-            pixels += np.bincount(strip.codes.ravel() + 1, minlength=len(names) + 1)[1:]
-            unfamiliar += np.bincount(strip.codes[strip.unfamiliar], minlength=len(names))
-            if pixel and pixel.varies:
-                sizes = pixel.in_rows(strip.rows, raster.shape)
-                ground += np.bincount(strip.codes.ravel() + 1, sizes.ravel(), minlength=len(names) + 1)[1:]
-            overlay.add(strip)
-            advance(strip.rows.stop, raster.shape[0])
-        if not pixels.any():
-            raise InputError("no window has enough pixels that count: they are masked, transparent, nodata or NaN")
-    shares = (pixels / pixels.sum()).tolist()
-    totals = [None] * len(names) if pixel is None else (ground if pixel.varies else pixels * pixel.size).tolist()
-    areas = list(map(ClassArea, values, names, pixels.tolist(), shares, unfamiliar.tolist(), totals))
-    entries = [f"{entry} ({percent(share, 1)} %)" for entry, share in zip(legend, shares, strict=True)]
-    overlay.write(paths.overlay, entries, f"Unfamiliar ({percent(unfamiliar_share(areas), 1)} %)")
-    return areas
-
-
-class WrittenSegmentation(NamedTuple):
-    """The files and the areas of a segmentation.
-
-    `pixel_area` is that of one pixel with its unit, where the file gives it.
-    """
-
-    paths: Outputs
-    window: Window
-    classes: list[ClassArea]
-    pixel_area: PixelArea | None
+    images: Segmented
+    folder: str | None
+    table_path: str | None
 
     def to_dict(self) -> dict[str, Any]:
-        classes = [
-            {
-                "value": area.value,
-                "class": area.name,
-                "pixels": area.pixels,
-                "share": area.share,
-                "area": area.area,
-                "unfamiliar_pixels": area.unfamiliar_pixels,
-            }
-            for area in self.classes
-        ]
-        return {
-            **self.paths._asdict(),
-            "window": self.window,
-            "classes": classes,
-            "area_unit": self.pixel_area and self.pixel_area.unit,
-            "unfamiliar_share": unfamiliar_share(self.classes),
-        }
+        if self.folder is None:
+            return {**self.images[0][1].to_dict(), "table": self.table_path}
+        images = [{"path": source.image, **written.to_dict()} for source, written in self.images]
+        return {"output": self.folder, "table": self.table_path, "images": images}
 
     def table(self) -> TextTable:
-        header = [">Value", "Class", ">Pixels", ">%"]
-        rows = [[str(area.value), area.name, f"{area.pixels:,}", percent(area.share)] for area in self.classes]
-        if self.pixel_area:
-            decimals = max(-int(np.floor(np.log10(self.pixel_area.size))), 0)  # enough to show one pixel
-            header.append(f">Area, {self.pixel_area.unit}")
-            for row, area in zip(rows, self.classes, strict=True):
-                row.append(f"{area.area:,.{decimals}f}")
-        share = unfamiliar_share(self.classes)
-        note = f"Unfamiliar: {percent(share, 1)} % of the area resembles nothing in training."
-        if share >= _WORTH_A_WORD:
-            note += " Classes there are guesses."
-        return TextTable(f"Share of the area, by windows of {self.window[0]}×{self.window[1]}", header, rows, note)
+        first = self.images[0][1]
+        if len(self.images) == 1:
+            return first.table()
+        return summary_table([written.shares for _, written in self.images], first.is_volume)
+
+    def summary(self) -> str:
+        if len(self.images) == 1:
+            written = self.images[0][1].paths.files
+        else:
+            written = [f"the segmentations of {len(self.images):,} images in {self.folder}"]
+        return f"Wrote {', '.join(filter(None, [*written, self.table_path]))}"
 
 
 def write_segmentation(
-    model: str | os.PathLike[str],
-    image: str | os.PathLike[str],
-    output: str | os.PathLike[str],
+    model: PathLike,
+    inputs: PathLike | Sequence[PathLike],
+    output: PathLike,
+    runner: Runner | None = None,
     *,
+    table: str | None = None,
+    polygons: bool = False,
     window: int | None = None,
     stride: int | None = None,
-    mask: str | None = None,
-    mask_value: MaskValue = None,
+    masks: str | None = None,
     weights: str | None = None,
-) -> WrittenSegmentation:
-    """Write the results of `TextureClassifier.segment` into TIFFs that lie where the image does.
+    **reading: Any,
+) -> SegmentationJob:
+    """Segment images, folders or manifests. `output` is the class image of one input, or a folder.
 
-    Neither needs to fit in memory.
+    Every output is checked before the work starts. An image that cannot be used goes to `runner.fail`.
     """
-    inputs = (model, image, mask)
-    with ExitStack() as claims:
-        claims.enter_context(claim_output(output, TIFF_OUTPUT_ENDINGS, inputs))
-        paths = Outputs.beside(os.fspath(output))
-        for path in paths[1:]:
-            claims.enter_context(claim_output(path, inputs=inputs, named=False))
-        trained = read_model(model, weights)
-        if trained.task != "classes":
-            raise InputError(f"{model} is a model of {trained.task}, and segment needs one of classes")
-        raster = open_tissue(image, trained.inputs.reading, mask, mask_value)
-        sides = choose_window(trained, raster, window)
-        pixel = pixel_area(raster)
-        with progress("Segmenting") as advance:
-            strips = segment_strips(trained, raster, sides, stride)
-            areas = write_strips(paths, raster, strips, trained.classes, pixel, advance)
-    return WrittenSegmentation(paths, sides, areas, pixel)
+    runner = runner or Runner()
+    output = os.fspath(output)
+    given = [os.fspath(path) for path in ([inputs] if isinstance(inputs, str | os.PathLike) else inputs)]
+    trained = read_model(model, weights)
+    if trained.task not in ("classes", "pixels"):
+        raise InputError(f"{model} is a model of {trained.task}, and segment needs one of classes")
+    segmenter = Segmenter.of(trained, window, stride, **reading)
+    if polygons and segmenter.takes_volumes:
+        raise InputError("--polygons outlines flat images, and the model segments volumes; leave it out")
+
+    dataset = load_dataset(given, request=Request.of(volume=segmenter.takes_volumes), masks=masks, expand=True)
+    sources = without_earlier_outputs(dataset.sources, given, output)
+    protected = files_read_for(os.fspath(model), given, sources)
+    folder = None if names_a_file(output, given, sources) else output
+    sources = _without_faulty(sources, runner)
+    if folder is None:
+        named = [OutputPaths.beside(output, polygons)]
+        claim = claim_files(named[0], protected)
+    else:
+        named = paths_in_folder(folder, given, sources, polygons)
+        claim = claim_files_in(folder, named, protected)
+
+    # The table is claimed last, as it may lie in the new folder.
+    with claim, claim_output(table, OUTPUT_ENDINGS, protected):
+        if len(sources) == 1:
+            images = [(sources[0], _write_by_tiles(segmenter, sources[0], named[0], runner))]
+        else:
+            images = _write_many(segmenter, sources, named, runner)
+        if table:
+            _write_shares(table, images)
+    return SegmentationJob(images, folder, table)
+
+
+def _without_faulty(sources: Sequence[Source], runner: Runner) -> list[Source]:
+    """Report the sources that are known to be unusable, such as a missing file, and return the others."""
+    for position, source in enumerate(sources):
+        if source.fault:
+            runner.fail(source_name(source, position), source.fault, alone=len(sources) == 1)
+    usable = [source for source in sources if not source.fault]
+    if not usable:
+        raise InputError("none of the images could be used")
+    return usable
+
+
+def _open(segmenter: Segmenter, source: Source) -> Raster:
+    return segmenter.open(source.item, source.mask, mask_value_of(source, segmenter.request))
+
+
+def _write_by_tiles(segmenter: Segmenter, source: Source, paths: OutputPaths, runner: Runner) -> WrittenSegmentation:
+    """Segment one image with all the threads or workers."""
+    raster = _open(segmenter, source)
+    with progress("Segmenting") as advance:
+        return write_image(segmenter, raster, paths, runner.executor, advance)
+
+
+@dataclass(frozen=True)
+class _SegmentingSmall(Work[WrittenSegmentation | None]):
+    """Segment an image and write its files, on one thread or worker. A large image gives None, and is left."""
+
+    segmenter: Segmenter
+
+    @property
+    def activity(self) -> str:
+        return "Segmenting"
+
+    def compute(self, source: Source, argument: OutputPaths) -> WrittenSegmentation | None:
+        raster = _open(self.segmenter, source)
+        if math.prod(raster.shape) > _MOST_FOR_ONE_THREAD:
+            return None
+        return write_image(self.segmenter, raster, argument)
+
+
+def _write_many(segmenter: Segmenter, sources: list[Source], named: list[OutputPaths], runner: Runner) -> Segmented:
+    """Segment the small images side by side, and then the large ones in turn."""
+    done = {}
+    large = []
+    # Workers have another working folder.
+    absolute = [OutputPaths._make(path and os.path.abspath(path) for path in paths) for paths in named]
+    with closing(runner.outcomes(_SegmentingSmall(segmenter), sources, absolute)) as outcomes:
+        for position, (source, outcome) in enumerate(outcomes):
+            if isinstance(outcome, Failure):
+                _fail(runner, source, outcome)
+            elif outcome is None:
+                large.append(position)
+            else:
+                done[position] = outcome._replace(paths=named[position])
+    for position in large:
+        try:
+            done[position] = _write_by_tiles(segmenter, sources[position], named[position], runner)
+        except ConnectionError:  # the cluster is gone, which is no fault of this image
+            raise
+        except Exception as error:
+            _fail(runner, sources[position], failure(error))
+    if not done:
+        raise InputError("none of the images could be used")
+    return [(sources[position], done[position]) for position in sorted(done)]
+
+
+def _fail(runner: Runner, source: Source, fault: Failure) -> None:
+    """Report an image by the user's path. A worker's reason starts with the absolute one."""
+    reason = fault.reason.removeprefix(f"{os.path.abspath(source.image)}: ")
+    runner.fail(source.image, fault._replace(reason=reason))
+
+
+def _write_shares(path: str, images: Segmented) -> None:
+    """Write a row for each image and class, and after it what the folders or a manifest say of the image."""
+    known = known_columns(source for source, _ in images)
+    no_features = np.empty(0)
+    rows = []
+    for source, written in images:
+        cells = known_cells(source)
+        notes = [cells.get(name, "") for name in known]
+        rows += [([*row, *notes], no_features) for row in written.shares.rows(source.image)]
+    write_table(path, with_known_columns(TABLE_COLUMNS, known), (), rows)
