@@ -1,4 +1,4 @@
-"""The figures of docs/large-images.md: how right and how quick segmentation is.
+"""The figures of docs/segmentation.md: how right and how quick segmentation is.
 
 It uses the public API alone, so that another version of the package can run it for comparison. Name a folder, and the
 first run saves its models there for later runs to use.

@@ -176,7 +176,7 @@ def test_polygons_are_in_pixels_with_qupaths_classes_and_with_holes(cli, images)
     weave = next(patch for patch in patches if patch["properties"]["class"] == "007")
     assert len(weave["geometry"]["coordinates"]) > 1
     assert weave["properties"]["classification"] == {"name": "007", "color": [31, 119, 180]}
-    assert {tag.label for tag in Polygons("c.geojson").tags} == set(CLASSES)
+    assert {tag.class_name for tag in Polygons("c.geojson").tags} == set(CLASSES)
 
 
 @pytest.mark.parametrize("crs", ["EPSG:32633", "+proj=laea +lat_0=40 +lon_0=11 +datum=WGS84"])
