@@ -4,6 +4,7 @@ It is drawn with OpenCV and Pillow, as a Matplotlib figure would take longer tha
 """
 
 import math
+import struct
 import zlib
 from collections.abc import Sequence
 from pathlib import Path
@@ -12,7 +13,8 @@ import cv2
 import matplotlib
 import numpy as np
 import PIL.Image
-from PIL import ImageDraw, ImageFont, PngImagePlugin
+from imagecodecs import deflate_encode
+from PIL import ImageDraw, ImageFont
 
 from texturekit._core.parallel import ordered_map
 from texturekit.image.channels import RGB, Channels
@@ -76,11 +78,9 @@ class Overlay:
             swatches.append(np.full((_SWATCH, _SWATCH, 3), 200, np.uint8))
             _hatch(swatches[-1], np.ones((_SWATCH, _SWATCH), np.uint8))
             legend = [*legend, unfamiliar_entry]
-        tags = PngImagePlugin.PngInfo()
-        tags.add_text("Software", SOFTWARE)
         page = _with_legend(picture, swatches, [short(entry, 48) for entry in legend])
         with replacing(path) as draft:
-            page.save(draft, "PNG", pnginfo=tags, compress_level=1, compress_type=zlib.Z_RLE)
+            draft.write_bytes(_as_png(page))
 
     def _scene(self) -> np.ndarray:
         """Return the scene under the kept pixels as RGB bytes, from the coarsest level that serves."""
@@ -167,3 +167,22 @@ def _with_legend(picture: np.ndarray, swatches: Sequence[np.ndarray], labels: Se
         page.paste(PIL.Image.fromarray(swatch), (left, top))
         pen.text((left + _SWATCH + _GAP // 2, top), label, "black", font)
     return page
+
+
+def _as_png(page: PIL.Image.Image) -> bytes:
+    """Return an RGB picture as a PNG file with our Software tag.
+
+    Pillow tries several filters on each row, and takes three times as long. A tinted grey scene is smaller with none.
+    """
+    rows = np.asarray(page).reshape(page.height, -1)
+    unfiltered = np.pad(rows, ((0, 0), (1, 0)))  # each row starts with its filter's number
+    chunks = {
+        b"IHDR": struct.pack(">IIBBBBB", page.width, page.height, 8, 2, 0, 0, 0),  # 8 bits, RGB, not interlaced
+        b"tEXt": f"Software\0{SOFTWARE}".encode(),
+        b"IDAT": deflate_encode(unfiltered, level=1),
+        b"IEND": b"",
+    }
+    parts = [b"\x89PNG\r\n\x1a\n"]
+    for name, data in chunks.items():
+        parts += [struct.pack(">I", len(data)), name, data, struct.pack(">I", zlib.crc32(data, zlib.crc32(name)))]
+    return b"".join(parts)
