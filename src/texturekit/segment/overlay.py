@@ -31,6 +31,8 @@ _LEAST_SIDE = 400  # a smaller scene is enlarged, so that its outlines do not hi
 _READ_SIDE = 2048  # of the parts in which a large scene is read
 _GREY_TINT = 0.35  # the class colour's share of a pixel
 _COLOUR_TINT = 0.15  # less where the scene has colours of its own; the outlines then say more
+_WIDEST_OUTLINE = 4  # pixels on each side of a border
+_MOST_OUTLINE = 0.1  # of the picture; outlines are widened only while they hide less
 _HATCH_PERIOD = 12  # pixels from one stripe to the next
 
 # The legend, in pixels.
@@ -135,11 +137,18 @@ def _tinted(scene: np.ndarray, codes: np.ndarray, colours: np.ndarray) -> np.nda
     tint = _GREY_TINT if is_grey else _COLOUR_TINT
     paint = colours.take(codes, axis=0)
     picture = cv2.addWeighted(scene, 1 - tint, paint, tint, 0)
-    neighbours = cv2.getStructuringElement(cv2.MORPH_CROSS, (3, 3))
-    on_outline = cv2.morphologyEx(codes, cv2.MORPH_GRADIENT, neighbours) > 0
-    cv2.copyTo(paint, on_outline.view(np.uint8), picture)
+    cv2.copyTo(paint, _outlines(codes), picture)
     cv2.copyTo(scene, (codes < 0).view(np.uint8), picture)
     return picture
+
+
+def _outlines(codes: np.ndarray) -> np.ndarray:
+    """Mark the pixels near another class: a broad band around large patches, and a thin one in fine structure."""
+    neighbours = cv2.getStructuringElement(cv2.MORPH_CROSS, (3, 3))
+    thin = (cv2.morphologyEx(codes, cv2.MORPH_GRADIENT, neighbours) > 0).view(np.uint8)
+    affordable = _MOST_OUTLINE * thin.size / max(np.count_nonzero(thin), 1)
+    width = int(min(max(affordable, 1), _WIDEST_OUTLINE))
+    return cv2.dilate(thin, neighbours, iterations=width - 1)
 
 
 def _hatch(picture: np.ndarray, where: np.ndarray) -> None:
