@@ -345,7 +345,7 @@ def test_maps_and_segmentation_leave_out_glass(square_on_glass, caplog):
     painted = np.zeros(tissue.shape, np.uint8)
     painted[100:300, 500:700] = 1
     painted[500:700, 100:300] = 2  # on glass
-    model = tk.TextureClassifier(features="glcm").fit_painted(slide, painted, window=64)
+    model = tk.TextureClassifier().fit_painted(slide, painted, window=64)
     assert len(model.classes_) == 2
     assert (model.segment(slide, mask=np.ones_like(tissue))[0] >= 0).all()
     assert open_tissue(slide, Reading(rules=ChannelRules(stored_values=True))).mask is None

@@ -149,8 +149,8 @@ def test_columns_with_a_band_use_that_band():
     strokes[:, 40] = 1
     strokes[:, 150] = 2
     columns = ["rho_0_1", "rho_1_0", "rho_2_2"]
-    model = tk.TextureClassifier(columns=columns, band=2).fit_painted(scene, strokes)
-    alone = tk.TextureClassifier(columns=columns).fit_painted(scene[..., 1], strokes)
+    model = tk.TextureClassifier(band=2).fit_painted(scene, strokes)
+    alone = tk.TextureClassifier().fit_painted(scene[..., 1], strokes)
     assert_array_equal(model.segment(scene)[0], alone.segment(scene[..., 1])[0])
     stacks = [np.stack([0 * image, image], axis=-1) for image in images]
     model = tk.TextureClassifier(classifier="nearest", columns=columns, band=2).fit(stacks, labels)

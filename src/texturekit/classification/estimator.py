@@ -9,15 +9,15 @@ from sklearn.base import ClassifierMixin
 from sklearn.metrics import accuracy_score
 from sklearn.utils.validation import check_is_fitted
 
-from texturekit._core.errors import InputError
 from texturekit._core.parallel import using_jobs
 from texturekit.classification.model import ClassModel
+from texturekit.dataset.inference import load_dataset
+from texturekit.dataset.running.runner import Runner
 from texturekit.features.signatures import options_of, takes_options
 from texturekit.io.sources import MaskValue
 from texturekit.learn.pipeline import Learner
-from texturekit.models.estimator import TextureEstimator, masked_where_unmeasured
-from texturekit.segment.held_out import score_strokes
-from texturekit.segment.painted import DEFAULT_WINDOW, painted_training_samples
+from texturekit.models.estimator import TextureEstimator, masked_where_unmeasured, stacked_scores
+from texturekit.segment.model import PixelModel
 from texturekit.segment.segmentation import segment_image
 
 
@@ -39,7 +39,7 @@ class TextureClassifier(ClassifierMixin, TextureEstimator):
     feature_names_in_ : numpy.ndarray
         Their names, if they had any.
     painted_score_ : PaintedScore
-        After `fit_painted`, the accuracy on strokes or polygons that were held out.
+        After `fit_painted`, the score on painted pixels that were held out. It is not the accuracy of the map.
 
     Examples
     --------
@@ -52,7 +52,7 @@ class TextureClassifier(ClassifierMixin, TextureEstimator):
 
     __metadata_request__predict_proba = {"masks": True}  # noqa: RUF012
 
-    model_: ClassModel
+    model_: ClassModel | PixelModel
 
     def __init__(
         self,
@@ -100,17 +100,23 @@ class TextureClassifier(ClassifierMixin, TextureEstimator):
             )
             return self._adopt(ClassModel.fit(samples, learner, self.seed))
 
-    def fit_painted(self, image: Any, painted: Any, window: int = DEFAULT_WINDOW, *, mask: Any = None) -> Self:
-        """Learn from windows of one image, about a few marked places of each class, and set `painted_score_`.
+    def fit_painted(self, image: Any, painted: Any, window: int | None = None, *, mask: Any = None) -> Self:
+        """Learn to classify each pixel from a few marked places of each class, and set `painted_score_`.
+
+        Of `features`, only ``"deep"`` adds anything. `predict` then names the class that covers most of an image, and
+        `predict_proba` gives the classes' shares.
 
         Parameters
         ----------
-        image : array or path
-            The scene.
-        painted : array or path
-            A label image that is 0 where nothing is marked, or polygons with a column of class names.
-        window : int, default 32
-            The side of the windows, in pixels.
+        image : array or path, or a list of them
+            An image or a volume; or several, as a list, a folder or a manifest.
+        painted : array or path, or a list of them
+            For each image, a label image that is 0 where nothing is marked, or polygons with a column of class names.
+            A folder's files are paired with the images by name. Of a manifest, name the column that lists them.
+        window : int, optional
+            The widest neighbourhood that a pixel's features see, in pixels. By default it is chosen.
+        mask : array or path, or a list of them, optional
+            Only pixels inside it count. A folder's files are paired with the images by name.
 
         Examples
         --------
@@ -122,15 +128,16 @@ class TextureClassifier(ClassifierMixin, TextureEstimator):
         >>> TextureClassifier().fit_painted(scene, strokes, window=16).classes_.tolist()
         [1, 2]
         """
+        from texturekit.segment.painted import PaintedOptions, fit_strokes, load_painting, refuse_options
+
         self._forget_training()
-        if self.covariates is not None:
-            raise InputError("covariates do not go with painted labels; leave them out")
-        learner = Learner(self.classifier, self.pca)
-        loading = {"features": self.features, "columns": self.columns, **options_of(self)}
+        refuse_options(classifier=None if self.classifier == "kernel" else self.classifier, pca=self.pca)
+        refuse_options(columns=self.columns, covariates=self.covariates, class_column=self.class_column)
+        options = PaintedOptions.of(self.features, window, self.seed, **options_of(self))
         with using_jobs(self.jobs):
-            samples = painted_training_samples(image, painted, window, self.seed, masks=mask, **loading)
-            self.painted_score_ = score_strokes(samples, learner, self.seed)
-            return self._adopt(ClassModel.fit(samples, learner, self.seed))
+            painting = load_painting(image, painted, options, mask, training=True)
+            model, self.painted_score_ = fit_strokes(painting.strokes, painting.options)
+        return self._adopt(model)
 
     def predict(
         self, X: Any, masks: Any = None, executor: Executor | None = None, *, regions: Any = None
@@ -152,7 +159,10 @@ class TextureClassifier(ClassifierMixin, TextureEstimator):
         ['weave', 'pores']
         """
         check_is_fitted(self)
-        votes = self._scores(self.model_.votes, X, masks, regions, executor)
+        if isinstance(self.model_, PixelModel):
+            votes = self.predict_proba(X, masks, executor, regions=regions)
+        else:
+            votes = self._scores(self.model_.votes, X, masks, regions, executor)
         return masked_where_unmeasured(self.classes_[votes.argmax(axis=1)], votes)
 
     def predict_proba(
@@ -173,6 +183,8 @@ class TextureClassifier(ClassifierMixin, TextureEstimator):
         [[1.0, 0.0]]
         """
         check_is_fitted(self)
+        if isinstance(self.model_, PixelModel):
+            return self._pixel_shares(self.model_, X, masks, regions, executor)[:, :-1]
         return self._scores(self.model_.probabilities, X, masks, regions, executor)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, masks: Any = None) -> float:
@@ -206,16 +218,16 @@ class TextureClassifier(ClassifierMixin, TextureEstimator):
         mask: Any = None,
         mask_value: MaskValue = None,
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Classify each place of a large image.
+        """Classify each place of a large image. After `fit_painted`, each pixel is classified, in volumes too.
 
         Parameters
         ----------
         image : array or path
             The scene.
         window : int, optional
-            The side of the windows, in pixels. By default, that of the training images.
+            The side of the windows, in pixels. By default, that of the training images. Not after `fit_painted`.
         stride : int, optional
-            The step between windows. By default, they are placed where they are needed.
+            The step between windows. By default, they are placed where they are needed. Not after `fit_painted`.
         mask_value : int or str, or a sequence of them, optional
             The values or named structures of the mask that count.
 
@@ -224,8 +236,8 @@ class TextureClassifier(ClassifierMixin, TextureEstimator):
         codes : numpy.ndarray
             Each pixel's index into `classes_`, or -1 where it does not count.
         confidence : numpy.ndarray
-            That class's share of the windows' votes. The pair also has an attribute `unfamiliar`, which marks the
-            pixels that resemble nothing in training.
+            That class's probability, or its share of the windows' votes. The pair also has an attribute `unfamiliar`,
+            which marks the pixels that resemble nothing in training.
 
         Examples
         --------
@@ -239,10 +251,30 @@ class TextureClassifier(ClassifierMixin, TextureEstimator):
         with using_jobs(self.jobs):
             return segment_image(self.model_, image, window, stride, mask, mask_value)
 
-    @classmethod
-    def _from_model(cls, model: ClassModel) -> Self:
-        return super()._from_model(model).set_params(classifier=model.learner.classifier, pca=model.learner.pca)
+    def _pixel_shares(
+        self, model: PixelModel, X: Any, masks: Any, regions: Any, executor: Executor | None
+    ) -> np.ndarray:
+        """Return a row for each image or region: each class's share, and then the share that is unfamiliar."""
+        from texturekit.segment.predicting import score_pixels
 
-    def _adopt(self, model: ClassModel) -> Self:
+        options = self._reading_options()
+        dataset = load_dataset(X, request=model.request(**options), masks=masks, regions=regions)
+        with using_jobs(self.jobs):
+            return stacked_scores(score_pixels(model, dataset, Runner(executor), **options))
+
+    def _unfamiliar_shares(self, X: Any, masks: Any, regions: Any, executor: Executor | None) -> np.ndarray:
+        if isinstance(self.model_, PixelModel):
+            return self._pixel_shares(self.model_, X, masks, regions, executor)[:, -1:]
+        return super()._unfamiliar_shares(X, masks, regions, executor)
+
+    @classmethod
+    def _from_model(cls, model: ClassModel | PixelModel) -> Self:
+        if isinstance(model, ClassModel):
+            return super()._from_model(model).set_params(classifier=model.learner.classifier, pca=model.learner.pca)
+        weights = model.classifier.weights
+        network: dict[str, Any] = {"features": "deep", "weights": weights} if weights else {}
+        return cls(**network, **model.options, band=model.channels.numbers or None)._adopt(model)
+
+    def _adopt(self, model: ClassModel | PixelModel) -> Self:
         self.classes_ = np.array(model.classes)
         return super()._adopt(model)

@@ -13,9 +13,7 @@ from texturekit.learn.pca import Projection
 from texturekit.learn.pipeline import CLASSIFIERS, Imputer, Learner, Pipeline
 from texturekit.models.archive import Archive, distinct_items
 from texturekit.models.inputs import ModelInputs
-from texturekit.models.model import FeatureModel, familiar_rows
-
-_DECIMALS = 6  # of a probability in a table
+from texturekit.models.model import FeatureModel, familiar_rows, likeliest_classes
 
 
 @dataclass(frozen=True)
@@ -51,8 +49,7 @@ class ClassModel(FeatureModel):
         return self.pipeline.predict(self.inputs.as_trained(values))[:, None] == np.arange(len(self.classes))
 
     def answers(self, scores: np.ndarray) -> list[list]:
-        predictions = [self.classes[code] for code in scores.argmax(axis=1)]
-        return [predictions, scores.max(axis=1).round(_DECIMALS).tolist()]
+        return likeliest_classes(self.classes, scores)
 
     def to_archive(self) -> Archive:
         pipeline = self.pipeline

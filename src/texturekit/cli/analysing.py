@@ -32,6 +32,8 @@ _INTERRUPTED = 130  # the shell's exit status for Ctrl-C
 @click.option("--learning-curve", is_flag=True, help="Also score with fewer specimens, to show if more would help.")
 @click.option("--defects", is_flag=True, help="Score a defect detector that learns from good images alone.")
 @click.option("--false-alarms", metavar="SHARE", help="With --defects, the share of good images that may be flagged.")
+@parameters.labels
+@parameters.window
 @click.option("--predictions", metavar="TABLE", help="Write each image's held-out answer, most suspect label first.")
 @parameters.report
 @parameters.measuring()
@@ -41,7 +43,7 @@ _INTERRUPTED = 130  # the shell's exit status for Ctrl-C
 def evaluate(data: str, predictions: str | None, report: str | None, running: dict[str, Any], **options: Any) -> int:
     """Score how well the classes separate, on images held out of training.
 
-    DATA: a folder of class folders, a manifest, or a feature table.
+    DATA: a folder of class folders, a manifest, or a feature table. With --labels, a folder or manifest of images.
     """
     from texturekit.tasks import evaluate as task
 

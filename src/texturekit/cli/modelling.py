@@ -14,7 +14,7 @@ from texturekit.cli.job import claimed, input_paths, started
 _EXCLUDED = {
     "defects": ("target", "labels", "classifier", "pca", "columns", "covariates", "regions", "zoom"),
     "target": ("labels", "classifier", "pca", "class_column", "zoom"),
-    "labels": ("regions", "covariates", "group_by", "class_column", "zoom"),
+    "labels": ("classifier", "pca", "columns", "regions", "covariates", "group_by", "class_column", "zoom"),
 }
 _NEEDED = {"window": "labels", "false_alarms": "defects"}
 
@@ -27,10 +27,8 @@ _NEEDED = {"window": "labels", "false_alarms": "defects"}
 @parameters.target
 @click.option("--defects", is_flag=True, help="DATA holds only good images; learn to find defects in others.")
 @click.option("--false-alarms", metavar="SHARE", help="For --defects, the share of good images to flag.  [default: 5%]")
-@click.option(
-    "--labels", metavar="PAINTED", help="DATA is one image, and this label image or these polygons mark each class."
-)
-@click.option("--window", type=int, metavar="PIXELS", help="The side of the windows for --labels.  [default: 32]")
+@parameters.labels
+@parameters.window
 @parameters.classifier
 @parameters.pca
 @parameters.columns
@@ -45,6 +43,7 @@ def train(data: str, output: str, running: dict[str, Any], **options: Any) -> in
     """Train a model of classes, of a number or of defects, and save it.
 
     DATA: a folder of class folders, a manifest, or a table of features. Of a fixed split, only train/ is used.
+    With --labels, it is an image, a volume, or a folder or manifest of them.
     """
     from texturekit.models.file import save_model
     from texturekit.tasks.train import train_model

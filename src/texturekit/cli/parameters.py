@@ -57,6 +57,14 @@ covariates = click.option(
 )
 class_column = click.option("--class-column", metavar="NAME", help="The table's column of classes.  [default: label]")
 zoom = click.option("--zoom/--no-zoom", default=True, help="Also learn from zoomed copies.  [default: on]")
+labels = click.option(
+    "--labels",
+    metavar="PAINTED",
+    help="Classify pixels. A label image or polygons, a folder of them named like the images, or a manifest's column.",
+)
+window = click.option(
+    "--window", type=int, metavar="PIXELS", help="With --labels, the widest context of a pixel.  [default: chosen]"
+)
 target = click.option("--target", metavar="COLUMN", help="Predict this column's numbers, in place of classes.")
 
 

@@ -1,6 +1,6 @@
 """What the classifier and the regressor share: taking images or tables, as scikit-learn's contract asks."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from concurrent.futures import Executor
 from dataclasses import replace
 from typing import Any, Self
@@ -27,7 +27,7 @@ from texturekit.features.settings import Settings
 from texturekit.features.signatures import options_of
 from texturekit.io.images.opening import is_path
 from texturekit.learn.base import as_values
-from texturekit.models.applying import MOST_TILES, Score, refused_rows, score_images
+from texturekit.models.applying import MOST_TILES, Score, Scored, refused_rows, score_images
 from texturekit.models.file import SaveMixin
 from texturekit.models.inputs import READING_OPTIONS
 
@@ -68,8 +68,11 @@ class TextureEstimator(SaveMixin, BaseEstimator):
         [True]
         """
         check_is_fitted(self)
-        shares = self._scores(lambda values: self.model_.unfamiliar(values)[:, None], X, masks, regions, executor)
+        shares = self._unfamiliar_shares(X, masks, regions, executor)
         return masked_where_unmeasured(shares[:, 0] > MOST_TILES, shares)
+
+    def _unfamiliar_shares(self, X: Any, masks: Any, regions: Any, executor: Executor | None) -> np.ndarray:
+        return self._scores(lambda values: self.model_.unfamiliar(values)[:, None], X, masks, regions, executor)
 
     @classmethod
     def _from_model(cls, model: Any) -> Self:
@@ -134,8 +137,7 @@ class TextureEstimator(SaveMixin, BaseEstimator):
     def _scores(self, score: Score, X: Any, masks: Any, regions: Any, executor: Executor | None) -> np.ndarray:
         """Return a row for each image, region or row of a table. A region that is too small to measure has NaN."""
         inputs = self.model_.inputs
-        # The tile's size belongs to the training. The other options may be set anew, to suit other files.
-        options = checked_options({name: getattr(self, name) for name in READING_OPTIONS if name != "tile"})
+        options = self._reading_options()
         with using_jobs(self.jobs):
             dataset = self._dataset(X, masks, regions, options)
             inputs.check_bands(dataset)
@@ -145,11 +147,11 @@ class TextureEstimator(SaveMixin, BaseEstimator):
                 return score(inputs.with_covariates(dataset.values, dataset.notes))
             if self._learnt_with_masks:
                 refuse_lost_masks(dataset)
-            rows = [scored.scores for scored in score_images(inputs, score, dataset, Runner(executor), **options)]
-        measured = next((row for row in rows if row is not None), None)
-        if measured is None:
-            raise InputError("every region is too small to measure")
-        return np.array([np.full(len(measured), np.nan) if row is None else row for row in rows])
+            return stacked_scores(score_images(inputs, score, dataset, Runner(executor), **options))
+
+    def _reading_options(self) -> dict[str, Any]:
+        """The tile's size belongs to the training. The other options may be set anew, to suit other files."""
+        return checked_options({name: getattr(self, name) for name in READING_OPTIONS if name != "tile"})
 
     def _dataset(self, X: Any, masks: Any, regions: Any, options: dict[str, Any]) -> Dataset:
         """Return the images, or the model's columns of a table."""
@@ -183,6 +185,15 @@ class TextureEstimator(SaveMixin, BaseEstimator):
                 "pass [array] for the first reading, or a DataFrame with named columns for the second"
             )
         return False
+
+
+def stacked_scores(scored: Iterable[Scored]) -> np.ndarray:
+    """Return a row for each image or region. A region that is too small to measure has NaN."""
+    rows = [item.scores for item in scored]
+    measured = next((row for row in rows if row is not None), None)
+    if measured is None:
+        raise InputError("every region is too small to measure")
+    return np.array([np.full(len(measured), np.nan) if row is None else row for row in rows])
 
 
 def masked_where_unmeasured(answers: np.ndarray, scores: np.ndarray) -> np.ndarray:

@@ -18,6 +18,7 @@ _MODELS = {
     "classes": "texturekit.classification.model:ClassModel",
     "numbers": "texturekit.regression.model:NumberModel",
     "defects": "texturekit.anomaly.model:DefectModel",
+    "pixels": "texturekit.segment.model:PixelModel",
 }
 _ESTIMATORS = {
     "classes": "texturekit.classification.estimator:TextureClassifier._from_model",

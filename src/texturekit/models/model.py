@@ -21,6 +21,8 @@ from texturekit.learn.splits import strata_of
 from texturekit.models.archive import Archive
 from texturekit.models.inputs import ModelInputs
 
+_DECIMALS = 6  # of a probability in a table
+
 
 class Model:
     """A trained model of any task. `answer_names` are the columns that it adds to a table of predictions."""
@@ -85,6 +87,12 @@ def familiar_rows(training: Training) -> Training:
     """Return as many rows as the detector would use, so that a model does not keep its whole training table."""
     rows = np.flatnonzero(training.scored)
     return training.take(rows[sample_rows(strata_of(training)[rows], MAX_LANDMARKS, training.seed)])
+
+
+def likeliest_classes(classes: list[Any], scores: np.ndarray) -> list[list]:
+    """Return two columns: the class with the highest score in each row, and that score."""
+    predictions = [classes[code] for code in scores.argmax(axis=1)]
+    return [predictions, scores.max(axis=1).round(_DECIMALS).tolist()]
 
 
 class Trained(NamedTuple):

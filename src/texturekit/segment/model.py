@@ -2,21 +2,31 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
-from texturekit._core.errors import InputError
+import numpy as np
+
+from texturekit._core.errors import InputError, check_whole
 from texturekit.features.request import Request
 from texturekit.image.channels import ChannelRules, Channels
-from texturekit.image.image import Form
+from texturekit.image.image import Form, Image
 from texturekit.io.images.reading import Reading
 from texturekit.io.rasters import Raster
-from texturekit.models.archive import Archive
+from texturekit.models.archive import Archive, channels_from_document, distinct_items
 from texturekit.models.inputs import (
     are_in_other_units,
+    check_weights,
+    pixel_sizes_from_document,
+    reading_from_document,
+    rules_from_document,
     unlike_training,
 )
-from texturekit.models.model import Model
+from texturekit.models.model import Model, likeliest_classes
+
+if TYPE_CHECKING:
+    from texturekit.segment.pixels import PixelClassifier
 
 IGNORE = "ignore"
 """The name of a class that is learnt, and left out of shares and scores."""
@@ -35,14 +45,22 @@ def form_of(raster: Raster) -> Form:
     return first_pixel.form._replace(shape=raster.shape, channels=raster.channels)
 
 
+def picture_of(raster: Raster) -> Image:
+    """Return a picture of bounded size: a flat image's overview, or a volume's middle slice."""
+    middle = raster.shape[0] // 2
+    return raster.overview() if len(raster.shape) == 2 else raster.read((slice(middle, middle + 1),))
+
+
 def shows_colour(raster: Raster) -> bool:
     """Return whether a raster is in colour. Many grey micrographs are saved as RGB, with three equal channels."""
-    if raster.channels.kind != "rgb":
-        return False
-    if len(raster.shape) == 2:
-        return raster.overview().colour
-    middle = raster.shape[0] // 2
-    return raster.read((slice(middle, middle + 1),)).colour
+    return raster.channels.kind == "rgb" and picture_of(raster).colour
+
+
+def class_values(classes: Sequence[Any]) -> list[int]:
+    """Return what a class image holds: the classes' own numbers if they have them, or else 1, 2, … in order."""
+    own = [int(name) if name.isdecimal() else 0 for name in map(str, classes)]
+    usable = len(set(own)) == len(own) and min(own) > 0 and max(own) <= LARGEST_VALUE
+    return own if usable else list(range(1, len(own) + 1))
 
 
 @dataclass(frozen=True)
@@ -65,7 +83,7 @@ class PixelModel(Model):
 
     classes: list[Any]
     values: list[int]
-    classifier: Any
+    classifier: PixelClassifier
     axes: int
     channels: Channels
     rules: ChannelRules
@@ -103,6 +121,10 @@ class PixelModel(Model):
             return "it is grey, and the model relies on colour; train on grey images to classify grey ones"
         return None
 
+    def answers(self, shares: np.ndarray) -> list[list]:
+        """Return the class that covers most of each image, and its share."""
+        return likeliest_classes(self.classes, shares)
+
     def to_archive(self) -> Archive:
         own = self.classifier.to_archive()
         document = {
@@ -119,6 +141,33 @@ class PixelModel(Model):
             "weights_sha256": _fingerprint(self.classifier.weights),
         }
         return Archive(document | own.document, own.arrays)
+
+    @classmethod
+    def from_archive(cls, archive: Archive, weights: str | None = None) -> Self:
+        from texturekit.segment.pixels import PixelClassifier
+
+        document = archive.document
+        classes = distinct_items(document["classes"], str, int)
+        values = [check_whole("a value", value, 1, LARGEST_VALUE) for value in distinct_items(document["values"], int)]
+        if len(values) != len(classes) or len(classes) < 2:
+            raise InputError("its classes are malformed")
+        channels = channels_from_document(document["channels"])
+        n_channels = 3 if channels.kind == "rgb" else max(len(channels.numbers), 1)
+        classifier = PixelClassifier.from_archive(archive, len(classes), n_channels, weights)
+        check_weights(document, weights, classifier.weights, lambda: _fingerprint(classifier.weights))
+        return cls(
+            classes=classes,
+            values=values,
+            classifier=classifier,
+            axes=check_whole("the number of axes", document["axes"], 2, 3),
+            channels=channels,
+            rules=rules_from_document(document),
+            options=reading_from_document(document),
+            depths=distinct_items(document["depths"], str),
+            value_units=distinct_items(document["value_units"], str),
+            pixel_sizes=pixel_sizes_from_document(document),
+            needs_colour=document["needs_colour"] is True,
+        )
 
 
 def _fingerprint(weights: str | None) -> str:

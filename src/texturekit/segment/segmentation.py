@@ -13,7 +13,7 @@ from texturekit.features.request import Request
 from texturekit.io.rasters import Raster, open_raster
 from texturekit.io.slides import open_tissue
 from texturekit.io.sources import MaskValue
-from texturekit.segment.model import LARGEST_VALUE, PixelModel
+from texturekit.segment.model import PixelModel, class_values
 from texturekit.segment.sliding import Strip, WindowModel, check_window_options, choose_window, window_strips
 
 log = logging.getLogger("texturekit")
@@ -66,9 +66,7 @@ class Segmenter:
         """What a class image holds: the classes' own numbers if they have them, or else 1, 2, … in order."""
         if isinstance(self.model, PixelModel):
             return self.model.values
-        own = [int(name) if name.isdecimal() else 0 for name in self.names]
-        usable = len(set(own)) == len(own) and min(own) > 0 and max(own) <= LARGEST_VALUE
-        return own if usable else list(range(1, len(own) + 1))
+        return class_values(self.names)
 
     def open(self, image: Any, mask: Any = None, mask_value: MaskValue = None) -> Raster:
         """Open an image with its mask. A slide that has none is masked by its tissue."""

@@ -1,198 +1,269 @@
-"""Where to put training windows on a painted image.
+"""Read what was painted on some images: their classes, and an even sample of each class's pixels.
 
-A stroke is one polygon, or one connected patch of a class in a label image. The image is cut into cells of a quarter
-window, and each cell offers one of its pixels for each class, so that a thin stroke counts like a broad one.
+A stroke is one polygon, or one connected patch of a class in a label image.
 """
 
 import logging
-from math import ceil, sqrt
-from typing import NamedTuple
+import math
+import os
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
 
 import cv2
 import numpy as np
 
 from texturekit._core.columns import listed
 from texturekit._core.errors import InputError
-from texturekit._core.jit import kernel
-from texturekit.image.tiling import strips
-from texturekit.io.labels.regions import Labels
+from texturekit.image.grid import Box, nested_box
+from texturekit.image.image import bounding_box
+from texturekit.image.tiling import STRIP_PIXELS, strips
+from texturekit.io.images.opening import is_path
+from texturekit.io.labels.class_names import CLASS_NAMES_FILE, ClassNames, read_class_names
+from texturekit.io.labels.marks import naming_marks
+from texturekit.io.labels.regions import Labels, open_labels
 from texturekit.io.rasters import Raster
 
 log = logging.getLogger("texturekit")
 
+ClassName = int | str
+
 MOST_CLASSES = 100  # a label image with more has been blurred by a soft brush or by compression
-MOST_PER_CLASS = 400  # windows overlap, so more would slow training and add little
-_MOST_CELLS = 2**24  # past this, cells grow, so that memory does not
-_STRIP_VALUES = 2**22  # a strip's ids then take 32 MB at most
-_BROAD = 0.5  # a stroke that can cover this much of a window is an area, and may be drawn right up to its border
-_INTERIOR = 0.9  # of the most that an area covers of any window; windows that it covers less reach over its border
+MOST_PER_CLASS = 20_000  # pixels of one image. Neighbours are much alike, so more would add little
+_MOST_CELLS = 2**22  # strokes are traced on a grid of cells. Past this many pixels the cells grow, and memory does not
+# A soft brush leaves bands of other values around a stroke. Nearly every pixel of a narrow band touches another
+# value, and so do many of a broad band. For each such share, this many real classes may be as thin.
+_MOST_THIN_CLASSES = {0.9: 1, 0.4: 8}
+_HARD_BRUSH = "paint with a hard brush on an empty layer, and save it as PNG or TIFF"
 
 
-class Places(NamedTuple):
-    """An entry for each training window."""
+@dataclass(frozen=True)
+class Strokes:
+    """What was painted on one image.
 
-    middles: np.ndarray  # (window, 2): row and column
-    classes: np.ndarray  # numbers, or names
-    strokes: np.ndarray
+    Attributes
+    ----------
+    raster, labels : the image, and all its labels.
+    class_of : the class of each id in the labels.
+    points : for each class that has valid pixels, a sample of them, with a row of indices for each.
+    stroke_numbers : the stroke of each of those pixels, counted from 0 within its class.
+    """
 
-
-class _Offers(NamedTuple):
-    """An entry for each cell and each id that is painted in it."""
-
-    middles: np.ndarray  # (offer, 2): the pixel that it offers
-    ids: np.ndarray
-    counts: np.ndarray  # how many of the cell's pixels have this id
-
-    def take(self, chosen: np.ndarray) -> "_Offers":
-        return _Offers(self.middles[chosen], self.ids[chosen], self.counts[chosen])
-
-
-def choose_places(raster: Raster, labels: Labels, window: int, rng: np.random.Generator) -> Places:
-    """Return up to `MOST_PER_CLASS` painted pixels of each class, shared evenly among its strokes."""
-    height, width = raster.shape
-    cell = max(window // 4, ceil(sqrt(height * width / _MOST_CELLS)))
-    offers, painted_ids = _read_offers(raster, labels, cell, rng)
-    class_of = {number: _class_name(number, labels) for number in painted_ids}
-    if not class_of:
-        raise InputError("nothing is painted: the label image is 0 everywhere over the image")
-    usable = {class_of[number] for number in np.unique(offers.ids).tolist() if number in class_of}
-    check_classes_remain(set(class_of.values()).union(labels.elsewhere) - usable)
-    if len(usable) < 2:
-        raise InputError(f"only the class {usable.pop()} is painted; paint at least two, each in a value of its own")
-
-    middles, classes, strokes = [], [], []
-    for name in sorted(usable):
-        own = offers.take(np.isin(offers.ids, [number for number in class_of if class_of[number] == name]))
-        cells = own.middles // cell
-        cells -= cells.min(axis=0)
-        own_strokes = own.ids if labels.names else _connected_strokes(cells)
-        own_strokes = np.unique(own_strokes, return_inverse=True)[1]
-        inside = np.flatnonzero(_is_interior(cells, own.counts / cell**2, own_strokes, window / cell))
-        chosen = inside[_in_turns(own_strokes[inside], rng)[:MOST_PER_CLASS]]
-        middles.append(own.middles[chosen])
-        classes += [name] * len(chosen)
-        strokes += [(name, stroke) for stroke in own_strokes[chosen].tolist()]
-    numbers = {stroke: number for number, stroke in enumerate(dict.fromkeys(strokes))}
-    return Places(np.concatenate(middles).astype(np.int64), np.array(classes), np.array([numbers[s] for s in strokes]))
+    raster: Raster
+    labels: Labels
+    class_of: dict[int, ClassName]
+    points: dict[ClassName, np.ndarray]
+    stroke_numbers: dict[ClassName, np.ndarray]
 
 
-def check_classes_remain(lost: set) -> None:
-    if lost:
-        raise InputError(
-            f"no window can be measured for the painted class {listed(sorted(map(str, lost)))}: "
-            "it lies off the image, or where too few pixels count; paint it elsewhere, or leave it out"
-        )
+def read_strokes(rasters: Sequence[Raster], labels: Sequence[Any], names: ClassNames, seed: int) -> list[Strokes]:
+    """Read each raster's labels, which are a path, an array or polygons.
+
+    A class is its polygons' name, its entry in `names`, its number, or its colour as in "#ff0000".
+    """
+    opened = list(map(open_labels, labels, rasters))
+    in_colour = any(own.in_colour for own in opened)
+    found = []
+    for raster, item, own in zip(rasters, labels, opened, strict=True):
+        name_of = partial(_class_name, own, names, in_colour)
+        is_named = partial(_is_named, name_of, names)
+        found.append(_sample(raster, item, _without_white(raster, own, is_named), name_of, is_named, seed))
+    _check_agreement(found, labels, names)
+    return found
 
 
-def _class_name(number: int, labels: Labels) -> int | str:
+def names_in_folders(folders: Sequence[str]) -> ClassNames:
+    """Return the names in every `classes.csv` of some folders. They must agree."""
+    names: ClassNames = {}
+    for folder in dict.fromkeys(folders):
+        for value, name in read_class_names(folder).items():
+            if names.setdefault(value, name) != name:
+                path = os.path.join(folder, CLASS_NAMES_FILE)
+                raise InputError(f"{path} calls {value} {name!r}, and another calls it {names[value]!r}; use one name")
+    return names
+
+
+def _class_name(labels: Labels, names: ClassNames, in_colour: bool, number: int) -> ClassName:
+    """Return the class of an id. `in_colour` says whether any of the job's label images is."""
     if labels.names:
         return labels.names[number]
-    return f"#{number:06x}" if labels.in_colour else number
+    if labels.in_colour:
+        value: ClassName = f"#{number:06x}"
+    elif labels.is_rgb and in_colour:  # it has only grey strokes
+        value = "#" + f"{number:02x}" * 3
+    else:
+        value = number
+    if not names:
+        return value
+    return names.get(labels.palette.get(number, "")) or names.get(value) or str(value)
 
 
-def _read_offers(raster: Raster, labels: Labels, cell: int, rng: np.random.Generator) -> tuple[_Offers, set[int]]:
-    """Return the offers where the image has data, and the ids that are painted anywhere."""
-    height, width = raster.shape
+def _is_named(name_of: Callable[[int], ClassName], names: ClassNames, number: int) -> bool:
+    return name_of(number) in names.values()
+
+
+def _boxes(raster: Raster) -> Iterator[Box]:
+    """Yield strips that are small enough to read with all their bands."""
+    values_in_row = math.prod(raster.shape[1:]) * max(len(raster.channels.numbers), 1)
+    return (strip.box for strip in strips(raster.shape, max(STRIP_PIXELS // values_in_row, 1)))
+
+
+def _without_white(raster: Raster, labels: Labels, is_named: Callable[[int], bool]) -> Labels:
+    """Return the labels with 0 for white, if they were painted on a white layer."""
     white = 0xFFFFFF if labels.in_colour else 255
-    n_white = n_painted = 0
-    painted_ids = set(labels.names)
-    ranks = rng.permutation(cell * cell)
-    parts = []
-    cells_a_strip = max(_STRIP_VALUES // (width * max(len(raster.channels.numbers), 1) * cell), 1)
-    for strip in strips(raster.shape, cells_a_strip * cell):
-        ids = labels.read(strip.box).astype(np.int64)
-        offers = _offers_in(ids, cell, ranks)
-        if not len(offers.ids):
+    if labels.names or is_named(white):
+        return labels
+    n_white = 0
+    for box in _boxes(raster):
+        ids = labels.read(box)
+        if not ids.all():
+            return labels
+        n_white += int(np.count_nonzero(ids == white))
+    if n_white <= math.prod(raster.shape) / 2:
+        return labels
+    log.warning("the label image is mostly white, so white counts as not painted")
+
+    def read(box: Box) -> np.ndarray:
+        ids = labels.read(box)
+        return np.asarray(ids * (ids != white))
+
+    return labels._replace(read=read)
+
+
+class _Reservoir:
+    """An even sample of one class's pixels, from one pass: those that drew the lowest random keys."""
+
+    def __init__(self, shape: tuple[int, ...]) -> None:
+        self.points = np.empty((0, len(shape)), np.int64)
+        self.ids = np.empty(0, np.int64)
+        self.touches = np.empty(0, bool)  # whether each lies next to another class
+        self._keys = np.empty(0)
+        self._cell = math.ceil((math.prod(shape) / _MOST_CELLS) ** (1 / len(shape)))
+        self._painted_cells = np.zeros([math.ceil(length / self._cell) for length in shape], np.uint8)
+
+    def add(self, ids: np.ndarray, box: Box, positions: np.ndarray, rng: np.random.Generator) -> None:
+        """Offer the pixels at some flat `positions` of the `ids` in a box."""
+        indices = np.unravel_index(positions, ids.shape)
+        in_image = [along + span.start for along, span in zip(indices, box, strict=True)]
+        self._painted_cells[tuple(along // self._cell for along in in_image)] = 1
+
+        keys = np.append(self._keys, rng.random(len(positions)))
+        kept = np.ones(len(keys), bool)
+        if len(keys) > MOST_PER_CLASS:
+            kept[np.argpartition(keys, MOST_PER_CLASS)[MOST_PER_CLASS:]] = False
+        old, new = np.split(kept, [len(self._keys)])
+        chosen = tuple(along[new] for along in indices)
+        self._keys = keys[kept]
+        self.points = np.vstack([self.points[old], np.column_stack([along[new] for along in in_image])])
+        self.ids = np.append(self.ids[old], ids[chosen].astype(np.int64))
+        self.touches = np.append(self.touches[old], _touches_another(ids, chosen))
+
+    def patches(self) -> np.ndarray:
+        """Return a number for each point, which those in one connected patch share."""
+        if self._painted_cells.ndim == 2:
+            numbers = cv2.connectedComponents(self._painted_cells)[1]
+        else:
+            from scipy.ndimage import label
+
+            numbers = label(self._painted_cells, np.ones((3, 3, 3)))[0]
+        return np.asarray(numbers)[tuple(self.points.T // self._cell)]
+
+
+def _touches_another(ids: np.ndarray, pixels: tuple[np.ndarray, ...]) -> np.ndarray:
+    """Return whether each pixel has another painted id beside it, in its row or its column."""
+    own = ids[pixels]
+    touches = np.zeros(len(own), bool)
+    for axis in (-2, -1):
+        for step in (-1, 1):
+            moved = list(pixels)
+            moved[axis] = np.clip(pixels[axis] + step, 0, ids.shape[axis] - 1)
+            neighbours = ids[tuple(moved)]
+            touches |= (neighbours != own) & (neighbours != 0)
+    return touches
+
+
+def _sample(
+    raster: Raster,
+    item: Any,
+    labels: Labels,
+    name_of: Callable[[int], ClassName],
+    is_named: Callable[[int], bool],
+    seed: int,
+) -> Strokes:
+    """Sample the valid pixels of each class, a strip at a time. `item` is what the labels were opened from."""
+    rng = np.random.default_rng(seed)
+    class_of: dict[int, ClassName] = dict(labels.names)
+    reservoirs: dict[ClassName, _Reservoir] = {}
+    for strip in _boxes(raster):
+        ids = labels.read(strip)
+        tight = bounding_box(ids != 0)
+        if tight is None:
             continue
-        n_painted += int(offers.counts.sum())
-        n_white += int(offers.counts[offers.ids == white].sum())
-        painted_ids.update(np.unique(offers.ids).tolist())
-        if not labels.names and len(painted_ids - {white}) > MOST_CLASSES:
-            raise InputError(
-                f"the label image has at least {len(painted_ids)} different values, past the limit of {MOST_CLASSES}; "
-                "paint with a hard brush on an empty layer, and save it as PNG or TIFF"
-            )
-        valid = raster.read(strip.box).valid
+        box = nested_box(strip, tight)
+        ids = np.ascontiguousarray(ids[tight])
+        positions = np.flatnonzero(ids)
+        present = np.unique(ids.take(positions)).tolist()
+        if not labels.names and len(class_of.keys() | present) > MOST_CLASSES:
+            with naming_marks(item, "label image"):
+                raise InputError(f"it has more than {MOST_CLASSES} different values, which is the limit; {_HARD_BRUSH}")
+        class_of |= {number: name_of(number) for number in present}
+        valid = raster.read(box).valid
         if valid is not None:
-            offers = _offers_in(ids * valid, cell, ranks)
-        offers.middles[:, 0] += strip.box[0].start
-        parts.append(offers)
-    if not labels.names and n_painted == height * width and n_white > n_painted / 2:
-        log.warning("the label image is mostly white, so white counts as not painted")
-        painted_ids.remove(white)
-    parts = parts or [offers]
-    return _Offers(*map(np.concatenate, zip(*parts, strict=True))), painted_ids
+            positions = positions[valid.take(positions)]
+        painted = ids.take(positions)
+        for name in dict.fromkeys(class_of[number] for number in present):
+            own = positions[np.isin(painted, [number for number in present if class_of[number] == name])]
+            if own.size:
+                if name not in reservoirs:
+                    reservoirs[name] = _Reservoir(raster.shape)
+                reservoirs[name].add(ids, box, own, rng)
+    if not labels.names:
+        with naming_marks(item, "label image"):
+            _check_hard_brush([own for own in reservoirs.values() if not is_named(int(own.ids[0]))], len(reservoirs))
+    strokes = {name: own.ids if labels.names else own.patches() for name, own in reservoirs.items()}
+    return Strokes(
+        raster,
+        labels,
+        class_of,
+        points={name: own.points for name, own in reservoirs.items()},
+        stroke_numbers={name: np.unique(own, return_inverse=True)[1] for name, own in strokes.items()},
+    )
 
 
-def _offers_in(ids: np.ndarray, cell: int, ranks: np.ndarray) -> _Offers:
-    most = np.count_nonzero(ids)
-    offers = _Offers(np.empty((most, 2), np.int32), np.empty(most, np.int64), np.empty(most, np.int32))
-    count = _find_offers(ids, cell, ranks, *offers) if most else 0
-    return offers.take(np.arange(count))
+def _check_hard_brush(unnamed: list[_Reservoir], n_values: int) -> None:
+    """Refuse a label image whose values include the soft edges of its strokes."""
+    touching = np.array([own.touches.mean() for own in unnamed])
+    for share, most in _MOST_THIN_CLASSES.items():
+        n_thin = np.count_nonzero(touching > share)
+        if n_thin > most:
+            raise InputError(
+                f"{n_thin} of its {n_values} values lie along the edges of others, as a soft brush leaves them; "
+                f"{_HARD_BRUSH}. If they are all classes, name them in {CLASS_NAMES_FILE}"
+            )
 
 
-@kernel
-def _find_offers(
-    ids: np.ndarray, cell: int, ranks: np.ndarray, middles: np.ndarray, found_ids: np.ndarray, counts: np.ndarray
-) -> int:
-    """Pick one pixel of each id in each cell, and return how many were picked.
-
-    In each cell, each id offers its pixel of lowest rank. The ranks shift from cell to cell, so no grid shows.
-    """
-    height, width = ids.shape
-    lowest = np.empty(cell * cell, np.int64)
-    n_found = shift = 0
-    for top in range(0, height, cell):
-        for left in range(0, width, cell):
-            first = n_found
-            shift = ranks[shift]
-            for y in range(top, min(top + cell, height)):
-                for x in range(left, min(left + cell, width)):
-                    if not ids[y, x]:
-                        continue
-                    offer = first
-                    while offer < n_found and found_ids[offer] != ids[y, x]:
-                        offer += 1
-                    if offer == n_found:
-                        found_ids[offer] = ids[y, x]
-                        counts[offer] = 0
-                        lowest[offer - first] = ranks.size
-                        n_found += 1
-                    counts[offer] += 1
-                    rank = ranks[(y - top) * cell + x - left] - shift
-                    rank += ranks.size if rank < 0 else 0
-                    if rank < lowest[offer - first]:
-                        lowest[offer - first] = rank
-                        middles[offer, 0] = y
-                        middles[offer, 1] = x
-    return n_found
-
-
-def _connected_strokes(cells: np.ndarray) -> np.ndarray:
-    """Return a number for each cell, which touching cells share."""
-    marks = np.zeros(cells.max(axis=0) + 1, np.uint8)
-    marks[tuple(cells.T)] = 1
-    return np.asarray(cv2.connectedComponents(marks)[1])[tuple(cells.T)]
-
-
-def _is_interior(cells: np.ndarray, shares: np.ndarray, strokes: np.ndarray, window_cells: float) -> np.ndarray:
-    """Return whether each offer is well inside its stroke.
-
-    All of a thin stroke is, as it keeps clear of other classes.
-    """
-    painted = np.zeros(cells.max(axis=0) + 1, np.float32)
-    np.add.at(painted, tuple(cells.T), shares)
-    side = int(window_cells) // 2 * 2 + 1  # the cells that a window about any pixel of the middle one can touch
-    covered = cv2.blur(painted, (side, side), borderType=cv2.BORDER_CONSTANT)[tuple(cells.T)]
-    most_covered = np.zeros(strokes.max() + 1, np.float32)
-    np.maximum.at(most_covered, strokes, covered)
-    return (most_covered[strokes] < _BROAD) | (covered >= _INTERIOR * most_covered[strokes])
-
-
-def _in_turns(strokes: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """Return a random order of positions in which the strokes take turns."""
-    shuffled = rng.permutation(len(strokes))
-    by_stroke = shuffled[np.argsort(strokes[shuffled], kind="stable")]
-    turns = np.empty(len(strokes), np.int64)
-    turns[by_stroke] = np.arange(len(strokes)) - np.searchsorted(strokes[by_stroke], strokes[by_stroke])
-    return shuffled[np.argsort(turns[shuffled], kind="stable")]
+def _check_agreement(found: list[Strokes], items: Sequence[Any], names: ClassNames) -> None:
+    """Refuse label files in which one class could go by two names, or two classes by one."""
+    first_of_kind: dict[str, str] = {}
+    first_colours: dict[int, tuple[str, str]] = {}
+    first_numbers: dict[str, tuple[int, str]] = {}
+    for position, (strokes, item) in enumerate(zip(found, items, strict=True)):
+        file = os.fspath(item) if is_path(item) else f"label image {position}"
+        for number, name in strokes.class_of.items():
+            if strokes.labels.names or name in names.values():
+                first_of_kind.setdefault("names" if strokes.labels.names else "", file)
+            else:
+                first_of_kind.setdefault("colours" if str(name).startswith("#") else "numbers", file)
+            colour = strokes.labels.palette.get(number)
+            if colour and colour not in names:
+                earlier_colour, earlier = first_colours.setdefault(number, (colour, file))
+                earlier_number, other = first_numbers.setdefault(colour, (number, file))
+                if earlier_colour != colour or (earlier_number != number and other != file):
+                    raise InputError(
+                        f"the palettes of {earlier if earlier_colour != colour else other} and {file} number their "
+                        "colours differently; save the label images as RGB, or with one palette"
+                    )
+    kinds = [f"{kind} in {file}" for kind, file in first_of_kind.items() if kind]
+    if len(kinds) > 1:
+        raise InputError(f"the classes are {listed(kinds)}; use one kind, or name every value in {CLASS_NAMES_FILE}")

@@ -18,12 +18,15 @@ from texturekit.regression.evaluation import NumberEvaluation, evaluate_numbers
 
 if TYPE_CHECKING:
     from texturekit.anomaly.evaluation import DefectEvaluation
+    from texturekit.segment.evaluation import SegmentationEvaluation
 
 
 @overload
 def evaluate(X: Any, y: Any = None, *, defects: Literal[True], **options: Any) -> "DefectEvaluation": ...
 @overload
 def evaluate(X: Any, y: Any = None, *, target: str | Literal[True], **options: Any) -> NumberEvaluation: ...
+@overload
+def evaluate(X: Any, y: Any = None, *, labels: Any, **options: Any) -> "SegmentationEvaluation": ...
 @overload
 def evaluate(X: Any, y: Any = None, **options: Any) -> Evaluation: ...
 @takes_options()
@@ -53,13 +56,15 @@ def evaluate(
     target: str | bool | None = None,
     defects: bool = False,
     false_alarms: float | str | None = None,
+    labels: Any = None,
+    window: int | None = None,
     seed: int = 0,
     jobs: int | None = None,
     executor: Executor | None = None,
     cache: bool | int = False,
     on_failure: OnFailure | None = None,
     **options: Any,
-) -> "Evaluation | NumberEvaluation | DefectEvaluation":
+) -> "Evaluation | NumberEvaluation | DefectEvaluation | SegmentationEvaluation":
     """Score a classifier on images that it has not seen.
 
     An image, its tiles, its copies and its group stay on one side of every split. Filling of missing values, scaling,
@@ -93,12 +98,16 @@ def evaluate(
         Score a defect detector that learns from good images alone.
     false_alarms : float, optional
         With `defects`, the share of good images that may be called defective.
+    labels : list of arrays or paths, or path, optional
+        Score a segmentation: these are painted on the images, as for `TextureClassifier.fit_painted`.
+    window : int, optional
+        With `labels`, the widest neighbourhood that a pixel's features see. By default it is chosen.
 
     Returns
     -------
     Evaluation
-        It has the fields of the command's JSON, `to_frame`, `plot` and `report`. With `target` or `defects`, the
-        result has that task's fields.
+        It has the fields of the command's JSON, `to_frame`, `plot` and `report`. With `target`, `defects` or
+        `labels`, the result has that task's fields.
 
     Raises
     ------
@@ -121,12 +130,25 @@ def evaluate(
         "zoom": None if zoom else False,
         "positive": positive,
     }
+    of_splits = {"splits": splits, "train": train, "leave_one_out": leave_one_out or None, "cv": cv}
+    if labels is not None:
+        from texturekit.segment.evaluation import evaluate_painting
+        from texturekit.segment.painted import PaintedOptions, load_painting
+
+        _refuse("labels", **of_classes, **of_splits, y=y, test=test, groups=groups, group_by=group_by)
+        _refuse("labels", regions=regions, columns=columns, class_column=class_column, covariates=covariates)
+        _refuse("labels", target=target, defects=defects or None, false_alarms=false_alarms)
+        _refuse("labels", learning_curve=learning_curve or None)
+        with using_jobs(jobs):
+            painting = load_painting(X, labels, PaintedOptions.of(features, window, seed, **options), masks)
+            return evaluate_painting(painting, folds, executor)
+    if window is not None:
+        raise InputError("window goes with labels, and has no effect without it")
     if defects:
         from texturekit.anomaly.evaluation import evaluate_defects
         from texturekit.anomaly.model import DefectOptions
 
-        of_splits = {"splits": splits, "train": train, "folds": folds, "leave_one_out": leave_one_out or None, "cv": cv}
-        _refuse("defects", **of_classes, **of_splits, target=target, regions=regions, columns=columns)
+        _refuse("defects", **of_classes, **of_splits, folds=folds, target=target, regions=regions, columns=columns)
         _refuse("defects", covariates=covariates, learning_curve=learning_curve or None)
         asked = DefectOptions.of(features, false_alarms, seed, **options)
         given = {"masks": masks, "test": test, "groups": groups, "group_by": group_by, "class_column": class_column}

@@ -20,6 +20,7 @@ from texturekit.features.request import Request
 from texturekit.io.tables.writing import Cell
 from texturekit.models.applying import MOST_TILES, Scored, refused_rows, score_images
 from texturekit.models.model import FeatureModel, Predictions, known_cells, known_columns, with_known_columns
+from texturekit.segment.model import PixelModel
 
 log = logging.getLogger("texturekit")
 
@@ -43,9 +44,21 @@ class _Items(NamedTuple):
 
 @contextmanager
 def predictions(
-    model: FeatureModel, inputs: Sequence[str], runner: Runner, masks: Any = None, regions: Any = None, **options: Any
+    model: FeatureModel | PixelModel,
+    inputs: Sequence[str],
+    runner: Runner,
+    masks: Any = None,
+    regions: Any = None,
+    **options: Any,
 ) -> Iterator[Predictions]:
     """The rows are computed as they are read, inside this block. `options` say how to read the images."""
+    if isinstance(model, PixelModel):
+        from texturekit.segment.predicting import score_pixels
+
+        dataset = load_dataset(inputs, request=model.request(**options), masks=masks, regions=regions, expand=True)
+        with closing(score_pixels(model, dataset, runner, **options)) as scored:
+            yield _table(model, _image_items(scored, dataset))
+        return
     request = model.inputs.request(**{"mask_value": None, **options}) if model.inputs.settings else Request.of()
     wanted = Wanted(model.inputs.names)
     dataset = load_dataset(inputs, request=request, wanted=wanted, masks=masks, regions=regions, expand=True)
@@ -96,12 +109,12 @@ def _table_items(dataset: Dataset, values: np.ndarray, model: FeatureModel, runn
             runner.fail(f"{path}#{regions[row]}" if regions[row] else path, refused[row])
 
 
-def _table(model: FeatureModel, found: _Items) -> Predictions:
+def _table(model: FeatureModel | PixelModel, found: _Items) -> Predictions:
     header = ["path", *["region"] * found.has_regions, *model.answer_names, "unfamiliar"]
     return Predictions(with_known_columns(header, found.known_names), _rows(model, found))
 
 
-def _rows(model: FeatureModel, found: _Items) -> Iterator[list[Cell]]:
+def _rows(model: FeatureModel | PixelModel, found: _Items) -> Iterator[list[Cell]]:
     no_answer: list[Cell] = [None] * (len(model.answer_names) + 1)
     count = 0
     unfamiliar = 0
@@ -125,7 +138,7 @@ def _rows(model: FeatureModel, found: _Items) -> Iterator[list[Cell]]:
         log.warning("%s of %s resemble nothing in training; see the unfamiliar column", f"{unfamiliar:,}", f"{count:,}")
 
 
-def _answers(model: FeatureModel, rows: list[np.ndarray]) -> Iterable[Sequence[Cell]]:
+def _answers(model: FeatureModel | PixelModel, rows: list[np.ndarray]) -> Iterable[Sequence[Cell]]:
     if not rows:
         return []
     scores = np.array(rows)

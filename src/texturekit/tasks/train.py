@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from texturekit._core.columns import listed
 from texturekit.classification.model import ClassModel
 from texturekit.dataset.inference import load_dataset
 from texturekit.dataset.loading import load_samples
@@ -11,8 +12,8 @@ from texturekit.learn.pipeline import Learner
 from texturekit.learn.regression import CURVES
 from texturekit.models.model import Trained
 from texturekit.regression.model import NumberModel
-from texturekit.segment.held_out import score_strokes
-from texturekit.segment.painted import DEFAULT_WINDOW, painted_training_samples
+
+_MOST_NAMED = 12  # classes
 
 
 def train_model(data: str, runner: Runner, seed: int, **options: Any) -> Trained:
@@ -23,11 +24,11 @@ def train_model(data: str, runner: Runner, seed: int, **options: Any) -> Trained
     if options.pop("defects"):
         return _train_defects(data, runner, seed, **options)
     if "labels" in options:
-        return _train_painted(data, learner, seed, options.pop("window", DEFAULT_WINDOW), **options)
+        return _train_painted(data, seed, **options)
     if "target" in options:
         return _train_numbers(data, seed, runner=runner, **options)
     samples = load_samples(data, training=True, zoom=zoom, runner=runner, **options)
-    return _trained_classes(samples, learner, seed, _counted(samples))
+    return _trained_classes(samples, learner, seed)
 
 
 def _train_defects(data: str, runner: Runner, seed: int, **options: Any) -> Trained:
@@ -40,12 +41,26 @@ def _train_defects(data: str, runner: Runner, seed: int, **options: Any) -> Trai
     return train_defects(good, asked, runner)
 
 
-def _train_painted(image: str, learner: Learner, seed: int, window: int, labels: str, **loading: Any) -> Trained:
-    samples = painted_training_samples(image, labels, window, seed, **loading)
-    score = score_strokes(samples, learner, seed)
-    trained = _trained_classes(samples, learner, seed, f"{samples.n_items:,} windows")
-    facts = trained.facts | {"classes": list(map(str, trained.facts["classes"]))} | score.to_json()
-    return trained._replace(facts=facts, remark=f"\n{score}")
+def _train_painted(images: str, seed: int, labels: str, masks: str | None = None, **options: Any) -> Trained:
+    from texturekit.segment.painted import PaintedOptions, fit_strokes, load_painting
+
+    painting = load_painting(images, labels, PaintedOptions.of(seed=seed, **options), masks, training=True)
+    model, score = fit_strokes(painting.strokes, painting.options)
+    count = len(painting.strokes)
+    facts = {
+        "n_images": count,
+        "n_features": model.classifier.network.inner.shape[1],
+        "classes": list(map(str, model.classes)),
+        "values": model.values,
+        "classifier": model.task,
+        "choices": model.classifier.choices(),
+        **score.to_json(),
+    }
+    noun = "image" if model.axes == 2 else "volume"
+    unused = ", ".join(f"{len(part):,} {reason}" for reason, part in painting.dataset.left_out)
+    used = f"{count:,} painted {noun}{'s' * (count != 1)}" + (f" (not used: {unused})" if unused else "")
+    summary = f"Trained on {used}, with {len(model.classes)} classes: {listed(facts['classes'], _MOST_NAMED)}"
+    return Trained(model, facts, summary, f"\n{model.classifier.describe()}\n{score}")
 
 
 def _train_numbers(data: str, seed: int, target: str, **loading: Any) -> Trained:
@@ -59,7 +74,7 @@ def _train_numbers(data: str, seed: int, target: str, **loading: Any) -> Trained
     )
 
 
-def _trained_classes(samples: Samples, learner: Learner, seed: int, counted: str) -> Trained:
+def _trained_classes(samples: Samples, learner: Learner, seed: int) -> Trained:
     model = ClassModel.fit(samples, learner, seed)
     width = len(samples.columns)
     facts = {
@@ -68,7 +83,7 @@ def _trained_classes(samples: Samples, learner: Learner, seed: int, counted: str
         "classes": model.classes,
         "classifier": learner.classifier,
     }
-    summary = f"Trained {learner.classifier} on {counted}, {len(model.classes)} classes and {width} features"
+    summary = f"Trained {learner.classifier} on {_counted(samples)}, {len(model.classes)} classes and {width} features"
     return Trained(model, facts, summary)
 
 

@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from functools import cached_property, partial, reduce
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from texturekit._core.errors import InputError
 from texturekit.image.grid import Box, Gridded, has_own_place, pixel_mapping, source_box, take_mapped, whole_box
 from texturekit.image.image import channels_equal, check_numbers, check_same_shape
 from texturekit.image.tiling import strips
-from texturekit.io.images.bitmaps import is_pillow_image
+from texturekit.io.images.bitmaps import SIGNATURES, is_pillow_image, read_header
 from texturekit.io.images.data_arrays import is_data_array
 from texturekit.io.images.failures import decoding, naming
 from texturekit.io.images.files import POLYGON_ENDINGS, file_head, has_dicom_signature, holds_dicom
@@ -37,10 +38,14 @@ class LabelImage:
         if len(self._bands) not in (1, 3):
             raise InputError(f"it has {len(self._bands)} bands, where a mask or label image has one, or is RGB")
 
+    @property
+    def is_rgb(self) -> bool:
+        return len(self._bands) == 3
+
     @cached_property
     def in_colour(self) -> bool:
         """Whether its numbers are colours, as 0xRRGGBB. Three equal channels are grey."""
-        if len(self._bands) == 1:
+        if not self.is_rgb:
             return False
         for strip in strips(self.header.shape):
             values, hidden = self._samples(strip.box)
@@ -173,6 +178,22 @@ def open_marks(item: Any, image: Gridded, role: str) -> LabelImage | Drawing:
         if item.shape not in [(*image.shape, bands) for bands in (1, 3, 4)]:
             check_same_shape(role, item.shape, image.shape)
     return LabelImage(open_image(item, Reading(volume=len(image.shape) == 3), as_numbers=True))
+
+
+def palette_of(item: Any) -> dict[int, str]:
+    """Return the colour of each number in an indexed PNG, GIF or BMP file, as in "#ff0000". Others have none.
+
+    Paint programs number the colours anew in each such file.
+    """
+    may_be_indexed = is_path(item) and os.fspath(item).lower().endswith((".png", ".gif", ".bmp"))
+    data = Path(item).read_bytes() if may_be_indexed else b""
+    signature = SIGNATURES.match(data)
+    if signature is None:
+        return {}
+    image = read_header(data, str(signature.lastgroup))
+    with decoding():
+        values = image.getpalette() if image.mode == "P" else []
+    return {number: "#" + bytes(values[3 * number : 3 * number + 3]).hex() for number in range(len(values) // 3)}
 
 
 def is_geodataframe(item: Any) -> bool:

@@ -29,7 +29,15 @@ from texturekit.image.image import bounding_box
 from texturekit.image.planes import trimmed_box
 from texturekit.image.tiling import STRIP_PIXELS, strips
 from texturekit.io.labels.drawing import Drawing, Outline, paint
-from texturekit.io.labels.marks import NO_OVERLAP, BoxReader, LabelImage, check_exact, naming_marks, open_marks
+from texturekit.io.labels.marks import (
+    NO_OVERLAP,
+    BoxReader,
+    LabelImage,
+    check_exact,
+    naming_marks,
+    open_marks,
+    palette_of,
+)
 from texturekit.io.labels.rtstruct import StructureSet
 from texturekit.io.labels.segments import MOST_OUTSIDE, Segments, block_at, is_scan, share_outside, within
 
@@ -372,13 +380,16 @@ class Labels(NamedTuple):
 
     Each polygon or structure has an id of its own, and `names` gives the class of every one that lies over the image.
     `elsewhere` are the classes of which none does.
-    A label image has no `names`: its ids are the classes, and are 0xRRGGBB if it is `in_colour`.
+    A label image has no `names`: its ids are the classes, and are 0xRRGGBB if it is `in_colour`. It `is_rgb` if it
+    has three channels, even equal ones. `palette` has the colour in which a file shows each id, as in "#ff0000".
     """
 
     read: Callable[[Box], np.ndarray]
     names: dict[int, str]
     in_colour: bool = False
     elsewhere: tuple[str, ...] = ()
+    is_rgb: bool = False
+    palette: dict[int, str] = {}  # noqa: RUF012  # never changed in place
 
 
 def open_labels(item: Any, image: Gridded) -> Labels:
@@ -405,7 +416,9 @@ def open_labels(item: Any, image: Gridded) -> Labels:
         with naming_marks(item, "label image"):
             return whole_numbers(numbers(clipped_box(box, image.shape)))
 
-    return Labels(read, names, in_colour, tuple(sorted(elsewhere)))
+    if isinstance(marks, LabelImage):
+        return Labels(read, {}, in_colour, is_rgb=marks.is_rgb, palette=palette_of(item))
+    return Labels(read, names, elsewhere=tuple(sorted(elsewhere)))
 
 
 def _outline_ids(outlines: list[Outline], box: Box) -> np.ndarray:
