@@ -10,7 +10,6 @@ import tifffile
 from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image
 from rasterio.warp import transform_geom
-from texturekit.segment.tuning import Tuned
 
 import texturekit as tk
 from texturekit.io.labels.class_names import read_class_names, write_class_names
@@ -18,6 +17,7 @@ from texturekit.io.sources import Source
 from texturekit.segment import strokes
 from texturekit.segment.held_out import PaintedScore
 from texturekit.segment.painted import PaintedOptions, fit_rasters, load_painting, open_rasters, painted_images
+from texturekit.segment.tuning import Tuned
 from texturekit.studies.synthetic import texture
 
 CRS = rasterio.CRS.from_epsg(32633)
