@@ -351,11 +351,20 @@ def test_open_rasters_can_be_trained_on_again_and_again():
     assert (model.classes, model.values, model.channels.kind) == (["pore", "2"], [1, 2], "grey")
 
 
-def test_a_volume_trains_from_an_array_a_file_or_its_slices(cli):
+def painted_volume():
     volume, truth, painted = map(np.array, zip(*map(two_phases, range(8)), strict=True))
     painted[[0, 2, 3, 4, 6, 7]] = 0
+    return volume, truth, painted
+
+
+def test_two_painted_slices_segment_a_volume():
+    volume, truth, painted = painted_volume()
     model = tk.TextureClassifier().fit_painted(volume, painted)
     assert model.painted_score_.n_strokes == 4 and np.mean(model.segment(volume)[0] + 1 == truth) > 0.9
+
+
+def test_a_volume_is_read_alike_from_an_array_a_file_or_its_slices(cli):
+    volume, _, painted = painted_volume()
     tifffile.imwrite("volume.tif", volume)
     tifffile.imwrite("painted.tif", painted)
     for folder, stack in (("slices", volume), ("painted", painted)):

@@ -140,6 +140,9 @@ class SegmentationEvaluation(Result):
             intervals["share_error"] = self._interval(self._share_errors)
         return intervals
 
+    def __repr__(self) -> str:
+        return f"<SegmentationEvaluation: mean IoU {percent(self.mean_iou, 1)} % on {self._scored_on}>"
+
     def to_dict(self) -> dict[str, Any]:
         plain = {key: self[key] for key in _JSON_KEYS}
         for key in ("iou", "share_errors"):
@@ -147,8 +150,7 @@ class SegmentationEvaluation(Result):
         return plain | {"classes": list(map(str, self.classes)), "confusion": self.confusion.tolist()}
 
     def tables(self) -> list[TextTable]:
-        where = "whole images" if self.dense else "the strokes alone"
-        headline = f"Mean IoU on {where}: {percent(self.mean_iou, 1)} %"
+        headline = f"Mean IoU on {self._scored_on}: {percent(self.mean_iou, 1)} %"
         if "mean_iou" in self.intervals:
             low, high = (percent(end, 1) for end in self.intervals["mean_iou"])
             headline += f" (95 % interval {low} to {high})"
@@ -203,6 +205,10 @@ class SegmentationEvaluation(Result):
         return columns
 
     @property
+    def _scored_on(self) -> str:
+        return "whole images" if self.dense else "the strokes alone"
+
+    @property
     def _counted(self) -> np.ndarray:
         return ~np.array(list(map(is_ignored, self.classes)))
 
@@ -239,7 +245,7 @@ class SegmentationEvaluation(Result):
         axes = figure.subplots()
         axes.barh(range(len(self.iou)), [100 * iou for iou in self.iou.values()], tick_label=list(map(str, self.iou)))
         axes.invert_yaxis()
-        axes.set(xlim=(0, 100), xlabel=f"IoU on {'whole images' if self.dense else 'the strokes alone'}, %")
+        axes.set(xlim=(0, 100), xlabel=f"IoU on {self._scored_on}, %")
 
     def _page(self) -> str:
         from texturekit.report.figures import drawing, svg_url
