@@ -146,7 +146,7 @@ def _outlines(codes: np.ndarray) -> np.ndarray:
     """Mark the pixels near another class: a broad band around large patches, and a thin one in fine structure."""
     neighbours = cv2.getStructuringElement(cv2.MORPH_CROSS, (3, 3))
     thin = (cv2.morphologyEx(codes, cv2.MORPH_GRADIENT, neighbours) > 0).view(np.uint8)
-    affordable = _MOST_OUTLINE * thin.size / max(np.count_nonzero(thin), 1)
+    affordable = _MOST_OUTLINE * thin.size / max(cv2.countNonZero(thin), 1)
     width = int(min(max(affordable, 1), _WIDEST_OUTLINE))
     return cv2.dilate(thin, neighbours, iterations=width - 1)
 
@@ -188,7 +188,7 @@ def _as_png(page: PIL.Image.Image) -> bytes:
     chunks = {
         b"IHDR": struct.pack(">IIBBBBB", page.width, page.height, 8, 2, 0, 0, 0),  # 8 bits, RGB, not interlaced
         b"tEXt": f"Software\0{SOFTWARE}".encode(),
-        b"IDAT": deflate_encode(unfiltered, level=1),
+        b"IDAT": bytes(deflate_encode(unfiltered.tobytes(), level=1)),
         b"IEND": b"",
     }
     parts = [b"\x89PNG\r\n\x1a\n"]
