@@ -29,7 +29,7 @@ _FINE = Schedule(steps=2500, rate=0.02, decay=0.05)
 _WIDE = Schedule(steps=500, rate=0.01, decay=0.3)
 
 _BALANCE = 0.5  # 0 would weigh all painted pixels alike, and 1 all classes
-_PRIOR_POWER = 0.4
+_PRIOR_POWER = 0.7
 _SURE = 0.5  # the least smoothed probability at which self-training takes the map for a label
 _NOVELTY_ROWS = 400
 
@@ -113,9 +113,7 @@ class Candidate:
         is_sharp = is_value & (levels <= FINE_LEVEL)
         if design.level <= FINE_LEVEL:
             noise = np.take(_FINE_NOISE, levels, mode="clip")
-        elif design.regions:
-            noise = np.full(len(gains), _WIDE_NOISE)
-        elif design.level == FINE_LEVEL + 1:
+        elif design.level == FINE_LEVEL + 1 and not design.regions:
             noise = np.full(len(gains), _MEDIUM_NOISE)
         else:
             noise = np.where(is_value, _WIDE_VALUE_NOISE, _WIDE_NOISE)

@@ -222,7 +222,7 @@ def fit_strokes(strokes: Sequence[Strokes], options: PaintedOptions) -> PaintedM
     values = classes_of(strokes)
     classes = list(values)
     images = painted_images(strokes, classes)
-    tuned = train_pixels(images, len(classes), window=options.window, weights=options.weights, seed=options.seed)
+    tuned = train_pixels(images, window=options.window, weights=options.weights, seed=options.seed)
 
     forms = [form_of(image.raster) for image in images]
     axes = len(forms[0].shape)

@@ -103,6 +103,7 @@ class PixelClassifier:
             "absolute_intensity": self.maker.tones is not None,
             "directions": self.design.directions,
             "smoothed": self.design.regions,
+            "deep": self.weights is not None,
         }
 
     def describe(self) -> str:
@@ -112,6 +113,8 @@ class PixelClassifier:
             "direction used" if self.design.directions else "direction ignored",
             "smooth regions" if self.design.regions else "fine detail",
         ]
+        if self.weights is not None:
+            chosen.append("the network's tokens")
         return f"Chosen: {', '.join(chosen)}."
 
     def to_archive(self) -> Archive:
@@ -237,7 +240,7 @@ def _score_bands(
     for span in spans(rows.stop - rows.start, _BAND_PIXELS // shape[1]):
         band = slice(rows.start + span.start, rows.start + span.stop)
         hidden = hidden_sums(0, band, coarse, band.start)
-        np.maximum(hidden, 0, out=hidden)
+        _rectify(hidden.reshape(-1))
         scores = network.outer @ hidden.reshape(len(hidden), -1)
         scores += network.outer_bias[:, None]
         yield band, scores.reshape(-1, *hidden.shape[1:])
@@ -255,6 +258,13 @@ def _choose(scores: np.ndarray, first_column: int, codes: np.ndarray, confidence
     _subtract_highest(scores, first_column, codes)
     totals = np.exp(scores, out=scores).sum(axis=0)
     np.divide(1, totals[:, first_column : first_column + codes.shape[1]], out=confidence)
+
+
+@kernel
+def _rectify(values: np.ndarray) -> None:
+    """Set negative values to 0. NumPy's `maximum` is several times slower, as it looks for NaN."""
+    for i in range(len(values)):
+        values[i] = max(values[i], f32(0))
 
 
 @kernel

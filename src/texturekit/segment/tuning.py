@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -30,7 +31,8 @@ _UNUSUAL_WIDTH = 1.25
 _COST_A_LEVEL = 0.03
 _STANDARDISED = 1.1  # it makes a pixel's class depend on what else the image holds
 _DIRECTIONS = 1.25  # a few strokes can teach a direction by accident
-_REGIONS = 0.6  # it is tried only where regions are broad, and there it is best at their borders
+_WITHOUT_TOKENS = 1.15  # where they were asked for; they hold better on images that were not painted
+_REGIONS = 0.5  # it is tried only where regions are broad, and there it is best at their borders
 
 _BROAD = 0.7  # every class must keep this intersection over union when the map is smoothed
 
@@ -128,8 +130,9 @@ def _best_trial(candidates: list[Candidate]) -> _Trial:
     rivals = [replace(winner, design=winner.design._replace(directions=True))]
     alike = [each for each in candidates if each.measured is winner.measured and each.design.level <= _USUAL_LEVEL]
     if _has_broad_regions(alike[-1]):
-        design = Design(min(alike[-1].design.level, _REGION_LEVEL), directions=True, regions=True)
-        rivals += [replace(winner, design=design, with_tokens=tokens) for tokens in sorted({False, winner.with_tokens})]
+        level = min(alike[-1].design.level, _REGION_LEVEL)
+        for directions, tokens in product((False, True), sorted({False, winner.with_tokens})):
+            rivals.append(replace(winner, design=Design(level, directions, regions=True), with_tokens=tokens))
     return min([best, *ordered_map(_tried, rivals)], key=lambda trial: trial.loss)
 
 
@@ -138,12 +141,14 @@ def _tried(candidate: Candidate) -> _Trial:
     tested = candidate.folds >= 0
     loss = _LEAST_LOSS + _cross_entropy(probabilities[tested], candidate.painted.codes[tested])
     design = candidate.design
+    if design.regions:
+        loss *= _REGIONS
+    elif design.level != _USUAL_LEVEL:
+        loss *= _UNUSUAL_WIDTH + loss
     if candidate.is_standardised:
         loss *= _STANDARDISED
-    if design.regions:
-        return _Trial(candidate, probabilities, loss * _REGIONS + _COST_A_LEVEL * design.level)
-    if design.level != _USUAL_LEVEL:
-        loss *= _UNUSUAL_WIDTH + loss
+    if candidate.measured.maker.weights and not candidate.sees_tokens:
+        loss *= _WITHOUT_TOKENS
     if design.directions:
         loss *= _DIRECTIONS
     return _Trial(candidate, probabilities, loss + _COST_A_LEVEL * design.level)

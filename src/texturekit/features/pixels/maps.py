@@ -14,8 +14,9 @@ from texturekit.features.pixels.planes import (
     N_DEPTH_PLANES,
     Tones,
     channel_values,
-    depth_filters,
+    depth_sigmas,
     depth_planes,
+    depth_reach,
     mixed_planes,
     sample_pixels,
 )
@@ -36,12 +37,12 @@ class Scene(NamedTuple):
 
     tones: Tones
     exposure: tuple[float, float]  # the values that the network sees as black and white
-    depth_filters: np.ndarray | None  # None for a flat image
+    depth_sigmas: tuple[float, ...] | None  # None for a flat image
 
     @classmethod
     def of(cls, raster: Raster, sample: np.ndarray) -> Self:
-        filters = depth_filters(raster.grid) if len(raster.shape) == 3 else None
-        return cls(Tones.of(sample), black_and_white(Image(sample)), filters)
+        sigmas = depth_sigmas(raster.grid) if len(raster.shape) == 3 else None
+        return cls(Tones.of(sample), black_and_white(Image(sample)), sigmas)
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,16 +92,16 @@ class MapMaker:
         margin = max(reach(levels[-1]), _LEAST_MARGIN, TOKEN_REACH * self._has_tokens(levels))
         step = max(2 ** levels[-1], _LEAST_STEP)
         (flat,) = tiles(shape[-2:], [[span] for span in core[-2:]], margin, align=step)
-        if scene.depth_filters is None:
+        if scene.depth_sigmas is None:
             return flat
-        (slab,) = tiles(shape[:1], [core[:1]], scene.depth_filters.shape[1] // 2)
+        (slab,) = tiles(shape[:1], [core[:1]], depth_reach(scene.depth_sigmas))
         return Tile(slab.box + flat.box, core)
 
     def maps(self, image: Image, tile: Tile, scene: Scene, levels: range) -> Iterator[Maps]:
         """Yield the maps over a tile's box: once for a flat image, and for each slice in the core of a volume."""
         values = channel_values(image, self.mixing.shape[1])
         tones = self.tones or scene.tones
-        if scene.depth_filters is None:
+        if scene.depth_sigmas is None:
             planes = mixed_planes(values, image.valid, tones, self.mixing)
             yield self._flat_maps(list(planes), values, image.valid, tile, scene, levels)
             return
@@ -109,7 +110,7 @@ class MapMaker:
         has_data = [each is None or each.any() for each in valid]
         for position in range(len(slices))[tile.inner[0]]:
             firsts = [each[0] if has_data[number] or number == position else None for number, each in enumerate(slices)]
-            planes = [*slices[position], *depth_planes(firsts, position, scene.depth_filters)]
+            planes = [*slices[position], *depth_planes(firsts, position, scene.depth_sigmas)]
             yield self._flat_maps(planes, values[position], valid[position], tile, scene, levels)
 
     def _flat_maps(

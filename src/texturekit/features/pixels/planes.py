@@ -16,7 +16,7 @@ from texturekit.io.rasters import Raster
 f32 = np.float32
 
 MOST_PLANES = 16  # further principal components of many bands hold little but noise
-_SAMPLE_PIXELS = 2**16
+_SAMPLE_PIXELS = 2**14
 _READ_WHOLE = 2**23  # pixels; a larger image is sampled in patches
 _PATCH_SIDE = 256
 _PATCHES = 128
@@ -27,6 +27,7 @@ _FARTHEST = 1e4  # standard deviations; squares of farther values could overflow
 _DEPTH_SIGMAS = (1.0, 2.5)  # across the slices, in widths of a pixel
 _LEAST_DEPTH_SIGMA = 0.6  # in slices; a narrower filter would not reach the next one
 _MOST_DEPTH_SIGMA = 4.0
+_TRUNCATE = 2.5  # sigmas
 N_DEPTH_PLANES = 3 * len(_DEPTH_SIGMAS)
 
 
@@ -71,7 +72,7 @@ def sample_pixels(raster: Raster, n_channels: int) -> np.ndarray:
         if image.valid is not None:
             values = values[image.valid.ravel()]
         if len(values):
-            step = prod(image.shape if not is_small else (len(values),)) * wanted // _SAMPLE_PIXELS | 1
+            step = len(values) * wanted // _SAMPLE_PIXELS | 1
             found[position] = values[::step].astype(np.float64)  # an odd step does not keep time with a weave
         if len(found) == wanted:
             break
@@ -111,37 +112,35 @@ def mixed_planes(values: np.ndarray, valid: np.ndarray | None, tones: Tones, mix
     return planes
 
 
-def depth_filters(grid: Grid) -> np.ndarray:
-    """Return filters across a volume's slices, shaped (filter, tap): Gaussians and their first two derivatives.
-
-    Their widths follow the voxel's proportions, so thick slices get narrow filters.
-    """
+def depth_sigmas(grid: Grid) -> tuple[float, ...]:
+    """Return the widths, in slices, of the filters across a volume's slices. Thick slices get narrow filters."""
     spacing = grid.spacing or (1.0, 1.0, 1.0)
     slices_a_pixel = min(spacing[1:]) / spacing[0]
-    sigmas = np.clip(np.multiply(_DEPTH_SIGMAS, slices_a_pixel), _LEAST_DEPTH_SIGMA, _MOST_DEPTH_SIGMA)
-    radius = ceil(2.5 * sigmas.max())
-    filters = []
-    for sigma in sigmas:
-        distance = np.arange(-radius, radius + 1) / sigma
-        bell = np.exp(-(distance**2) / 2)
-        bell /= bell.sum()
-        filters += [bell, bell * distance, bell * (distance**2 - bell @ distance**2)]
-    return np.array(filters, f32)
+    return tuple(np.clip(np.multiply(_DEPTH_SIGMAS, slices_a_pixel), _LEAST_DEPTH_SIGMA, _MOST_DEPTH_SIGMA).tolist())
 
 
-def depth_planes(slices: Sequence[np.ndarray | None], position: int, filters: np.ndarray) -> Iterator[np.ndarray]:
-    """Yield what one slice's neighbours add to it: the smoothed value, the slope's size and the curvature across them.
+def depth_reach(sigmas: Sequence[float]) -> int:
+    """Return how many slices away a value can change `depth_planes`."""
+    return ceil(_TRUNCATE * max(sigmas)) + ceil(max(sigmas))
 
-    The volume is mirrored at its ends. The slice itself stands in for a neighbour that is None.
+
+def depth_planes(slices: Sequence[np.ndarray | None], position: int, sigmas: Sequence[float]) -> Iterator[np.ndarray]:
+    """Yield what its neighbours tell of one slice: a Gaussian's value, slope and curvature across the slices.
+
+    The slope has no sign. The slice itself stands in for a neighbour that is None.
     """
-    radius = filters.shape[1] // 2
     own = slices[position]
     assert own is not None
-    numbers = [
-        cv2.borderInterpolate(position + step, len(slices), cv2.BORDER_REFLECT_101)
-        for step in range(-radius, radius + 1)
-    ]
-    stack = np.stack([own if slices[number] is None else slices[number] for number in numbers])
-    responses = (filters @ stack.reshape(len(stack), -1)).reshape(-1, *own.shape)
-    for smooth, slope, curvature in responses.reshape(-1, 3, *own.shape):
+    for sigma in sigmas:
+        # A mirrored end has no slope, which no painted slice would have taught. So the filter stays a little inside.
+        inset = min(ceil(sigma), (len(slices) - 1) // 2)
+        centre = min(max(position, inset), len(slices) - 1 - inset)
+        steps = np.arange(-ceil(_TRUNCATE * sigma), ceil(_TRUNCATE * sigma) + 1)
+        numbers = [cv2.borderInterpolate(centre + step, len(slices), cv2.BORDER_REFLECT) for step in steps.tolist()]
+        stack = np.stack([own if each is None else each for each in map(slices.__getitem__, numbers)])
+        distance = steps / sigma
+        bell = np.exp(-(distance**2) / 2)
+        bell /= bell.sum()
+        filters = np.array([bell, bell * distance, bell * (distance**2 - bell @ distance**2)], f32)
+        smooth, slope, curvature = (filters @ stack.reshape(len(stack), -1)).reshape(-1, *own.shape)
         yield from (smooth, np.abs(slope), curvature)
