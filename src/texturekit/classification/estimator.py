@@ -217,6 +217,7 @@ class TextureClassifier(ClassifierMixin, TextureEstimator):
         *,
         mask: Any = None,
         mask_value: MaskValue = None,
+        executor: Executor | None = None,
     ) -> tuple[np.ndarray, np.ndarray]:
         """Classify each place of a large image. After `fit_painted`, each pixel is classified, in volumes too.
 
@@ -249,7 +250,7 @@ class TextureClassifier(ClassifierMixin, TextureEstimator):
         """
         check_is_fitted(self)
         with using_jobs(self.jobs):
-            return segment_image(self.model_, image, window, stride, mask, mask_value)
+            return segment_image(self.model_, image, window, stride, mask, mask_value, executor)
 
     def _pixel_shares(
         self, model: PixelModel, X: Any, masks: Any, regions: Any, executor: Executor | None

@@ -224,6 +224,9 @@ def fit_strokes(strokes: Sequence[Strokes], options: PaintedOptions) -> PaintedM
     images = painted_images(strokes, classes)
     tuned = train_pixels(images, window=options.window, weights=options.weights, seed=options.seed)
 
+    if options.weights and not tuned.classifier.weights:
+        log.warning("deep did not help on the held-out paint, so the model does without it, and is much faster")
+
     forms = [form_of(image.raster) for image in images]
     axes = len(forms[0].shape)
     channels = forms[0].channels
