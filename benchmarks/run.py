@@ -14,6 +14,7 @@ PARTS = {
     "copies": ("found", "leaks", "overlaps", "speed"),
     "defects": ("tiles", "pasted", "speed"),
     "explore": ("quality", "speed", "memory"),
+    "painted": ("accuracy", "deep", "speed", "memory"),
     "radiomics_speed": ("arrays", "files", "large", "threads"),
     "readers": ("files", "labels"),
     "regression": ("grains", "errors", "speed"),

@@ -1,20 +1,17 @@
-"""The figures of docs/segmentation.md: how right and how quick segmentation is.
+"""The figures of docs/segmentation.md: how right and how quick models of whole images segment.
 
 It uses the public API alone, so that another version of the package can run it for comparison. Name a folder, and the
 first run saves its models there for later runs to use.
 """
 
 import sys
-import tempfile
 from functools import partial
 from pathlib import Path
 
-import cv2
 import numpy as np
 
 import texturekit as tk
 from harness import best, data, duration, heading, row, synthetic
-from texturekit.studies.synthetic import write_scene
 
 PATCH_SIDES = (24, 32, 48)
 
@@ -61,17 +58,8 @@ def patched(pairs, rng):
     return image, truth, sides
 
 
-def demo(window):
-    with tempfile.TemporaryDirectory() as folder:
-        write_scene(Path(folder), np.random.default_rng(0))
-        image, truth, painted = (cv2.imread(f"{folder}/{name}.png", 0) for name in ("scene", "regions", "painted"))
-    return tk.TextureClassifier(jobs=1).fit_painted(image, painted, window), image, truth
-
-
 def scenes(rng):
     """Each has a name, a window, a model, an image and its labels."""
-    for window in (16, 32):
-        yield "The demo's scene, painted", window, *demo(window)
     train, test = halves("kth_tips", 200, rng)
     yield "`kth_tips`, trained on windows", 32, trained(train, rng, 32), *mosaic(test, 5)
     model = trained(train, rng)

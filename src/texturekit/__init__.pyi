@@ -13,6 +13,7 @@ from .models.file import load_model as load_model
 from .models.transformer import TextureFeatures as TextureFeatures
 from .regression.estimator import TextureRegressor as TextureRegressor
 from .regression.evaluation import NumberEvaluation as NumberEvaluation
+from .segment.evaluation import SegmentationEvaluation as SegmentationEvaluation
 from .selection.estimator import SubsetSelector as SubsetSelector
 from .selection.task import Selection as Selection
 from .selection.task import select as select

@@ -9,7 +9,7 @@ from texturekit.features.deep.tokens import TOKEN_LEVEL
 from texturekit.learn.base import Training, sample_rows
 from texturekit.learn.network import Network, Schedule
 from texturekit.learn.novelty import Novelty
-from texturekit.segment.measured import Measured, Painted, Survey
+from texturekit.segment.measured import Measured, Painted, Survey, numbered_rows
 from texturekit.segment.pixels import Design, PixelClassifier, novelty_columns, smoothed
 
 FINE_LEVEL = 1  # a design up to this level can put a border on the very pixel
@@ -32,6 +32,7 @@ _BALANCE = 0.5  # 0 would weigh all painted pixels alike, and 1 all classes
 _PRIOR_POWER = 0.7
 _SURE = 0.5  # the least smoothed probability at which self-training takes the map for a label
 _NOVELTY_ROWS = 400
+_NOVELTY_PART = 64  # pixels
 
 
 def pixel_weights(codes: np.ndarray) -> np.ndarray:
@@ -77,7 +78,7 @@ class Candidate:
                 own = test[survey.members]
                 if own.any():
                     grid = smoothed(surveyed(network, survey))
-                    probabilities[survey.members[own]] = grid[:, *survey.cells].T[own]
+                    probabilities[survey.members[own]] = np.moveaxis(grid, 0, -1)[survey.cells][own]
         return probabilities
 
     def classifier(self) -> PixelClassifier:
@@ -90,11 +91,17 @@ class Candidate:
         used = [level in self.design.levels and (self.sees_tokens or kind != "token") for kind, level in kinds]
         network = replace(network, inner=np.ascontiguousarray(network.inner[:, used]))
         maker = measured.maker if self.sees_tokens else replace(measured.maker, weights=None, token_axes=None)
+        return PixelClassifier(maker, self.design, network, self._novelty())
 
-        rows = sample_rows(codes, _NOVELTY_ROWS, self.seed)
+    def _novelty(self) -> Novelty:
+        """Learn what the painted places look like. Neighbours are near copies, so they are held out together."""
+        painted = self.painted
+        measured = self.measured
+        rows = sample_rows(painted.codes, _NOVELTY_ROWS, self.seed)
         X = measured.X[rows][:, novelty_columns(measured.maker, measured.levels)].astype(np.float64, order="C")
-        training = Training(X, codes[rows], self.painted.strokes[rows], self.n_classes, None, self.seed)
-        return PixelClassifier(maker, self.design, network, Novelty.fit(training))
+        strokes = painted.strokes[rows]
+        parts = numbered_rows(strokes, self.folds[rows] + 1, *(painted.points[rows] // _NOVELTY_PART).T)
+        return Novelty.fit(Training(X, painted.codes[rows], strokes, self.n_classes, None, self.seed, items=parts))
 
     def _fit(self, X: np.ndarray, codes: np.ndarray, schedule: Schedule) -> Network:
         gains, noise = self._gains_and_noise

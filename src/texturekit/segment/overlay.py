@@ -4,8 +4,6 @@ It is drawn with OpenCV and Pillow, as a Matplotlib figure would take longer tha
 """
 
 import math
-import struct
-import zlib
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -13,8 +11,7 @@ import cv2
 import matplotlib
 import numpy as np
 import PIL.Image
-from imagecodecs import deflate_encode
-from PIL import ImageDraw, ImageFont
+from PIL import ImageDraw, ImageFont, PngImagePlugin
 
 from texturekit._core.parallel import ordered_map
 from texturekit.image.channels import RGB, Channels
@@ -81,8 +78,10 @@ class Overlay:
             _hatch(swatches[-1], np.ones((_SWATCH, _SWATCH), np.uint8))
             legend = [*legend, unfamiliar_entry]
         page = _with_legend(picture, swatches, [short(entry, 48) for entry in legend])
+        tags = PngImagePlugin.PngInfo()
+        tags.add_text("Software", SOFTWARE)
         with replacing(path) as draft:
-            draft.write_bytes(_as_png(page))
+            page.save(draft, "PNG", pnginfo=tags, compress_level=1)
 
     def _scene(self) -> np.ndarray:
         """Return the scene under the kept pixels as RGB bytes, from the coarsest level that serves."""
@@ -176,22 +175,3 @@ def _with_legend(picture: np.ndarray, swatches: Sequence[np.ndarray], labels: Se
         page.paste(PIL.Image.fromarray(swatch), (left, top))
         pen.text((left + _SWATCH + _GAP // 2, top), label, "black", font)
     return page
-
-
-def _as_png(page: PIL.Image.Image) -> bytes:
-    """Return an RGB picture as a PNG file with our Software tag.
-
-    Pillow tries several filters on each row, and takes three times as long. A tinted grey scene is smaller with none.
-    """
-    rows = np.asarray(page).reshape(page.height, -1)
-    unfiltered = np.pad(rows, ((0, 0), (1, 0)))  # each row starts with its filter's number
-    chunks = {
-        b"IHDR": struct.pack(">IIBBBBB", page.width, page.height, 8, 2, 0, 0, 0),  # 8 bits, RGB, not interlaced
-        b"tEXt": f"Software\0{SOFTWARE}".encode(),
-        b"IDAT": bytes(deflate_encode(unfiltered.tobytes(), level=1)),
-        b"IEND": b"",
-    }
-    parts = [b"\x89PNG\r\n\x1a\n"]
-    for name, data in chunks.items():
-        parts += [struct.pack(">I", len(data)), name, data, struct.pack(">I", zlib.crc32(data, zlib.crc32(name)))]
-    return b"".join(parts)

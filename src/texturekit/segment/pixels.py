@@ -34,6 +34,7 @@ f32 = np.float32
 
 TOP_LEVEL = 6  # of the pyramid; its margins are already a third of a tile
 NOVELTY_LEVEL = 3
+_NOVELTY_LEVELS = range(NOVELTY_LEVEL, NOVELTY_LEVEL + 1)
 _TILE_SIDE = 1024
 _SLAB_VOXELS = 2**22
 _MOST_SLICES = 32
@@ -151,14 +152,16 @@ class PixelClassifier:
         maker = MapMaker(channels.mixing, n_textured, bool(document["is_volume"]), tones, weights, axes)
         width = len(maker.kinds(design.levels))
         network = Network.from_arrays(archive.arrays["network"], features=width, classes=n_classes)
-        width = len(novelty_columns(maker, range(NOVELTY_LEVEL, NOVELTY_LEVEL + 1)))
+        width = len(novelty_columns(maker, _NOVELTY_LEVELS))
         return cls(maker, design, network, Novelty.from_arrays(archive.arrays["novelty"], features=width))
 
 
 def novelty_columns(maker: MapMaker, levels: range) -> list[int]:
     """Return the positions, among the maps of these levels, of those in which unfamiliar places are sought."""
     kinds = enumerate(maker.kinds(levels))
-    return [position for position, (kind, level) in kinds if level == NOVELTY_LEVEL and kind != "token"]
+    return [
+        position for position, (kind, level) in kinds if level == NOVELTY_LEVEL and kind not in ("token", "direction")
+    ]
 
 
 class ClassifiedTile(NamedTuple):
@@ -199,7 +202,7 @@ def _classify_tile(classifier: PixelClassifier, scene: Scene, work: tuple[Tile, 
             for band, scores in _score_bands(classifier, maps, rows, image.shape[-2:]):
                 own = slice(band.start - rows.start, band.stop - rows.start)
                 _choose(scores, columns.start, codes[position, own], confidence[position, own])
-            unfamiliar[position] = _unfamiliar(classifier.novelty, maps[NOVELTY_LEVEL], rows, columns)
+            unfamiliar[position] = _unfamiliar(classifier, maps[NOVELTY_LEVEL], rows, columns)
     if valid is not None:
         answers.codes[~valid] = -1
         answers.confidence[~valid] = np.nan
@@ -287,11 +290,11 @@ def _subtract_highest(scores: np.ndarray, first_column: int, codes: np.ndarray) 
             codes[y, x] = best[first_column + x]
 
 
-def _unfamiliar(novelty: Novelty, values: np.ndarray, rows: slice, columns: slice) -> np.ndarray:
+def _unfamiliar(classifier: PixelClassifier, values: np.ndarray, rows: slice, columns: slice) -> np.ndarray:
     """Mark the pixels in a box that lie in a patch of places which are all out of distribution."""
     step = _NOVELTY_STEP >> NOVELTY_LEVEL
-    places = values[: novelty.landmarks.shape[1], ::step, ::step]  # tokens come last, and are left out
-    flags = novelty.out_of_distribution(places.reshape(len(places), -1).T.astype(np.float64))
+    places = values[novelty_columns(classifier.maker, _NOVELTY_LEVELS), ::step, ::step]
+    flags = classifier.novelty.out_of_distribution(places.reshape(len(places), -1).T.astype(np.float64))
     square = np.ones((_NOVELTY_SIDE, _NOVELTY_SIDE), np.uint8)
     patches = cv2.morphologyEx(flags.reshape(places.shape[1:]).view(np.uint8), cv2.MORPH_OPEN, square).view(bool)
     down, across = (

@@ -46,7 +46,8 @@ def token_maps(backbone: Backbone, light: np.ndarray, box: Box, wanted: Box, axe
         Shaped (layer, width, component): what each layer's tokens are projected on. None keeps them whole.
     """
     shape = [-(-length // _SIDE) for length in light.shape[:2]]
-    padded = cv2.copyMakeBorder(light, *[_SIDE // 2] * 4, cv2.BORDER_REFLECT_101)
+    half = _SIDE // 2
+    padded = cv2.copyMakeBorder(light, half, half, half, half, cv2.BORDER_REFLECT_101)
     windows = list(product(*map(_windows_along, box, wanted, shape)))
 
     def tokens_of(window: tuple[slice, ...]) -> np.ndarray:

@@ -14,9 +14,9 @@ from texturekit.features.pixels.planes import (
     N_DEPTH_PLANES,
     Tones,
     channel_values,
-    depth_sigmas,
     depth_planes,
     depth_reach,
+    depth_sigmas,
     mixed_planes,
     sample_pixels,
 )
@@ -102,8 +102,8 @@ class MapMaker:
         values = channel_values(image, self.mixing.shape[1])
         tones = self.tones or scene.tones
         if scene.depth_sigmas is None:
-            planes = mixed_planes(values, image.valid, tones, self.mixing)
-            yield self._flat_maps(list(planes), values, image.valid, tile, scene, levels)
+            planes = list(mixed_planes(values, image.valid, tones, self.mixing))
+            yield self._flat_maps(planes, values, image.valid, tile, scene, levels)
             return
         valid = [None] * len(values) if image.valid is None else list(image.valid)
         slices = [mixed_planes(*each, tones, self.mixing) for each in zip(values, valid, strict=True)]
