@@ -204,3 +204,17 @@ def test_dask_workers_give_the_same_files(cli, images):
         assert cli("segment", "m.tkm", "in/s_1.png", "-o", "c.tif", "--scheduler", cluster.scheduler_address)[0] == 0
     assert all(Path("there", name).read_bytes() == Path("here", name).read_bytes() for name in written("here"))
     assert Path("c.tif").read_bytes() == Path("here/s_1.tif").read_bytes()
+
+
+def test_a_rerun_without_polygons_removes_only_our_own(cli, images):
+    assert cli("segment", "m.tkm", "in", "-o", "out", "--polygons")[0] == 0
+    Path("out/s_3.geojson").write_text("{}")
+    assert cli("segment", "m.tkm", "in", "-o", "out")[0] == 0
+    assert [name for name in written("out") if name.endswith(".geojson")] == ["s_3.geojson"]
+
+
+@pytest.mark.parametrize(("size", "n_notices"), [(0.5, 0), (3, 1)])
+def test_a_voxel_size_that_the_files_overrule_gets_one_notice(cli, images, size, n_notices):
+    shutil.copy("in/deep/s_1.tif", "in/deep/other.tif")
+    status, _, err = cli("segment", "m.tkm", "in", "-o", "out", "--voxel-size", size)
+    assert status == 0 and sum("voxel size" in line for line in err) == n_notices

@@ -442,3 +442,75 @@ def test_copies_are_left_out_together():
     images, truths, _ = map(list, zip(*map(two_phases, range(2)), strict=True))
     result = tk.evaluate([*images, images[0][::-1]], labels=[*truths, truths[0]])
     assert (result.n_images, result.n_groups, result.protocol) == (3, 2, "2 folds of whole images")
+
+
+NOISE = np.random.default_rng(0).integers(0, 256, (60, 60), np.uint8)
+
+
+def columns_of(values, widths):
+    return np.tile(np.repeat(np.uint8(values), widths), (60, 1))
+
+
+ON_WHITE = columns_of([255, 85, 255, 170, 255], [10, 4, 20, 4, 22])
+
+
+@pytest.mark.parametrize(
+    ("labels", "classes"),
+    [
+        ([ON_WHITE, ON_WHITE], {85, 170}),
+        ([ON_WHITE, ON_WHITE * (ON_WHITE != 255)], {85, 170}),
+        ([ON_WHITE, columns_of([85, 170, 255], [20, 20, 20])], {85, 170, 255}),
+        ([columns_of([85, 170, 255], [6, 6, 48])] * 2, {85, 170, 255}),
+        ([columns_of([85, 255, 170], [13, 34, 13])] * 2, {85, 170, 255}),
+        ([columns_of([85, 255], [4, 56])] * 2, {85, 255}),
+    ],
+)
+def test_white_means_the_same_in_every_label_image(labels, classes, caplog):
+    found = load_painting([NOISE, NOISE.T], labels, PaintedOptions.of()).strokes
+    assert [set(own.points) for own in found] == [classes] * 2
+    assert caplog.text.count("white (255) counts as " + ("a class" if 255 in classes else "not painted")) == 1
+
+
+def test_dense_labels_that_leave_zeros_say_so(caplog):
+    labels = columns_of([0, 1, 2], [6, 27, 27])
+    images = [NOISE // 4 + 60 * labels, NOISE.T // 4 + 60 * labels]
+    scope = tk.evaluate(images, labels=[labels] * 2).scope
+    assert scope.startswith("10 % of the pixels") and "add 1" in scope and "accuracy of the map" not in scope
+    tk.TextureClassifier().fit_painted(images[0], labels)
+    assert "all but 10 %" in caplog.text
+
+
+def test_a_fourth_band_of_data_is_not_taken_for_alpha():
+    labels = columns_of([1, 0, 2], [10, 40, 10])
+    bands = np.dstack([NOISE, NOISE.T, NOISE[::-1], NOISE[:, ::-1]])
+    rgba = np.dstack([bands[..., :3], columns_of([0, 128, 255], [2, 1, 57])])
+    model = tk.TextureClassifier().fit_painted(rgba, labels)
+    assert (model.segment(rgba)[0] == -1).sum() == 120
+    with pytest.raises(tk.InputError, match="channel_axis"):
+        model.segment(bands)
+    with pytest.raises(tk.InputError, match="channel_axis"):
+        tk.TextureClassifier().fit_painted(bands, labels)
+    assert (tk.TextureClassifier(channel_axis=-1).fit_painted(bands, labels).segment(bands)[0] >= 0).all()
+
+
+def test_listed_label_files_go_with_the_images_of_their_names(cli):
+    Path("in").mkdir()
+    for name, value in (("a", 1), ("b", 2)):
+        Image.fromarray(NOISE).save(f"in/{name}.png")
+        Image.fromarray(columns_of([value, 0], [5, 55])).save(f"{name}_labels.png")
+    labels = ["b_labels.png", "a_labels.png"]
+    found = load_painting("in", labels, PaintedOptions.of()).strokes
+    assert [(Path(own.raster.name).stem, *own.points) for own in found] == [("a", 1), ("b", 2)]
+    with pytest.raises(tk.InputError, match="same order"):
+        sampled(["in/a.png", "in/b.png"], labels)
+    with pytest.raises(tk.InputError, match="does not pair"):
+        sampled("in", ["a_labels.png", "other.png"])
+
+
+def test_labels_for_some_slices_are_refused_with_advice(cli):
+    for folder, numbers in (("slices", range(8)), ("labels", (2, 5))):
+        Path(folder).mkdir()
+        for number in numbers:
+            tifffile.imwrite(f"{folder}/s{number}.tif", ON_WHITE)
+    status, _, err = cli("train", "slices", "--labels", "labels", "--volume", "-o", "m.tkm")
+    assert status == 2 and "2 of the 8 slices" in err[0]

@@ -1,5 +1,6 @@
 """Read pixels: a whole image, or any box of it at any level of its pyramid."""
 
+import logging
 import math
 import os
 from collections.abc import Callable, Sequence
@@ -15,9 +16,11 @@ from texturekit.image.image import Image, as_image, channels_equal, make_image
 from texturekit.image.tiling import STRIP_PIXELS, strips
 from texturekit.io.images.failures import naming
 from texturekit.io.images.opening import is_path, open_image
-from texturekit.io.images.reading import BandSelection, Reading, as_bands, select_bands
+from texturekit.io.images.reading import BandSelection, Reading, as_bands, is_true_alpha, select_bands
 from texturekit.io.images.stored import ImageHeader, InMemory, StoredImage
 from texturekit.io.sources import MaskValue
+
+log = logging.getLogger("texturekit")
 
 ImageReader = Callable[[], Image]
 """Reads one box when called. It can be pickled, so that a worker can do the reading."""
@@ -26,6 +29,7 @@ _MOST_OVERVIEW = 2**24  # pixels
 _OVERVIEW_SIDE = 512  # enough for a report's picture
 _PATCHES = 16  # along each side of an overview that is pieced together
 _PATCH_SIDE = 64
+_SAME_SIZE = 0.01  # a size that was typed with three digits is this close to the file's
 
 
 class Raster:
@@ -161,6 +165,22 @@ def open_raster(
     return raster
 
 
+def check_fourth_band(item: Any, reading: Reading) -> None:
+    """Refuse an array that would be read as RGBA, if its fourth band looks like data and not like alpha."""
+    if not isinstance(item, np.ndarray) or item.shape[-1:] != (4,) or not item.size:
+        return
+    stored = open_image(item, reading)
+    if stored.header.alpha is None:
+        return
+    pixels = np.asarray(item)
+    opaque = float(np.fmax.reduce(pixels[..., 3], axis=None))  # whatever the type of number, and in spite of NaN
+    if not is_true_alpha(InMemory(stored.header._replace(alpha_values=(0, opaque)), pixels)):
+        raise InputError(
+            "the array's fourth band does not look like alpha; train with channel_axis=-1 to use all four bands, "
+            "or give array[..., :3] for RGB"
+        )
+
+
 def load_image(item: Any, reading: Reading = Reading()) -> Image:  # noqa: B008
     """Return the whole image in a file, a folder or tuple of slices, a Pillow image or an array.
 
@@ -240,11 +260,16 @@ def _reduced_mask(
 def _image_grid(header: ImageHeader, reading: Reading) -> Grid:
     """Return the file's own grid, with the user's voxel size if it has none."""
     sizes = reading.voxel_size
-    if sizes is None or header.grid.spacing is not None:
+    if sizes is None:
         return header.grid
     axes = len(header.shape)
     if len(sizes) == 1:
         sizes = sizes * axes
+    if header.grid.spacing is not None:
+        pairs = zip(sizes, header.grid.spacing[::-1], strict=False)
+        if not all(math.isclose(given, own, rel_tol=_SAME_SIZE) for given, own in pairs):
+            log.warning("the voxel size that was given is not used for a file that has another size of its own")
+        return header.grid
     if not axes <= len(sizes) <= 3 or not all(0 < size < math.inf for size in sizes):
         needed = "x, y and z" if axes == 3 else "x and y"
         raise InputError(f"voxel_size must be positive sizes along {needed}, not {reading.voxel_size}")

@@ -23,7 +23,7 @@ from texturekit.report.tables import TextTable, percent
 from texturekit.segment.model import PixelModel, is_ignored, picture_of
 from texturekit.segment.painted import Painting, classes_of, fit_strokes
 from texturekit.segment.pixels import classify_tiles
-from texturekit.segment.strokes import ClassName, Strokes
+from texturekit.segment.strokes import DENSE, ZERO_IS_NO_CLASS, ClassName, Strokes
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -32,7 +32,6 @@ if TYPE_CHECKING:
 log = logging.getLogger("texturekit")
 
 _FOLDS = 5
-_DENSE = 0.8  # of an image's valid pixels. Labels that cover as much show its borders and its shares
 _ON_STROKES = (
     "The labels are strokes, which keep clear of borders and do not show the classes' shares. So this is not the "
     "accuracy of the map, which is usually lower. To measure that, label whole images."
@@ -108,12 +107,19 @@ class SegmentationEvaluation(Result):
 
     @property
     def dense(self) -> bool:
-        return bool((self._confusions.sum(axis=(1, 2)) >= _DENSE * self._n_valid).all())
+        return bool((self._confusions.sum(axis=(1, 2)) >= DENSE * self._n_valid).all())
 
     @property
     def scope(self) -> str:
         """What the score does, and does not, measure."""
-        return _ON_WHOLE_IMAGES if self.dense else _ON_STROKES
+        if not self.dense:
+            return _ON_STROKES
+        if self.coverage == 1:
+            return _ON_WHOLE_IMAGES
+        return (
+            f"{100 * (1 - self.coverage):.2g} % of the pixels have no label and were not scored, so the scores and "
+            f"the shares are those of the rest. {ZERO_IS_NO_CLASS}."
+        )
 
     @property
     def iou(self) -> dict[Any, float]:

@@ -7,6 +7,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import NamedTuple, Self
 
+from texturekit._core.columns import listed
 from texturekit._core.errors import InputError
 from texturekit.io.atomic import check_writable
 from texturekit.io.images.files import is_folder
@@ -136,6 +137,19 @@ def claim_files_in(folder: str, named: Sequence[OutputPaths], protected: Sequenc
     _check_polygon_files(named, protected)
     with claim_folder(folder, [os.path.relpath(path, folder) for paths in named for path in paths.images], protected):
         yield
+
+
+def remove_stale_polygons(written: Sequence[OutputPaths], protected: Sequence[str]) -> None:
+    """Remove our polygons of the class images that were replaced, unless they are an input."""
+    tiffs = [paths.output for paths in written if paths.output.lower().endswith(TIFF_OUTPUT_ENDINGS)]
+    beside = [OutputPaths.beside(output, polygons=True).polygons for output in tiffs]
+    ours = [path for path in beside if path and os.path.isfile(path) and is_our_geojson(path)]
+    inputs = set(map(os.path.realpath, protected)) if ours else set()
+    stale = [path for path in ours if os.path.realpath(path) not in inputs]
+    for path in stale:
+        os.remove(path)
+    if stale:
+        log.warning("removed the polygons of an earlier segmentation, as --polygons was not given: %s", listed(stale))
 
 
 def _check_polygon_files(named: Sequence[OutputPaths], protected: Sequence[str]) -> None:

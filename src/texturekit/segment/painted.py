@@ -19,13 +19,20 @@ from texturekit.io.images.failures import naming
 from texturekit.io.images.files import is_folder
 from texturekit.io.images.opening import is_path
 from texturekit.io.labels.class_names import ClassNames
-from texturekit.io.rasters import Raster, open_raster
+from texturekit.io.rasters import Raster, check_fourth_band, open_raster
 from texturekit.io.sources import Source
 from texturekit.models.inputs import are_in_other_units, pixel_size_range
 from texturekit.segment.held_out import PaintedScore
 from texturekit.segment.model import PixelModel, class_values, form_of, shows_colour
 from texturekit.segment.pairing import load_painted
-from texturekit.segment.strokes import ClassName, Strokes, names_in_folders, read_strokes
+from texturekit.segment.strokes import (
+    ZERO_IS_NO_CLASS,
+    ClassName,
+    Strokes,
+    names_in_folders,
+    read_strokes,
+    unlabelled_share,
+)
 from texturekit.segment.tuning import PaintedImage, train_pixels
 
 log = logging.getLogger("texturekit")
@@ -114,6 +121,8 @@ def load_painting(
     folders = [os.path.dirname(item) for item in dataset["regions"] if is_path(item)]
     names = names_in_folders([os.fspath(labels), *folders] if is_path(labels) and is_folder(labels) else folders)
     strokes = read_strokes(open_rasters(dataset.sources, options), dataset["regions"], names, options.seed)
+    if training and (share := unlabelled_share(strokes)):
+        log.warning("the labels cover all but %.2g %% of the pixels, which are 0. %s", 100 * share, ZERO_IS_NO_CLASS)
     check_classes(strokes)
     blank = [not own.points for own in strokes]
     if any(blank):
@@ -131,7 +140,9 @@ def open_rasters(sources: Sequence[Source], options: PaintedOptions) -> list[Ras
 
     def opened(source: Source, **changes: Any) -> Raster:
         mask_value = request.mask_value if source.mask_value is None else source.mask_value
-        raster = open_raster(source.item, replace(request.reading, **changes), source.mask, mask_value, volumes=True)
+        reading = replace(request.reading, **changes)
+        check_fourth_band(source.item, reading)
+        raster = open_raster(source.item, reading, source.mask, mask_value, volumes=True)
         raster.name = os.fspath(source.image) if is_path(source.image) else None
         return raster
 

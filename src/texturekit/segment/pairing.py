@@ -41,9 +41,13 @@ def load_painted(images: Any, labels: Any, request: Request, masks: Any = None) 
     if in_column:
         dataset = dataset.with_cells(regions=_labels_in_column(images, labels))
     elif labels_path is not None and is_folder(labels_path):
+        _check_all_slices(dataset, os.fspath(labels_path))
         _check_paired(dataset, os.fspath(labels_path), request.volume)
+    elif is_path(images) and is_folder(images) and len(dataset) > 1 and (paths := _listed_paths(labels)):
+        dataset = dataset.with_cells(regions=_by_name(dataset, paths))
     else:
         dataset = dataset.with_cells(regions=_one_for_each(labels, len(dataset)))
+        _check_order(dataset)
     dataset = dataset.without(list(map(is_empty, dataset["regions"])), "with no labels")
     if not len(dataset):
         raise InputError("no image has labels; paint at least one")
@@ -68,6 +72,64 @@ def _one_for_each(labels: Any, count: int) -> list[Any]:
             "like the images, or a list with one for each. For the slices of one volume, give --volume"
         )
     return [None if isinstance(item, float) and np.isnan(item) else item for item in items]  # a column's gaps
+
+
+def _listed_paths(labels: Any) -> list[str]:
+    """Return the paths in a list of labels, if it holds nothing else but gaps."""
+    if not _is_several(labels):
+        return []
+    items = [item for item in _one_for_each(labels, len(labels)) if not is_empty(item)]
+    return list(map(os.fspath, items)) if all(map(is_path, items)) else []
+
+
+def _rows_named_like(dataset: Dataset, label_paths: list[str]) -> list[list[int]]:
+    """Return, for each label file, the rows of the images that it is named like."""
+    rows: dict[str, list[int]] = {}
+    for row, source in enumerate(dataset):
+        if is_path(source.image):
+            rows.setdefault(file_stem(os.fspath(source.image)), []).append(row)
+    return [rows.get(stem) or rows.get(marked_stem(stem), []) for stem in map(file_stem, label_paths)]
+
+
+def _by_name(dataset: Dataset, label_paths: list[str]) -> list[str | None]:
+    """Return the label file of each image of a folder, whose order the user cannot know."""
+    paired: list[str | None] = [None] * len(dataset)
+    for path, rows in zip(label_paths, _rows_named_like(dataset, label_paths), strict=True):
+        if len(rows) != 1 or paired[rows[0]]:
+            raise InputError(
+                f"the name of {path} does not pair it with one image of its own in {dataset.name}; "
+                "name each label file like its image, or list the images too, in the labels' order"
+            )
+        paired[rows[0]] = path
+    return paired
+
+
+def _check_order(dataset: Dataset) -> None:
+    """Refuse a list of label files that are named like the images, but in another order."""
+    paths = {row: os.fspath(item) for row, item in enumerate(dataset["regions"]) if is_path(item) and item}
+    named_like = _rows_named_like(dataset, list(paths.values()))
+    if not all(named_like) or len(set(paths.values())) < len(paths):  # one file may serve several images
+        return
+    for (row, path), rows in zip(paths.items(), named_like, strict=True):
+        if row not in rows:
+            raise InputError(
+                f"{path} is listed for {dataset.row_name(row)}, but is named like {dataset.row_name(rows[0])}; "
+                "list the images and the labels in the same order"
+            )
+
+
+def _check_all_slices(dataset: Dataset, folder: str) -> None:
+    """Refuse a folder that has label files for only some slices of a volume."""
+    slices = {file_stem(path) for source in dataset for path in source.slices}
+    if len(dataset) > 1 or not slices:
+        return
+    stems = [file_stem(source.image) for source in FolderWalker(series=False, keep_marks=True).walk(folder)]
+    painted = slices & {*stems, *map(marked_stem, stems)}
+    if painted and len(stems) < len(slices):
+        raise InputError(
+            f"{folder} has labels for {len(painted):,} of the {len(slices):,} slices; add a label image of zeros "
+            "for each other slice, or leave out --volume to train on the painted slices as flat images"
+        )
 
 
 def _labels_in_column(manifest: Any, column: str) -> list[Any]:

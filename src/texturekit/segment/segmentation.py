@@ -10,7 +10,7 @@ from typing import Any, Self
 import numpy as np
 
 from texturekit.features.request import Request
-from texturekit.io.rasters import Raster, open_raster
+from texturekit.io.rasters import Raster, check_fourth_band, open_raster
 from texturekit.io.slides import open_tissue
 from texturekit.io.sources import MaskValue
 from texturekit.segment.model import PixelModel, class_values
@@ -70,6 +70,7 @@ class Segmenter:
 
     def open(self, image: Any, mask: Any = None, mask_value: MaskValue = None) -> Raster:
         """Open an image with its mask. A slide that has none is masked by its tissue."""
+        check_fourth_band(image, self.request.reading)
         if self.takes_volumes:
             return open_raster(image, self.request.reading, mask, mask_value, volumes=True)
         return open_tissue(image, self.request.reading, mask, mask_value)

@@ -35,6 +35,12 @@ _MOST_CELLS = 2**22  # strokes are traced on a grid of cells. Past this many pix
 # A soft brush leaves bands of other values around a stroke. Nearly every pixel of a narrow band touches another
 # value, and so do many of a broad band. For each such share, this many real classes may be as thin.
 _MOST_THIN_CLASSES = {0.9: 1, 0.4: 8}
+# Strokes cover little of an image, and those of two classes seldom meet. The regions of a full map do both.
+_MOST_SHARED_BORDER = 0.05  # of the paint's borders lie between two classes, if the classes are apart
+_MOST_COVER_APART = 1 / 3
+_MOST_COVER_TOUCHING = 0.1
+DENSE = 0.8  # of an image's valid pixels. Labels that cover as much show its borders and its shares
+ZERO_IS_NO_CLASS = "0 is never a class in a label image; if it is one of yours, add 1 to the labels"
 _HARD_BRUSH = "paint with a hard brush on an empty layer, and save it as PNG or TIFF"
 
 
@@ -48,6 +54,7 @@ class Strokes:
     class_of : the class of each id in the labels.
     points : for each class that has valid pixels, a sample of them, with a row of indices for each.
     stroke_numbers : the stroke of each of those pixels, counted from 0 within its class.
+    n_painted : how many pixels have a label, valid or not.
     """
 
     raster: Raster
@@ -55,6 +62,7 @@ class Strokes:
     class_of: dict[int, ClassName]
     points: dict[ClassName, np.ndarray]
     stroke_numbers: dict[ClassName, np.ndarray]
+    n_painted: int
 
 
 def read_strokes(rasters: Sequence[Raster], labels: Sequence[Any], names: ClassNames, seed: int) -> list[Strokes]:
@@ -64,11 +72,12 @@ def read_strokes(rasters: Sequence[Raster], labels: Sequence[Any], names: ClassN
     """
     opened = list(map(open_labels, labels, rasters))
     in_colour = any(own.in_colour for own in opened)
+    opened = _without_white_layer(rasters, opened, names, in_colour)
     found = []
     for raster, item, own in zip(rasters, labels, opened, strict=True):
         name_of = partial(_class_name, own, names, in_colour)
         is_named = partial(_is_named, name_of, names)
-        found.append(_sample(raster, item, _without_white(raster, own, is_named), name_of, is_named, seed))
+        found.append(_sample(raster, item, own, name_of, is_named, seed))
     _check_agreement(found, labels, names)
     return found
 
@@ -109,26 +118,88 @@ def _boxes(raster: Raster) -> Iterator[Box]:
     return (strip.box for strip in strips(raster.shape, max(STRIP_PIXELS // values_in_row, 1)))
 
 
-def _without_white(raster: Raster, labels: Labels, is_named: Callable[[int], bool]) -> Labels:
-    """Return the labels with 0 for white, if they were painted on a white layer."""
-    white = 0xFFFFFF if labels.in_colour else 255
-    if labels.names or is_named(white):
-        return labels
+def _without_white_layer(
+    rasters: Sequence[Raster], opened: list[Labels], names: ClassNames, in_colour: bool
+) -> list[Labels]:
+    """Return the labels with 0 for white, if they are strokes on a white layer. One answer holds for all the files."""
+    unnamed = {
+        position: (raster, own)
+        for position, (raster, own) in enumerate(zip(rasters, opened, strict=True))
+        if not own.names and not _is_named(partial(_class_name, own, names, in_colour), names, _white(own))
+    }
+    layers = {position: pair for position, pair in unnamed.items() if _is_mostly_white(*pair)}
+    if not layers:
+        return opened
+    white = "white (#ffffff)" if in_colour else "white (255)"
+    others = {name for own in opened for name in own.names.values()}
+    agree = True
+    for position, (raster, own) in unnamed.items():
+        present = {number for box in _boxes(raster) for number in np.unique(own.read(box)).tolist()}
+        others |= {str(_class_name(own, names, in_colour, number)) for number in present - {0, _white(own)}}
+        agree &= position in layers or _white(own) not in present
+    if not (agree and len(others) >= 2 and _look_like_strokes(list(layers.values()))):
+        log.warning("%s counts as a class, as the labels are not all strokes on white; if it is none, make it 0", white)
+        return opened
+    log.warning(
+        "the labels are mostly white, so %s counts as not painted; if it is a class, name it in %s",
+        white,
+        CLASS_NAMES_FILE,
+    )
+    return [
+        own._replace(read=partial(_read_without_white, own)) if position in layers else own
+        for position, own in enumerate(opened)
+    ]
+
+
+def _white(labels: Labels) -> int:
+    return 0xFFFFFF if labels.in_colour else 255
+
+
+def _read_without_white(labels: Labels, box: Box) -> np.ndarray:
+    ids = labels.read(box)
+    return np.asarray(ids * (ids != _white(labels)))
+
+
+def _is_mostly_white(raster: Raster, labels: Labels) -> bool:
+    """Return whether no pixel is 0, and over half are white."""
     n_white = 0
     for box in _boxes(raster):
         ids = labels.read(box)
         if not ids.all():
-            return labels
-        n_white += int(np.count_nonzero(ids == white))
-    if n_white <= math.prod(raster.shape) / 2:
-        return labels
-    log.warning("the label image is mostly white, so white counts as not painted")
+            return False
+        n_white += int(np.count_nonzero(ids == _white(labels)))
+    return n_white > math.prod(raster.shape) / 2
 
-    def read(box: Box) -> np.ndarray:
-        ids = labels.read(box)
-        return np.asarray(ids * (ids != white))
 
-    return labels._replace(read=read)
+def _look_like_strokes(layers: list[tuple[Raster, Labels]]) -> bool:
+    """Return whether what is not white covers as little as strokes do, and keeps its classes apart as they do."""
+    n_pixels = n_painted = n_borders = n_shared = 0
+    for raster, labels in layers:
+        for box in _boxes(raster):
+            ids = _read_without_white(labels, box)
+            n_pixels += ids.size
+            n_painted += int(np.count_nonzero(ids))
+            for one, other in ((ids[..., 1:], ids[..., :-1]), (ids[..., 1:, :], ids[..., :-1, :])):
+                is_border = one != other
+                n_borders += int(np.count_nonzero(is_border))
+                n_shared += int(np.count_nonzero(is_border & (one != 0) & (other != 0)))
+    are_apart = n_shared <= _MOST_SHARED_BORDER * n_borders
+    return n_painted <= (_MOST_COVER_APART if are_apart else _MOST_COVER_TOUCHING) * n_pixels
+
+
+def unlabelled_share(found: Sequence[Strokes]) -> float:
+    """Return the share of valid pixels that are 0 in the dense label images. It is 0 if none is dense."""
+    n_unlabelled = n_labelled = 0
+    for own in found:
+        size = math.prod(own.raster.shape)
+        if own.labels.names or own.n_painted < DENSE * size:
+            continue
+        n_labelled += own.n_painted
+        for box in _boxes(own.raster) if own.n_painted < size else ():
+            is_zero = own.labels.read(box) == 0
+            valid = own.raster.read(box).valid
+            n_unlabelled += int(np.count_nonzero(is_zero if valid is None else is_zero & valid))
+    return n_unlabelled / max(n_unlabelled + n_labelled, 1)
 
 
 class _Reservoir:
@@ -195,6 +266,7 @@ def _sample(
     rng = np.random.default_rng(seed)
     class_of: dict[int, ClassName] = dict(labels.names)
     reservoirs: dict[ClassName, _Reservoir] = {}
+    n_painted = 0
     for strip in _boxes(raster):
         ids = labels.read(strip)
         tight = bounding_box(ids != 0)
@@ -203,6 +275,7 @@ def _sample(
         box = nested_box(strip, tight)
         ids = np.ascontiguousarray(ids[tight])
         positions = np.flatnonzero(ids)
+        n_painted += len(positions)
         present = np.unique(ids.take(positions)).tolist()
         if not labels.names and len(class_of.keys() | present) > MOST_CLASSES:
             with naming_marks(item, "label image"):
@@ -228,6 +301,7 @@ def _sample(
         class_of,
         points={name: own.points for name, own in reservoirs.items()},
         stroke_numbers={name: np.unique(own, return_inverse=True)[1] for name, own in strokes.items()},
+        n_painted=n_painted,
     )
 
 

@@ -31,6 +31,7 @@ from texturekit.segment.outputs import (
     files_read_for,
     names_a_file,
     paths_in_folder,
+    remove_stale_polygons,
     without_earlier_outputs,
 )
 from texturekit.segment.segmentation import Segmenter
@@ -115,6 +116,8 @@ def write_segmentation(
             images = [(sources[0], _write_by_tiles(segmenter, sources[0], named[0], runner))]
         else:
             images = _write_many(segmenter, sources, named, runner)
+        if not polygons:
+            remove_stale_polygons([written.paths for _, written in images], protected)
         if table:
             _write_shares(table, images)
     return SegmentationJob(images, folder, table)
