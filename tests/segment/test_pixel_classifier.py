@@ -15,9 +15,11 @@ from texturekit.features.pixels.pyramid import pyramid_maps, values_at
 from texturekit.image.grid import Grid, whole_box
 from texturekit.io.images.reading import Reading
 from texturekit.io.rasters import open_raster
+from texturekit.learn.base import Training
 from texturekit.learn.network import Network, Schedule
+from texturekit.learn.novelty import Novelty
 from texturekit.segment import pixels
-from texturekit.segment.pixels import Design, classify_tiles, smoothed
+from texturekit.segment.pixels import Design, classify_tiles, novelty_columns, smoothed
 
 SIDES = st.integers(1, 45)
 SEEDS = st.integers(0, 2**16)
@@ -71,7 +73,11 @@ def with_random_network(classifier, design, **changes):
     rng = np.random.default_rng(0)
     shapes = [(8, len(maker.kinds(design.levels))), (8,), (3, 8), (3,)]
     network = Network(*(rng.normal(0, 0.3, shape).astype(np.float32) for shape in shapes))
-    return replace(classifier, maker=maker, design=design, network=network)
+    width = len(novelty_columns(maker, design, design.levels))
+    rows = rng.normal(size=(60, width))
+    novelty = Novelty.fit(Training(rows, np.arange(60) % 3, np.arange(60), 3, None))
+    novelty = classifier.novelty if width == classifier.novelty.landmarks.shape[1] else novelty
+    return replace(classifier, maker=maker, design=design, network=network, novelty=novelty)
 
 
 def answers(classifier, image, box=(), executor=None):
@@ -116,7 +122,7 @@ def test_tiles_and_boxes_leave_no_seams(trained, scene, monkeypatch, design):
     image[100:300, 150:420] = np.random.default_rng(0).integers(256, size=(200, 270))
     classifier = with_random_network(trained, design)
     whole = answers(classifier, image)
-    assert 0 < whole[2].mean() < 1
+    assert design.level < 3 or 0 < whole[2].mean() < 1
     monkeypatch.setattr(pixels, "_TILE_SIDE", 150)
     with ThreadPoolExecutor(2) as executor:
         np.testing.assert_allclose(answers(classifier, image, executor=executor)[1:], whole[1:], atol=1e-4)
@@ -175,6 +181,21 @@ def test_fine_structure_gets_a_narrow_window_and_the_true_share():
     model = tk.TextureClassifier().fit_painted(list(images), list(strokes))
     assert model.model_.classifier.choices()["window"] == 8
     assert model.segment(phases(3)[0])[0].mean() == pytest.approx(0.1, abs=0.01)
+
+
+def test_a_known_phase_alone_is_familiar_and_a_brighter_image_is_not():
+    image, _, strokes = phases(0)
+    model = tk.TextureClassifier().fit_painted(image, strokes)
+    matrix = np.random.default_rng(1).normal(140, 8, image.shape)
+    assert not model.segment(matrix).unfamiliar.any()
+    assert model.segment(phases(1, shift=30)[0]).unfamiliar.mean() > 0.9
+
+
+def test_an_undeclared_fill_value_is_named():
+    image, _, strokes = phases(0)
+    image[:8, :8] = -3.4e38
+    with pytest.raises(tk.InputError, match=r"holds -3\.4e\+38, which looks like a mark for no data"):
+        tk.TextureClassifier().fit_painted(image, strokes)
 
 
 def test_images_that_differ_in_brightness_are_standardised():

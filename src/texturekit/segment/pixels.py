@@ -33,15 +33,15 @@ from texturekit.models.archive import Archive
 f32 = np.float32
 
 TOP_LEVEL = 6  # of the pyramid; its margins are already a third of a tile
-NOVELTY_LEVEL = 3
-_NOVELTY_LEVELS = range(NOVELTY_LEVEL, NOVELTY_LEVEL + 1)
 _TILE_SIDE = 1024
 _SLAB_VOXELS = 2**22
 _MOST_SLICES = 32
 _BAND_PIXELS = 2**12  # their hidden units stay in the processor's cache
 _REGION_SIGMA = 1.0  # in samples of the region's level
+_NOVELTY_LEVEL = 3  # wider maps would mix the classes at every border
 _NOVELTY_STEP = 16  # pixels between the places that are tested
-_NOVELTY_SIDE = 3  # places; all of them must be out of distribution, as a mixture at a border often is
+_NOVELTY_SIDE = 5  # places
+_NOVELTY_SHARE = 0.5  # of those must be out of distribution, as a mixture at a border often is
 
 
 class Design(NamedTuple):
@@ -63,11 +63,6 @@ class Design(NamedTuple):
     def levels(self) -> range:
         return range(self.level if self.regions else 0, self.level + 1)
 
-    @property
-    def computed(self) -> range:
-        """The levels of the network, and that on which unfamiliar places are sought."""
-        return range(self.levels.start, max(self.level, NOVELTY_LEVEL) + 1)
-
 
 @dataclass(frozen=True, eq=False)
 class _SavedChannels(Arrays):
@@ -83,7 +78,7 @@ class _SavedTokens(Arrays):
 
 @dataclass(frozen=True, eq=False)
 class PixelClassifier:
-    """A trained classifier of pixels. `novelty` knows the maps of `NOVELTY_LEVEL` at the painted pixels."""
+    """A trained classifier of pixels. `novelty` knows what the painted places look like."""
 
     maker: MapMaker
     design: Design
@@ -116,7 +111,8 @@ class PixelClassifier:
         ]
         if self.weights is not None:
             chosen.append("the network's tokens")
-        return f"Chosen: {', '.join(chosen)}."
+        advice = "" if self.maker.tones is None else " New images must be exposed like the painted ones."
+        return f"Chosen: {', '.join(chosen)}.{advice}"
 
     def to_archive(self) -> Archive:
         maker = self.maker
@@ -152,16 +148,17 @@ class PixelClassifier:
         maker = MapMaker(channels.mixing, n_textured, bool(document["is_volume"]), tones, weights, axes)
         width = len(maker.kinds(design.levels))
         network = Network.from_arrays(archive.arrays["network"], features=width, classes=n_classes)
-        width = len(novelty_columns(maker, _NOVELTY_LEVELS))
+        width = len(novelty_columns(maker, design, design.levels))
         return cls(maker, design, network, Novelty.from_arrays(archive.arrays["novelty"], features=width))
 
 
-def novelty_columns(maker: MapMaker, levels: range) -> list[int]:
-    """Return the positions, among the maps of these levels, of those in which unfamiliar places are sought."""
-    kinds = enumerate(maker.kinds(levels))
-    return [
-        position for position, (kind, level) in kinds if level == NOVELTY_LEVEL and kind not in ("token", "direction")
-    ]
+def novelty_columns(maker: MapMaker, design: Design, levels: range) -> list[int]:
+    """Return the positions, among the maps of these levels, of those in which unfamiliar places are sought.
+
+    They are the values and textures of the design's coarsest level, but no coarser than `_NOVELTY_LEVEL`.
+    """
+    wanted = {(kind, min(design.level, _NOVELTY_LEVEL)) for kind in ("value", "texture")}
+    return [position for position, kind in enumerate(maker.kinds(levels)) if kind in wanted]
 
 
 class ClassifiedTile(NamedTuple):
@@ -184,7 +181,7 @@ def classify_tiles(
     box = clipped_box(box, raster.shape)
     slices = int(np.clip(_SLAB_VOXELS // prod(raster.shape[-2:]), 4, _MOST_SLICES))
     cores = filter(None, (overlap(core, box) for core in maker.cores(raster.shape, _TILE_SIDE, slices)))
-    plan = (maker.tile(core, raster.shape, scene, classifier.design.computed) for core in cores)
+    plan = (maker.tile(core, raster.shape, scene, classifier.design.levels) for core in cores)
     work = ((tile, raster.reader(tile.box)) for tile in plan)
     return ordered_map(partial(_classify_tile, classifier, scene), work, executor)
 
@@ -198,11 +195,11 @@ def _classify_tile(classifier: PixelClassifier, scene: Scene, work: tuple[Tile, 
     if valid is None or valid.any():
         rows, columns = tile.inner[-2:]
         codes, confidence, unfamiliar = (each.reshape(-1, *shape[-2:]) for each in answers[1:])
-        for position, maps in enumerate(classifier.maker.maps(image, tile, scene, classifier.design.computed)):
+        for position, maps in enumerate(classifier.maker.maps(image, tile, scene, classifier.design.levels)):
             for band, scores in _score_bands(classifier, maps, rows, image.shape[-2:]):
                 own = slice(band.start - rows.start, band.stop - rows.start)
                 _choose(scores, columns.start, codes[position, own], confidence[position, own])
-            unfamiliar[position] = _unfamiliar(classifier, maps[NOVELTY_LEVEL], rows, columns)
+            unfamiliar[position] = _unfamiliar(classifier, maps, rows, columns)
     if valid is not None:
         answers.codes[~valid] = -1
         answers.confidence[~valid] = np.nan
@@ -290,14 +287,14 @@ def _subtract_highest(scores: np.ndarray, first_column: int, codes: np.ndarray) 
             codes[y, x] = best[first_column + x]
 
 
-def _unfamiliar(classifier: PixelClassifier, values: np.ndarray, rows: slice, columns: slice) -> np.ndarray:
-    """Mark the pixels in a box that lie in a patch of places which are all out of distribution."""
-    step = _NOVELTY_STEP >> NOVELTY_LEVEL
-    places = values[novelty_columns(classifier.maker, _NOVELTY_LEVELS), ::step, ::step]
+def _unfamiliar(classifier: PixelClassifier, maps: Maps, rows: slice, columns: slice) -> np.ndarray:
+    """Mark the pixels in a box about which many places are out of distribution."""
+    level = min(classifier.design.level, _NOVELTY_LEVEL)
+    step = _NOVELTY_STEP >> level
+    used = novelty_columns(classifier.maker, classifier.design, range(level, level + 1))
+    places = maps[level][used, ::step, ::step]
     flags = classifier.novelty.out_of_distribution(places.reshape(len(places), -1).T.astype(np.float64))
-    square = np.ones((_NOVELTY_SIDE, _NOVELTY_SIDE), np.uint8)
-    patches = cv2.morphologyEx(flags.reshape(places.shape[1:]).view(np.uint8), cv2.MORPH_OPEN, square).view(bool)
-    down, across = (
-        (np.arange(span.start, span.stop) + _NOVELTY_STEP // 2) // _NOVELTY_STEP for span in (rows, columns)
-    )
-    return patches.take(across, axis=1, mode="clip").take(down, axis=0, mode="clip")
+    shares = cv2.blur(flags.reshape(places.shape[1:]).astype(f32), (_NOVELTY_SIDE, _NOVELTY_SIDE))
+    down, across = (np.arange(span.start, span.stop) + _NOVELTY_STEP // 2 for span in (rows, columns))
+    marks = (shares > _NOVELTY_SHARE).take(across // _NOVELTY_STEP, axis=1, mode="clip")
+    return marks.take(down // _NOVELTY_STEP, axis=0, mode="clip")

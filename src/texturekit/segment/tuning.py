@@ -12,7 +12,7 @@ from texturekit._core.parallel import ordered_map, serial_libraries
 from texturekit.features.deep.tokens import TOKEN_LEVEL
 from texturekit.segment.candidates import FINE_LEVEL, Candidate, pixel_weights, surveyed
 from texturekit.segment.measured import Painted, PaintedImage, fit_maker, gather, measure, numbered_rows
-from texturekit.segment.pixels import NOVELTY_LEVEL, TOP_LEVEL, Design, PixelClassifier, smoothed
+from texturekit.segment.pixels import TOP_LEVEL, Design, PixelClassifier, smoothed
 
 __all__ = ["PaintedImage", "Tuned", "train_pixels"]
 
@@ -76,7 +76,7 @@ def train_pixels(
         maker, scenes = fit_maker(rasters, painted, weights)
         # It takes several images to show whether brightness varies from one to the next.
         makers = [maker, replace(maker, tones=None)] if len(rasters) > 1 else [maker]
-        measured = measure(rasters, scenes, painted, makers, range(max(*levels, NOVELTY_LEVEL) + 1))
+        measured = measure(rasters, scenes, painted, makers, range(max(levels) + 1))
         candidates = [
             Candidate(Design(level), each, painted, folds.numbers, seed, with_tokens=weights is not None)
             for each in measured

@@ -22,7 +22,8 @@ _PATCH_SIDE = 256
 _PATCHES = 128
 _WEAKEST = 1e-4  # of the first component's variance; a weaker component is not scaled up any further
 _OUTLIERS = 0.001  # this share at each end is clipped, so that a few hot pixels do not set the scale
-_FARTHEST = 1e4  # standard deviations; squares of farther values could overflow
+_FARTHEST = 100  # standard deviations; a farther value would outweigh all the others in training
+_FILL_VALUE = 1e30  # no instrument measures so much
 
 _DEPTH_SIGMAS = (1.0, 2.5)  # across the slices, in widths of a pixel
 _LEAST_DEPTH_SIGMA = 0.6  # in slices; a narrower filter would not reach the next one
@@ -40,7 +41,8 @@ class Tones(NamedTuple):
     @classmethod
     def of(cls, sample: np.ndarray) -> Self:
         """Measure rows of pixels. A flat channel gets a deviation of 1."""
-        clipped = sample.clip(*np.quantile(sample, (_OUTLIERS, 1 - _OUTLIERS), axis=0))
+        low, high = np.quantile(sample, (_OUTLIERS, 1 - _OUTLIERS), axis=0)
+        clipped = sample.clip(low, high)
         deviation = (clipped - clipped[0]).std(axis=0)
         deviation = np.where(deviation > 0, deviation, (sample - sample[0]).std(axis=0))  # specks on a flat ground
         return cls(clipped.mean(axis=0), np.where(deviation > 0, deviation, 1))
@@ -78,7 +80,14 @@ def sample_pixels(raster: Raster, n_channels: int) -> np.ndarray:
             break
     if not found:
         raise InputError("no pixel is valid: all are masked, transparent, nodata or NaN")
-    return np.concatenate(list(found.values()))
+    sample = np.concatenate(list(found.values()))
+    farthest = sample.flat[np.abs(sample).argmax()]
+    if abs(farthest) > _FILL_VALUE:
+        raise InputError(
+            f"{raster.name or 'the image'} holds {farthest:g}, which looks like a mark for no data; "
+            "declare it as the file's nodata, set it to NaN, or mask it"
+        )
+    return sample
 
 
 def principal_mixing(standardised: np.ndarray) -> np.ndarray:
