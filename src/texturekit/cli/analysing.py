@@ -100,6 +100,7 @@ def select(data: str, running: dict[str, Any], **options: Any) -> int:
 @parameters.inputs
 @parameters.output("PAGE.html", "One self-contained page.")
 @click.option("--clusters", type=int, metavar="K", help="The number of clusters.  [default: chosen from the images]")
+@click.option("--labels", metavar="TABLE", help="Resume from these labels, and propose a class for the other images.")
 @click.option("--table", metavar="TABLE", help="Also write each image's cluster, to a .csv or .parquet file.")
 @parameters.measuring()
 @parameters.running(scheduler=True)

@@ -24,6 +24,7 @@ MOST_LANDMARKS = 3000  # rows to cluster; their matrix of distances takes 36 MB
 _LEAST_ROWS = 3
 _VOTERS = 7  # the landmarks that place a row, give it its cluster, and tell how far out it lies
 _BLOCK_ROWS = 1024
+_OUTLIER_SCORE = 3.0
 
 
 @dataclass(frozen=True)
@@ -65,20 +66,26 @@ class Structure:
 
     clusters: np.ndarray
     outlier_scores: np.ndarray
+    is_outlier: np.ndarray
     places: np.ndarray
     landmarks: np.ndarray
     space: Space
 
 
 def find_structure(
-    X: np.ndarray, columns: Sequence[Column], originals: np.ndarray, count: int | None, seed: int
+    X: np.ndarray, columns: Sequence[Column], originals: np.ndarray, blank: np.ndarray, count: int | None, seed: int
 ) -> Structure:
     """Cluster a sample of the rows, lay it out, and place the other rows by their nearest neighbours.
 
     `originals` names the first row of each row's set of copies. A set counts once, so that it is not a cluster.
+    `blank` marks the images that have no texture. They are outliers, and do not shape the clusters.
     """
     rng = np.random.default_rng(seed)
-    distinct = np.unique(originals)
+    distinct = np.unique(originals[~blank])
+    if len(distinct) < _LEAST_ROWS and blank.any():
+        raise InputError(
+            f"{blank.sum():,} of the {len(X):,} images are blank; at least {_LEAST_ROWS} must show some texture"
+        )
     if len(distinct) < _LEAST_ROWS:
         raise InputError(f"there are only {len(distinct)} different images; at least {_LEAST_ROWS} are needed")
     if count is not None:
@@ -112,8 +119,9 @@ def find_structure(
     clusters, distances, places = map(np.concatenate, followed)
     clusters[landmarks] = own_clusters
     places[landmarks] = own_places
-    scores = distances.astype(float) / (float(np.median(distances)) or 1.0)
-    return Structure(_by_size(clusters[originals]), scores, places[originals], landmarks, space)
+    scores = distances.astype(float) / (float(np.median(distances[~blank])) or 1.0)
+    is_outlier = blank | (scores > _OUTLIER_SCORE)
+    return Structure(_by_size(clusters[originals]), scores, is_outlier, places[originals], landmarks, space)
 
 
 def _by_size(clusters: np.ndarray) -> np.ndarray:

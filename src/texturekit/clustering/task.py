@@ -1,6 +1,7 @@
 """Exploring images that have no labels yet."""
 
 import os
+from collections import Counter
 from collections.abc import Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass, replace
@@ -13,12 +14,14 @@ from texturekit._core.columns import find_columns
 from texturekit._core.errors import InputError, check_seed, check_whole
 from texturekit._core.parallel import using_jobs
 from texturekit.clustering.graph import MOST_CLUSTERS
+from texturekit.clustering.label_table import match_labels, read_labels
+from texturekit.clustering.proposals import propose, review_order
 from texturekit.clustering.structure import Structure, find_structure
 from texturekit.dataset.inference import load_dataset
 from texturekit.dataset.loading import load_samples, measure_samples
 from texturekit.dataset.running.runner import OnFailure, Runner
 from texturekit.dataset.samples import Samples
-from texturekit.features.request import Request
+from texturekit.features.request import Request, checked_options
 from texturekit.features.signatures import takes_options
 from texturekit.io.atomic import PathLike
 from texturekit.io.images.opening import is_path
@@ -31,7 +34,7 @@ if TYPE_CHECKING:
     import pandas as pd
     from matplotlib.figure import Figure
 
-_COLUMNS = ("path", "cluster", "outlier_score", "copy_of")
+_LEFT_OUT = "by the user"
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -46,6 +49,22 @@ class Exploration(Result):
         Each image's mean distance to its nearest neighbours, over the median of that. A typical image scores 1.
     places : ndarray of shape (n_images, 2)
         Each image's place on the map.
+    is_outlier : ndarray of bool
+        Marks the blank images, and the few that lie far from all others.
+    labels : list of str
+        Each image's label in the table of labels, or "".
+    left_out_by_user : ndarray of bool
+        Marks the images whose row in that table has an empty label. Those with no row are unlabelled.
+    proposals : list of str
+        The likeliest class of each unlabelled image. It is "" for the others, and until two classes have labels.
+    certainty : ndarray of float
+        The probability of each proposal, or NaN where there is none.
+    review_order : ndarray of int
+        The positions of the unlabelled images, in the order in which to label them.
+    unmatched_labels : list of dict
+        The `path` and `label` of each row of the table of labels that matches no image.
+    options : dict
+        The options of measuring that were given, such as `features`, `masks` and `band`.
     n_images, n_features, n_clusters, n_copies : int
         The counts. `n_copies` is the number of images that repeat an earlier one.
 
@@ -65,6 +84,14 @@ class Exploration(Result):
     _found: Structure
     _title: str
     seed: int
+    is_outlier: np.ndarray
+    labels: list[str]
+    left_out_by_user: np.ndarray
+    proposals: list[str]
+    certainty: np.ndarray
+    review_order: np.ndarray
+    unmatched_labels: list[dict[str, str]]
+    options: dict[str, Any]
 
     @property
     def n_images(self) -> int:
@@ -124,7 +151,8 @@ class Exploration(Result):
         -------
         pandas.DataFrame
             The columns are `path`, `cluster`, `outlier_score` and `copy_of`, which is missing unless the image repeats
-            an earlier one. Images that have no paths go by their positions.
+            an earlier one. Images that have no paths go by their positions. With labels, there are also `label`,
+            `left_out`, `proposal` and `certainty`.
 
         Examples
         --------
@@ -135,7 +163,7 @@ class Exploration(Result):
         """
         import pandas as pd
 
-        return pd.DataFrame(self._rows(missing=None), columns=list(_COLUMNS))
+        return pd.DataFrame(self._columns())
 
     def write_table(self, path: PathLike) -> None:
         """Save the rows of `to_frame`.
@@ -152,17 +180,27 @@ class Exploration(Result):
         >>> with tempfile.TemporaryDirectory() as folder:
         ...     explore(examples(("pores", "weave"), 10)[0]).write_table(f"{folder}/clusters.csv")
         """
-        rows = ((str(name), cluster, score, str(first)) for name, cluster, score, first in self._rows(missing=""))
-        write_table(path, _COLUMNS, (), ((cells, np.empty(0)) for cells in rows))
+        columns = self._columns()
+        for name in ("path", "copy_of"):
+            columns[name] = ["" if cell is None else str(cell) for cell in columns[name]]
+        write_table(path, list(columns), (), ((cells, np.empty(0)) for cells in zip(*columns.values(), strict=True)))
 
     def to_dict(self) -> dict[str, Any]:
         keys = ("n_images", "n_features", "n_clusters", "cluster_sizes", "n_copies", "seed")
-        return {key: getattr(self, key) for key in keys}
+        counts = {"n_outliers": int(self.is_outlier.sum()), "n_labelled": sum(map(bool, self.labels))}
+        return {key: getattr(self, key) for key in keys} | counts | {"unmatched_labels": self.unmatched_labels}
 
     def tables(self) -> list[TextTable]:
         title = f"{self.n_images:,} images, {self.n_features} features; copies of other images: {self.n_copies:,}"
         rows = [[str(cluster), f"{size:,}"] for cluster, size in enumerate(self.cluster_sizes)]
-        return [TextTable(title, [">Cluster", ">Images"], rows)]
+        tables = [TextTable(title, [">Cluster", ">Images"], rows)]
+        if self._has_labels:
+            labelled = Counter(filter(None, self.labels))
+            proposed = Counter(self.proposals)
+            title = f"Unlabelled images: {len(self.review_order):,}; left out: {self.left_out_by_user.sum():,}"
+            rows = [[name, f"{labelled[name]:,}", f"{proposed[name]:,}"] for name in sorted(labelled)]
+            tables.append(TextTable(title, ["Class", ">Labelled", ">Proposed"], rows))
+        return tables
 
     def _draw(self, figure: "Figure") -> None:
         from texturekit.report.figures import class_colours
@@ -183,12 +221,26 @@ class Exploration(Result):
         facts = {**measuring_settings(self._samples), "Seed": self.seed}
         return explore_page(self._title, self._samples, self._originals, self._found, facts)
 
-    def _rows(self, missing: Any) -> list[tuple[Any, int, float, Any]]:
+    @property
+    def _has_labels(self) -> bool:
+        return len(self.review_order) < self.n_images
+
+    def _columns(self) -> dict[str, list[Any]]:
         samples = self._samples
         names: list[Any] = list(map(samples.name, range(len(samples)))) if samples.paths else samples.source.tolist()
         originals = self._originals.tolist()
-        copy_of = [missing if first == row else names[first] for row, first in enumerate(originals)]
-        return list(zip(names, self.clusters.tolist(), self.outlier_scores.round(6).tolist(), copy_of, strict=True))
+        columns = {
+            "path": names,
+            "cluster": self.clusters.tolist(),
+            "outlier_score": self.outlier_scores.round(6).tolist(),
+            "copy_of": [None if first == row else names[first] for row, first in enumerate(originals)],
+        }
+        if self._has_labels:
+            columns["label"] = [label or None for label in self.labels]
+            columns["left_out"] = [_LEFT_OUT if is_left_out else None for is_left_out in self.left_out_by_user]
+            columns["proposal"] = [proposal or None for proposal in self.proposals]
+            columns["certainty"] = [None if np.isnan(value) else value for value in self.certainty.round(6).tolist()]
+        return columns
 
     def _row_of(self, image: Any) -> int | None:
         if isinstance(image, Integral):
@@ -213,6 +265,7 @@ def explore(
     features: str | Sequence[str] | None = None,
     *,
     clusters: int | None = None,
+    labels: Any = None,
     masks: Any = None,
     seed: int = 0,
     jobs: int | None = None,
@@ -221,7 +274,7 @@ def explore(
     on_failure: OnFailure | None = None,
     **options: Any,
 ) -> Exploration:
-    """Find clusters, outliers and copies among images that have no labels.
+    """Find clusters, outliers and copies among images, and propose classes for those that have no label.
 
     Parameters
     ----------
@@ -229,6 +282,9 @@ def explore(
         The images; files, folders or manifests of them; or a table of their features.
     clusters : int, optional
         The number of clusters, up to 200. By default, the number that parts the images most cleanly.
+    labels : path or DataFrame, optional
+        A table with the columns `path` and `label`, such as the page saves. An empty label leaves its image out.
+        Images that have no paths go by their positions.
 
     Returns
     -------
@@ -245,13 +301,49 @@ def explore(
     seed = check_seed(seed)
     if clusters is not None:
         check_whole("clusters", clusters, 1, MOST_CLUSTERS)
+    table = None if labels is None else read_labels(labels)
     failed: list[dict[str, str]] = []
     runner = Runner(executor, cache, noting_failures(failed, on_failure))
     with using_jobs(jobs):
         samples = load_samples(images, features=features, masks=masks, task=None, runner=runner, **options)
         samples = samples.pooled()
         originals = samples.original_rows()
-        found = find_structure(samples.values, samples.columns, originals, clusters, seed)
+        given = match_labels(table, samples)
+        found = find_structure(samples.values, samples.columns, originals, _are_blank(samples), clusters, seed)
+
+        unlabelled = (np.array(given.labels) == "") & ~given.left_out
+        proposals = np.full(len(samples), "")
+        certainty = np.full(len(samples), np.nan)
+        if unlabelled.any() and len(set(given.labels) - {""}) > 1:
+            classes, probabilities = propose(samples, given.labels, seed)
+            proposals = np.where(unlabelled, classes[probabilities.argmax(axis=1)], "")
+            certainty = np.where(unlabelled, probabilities.max(axis=1), np.nan)
+        order = review_order(found, certainty, np.flatnonzero(unlabelled))
+
+    inputs = {name: value for name, value in (("features", features), ("masks", masks)) if value is not None}
     title = f"Textures in {os.fspath(images)}" if is_path(images) else "Textures"
     arrays = (found.clusters, found.outlier_scores, found.places)
-    return Exploration(*arrays, samples, originals, found, title, seed, failed=failed)
+    return Exploration(
+        *arrays,
+        samples,
+        originals,
+        found,
+        title,
+        seed,
+        is_outlier=found.is_outlier,
+        labels=given.labels,
+        left_out_by_user=given.left_out,
+        proposals=proposals.tolist(),
+        certainty=certainty,
+        review_order=order,
+        unmatched_labels=given.unmatched,
+        options=inputs | checked_options(options),
+        failed=failed,
+    )
+
+
+def _are_blank(samples: Samples) -> np.ndarray:
+    """Mark the images that have no detail. Their thumbnails are all 0."""
+    if samples.thumbnails is None:
+        return np.zeros(len(samples), bool)
+    return np.asarray(~samples.thumbnails.any(axis=1))[samples.source]
