@@ -11,6 +11,7 @@ from numpy.testing import assert_array_equal
 from PIL import Image
 
 import texturekit as tk
+from texturekit.clustering.proposals import greedy_cover
 from texturekit.studies.synthetic import examples
 
 KINDS = ("pores", "weave", "fibres")
@@ -103,3 +104,34 @@ def test_blank_frames_are_outliers():
     assert np.flatnonzero(tk.explore([*images, *blanks]).is_outlier).tolist() == [30, 31, 32, 33, 34]
     with pytest.raises(tk.InputError, match="5 of the 5 images are blank"):
         tk.explore(blanks)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_the_greedy_cover_equals_a_search_of_every_row(seed):
+    rng = np.random.default_rng(seed)
+    points = rng.normal(size=(60, 6))
+    similarity, weights, covered = points @ points.T, rng.random(60), rng.random(60)
+    for row in greedy_cover(similarity, weights, covered, 10):
+        totals = [weights @ np.maximum(covered, column) for column in similarity]
+        assert totals[row] == pytest.approx(max(totals))
+        covered = np.maximum(covered, similarity[row])
+
+
+def test_without_labels_the_order_visits_every_kind_and_ends_with_blanks_and_copies():
+    images, labels = examples(KINDS, 10, 64)
+    order = tk.explore([np.zeros((64, 64), np.uint8), *images, images[4][::-1]]).review_order
+    assert {labels[row - 1] for row in order[:3]} == set(KINDS)
+    assert order[-2:].tolist() == [0, 31] and sorted(order) == list(range(32))
+
+
+def test_an_unlabelled_kind_comes_first():
+    images, labels = examples(KINDS, 10, 64)
+    rows = [0, 1, 2, 10, 11, 12]
+    found = tk.explore(images, labels=pd.DataFrame({"path": rows, "label": [labels[row] for row in rows]}))
+    assert labels[found.review_order[0]] == "fibres"
+
+
+def test_labels_for_every_image_leave_nothing_to_review():
+    images, labels = examples(KINDS, 3, 64)
+    found = tk.explore(images, labels=pd.DataFrame({"path": range(9), "label": labels}))
+    assert not len(found.review_order) and not any(found.proposals)

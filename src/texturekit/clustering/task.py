@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass, replace
+from functools import cached_property
 from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
@@ -15,7 +16,7 @@ from texturekit._core.errors import InputError, check_seed, check_whole
 from texturekit._core.parallel import using_jobs
 from texturekit.clustering.graph import MOST_CLUSTERS
 from texturekit.clustering.label_table import match_labels, read_labels
-from texturekit.clustering.proposals import propose, review_order
+from texturekit.clustering.proposals import labelling_order, propose
 from texturekit.clustering.structure import Structure, find_structure
 from texturekit.dataset.inference import load_dataset
 from texturekit.dataset.loading import load_samples, measure_samples
@@ -89,7 +90,7 @@ class Exploration(Result):
     left_out_by_user: np.ndarray
     proposals: list[str]
     certainty: np.ndarray
-    review_order: np.ndarray
+    _doubt: np.ndarray
     unmatched_labels: list[dict[str, str]]
     options: dict[str, Any]
 
@@ -112,6 +113,17 @@ class Exploration(Result):
     @property
     def n_copies(self) -> int:
         return int(np.count_nonzero(self._originals != np.arange(self.n_images)))
+
+    @cached_property
+    def review_order(self) -> np.ndarray:
+        labelled = np.array(self.labels) != ""
+        unlabelled = ~labelled & ~self.left_out_by_user
+        # An outlier, or a second copy of a picture, teaches nothing about the other images.
+        is_last = self.is_outlier | (self._originals != np.arange(self.n_images))
+        rows = np.flatnonzero(unlabelled & ~is_last)
+        space = self._found.space
+        first = labelling_order(self._samples.values, space, self._doubt, np.flatnonzero(labelled), rows, self.seed)
+        return np.concatenate([first, np.flatnonzero(unlabelled & is_last)])
 
     def similar(self, image: Any, k: int = 5) -> "pd.DataFrame":
         """Find the images that most resemble one.
@@ -197,7 +209,8 @@ class Exploration(Result):
         if self._has_labels:
             labelled = Counter(filter(None, self.labels))
             proposed = Counter(self.proposals)
-            title = f"Unlabelled images: {len(self.review_order):,}; left out: {self.left_out_by_user.sum():,}"
+            left_out = int(self.left_out_by_user.sum())
+            title = f"Unlabelled images: {self.labels.count('') - left_out:,}; left out: {left_out:,}"
             rows = [[name, f"{labelled[name]:,}", f"{proposed[name]:,}"] for name in sorted(labelled)]
             tables.append(TextTable(title, ["Class", ">Labelled", ">Proposed"], rows))
         return tables
@@ -223,7 +236,7 @@ class Exploration(Result):
 
     @property
     def _has_labels(self) -> bool:
-        return len(self.review_order) < self.n_images
+        return any(self.labels) or bool(self.left_out_by_user.any())
 
     def _columns(self) -> dict[str, list[Any]]:
         samples = self._samples
@@ -312,13 +325,7 @@ def explore(
         found = find_structure(samples.values, samples.columns, originals, _are_blank(samples), clusters, seed)
 
         unlabelled = (np.array(given.labels) == "") & ~given.left_out
-        proposals = np.full(len(samples), "")
-        certainty = np.full(len(samples), np.nan)
-        if unlabelled.any() and len(set(given.labels) - {""}) > 1:
-            classes, probabilities = propose(samples, given.labels, seed)
-            proposals = np.where(unlabelled, classes[probabilities.argmax(axis=1)], "")
-            certainty = np.where(unlabelled, probabilities.max(axis=1), np.nan)
-        order = review_order(found, certainty, np.flatnonzero(unlabelled))
+        proposals = propose(samples, given.labels, unlabelled, seed)
 
     inputs = {name: value for name, value in (("features", features), ("masks", masks)) if value is not None}
     title = f"Textures in {os.fspath(images)}" if is_path(images) else "Textures"
@@ -333,9 +340,9 @@ def explore(
         is_outlier=found.is_outlier,
         labels=given.labels,
         left_out_by_user=given.left_out,
-        proposals=proposals.tolist(),
-        certainty=certainty,
-        review_order=order,
+        proposals=proposals.classes,
+        certainty=proposals.certainty,
+        _doubt=proposals.doubt,
         unmatched_labels=given.unmatched,
         options=inputs | checked_options(options),
         failed=failed,
