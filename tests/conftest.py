@@ -1,4 +1,5 @@
 import os
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -50,6 +51,37 @@ def cli(capsys, tmp_path, monkeypatch):
         return status, out, [line for line in err.splitlines() if not line.startswith(USUAL_NOTICES)]
 
     return call
+
+
+@pytest.fixture(scope="module")
+def browser():
+    from playwright.sync_api import sync_playwright
+
+    if not (chromium := shutil.which("chromium")):
+        pytest.skip("this test clicks through a page; install chromium")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium)
+
+
+@pytest.fixture
+def open_page(browser):
+    """Open a file in a new tab. The test fails if a page raises an error, or asks for anything but its own file."""
+    context = browser.new_context(offline=True, permissions=["clipboard-read", "clipboard-write"])
+    requests, errors, opened = [], [], []
+    context.on("request", lambda request: requests.append(request.url))
+    context.on("weberror", lambda error: errors.append(error.error))
+
+    def open_file(path, width=1280):
+        opened.append(Path(path).resolve().as_uri())
+        tab = context.new_page()
+        tab.set_viewport_size({"width": width, "height": 800})
+        tab.goto(opened[-1])
+        return tab
+
+    yield open_file
+    context.close()
+    assert errors == []
+    assert [url for url in requests if url not in opened and not url.startswith(("data:", "blob:"))] == []
 
 
 @pytest.fixture(scope="session")

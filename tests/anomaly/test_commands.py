@@ -71,7 +71,7 @@ def test_the_commands_and_python_agree(cli, parts, model):
     assert result["false_alarm_rate"] == np.mean(np.array(scores)[~is_bad] > 1)
     assert (result["detection_rate"], sorted(result["kinds"])) == (1, ["blot", "crack", "scratch"])
     assert sorted(float(row["score"]) for row in rows_of(Path("p.csv").read_text())) == sorted(scores)
-    assert Path("r.html").read_text().count("data:image/jpeg") == np.count_nonzero(np.array(scores) > 1)
+    assert Path("r.html").read_text().count("data:image/jpeg") == len(scores)
 
 
 def test_evaluate_holds_out_good_images_where_there_is_no_split(cli, parts):

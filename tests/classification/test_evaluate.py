@@ -183,10 +183,13 @@ def test_the_page_shows_every_class_s_surest_mistakes_and_one_mean(tmp_path):
     result.report(tmp_path / "page.html")
     page = (tmp_path / "page.html").read_text()
     frame = result.to_frame()
-    assert f"Surest mistakes: 24 of {(frame['label'] != frame['prediction']).sum()}<" in page
-    gallery = page.split("Surest mistakes")[1].split("<h2>")[0]
+    assert f"Mistakes in all: {(frame['label'] != frame['prediction']).sum()}." in page
+    gallery = page.split("Surest mistakes")[1].split("<details")[0]
     sureness = list(map(int, re.findall(r"called [^,]+, (\d+)\s%", gallery)))
-    assert sureness == sorted(sureness, reverse=True) and gallery.count("<b>rare,") == 8
+    assert len(sureness) == 24 and sureness == sorted(sureness, reverse=True)
+    rare = frame[(frame["label"] == "rare") & (frame["prediction"] != "rare")]
+    rare_suspects = page.split("Surest mistakes")[0].count("<b>rare,")
+    assert gallery.count("<b>rare,") == min(8, len(rare) - rare_suspects)
     assert "<b>x2</b><br>\n      Higher in common than in &lt;b&gt;$x^$" in page and "<b>$x" not in page
     histogram = re.search(r'base64,([^"]+)" alt="Distribution of accuracy', page)[1]
     mean = f"{100 * result.accuracy.mean:.2f}"

@@ -106,7 +106,8 @@ def test_the_page_is_self_contained_and_keeps_text_as_text(cli, classes):
     parser.feed(Path("r.html").read_text())
     sources = [attributes["src"] for _, attributes in tags if "src" in attributes]
     assert len(sources) > 2 and all(source.startswith("data:") for source in sources)
-    assert "<b>$x^$" in texts and not {"i", "script", "link"} & {tag for tag, _ in tags}
+    assert "<b>$x^$" in texts and not {"i", "link"} & {tag for tag, _ in tags}
+    assert [attributes for tag, attributes in tags if tag == "script"] == [{}]  # the page's own
     assert texts[texts.index("Seed") + 1] == "7"
 
 

@@ -6,7 +6,7 @@ import logging
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -209,8 +209,10 @@ class DefectEvaluation(HeldOutResult):
             "False alarms": self.false_alarms,
             **self._model.reading,
         }
-        parts = report.page_parts(self._tested, self._pixel_counts, report.Gallery(self._model, self._request))
-        return self._render("defects.html", "Defects", settings, tables=self.tables(), **parts)
+        parts = report.page_parts(
+            self._tested, self._pixel_counts, partial(report.view_part, self._model, self._request)
+        )
+        return self._render("defects.html", "Defects", settings, tables=self.tables(), failed=self.failed, **parts)
 
 
 def evaluate_defects(dataset: Dataset, options: DefectOptions, runner: Runner) -> DefectEvaluation:

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
+import base64
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import cv2
 import numpy as np
 
 from texturekit._core.errors import InputError
-from texturekit._core.parallel import ordered_map, spans
+from texturekit._core.parallel import spans
 from texturekit.anomaly.model import THRESHOLD, DefectModel
 from texturekit.anomaly.scanning import WHOLE_SIDE, open_for_scanning, overview
 from texturekit.dataset.dataset import GOOD
@@ -24,14 +25,12 @@ from texturekit.learn.intervals import counts_by_rank, roc_curve
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-    from texturekit.report.figures import Card
+    from texturekit.report.gallery import Card
 
-_SHOWN = 12  # images in each gallery
-_SIDE = 180  # pixels of each half of a card
-_LEAST_TOP = 2.0  # the colour scale ends here or at the image's score, so that a clear defect still shows its peak
-_COLOUR_SCALE = "inferno"
-_OUTLINE = (0.2, 1.0, 0.4)
-_GAP = 4
+_NEAREST = 24  # pictures of right answers next to the threshold, which a small move turns into mistakes
+_FOUND = 12  # pictures of defects, from the faintest that was found to the clearest
+_MAP_SIDE = 128  # the most cells a side that the page draws outlines from
+_TOP_LEVEL = 255  # of a map in the page: the level that stands for the part's score
 
 N_LEVELS = 2**14  # pixels are counted by level, so that memory does not grow with them. Ties then cost under 0.0001
 N_COARSE_LEVELS = 2**8  # enough for the width of an interval, which needs each image's own counts
@@ -48,6 +47,10 @@ class Judged(NamedTuple):
     @property
     def kind(self) -> str:
         return self.source.label
+
+    @property
+    def path(self) -> str:
+        return source_name(self.source, self.row)
 
     @property
     def flagged(self) -> bool:
@@ -89,7 +92,7 @@ def draw_scores(figure: Figure, tested: Sequence[Judged]) -> None:
     """Draw a row of dots for each kind."""
     from texturekit.report.figures import short
 
-    kinds = sorted({each.kind for each in tested}, key=lambda kind: (kind != GOOD, kind))
+    kinds = _kinds(tested)
     axes = figure.subplots()
     jitter = np.random.default_rng(0).uniform(-0.25, 0.25, len(tested))
     rows = np.array([kinds.index(each.kind) for each in tested]) + jitter
@@ -98,50 +101,32 @@ def draw_scores(figure: Figure, tested: Sequence[Judged]) -> None:
     axes.axvline(THRESHOLD, color="black", linewidth=1)
     axes.set_xscale("log", base=2)
     axes.xaxis.set_major_formatter("{x:g}")
-    axes.set_yticks(range(len(kinds)), [short(kind) for kind in kinds])
+    axes.set_yticks(range(len(kinds)), [short(kind, 20) for kind in kinds])
     axes.invert_yaxis()
-    axes.set(xlabel="Score; above 1 is defective", title="Each test image, with mistakes in red")
+    axes.set_xlabel("Score; above 1 is defective")
+    figure.suptitle("Each test image, with mistakes in red")
 
 
-class Gallery(NamedTuple):
-    """Scans an image again to show it, so that a result holds no pixels."""
+class PartView(NamedTuple):
+    """All that the page needs of a detector to draw on a part. Each array covers the whole part."""
 
-    model: DefectModel
-    request: Request
-
-    def card(self, tested: Judged) -> Card:
-        from texturekit.report.figures import Card, rgb_url
-
-        try:
-            url = rgb_url(self._beside_its_heat(tested), 2 * _SIDE + _GAP)
-        except InputError:  # a result can outlive its images
-            url = None
-        return Card(url, source_name(tested.source, tested.row), f"{tested.kind}, score {tested.score:.2f}")
-
-    def _beside_its_heat(self, tested: Judged) -> np.ndarray:
-        from matplotlib import colormaps
-
-        from texturekit.report.figures import displayable
-
-        raster = open_for_scanning(tested.source, self.request)
-        zoom = _SIDE / max(raster.shape)
-        height, width = (max(round(side * zoom), 1) for side in raster.shape)
-        image = cv2.resize(displayable(overview(raster, WHOLE_SIDE)), (width, height), interpolation=cv2.INTER_AREA)
-        heat = self.model.anomaly_map(raster)
-        cells = _resized_keeping_peaks(np.where(heat.valid, heat.cells, 0), (width, height))
-        shades = np.interp(cells, [0, THRESHOLD, max(tested.score, _LEAST_TOP)], [0, 0.5, 1])
-        coloured = colormaps[_COLOUR_SCALE](shades)[..., :3].astype(np.float32)
-        if tested.source.defect_mask is not None:
-            marked = _small_mask(tested.source.defect_mask, raster, (width, height))
-            around = cv2.dilate(marked, np.ones((5, 5), np.uint8))
-            coloured[cv2.dilate(around, np.ones((3, 3), np.uint8)) > around] = _OUTLINE
-        return np.clip(np.hstack([image, np.ones((height, _GAP, 3), np.float32), coloured]), 0, 1)
+    picture: np.ndarray  # RGB in 0 to 1
+    anomaly_map: np.ndarray  # of any size, in the units of the score, which is its peak. Invalid places are 0
+    true_mask: np.ndarray | None  # of the picture's size
 
 
-def _resized_keeping_peaks(values: np.ndarray, size: tuple[int, int]) -> np.ndarray:
-    """Resize by the maximum, as a mean would hide a small defect in a large image."""
-    reach = [math.ceil(old / new) for old, new in zip(values.shape, size[::-1], strict=True)]
-    return cv2.resize(cv2.dilate(values, np.ones(reach, np.uint8)), size, interpolation=cv2.INTER_LINEAR)
+def view_part(model: DefectModel, request: Request, source: Source) -> PartView:
+    """Scan a part again to show it, so that a result holds no pixels."""
+    from texturekit.report.figures import displayable
+    from texturekit.report.gallery import PICTURE_SIDE
+
+    raster = open_for_scanning(source, request)
+    zoom = min(PICTURE_SIDE / max(raster.shape), 1)
+    height, width = (max(round(side * zoom), 1) for side in raster.shape)
+    picture = cv2.resize(displayable(overview(raster, WHOLE_SIDE)), (width, height), interpolation=cv2.INTER_AREA)
+    anomalies = model.anomaly_map(raster)
+    mask = None if source.defect_mask is None else _small_mask(source.defect_mask, raster, (width, height))
+    return PartView(picture, np.where(anomalies.valid, anomalies.cells, 0), mask)
 
 
 def _small_mask(truth: Any, raster: Raster, size: tuple[int, int]) -> np.ndarray:
@@ -155,32 +140,98 @@ def _small_mask(truth: Any, raster: Raster, size: tuple[int, int]) -> np.ndarray
     return small
 
 
-def page_parts(tested: Sequence[Judged], pixel_counts: np.ndarray, gallery: Gallery) -> dict[str, Any]:
-    """Return the charts and the galleries that the page's template takes."""
-    from matplotlib import colormaps, colors
-
+def page_parts(
+    tested: Sequence[Judged], pixel_counts: np.ndarray, view_of: Callable[[Source], PartView]
+) -> dict[str, Any]:
+    """Return the values that defects.html shows: the charts, every part's score, and pictures of some."""
     from texturekit.report.figures import drawing, svg_url
+    from texturekit.report.gallery import captions_of
 
+    parts = sorted(tested, key=lambda each: each.score)
+    kinds = _kinds(parts)
+    cards, overlays = _pictures(parts, view_of)
+    data = {
+        "threshold": THRESHOLD,
+        "good": GOOD,
+        "kinds": kinds,
+        "parts": [[each.path, kinds.index(each.kind), each.score] for each in parts],
+        "overlays": overlays,
+    }
     with drawing(4, 4) as figure:
         draw_roc(figure, tested, pixel_counts)
         roc = svg_url(figure)
-    with drawing(6, max(4, 0.25 * len({each.kind for each in tested}))) as figure:
+    with drawing(4.4, max(4, 0.25 * len(kinds))) as figure:
         draw_scores(figure, tested)
         scores = svg_url(figure)
-    worst_first = sorted(tested, key=lambda each: each.margin)
-    found = [each for each in worst_first if each.kind != GOOD and each.flagged]
-    groups = {
-        "Worst misses": [each for each in worst_first if each.kind != GOOD and not each.flagged],
-        "Worst false alarms": [each for each in worst_first if each.kind == GOOD and each.flagged],
-        "Found, from the faintest to the clearest": found,
+    return {"roc": roc, "scores": scores, "cards": cards, "captions": captions_of(cards), "data": data}
+
+
+def _kinds(tested: Sequence[Judged]) -> list[str]:
+    return sorted({each.kind for each in tested}, key=lambda kind: (kind != GOOD, kind))
+
+
+def _worth_a_picture(parts: Sequence[Judged]) -> list[int]:
+    """Return positions in `parts`: some defects found, the mistakes from the worst, and then the near misses."""
+    from texturekit.report.gallery import MOST_PICTURES
+
+    worst_first = sorted(range(len(parts)), key=lambda position: parts[position].margin)
+    wrong = [position for position in worst_first if parts[position].margin < 0]
+    right = worst_first[len(wrong) :]
+    found = [position for position in right if parts[position].kind != GOOD]
+    spread = found[:: max(math.ceil(len(found) / _FOUND), 1)]
+    return list(dict.fromkeys([*spread, *wrong[:MOST_PICTURES], *right[:_NEAREST]]))
+
+
+def _pictures(
+    parts: Sequence[Judged], view_of: Callable[[Source], PartView]
+) -> tuple[list[Card], list[dict[str, Any]]]:
+    """Return the cards that the page has room for, and what it draws over each."""
+    from texturekit.report.figures import rgb_url
+    from texturekit.report.gallery import PICTURE_SIDE, Card, cards_that_fit
+
+    overlays = {}
+
+    def make(position: int) -> Card:
+        part = parts[position]
+        try:
+            view = view_of(part.source)
+        except InputError:  # a result can outlive its images
+            return Card(None, part.path)
+        overlays[position] = {"part": position, **_overlay(view)}
+        return Card(rgb_url(view.picture, PICTURE_SIDE), part.path, f"{part.kind}, score {part.score:.2f}")
+
+    chosen = _worth_a_picture(parts)
+    cards = zip(chosen, cards_that_fit(make, chosen), strict=False)
+    pictured = {position: card for position, card in cards if card.image}
+    return list(pictured.values()), [overlays[position] for position in pictured]
+
+
+def _overlay(view: PartView) -> dict[str, Any]:
+    """Return a part's anomaly map as a byte for each cell, and the outline of its true mask as an SVG path."""
+    cells = _shrunk_keeping_peaks(view.anomaly_map)
+    levels = np.rint(_TOP_LEVEL * cells / (cells.max() or 1)).astype(np.uint8)
+    return {
+        "size": view.picture.shape[1::-1],
+        "rows": levels.shape[0],
+        "columns": levels.shape[1],
+        "levels": base64.b64encode(levels.tobytes()).decode(),
+        "truth": "" if view.true_mask is None else _svg_outline(view.true_mask),
     }
-    galleries = []
-    for heading, members in groups.items():
-        step = max(len(members) / _SHOWN, 1) if members is found else 1
-        shown = [members[int(index * step)] for index in range(min(len(members), _SHOWN))]
-        galleries.append((heading, list(ordered_map(gallery.card, shown)), len(members)))
-    scale = [colors.to_hex(colour) for colour in colormaps[_COLOUR_SCALE](np.linspace(0, 1, 9))]
-    return {"roc": roc, "scores": scores, "galleries": galleries, "scale": scale}
+
+
+def _shrunk_keeping_peaks(values: np.ndarray) -> np.ndarray:
+    """Shrink a map by the maximum, as a mean would hide a small defect in a large image."""
+    for axis, length in enumerate(values.shape):
+        count = min(length, _MAP_SIDE)
+        values = np.maximum.reduceat(values, np.arange(count) * length // count, axis)
+    return values
+
+
+def _svg_outline(mask: np.ndarray) -> str:
+    """Return an SVG path through the pixels just outside a mask, so that it hides none of a thin defect."""
+    grown = cv2.dilate(mask.astype(np.uint8), np.ones((3, 3), np.uint8))
+    contours, _ = cv2.findContours(grown, cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)
+    return "".join("M" + " ".join(map(str, (contour.ravel() + 0.5).tolist())) + "Z" for contour in contours)
 
 
 def area_under_roc(good: np.ndarray, defective: np.ndarray) -> float:

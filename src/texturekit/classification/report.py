@@ -1,10 +1,12 @@
 """The page and the charts of a classifier's scores: where it goes wrong, and why."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.colors import to_hex
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
@@ -18,13 +20,16 @@ from texturekit.learn.pca import Projection
 from texturekit.learn.pipeline import Imputer
 from texturekit.learn.scores import Answers, Scores
 from texturekit.models.study import interval_text
-from texturekit.report.figures import Card, card, class_colours, drawing, short, svg_url
+from texturekit.report.figures import class_colours, drawing, short, svg_url
+from texturekit.report.gallery import MOST_PICTURES, Card, captions_of, cards_that_fit, picture
+from texturekit.report.page import MOST_LISTED
 from texturekit.report.tables import TextTable, percent
 
 # How much a page shows.
 _SUSPECTS = 12  # images whose label may be wrong
-_MISTAKES = 24
-_MOST_MISTAKES = 120  # with many classes the gallery grows, so that each shows one
+_SUSPECT_ODDS = 5  # the answer is this many times as likely as such a label. A closer call is an everyday confusion
+_LEAST_SURE = 6  # images, where there is no mistake
+_MISTAKES = 24  # in plain view. With more classes the gallery grows, so that each shows one
 _PAIRS = 3  # of classes that are confused most
 _FEATURES = 3  # that tell such a pair apart
 _EXAMPLES = 5  # of each class in a pair
@@ -35,7 +40,7 @@ _MOST_POINTS = 3000
 _MOST_IN_LEGEND = 60
 _MOST_IN_MATRIX = 60
 _MOST_BARS = 30
-_LEGEND_ROWS = 28  # as many as fit beside the scatter
+_MARKERS = (("o", "●"), ("s", "■"), ("^", "▲"), ("D", "◆"), ("v", "▼"))  # in the chart, and in its legend
 _MOST_BINS = 10  # of a calibration plot
 _LEAST_IN_BIN = 10  # images; a share of fewer is mostly noise
 _MOST_NUMBERED = 20  # classes whose cells have room for a number
@@ -63,16 +68,31 @@ class _ClassContrast(NamedTuple):
     features: list[_FeatureContrast]
 
 
+class _Mistakes(NamedTuple):
+    total: int  # with the suspect labels, which are in none of these lists
+    surest: list[Card]
+    pictured: list[Card]
+    listed: list[Card]
+
+
+class _Scatter(NamedTuple):
+    chart: str
+    legend: list[tuple[object, str, str]]  # each class's name, symbol and colour
+
+
 def page_parts(samples: Samples, scores: Scores, summary: Sequence[TextTable] = ()) -> dict[str, Any]:
     """Return the values that classes.html shows. `summary` has the main tables; by default, the accuracies alone."""
     summary = summary or [score_tables.summary_table(scores, class_estimates(scores, samples.units), samples.noun)]
     answers = scores.answers
     groups = score_tables.group_scores(samples, scores)
     details = [score_tables.class_table(scores), score_tables.confused_table(scores)]
-    mistakes = answers.surest_mistakes()
-    suspects = answers.most_suspect_first()[: _SUSPECTS if len(mistakes) else _SUSPECTS // 2]
+    suspects = _suspects(answers)
     has_histogram = scores.has_spread and scores.n_splits >= _LEAST_FOR_HISTOGRAM
     with serial_libraries:
+        suspect_cards = [_pictured_card(samples, scores, item) for item in suspects]
+        mistakes = _mistakes(samples, scores, suspects)
+        contrasts = [_contrast(samples, scores, *pair) for pair in _closest_pairs(scores)]
+        examples = [card for contrast in contrasts for side in contrast.examples for card in side]
         return {
             "opening": TextTable(samples.kept_together, note=samples.scope),
             "summary": summary,
@@ -80,10 +100,11 @@ def page_parts(samples: Samples, scores: Scores, summary: Sequence[TextTable] = 
             "details": [*details, score_tables.group_table(groups)] if groups else details,
             "n_classes": len(scores.classes),
             "matrix": _matrix(scores),
-            "suspects": [_answer_card(samples, scores, item) for item in suspects],
-            "n_mistakes": len(mistakes),
-            "mistakes": [_answer_card(samples, scores, item) for item in _from_every_class(mistakes, answers)],
-            "contrasts": [_contrast(samples, scores, *pair) for pair in _closest_pairs(scores)],
+            "suspects": suspect_cards,
+            "suspect_odds": _SUSPECT_ODDS,
+            "mistakes": mistakes,
+            "contrasts": contrasts,
+            "captions": captions_of([*suspect_cards, *mistakes.surest, *mistakes.pictured, *examples]),
             "scatter": _pca_scatter(samples.values, answers.row, answers.label, scores.classes),
         }
 
@@ -95,14 +116,46 @@ def _matrix(scores: Scores) -> _ConfusionMatrix:
     return _ConfusionMatrix([scores.classes[code] for code in codes], counts.tolist(), shares.tolist())
 
 
-def _from_every_class(mistakes: np.ndarray, answers: Answers) -> np.ndarray:
-    """Choose each class's most confident mistake, then each one's second, and so on. Their order is kept."""
-    labels = answers.label[mistakes]
+def _suspects(answers: Answers) -> np.ndarray:
+    """Return the items whose label is most likely wrong. With no mistake, return the least sure answers."""
+    items = answers.most_suspect_first()
+    is_wrong = answers.prediction[items] != answers.label[items]
+    if not is_wrong.any():
+        return items[:_LEAST_SURE]
+    is_unlikely = answers.probability[items] >= _SUSPECT_ODDS * answers.label_probability[items]
+    return items[is_wrong & is_unlikely][:_SUSPECTS]
+
+
+def _mistakes(samples: Samples, scores: Scores, suspects: np.ndarray) -> _Mistakes:
+    """Return the mistakes other than `suspects`, surest first. The classes take turns to get a picture."""
+    answers = scores.answers
+    every = answers.surest_mistakes()
+    items = every[~np.isin(every, suspects)].tolist()
+    labels = answers.label[items]
+    turns = [items[position] for position in _class_by_class(labels)[:MOST_PICTURES]]
+    cards = dict(zip(turns, cards_that_fit(partial(_pictured_card, samples, scores), turns), strict=False))
+    surest = set(list(cards)[: max(_MISTAKES, len(np.unique(labels)))])
+    others = [item for item in items if item not in surest]
+    pictured = {item for item, card in cards.items() if card.image}
+    listed = [item for item in others if item not in pictured][:MOST_LISTED]
+    return _Mistakes(
+        len(every),
+        [cards[item] for item in items if item in surest],
+        [cards[item] for item in others if item in pictured],
+        [_answer_card(samples, scores, item) for item in listed],
+    )
+
+
+def _class_by_class(labels: np.ndarray) -> np.ndarray:
+    """Return the position of each class's first label, then of each one's second, and so on."""
     by_class = np.argsort(labels, kind="stable")
-    rank_in_class = np.empty(len(mistakes), np.int64)
-    rank_in_class[by_class] = np.arange(len(mistakes)) - np.searchsorted(labels[by_class], labels[by_class])
-    count = min(max(_MISTAKES, len(np.unique(labels))), _MOST_MISTAKES)
-    return mistakes[np.sort(np.argsort(rank_in_class, kind="stable")[:count])]
+    rank_in_class = np.empty(len(labels), np.int64)
+    rank_in_class[by_class] = np.arange(len(labels)) - np.searchsorted(labels[by_class], labels[by_class])
+    return np.argsort(rank_in_class, kind="stable")
+
+
+def _pictured_card(samples: Samples, scores: Scores, item: int) -> Card:
+    return _answer_card(samples, scores, item)._replace(image=picture(samples, int(scores.answers.row[item])))
 
 
 def _answer_card(samples: Samples, scores: Scores, item: int) -> Card:
@@ -114,7 +167,7 @@ def _answer_card(samples: Samples, scores: Scores, item: int) -> Card:
         lines.append(f"called {called}, {percent(answers.probability[item], 0)}\N{NO-BREAK SPACE}%")
     if answers.tests[item] > 1:
         lines.append(f"wrong in {answers.errors[item]:,} of {answers.tests[item]:,} splits")
-    return card(samples, int(answers.row[item]), heading, lines)
+    return Card(None, samples.name(int(answers.row[item])), heading, lines)
 
 
 def _closest_pairs(scores: Scores) -> list[tuple[int, int, float]]:
@@ -157,7 +210,7 @@ def _examples(samples: Samples, answers: Answers, code: int) -> list[Card]:
     surest_first = items[np.argsort(-answers.label_probability[items], kind="stable")]
     reach = min(max(len(items) // 2, _EXAMPLES), len(items))
     chosen = surest_first[np.unique(np.linspace(0, reach - 1, _EXAMPLES).astype(int))]
-    cards = [card(samples, int(row)) for row in answers.row[chosen]]
+    cards = [Card(picture(samples, row), samples.name(row)) for row in answers.row[chosen].tolist()]
     return [each for each in cards if each.image]
 
 
@@ -257,11 +310,12 @@ def _two_histograms(sides: Sequence[np.ndarray], names: Sequence[object]) -> str
         axes.set_yticks([])
         axes.xaxis.set_major_locator(MaxNLocator(5))
         axes.spines[["left", "top", "right"]].set_visible(False)
-        figure.legend(steps, _legend_names(names, 20), loc="outside upper left", ncols=2, frameon=False, fontsize=8)
+        labels = [f" {short(name, 20)}" for name in names]  # Matplotlib hides a name that starts with _
+        figure.legend(steps, labels, loc="outside upper left", ncols=2, frameon=False, fontsize=8)
         return svg_url(figure)
 
 
-def _pca_scatter(values: np.ndarray, rows: np.ndarray, codes: np.ndarray, classes: Sequence[object]) -> str:
+def _pca_scatter(values: np.ndarray, rows: np.ndarray, codes: np.ndarray, classes: Sequence[object]) -> _Scatter:
     """Chart the first two principal components. `codes` has the class of each of `rows`."""
     drawn = np.random.default_rng(0).permutation(len(rows))[:_MOST_POINTS]
     sample = values[rows[drawn]]
@@ -269,22 +323,16 @@ def _pca_scatter(values: np.ndarray, rows: np.ndarray, codes: np.ndarray, classe
     points = Projection.fit(sample).first(2).apply(sample)
     points = np.pad(points, ((0, 0), (0, 1)))  # there may be only one component
     colours = class_colours(len(classes))
-    with drawing(9, 5.2) as figure:
+    with drawing(4.4, 4) as figure:
         axes = figure.subplots()
         axes.set(xlabel="First component", ylabel="Second component")
         if len(classes) > _MOST_IN_LEGEND:
             axes.scatter(points[:, 0], points[:, 1], 12, colours[codes[drawn]], alpha=0.8, linewidths=0)
-            return svg_url(figure)
-        marks = []
+            return _Scatter(svg_url(figure), [])
+        legend = []
         for code, colour in enumerate(colours):
             own = points[codes[drawn] == code]
-            marker = "os^Dv"[code // 10 % 5]  # each ten classes have a shape, as colours alone run out
-            marks += axes.plot(own[:, 0], own[:, 1], marker, color=colour, markersize=3.5, alpha=0.8)
-        n_columns = -(-len(classes) // _LEGEND_ROWS)
-        names = _legend_names(classes, 32)
-        figure.legend(marks, names, loc="outside right upper", ncols=n_columns, frameon=False, fontsize=8)
-        return svg_url(figure)
-
-
-def _legend_names(names: Sequence[object], most: int) -> list[str]:
-    return [f" {short(name, most)}" for name in names]  # Matplotlib hides a name that starts with _
+            marker, symbol = _MARKERS[code // 10 % len(_MARKERS)]  # each ten classes have a shape, as colours run out
+            axes.plot(own[:, 0], own[:, 1], marker, color=colour, markersize=2.5, alpha=0.8)
+            legend.append((classes[code], symbol, to_hex(colour)))
+        return _Scatter(svg_url(figure), legend)

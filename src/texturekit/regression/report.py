@@ -1,6 +1,7 @@
 """The charts and the gallery for a predicted number."""
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -9,7 +10,8 @@ from matplotlib.ticker import LogFormatter
 
 from texturekit.dataset.samples import Samples
 from texturekit.learn.scores import HeldOut
-from texturekit.report.figures import Card, card, short
+from texturekit.report.figures import short
+from texturekit.report.gallery import Card, captions_of, picture
 from texturekit.report.tables import significant
 
 _INCHES = (10, 4.6)
@@ -50,14 +52,25 @@ def draw_estimates(figure: Figure, answers: HeldOut, target: str) -> None:
     figure.legend(*residuals.get_legend_handles_labels(), loc="outside lower center", ncols=3, frameon=False)
 
 
-def error_cards(samples: Samples, answers: HeldOut, positions: np.ndarray) -> list[Card]:
+class SuspectValues(NamedTuple):
+    """The cards of the most suspect values, and the number of all values that lie outside their intervals."""
+
+    shown: list[Card]
+    captions: dict[str, str]
+    n_outside: int
+
+
+def error_cards(samples: Samples, answers: HeldOut, positions: np.ndarray) -> SuspectValues:
+    """Return a card for each of the answers at `positions` whose true value lies outside its interval."""
+    outside = ~answers.covered
     cards = []
-    for position in positions.tolist():
+    for position in positions[outside[positions]].tolist():
+        row = int(answers.row[position])
         heading = f"True {significant(answers.truth[position])}"
         predicted = f"predicted {significant(answers.prediction[position])}"
         interval = f"interval {significant(answers.low[position])} to {significant(answers.high[position])}"
-        cards.append(card(samples, int(answers.row[position]), heading, [predicted, interval]))
-    return cards
+        cards.append(Card(picture(samples, row), samples.name(row), heading, [predicted, interval]))
+    return SuspectValues(cards, captions_of(cards), int(outside.sum()))
 
 
 def _scatter(axes: Axes, x: np.ndarray, y: np.ndarray, covered: np.ndarray) -> None:

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from io import BytesIO
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any
 
 import cv2
 import matplotlib
@@ -18,9 +18,6 @@ from matplotlib.figure import Figure
 
 from texturekit.image.image import Image
 from texturekit.io.atomic import SOFTWARE, PathLike, replacing
-
-if TYPE_CHECKING:
-    from texturekit.dataset.samples import Samples
 
 FIGURE_ENDINGS = (".png", ".jpg", ".jpeg", ".pdf", ".svg")
 _DOTS_AN_INCH = 110
@@ -111,27 +108,6 @@ def _stretched(pixels: np.ndarray, valid: np.ndarray | None) -> np.ndarray:
     counted = values if valid is None else values[valid]
     low, high = (0, 255) if pixels.dtype == np.uint8 or not counted.size else np.percentile(counted, _STRETCH)
     return np.clip((values - low) / ((high - low) or 1), 0, 1).astype(np.float32, copy=False)
-
-
-class Card(NamedTuple):
-    """One entry of the `gallery` macro. `image` is a data URL, or None where there are no pixels."""
-
-    image: str | None
-    name: str
-    heading: str = ""
-    lines: Sequence[str] = ()
-
-    @property
-    def short_name(self) -> str:
-        return self.name.replace("\\", "/").rpartition("/")[2]
-
-
-def card(samples: "Samples", row: int, heading: str = "", lines: Sequence[str] = ()) -> Card:
-    """Return the card that shows a row's whole image, region or tile."""
-    items_of_image = samples.item[samples.source == samples.source[row]]
-    is_whole_image = not samples.region and bool((items_of_image == samples.item[row]).all())
-    image = samples.image(row, whole=is_whole_image)
-    return Card(None if image is None else image_url(image), samples.name(row), heading, lines)
 
 
 def image_url(image: Image, side: int = _SIDE) -> str:

@@ -26,7 +26,7 @@ def distinct_names(paths: Sequence[str]) -> list[str]:
 
 def _distinct_endings(paths: list[str]) -> dict[str, str]:
     """Return the fewest last parts of each path that no other path ends with."""
-    endings = {}
+    endings: dict[str, str] = {}
     depth = 1
     while paths:
         sharing = defaultdict(list)
@@ -61,7 +61,7 @@ def _cut(name: str, other: str) -> str:
 
 
 def _common_start(first: str, second: str) -> int:
-    return len(os.path.commonprefix([first, second]))
+    return len(os.path.commonprefix([first, second]))  # noqa: RUF071, as characters are meant, not folders
 
 
 def _without_middle(text: str) -> str:

@@ -9,11 +9,14 @@ from texturekit import __version__
 from texturekit.io.atomic import PathLike, replacing
 from texturekit.report.tables import TextTable, percent
 
+MOST_LISTED = 5000  # rows of a list of files. A browser is slow to open a longer table
+
 # Escaping keeps users' text as text, and a misspelt name is an error rather than a gap.
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.PackageLoader("texturekit.report"), autoescape=True, undefined=jinja2.StrictUndefined
 )
 _TEMPLATES.filters["percent"] = percent
+_TEMPLATES.globals["most_listed"] = MOST_LISTED
 
 
 def render(template: str, title: str = "", settings: Mapping[str, Any] | None = None, **context: Any) -> str:
