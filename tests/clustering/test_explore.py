@@ -1,7 +1,6 @@
 """Clusters, outliers, copies and the page."""
 
 import json
-import shutil
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +14,6 @@ from sklearn.metrics import adjusted_rand_score
 
 import texturekit as tk
 from texturekit.clustering import graph, structure
-from texturekit.clustering import report as page
 from texturekit.studies.synthetic import examples
 
 KINDS = ("pores", "weave", "fibres")
@@ -98,46 +96,6 @@ def test_the_command_equals_the_function(unsorted):
     pd.testing.assert_frame_equal(table, found.to_frame(), check_dtype=False)
     assert table.dropna()[["path", "copy_of"]].values.tolist() == [["set/weave_copy.jpg", "set/weave_13.png"]]
     assert table["path"][table["outlier_score"].idxmax()] == "set/noise.png"
-
-
-def test_a_full_page_shows_a_sample_and_says_so(unsorted, monkeypatch):
-    monkeypatch.setattr(page, "_PICTURE_BYTES", 0)
-    tk.explore("set", clusters=1).report("p.html")
-    assert "shows a sample of 1" in Path("p.html").read_text()
-
-
-def test_in_a_browser_a_user_finds_neighbours_and_saves_a_manifest_that_trains(unsorted):
-    from playwright.sync_api import sync_playwright
-
-    if not (chromium := shutil.which("chromium")):
-        pytest.skip("this test clicks through the page; install chromium")
-    unsorted("explore", "set", "-o", "p.html", "--clusters", 3)
-    with sync_playwright() as playwright:
-        tab = playwright.chromium.launch(executable_path=chromium).new_page()
-        problems = []
-        tab.on("pageerror", lambda error: problems.append(error))
-        tab.on("request", lambda request: request.url.startswith("http") and problems.append(request.url))
-        tab.goto(Path("p.html").resolve().as_uri())
-        for kind in ("weave", "fibres"):
-            tab.locator(f"#map img[alt^={kind}]").first.click()
-            assert f"/{kind}_" in tab.inner_text("#chosen-path")
-            assert all(name.startswith(kind) for name in tab.locator("#neighbours span").all_inner_texts()[:5])
-        tab.locator("#outliers .tile").first.click()
-        assert tab.inner_text("#chosen-path") == "set/noise.png"
-        for cluster in tab.locator(".cluster").all():
-            kind = cluster.locator(".tile span").first.inner_text().partition("_")[0]
-            cluster.locator("input").fill({"pores": '=pores, "open"', "weave": "weave", "fibres": ""}[kind])
-        with tab.expect_download() as saving:
-            tab.click("#save")
-        Path("downloads").mkdir()
-        saving.value.save_as("downloads/labels.csv")
-        assert not problems and tab.title() != "run"
-    assert "\"'=pores" in Path("downloads/labels.csv").read_text()
-    assert unsorted("train", "downloads/labels.csv", "-o", "m.tkm")[0] == 0
-    assert tk.load_model("m.tkm").predict(["set/pores_3.png", "set/weave_20.png"]).tolist() == [
-        '=pores, "open"',
-        "weave",
-    ]
 
 
 @pytest.mark.parametrize(("name", "least"), [("kth_tips", 0.78), ("kather_800", 0.6), ("eurosat_1500", 0.53)])

@@ -232,7 +232,7 @@ class Exploration(Result):
         from texturekit.clustering.report import explore_page
 
         facts = {**measuring_settings(self._samples), "Seed": self.seed}
-        return explore_page(self._title, self._samples, self._originals, self._found, facts)
+        return explore_page(self, self._title, self._samples, self._originals, self._found, facts)
 
     @property
     def _has_labels(self) -> bool:

@@ -1,156 +1,191 @@
-"use strict";
-// Users' text reaches the page through textContent and attributes alone, so that it stays text.
-const data = JSON.parse(document.getElementById("data").textContent);
-const images = data.images;
-const byId = (id) => document.getElementById(id);
+// The page's lists, and its bar of actions.
 
-function element(tag, properties = {}, ...children) {
-  const node = Object.assign(document.createElement(tag), properties);
-  node.append(...children);
-  return node;
+const TYPICAL = 10;
+const PAGE_OF_SETS = 20;
+const leastTypicalFirst = allRows.toSorted((one, other) => images.typicality[one] - images.typicality[other]);
+const say = (text) => (byId("status").textContent = text);
+
+// Images to label
+
+if (proposals.size) {
+  const queue = new Gallery(byId("queue"), { paged: true, first: 30 });
+  byId("label-each").onclick = () => openViewer(queue.rows, 0);
+  onWork(() => {
+    queue.show([...proposals.keys()].filter(isUndecided));
+    byId("label-each").disabled = !queue.rows.length;
+  });
 }
 
-function thumbnail(index) {
-  const image = images[index];
-  const node = element("img", { alt: image.name, title: image.path, draggable: false });
-  if (image.thumbnail) node.src = image.thumbnail;
-  node.style.borderColor = data.clusters[image.cluster].colour;
-  return node;
-}
+// Search and review
 
-function tile(index, caption = "") {
-  const show = () => {
-    choose(index);
-    byId("explorer").scrollIntoView({ block: "nearest" });
-  };
-  const name = element("span", { textContent: images[index].name });
-  return element("button", { className: "tile", onclick: show }, thumbnail(index), name, caption);
-}
-
-// The map
-
-const CELL = 44; // pixels; at most one thumbnail shows in each square of this side
-const MARGIN = CELL;
-const map = byId("map");
-const canvas = map.querySelector("canvas");
-const view = { zoom: 1, x: 0, y: 0 };
-const pins = new Map();
-let chosen = 0;
-let dragged = 0;
-
-function place(image) {
-  const x = MARGIN + image.x * (map.clientWidth - 2 * MARGIN);
-  const y = MARGIN + image.y * (map.clientHeight - 2 * MARGIN);
-  return [x * view.zoom + view.x, y * view.zoom + view.y];
-}
-
-function pin(index) {
-  if (!pins.has(index)) {
-    pins.set(index, thumbnail(index));
-    pins.get(index).dataset.index = index;
-  }
-  return pins.get(index);
-}
-
-function draw() {
-  canvas.width = map.clientWidth;
-  canvas.height = map.clientHeight;
-  const pen = canvas.getContext("2d");
-  const cells = new Map();
-  for (const index of [chosen, ...images.keys()]) {
-    const [x, y] = place(images[index]);
-    if (x < 0 || y < 0 || x > canvas.width || y > canvas.height) continue;
-    pen.fillStyle = data.clusters[images[index].cluster].colour;
-    pen.fillRect(x - 2, y - 2, 4, 4);
-    const column = Math.floor((x - view.x) / CELL);
-    const row = Math.floor((y - view.y) / CELL);
-    if (cells.has(`${column},${row}`) || !images[index].thumbnail) continue;
-    const node = pin(index);
-    node.style.left = `${(column + 0.5) * CELL + view.x}px`;
-    node.style.top = `${(row + 0.5) * CELL + view.y}px`;
-    node.className = index === chosen ? "chosen" : "";
-    cells.set(`${column},${row}`, node);
-  }
-  map.replaceChildren(canvas, ...cells.values());
-}
-
-function choose(index) {
-  chosen = index;
-  const image = images[index];
-  byId("chosen").replaceChildren(tile(index, `cluster ${image.cluster}`));
-  byId("chosen-path").textContent = image.path;
-  byId("neighbours").replaceChildren(...image.neighbours.map((near) => tile(near, `cluster ${images[near].cluster}`)));
-  draw();
-}
-
-function pointer(event) {
-  const box = map.getBoundingClientRect();
-  return [event.clientX - box.left, event.clientY - box.top];
-}
-
-map.onwheel = (event) => {
-  event.preventDefault();
-  const [x, y] = pointer(event);
-  const factor = Math.min(Math.max(view.zoom * (event.deltaY < 0 ? 1.25 : 0.8), 1), 200) / view.zoom;
-  view.zoom *= factor;
-  view.x = view.zoom > 1.01 ? x - (x - view.x) * factor : 0;
-  view.y = view.zoom > 1.01 ? y - (y - view.y) * factor : 0;
-  draw();
+const found = new Gallery(byId("found"), { paged: true, first: 30 });
+const FILTERS = {
+  all: ["All images", () => true],
+  none: ["With no class", (row) => !labelOf(row) && !isLeftOut(row)],
+  out: ["Left out", isLeftOut],
 };
-map.onpointerdown = () => (dragged = 0);
-map.onpointermove = (event) => {
-  if (!event.buttons) return;
-  dragged += Math.abs(event.movementX) + Math.abs(event.movementY);
-  if (dragged < 5) return; // a click often slips a little
-  view.x += event.movementX;
-  view.y += event.movementY;
-  draw();
-};
-map.onclick = (event) => {
-  if (dragged >= 5) return;
-  if (event.target.dataset.index) return choose(Number(event.target.dataset.index));
-  const [x, y] = pointer(event);
-  const gaps = images.map(place).map(([u, v]) => Math.hypot(u - x, v - y));
-  choose(gaps.indexOf(Math.min(...gaps)));
-};
-window.onresize = draw;
 
-// The manifest
-
-function csvCell(text) {
-  // As in every table that texturekit writes, an apostrophe keeps a spreadsheet from running the text.
-  const formula = /^'*[=+\-@]/.test(text) && !/^'*[+-]?\d+(\.\d+)?$/.test(text);
-  return `"${(formula ? "'" + text : text).replaceAll('"', '""')}"`;
+function wantedByFilter(value) {
+  if (value in FILTERS) return FILTERS[value][1];
+  const choice = JSON.parse(value);
+  return (row) => (typeof choice === "number" ? clusterOf(row) : labelOf(row)) === choice;
 }
 
-byId("save").onclick = () => {
-  const labels = [...document.querySelectorAll(".cluster input")].map((input) => input.value.trim());
-  const { folders, rows } = data.manifest;
-  const lines = rows
-    .filter(([, , cluster]) => labels[cluster])
-    .map(([folder, name, cluster]) => `${csvCell(folders[folder] + name)},${csvCell(labels[cluster])}\n`);
-  byId("saved").textContent = lines.length ? `Saved ${lines.length} images as labels.csv.` : "Name a cluster first.";
-  if (!lines.length) return;
-  const file = new Blob(["\ufeffpath,label\n", ...lines], { type: "text/csv" });
-  element("a", { href: URL.createObjectURL(file), download: "labels.csv" }).click();
-};
-if (!data.manifest.rows.length) {
-  byId("save").disabled = true;
-  byId("saved").textContent = "A manifest needs files, and these images have no paths.";
+function showFound() {
+  const plain = (text) => text.normalize().toLowerCase();
+  const text = plain(byId("search").value.trim());
+  // The folders that all paths share would match every image, so only a whole path is sought in them.
+  const matches = (path) => plain(path.slice(data.sharedFolder.length)).includes(text) || plain(path).endsWith(text);
+  const rows = leastTypicalFirst.filter(wantedByFilter(byId("filter").value));
+  found.show(text ? rows.filter((row) => matches(pathOf(row))) : rows);
 }
 
-// The lists
+function findAfresh() {
+  found.rewind();
+  showFound();
+}
 
-data.clusters.forEach((cluster, number) => {
-  const swatch = element("span", { className: "swatch" });
-  swatch.style.background = cluster.colour;
-  const name = element("input", { type: "text", placeholder: "Name it" });
-  const label = element("label", {}, swatch, ` Cluster ${number}: ${cluster.size.toLocaleString("en")} images `, name);
-  const members = element("div", { className: "strip" }, ...cluster.typical.map((index) => tile(index)));
-  byId("clusters").append(element("div", { className: "cluster" }, label, members));
+function review(cluster) {
+  byId("filter").value = cluster;
+  byId("search").value = "";
+  findAfresh();
+  byId("reviewing").scrollIntoView();
+  found.moveCursor(0, true);
+}
+
+byId("filter").onchange = byId("search").oninput = findAfresh;
+onWork(() => {
+  const general = Object.entries(FILTERS).map(([value, [text]]) => [value, text]);
+  setOptions(byId("filter"), [...general, ...choiceOptions()]);
+  showFound();
 });
-byId("outliers").append(...data.outliers.map((index) => tile(index, `score ${images[index].score.toFixed(2)}`)));
-for (const set of data.copies) {
-  byId("copies").append(element("div", { className: "strip copies" }, ...set.map((index) => tile(index))));
+
+// Clusters
+
+const clusterParts = data.colours.map((colour, number) => {
+  const swatch = element("span", { className: "swatch", style: `background: ${colour}` });
+  const name = element("input", { type: "text", placeholder: "Name it", autocomplete: "off" });
+  name.oninput = () => change(() => (work.names[number] = name.value), { topic: `name ${number}` });
+  const label = element("label", {}, swatch, ` Cluster ${number} `, name);
+  const button = element("button", { className: "review", onclick: () => review(number) });
+  const note = element("span", { className: "note" });
+  const holder = element("div", { className: "cluster" }, element("div", { className: "controls" }, label, button, note));
+  byId("clusters").append(holder);
+  return { name, button, note, gallery: new Gallery(holder) };
+});
+
+onWork(() => {
+  const members = data.colours.map(() => []);
+  for (const row of leastTypicalFirst) members[clusterOf(row)].push(row);
+  clusterParts.forEach(({ name, button, note, gallery }, number) => {
+    const rows = members[number];
+    const nLeftOut = rows.filter(isLeftOut).length;
+    const nOwn = rows.filter((row) => typeof choiceOf(row) === "string").length;
+    if (name.value !== work.names[number]) name.value = work.names[number];
+    button.textContent = `Review ${counted(rows.length, "image")}`;
+    note.textContent = [nLeftOut && `${nLeftOut} left out`, nOwn && `${nOwn} with their own class`]
+      .filter(Boolean)
+      .join(", ");
+    gallery.show(rows.filter((row) => row in data.sample).slice(-TYPICAL).reverse());
+  });
+});
+
+// Outliers and copies
+
+const scoreNote = (row) => `score ${images.score[row].toFixed(2)}`;
+const outlierGallery = new Gallery(byId("outliers"), { paged: true, first: 20, note: scoreNote });
+const copyGalleries = [];
+
+function addCopies() {
+  for (const rows of data.copies.slice(copyGalleries.length, copyGalleries.length + PAGE_OF_SETS)) {
+    const holder = byId("copies").appendChild(element("div", { className: "copies" }));
+    const gallery = new Gallery(holder, { paged: rows.length > TYPICAL, first: TYPICAL });
+    gallery.show(rows);
+    copyGalleries.push(gallery);
+  }
+  const rest = data.copies.length - copyGalleries.length;
+  byId("more-copies").hidden = !rest;
+  byId("more-copies").textContent = `Show more sets (${rest.toLocaleString("en")} left)`;
 }
-choose(data.clusters[0].typical[0]);
+
+byId("more-copies").onclick = () => {
+  const firstNew = copyGalleries.length;
+  addCopies();
+  copyGalleries[firstNew].moveCursor(0, true);
+};
+onWork(() => {
+  outlierGallery.show(data.furthest);
+  for (const gallery of copyGalleries) gallery.show();
+});
+
+// The selection
+
+let lastGrid = null; // where the focus returns when the selection's buttons go
+document.addEventListener("focusin", (event) => (lastGrid = event.target.closest(".strip") ?? lastGrid));
+
+function clearSelection() {
+  select([...selected], false);
+  lastGrid?.querySelector("button[tabindex='0']")?.focus({ preventScroll: true });
+}
+
+function decideSelected(verb, choiceFor, rows = [...selected]) {
+  const unchanged = selected.size - rows.length;
+  decide(rows, choiceFor);
+  clearSelection();
+  say(`${verb} ${counted(rows.length, "image")}.${unchanged ? ` The other ${unchanged} did not change.` : ""}`);
+}
+
+// Outliers are not accepted in bulk, as a black frame gets a proposal like any other image.
+const acceptable = () => [...selected].filter((row) => proposalFor(row) && !isLeftOut(row));
+
+moveForm(byId("move-selected"), (choiceFor) => decideSelected("Moved", choiceFor));
+byId("accept-selected").onclick = () => decideSelected("Labelled", proposalFor, acceptable());
+byId("leave-selected").onclick = () => decideSelected("Left out", () => LEFT_OUT);
+byId("restore-selected").onclick = () => decideSelected("Put back", restored, [...selected].filter(isLeftOut));
+byId("clear-selected").onclick = clearSelection;
+onWork(() => {
+  byId("selection").hidden = !selected.size;
+  byId("n-selected").textContent = `${selected.size.toLocaleString("en")} selected`;
+  byId("accept-selected").hidden = !acceptable().length;
+  byId("restore-selected").hidden = ![...selected].some(isLeftOut);
+});
+
+// Saving and undo
+
+function showTotals() {
+  const sizes = new Map();
+  for (const label of allRows.map(labelOf).filter(Boolean)) sizes.set(label, (sizes.get(label) ?? 0) + 1);
+  const classes = [...sizes].map(([label, size]) => `${label} (${size.toLocaleString("en")})`).join(", ");
+  byId("totals").textContent = `Classes: ${classes || "none yet"}.`;
+}
+
+function tally() {
+  const nLabelled = allRows.filter(labelOf).length;
+  const nLeftOut = allRows.filter(isLeftOut).length;
+  const counts = [nLabelled, nLeftOut, allRows.length - nLabelled - nLeftOut].map((n) => n.toLocaleString("en"));
+  return `${counts[0]} labelled, ${counts[1]} left out, ${counts[2]} with no class.`;
+}
+
+byId("save").disabled = Boolean(data.whyNoManifest);
+byId("save").onclick = () => {
+  if (!allRows.some(labelOf)) return say("Name a cluster first.");
+  const file = new Blob(["\ufeff", manifestLines().join("")], { type: "text/csv" });
+  element("a", { href: URL.createObjectURL(file), download: "labels.csv" }).click();
+  say(`Saved labels.csv: ${tally()}`);
+};
+byId("undo").onclick = undo;
+byId("start-again").onclick = () => change(() => (work = noWork()));
+copyButton(byId("copy-command"), byId("command"));
+document.addEventListener("keydown", (event) => {
+  const isUndo = event.key === "z" && (event.ctrlKey || event.metaKey);
+  if (isUndo && !event.defaultPrevented && !event.target.matches("input:not([type=checkbox])")) undo();
+});
+onWork(() => {
+  showTotals();
+  say(data.whyNoManifest || tally());
+  byId("undo").disabled = !undoSteps.length;
+  byId("no-storage").hidden = !storageRefused;
+});
+
+addCopies();
+resume();
