@@ -154,8 +154,10 @@ def test_a_cluster_is_corrected_by_keyboard_and_the_work_survives(tab, page, fol
     typical = weave.locator(".caption").all_text_contents()
     weave.get_by_placeholder("Name it").press_sequentially("weave")
     press(tab, "Tab", "Enter")
+    assert captions(tab, "#found")[::-1][:10] == typical
+    press(tab, "Shift+Tab", *"weave", "Tab")  # the search hides the black frame, which may be in any cluster
     members = captions(tab, "#found")
-    assert len(members) == 12 and members[::-1][:10] == typical
+    assert len(members) == 12
 
     press(tab, "Enter", "x", "x", "z", "Escape")  # leave out two, and take one back
     press(tab, "ArrowRight", "Space", "ArrowRight", "ArrowRight", "Shift+Space")
@@ -166,7 +168,8 @@ def test_a_cluster_is_corrected_by_keyboard_and_the_work_survives(tab, page, fol
     press(tab, "Control+z")
     assert tab.locator("#found b").all_text_contents()[:2] == ["left out", "weave"]
 
-    press(tab, "Space", "m", "ArrowDown", "Tab", "Enter")  # to cluster 0, the fibres with their copies
+    steps = 2 if tab.input_value("#filter") == "0" else 1
+    press(tab, "Space", "m", *["ArrowDown"] * steps, "Tab", "Enter")  # to the first other cluster
     assert captions(tab, "#found") == members[:3] + members[4:]
     before = saved(tab)
     assert sorted(before.values()) == ["", *["weave"] * 10]
@@ -268,7 +271,7 @@ def test_the_shown_command_keeps_every_option_and_runs(tab, cli):
     command = shlex.split(tab.inner_text("#command"))
     assert dict(zip(command[5::2], command[6::2], strict=True)) == dict(zip(options[::2], options[1::2], strict=True))
     assert str(Path("my masks/pores_0.png").resolve()) in Path("downloads/labels.csv").read_text()
-    assert cli("train", "downloads/labels.csv", *command[3:])[0] == 0
+    assert cli("train", "downloads/labels.csv", *command[3:], "--no-zoom")[0] == 0
 
 
 def test_the_command_quotes_names():

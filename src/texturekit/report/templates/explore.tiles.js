@@ -27,7 +27,7 @@ function thumbnail(row) {
 
 function stateOf(row) {
   const proposal = proposalFor(row);
-  const proposed = proposal && `${proposal}? ${Math.round(100 * proposals.get(row).certainty)} %`;
+  const proposed = proposal && `${proposal}? ${Math.round(100 * proposals.get(row).certainty)}\u00a0%`;
   if (isLeftOut(row)) return isLeftOutByUser(row) ? "left out" : "outlier, left out";
   return labelOf(row) || proposed;
 }
@@ -93,6 +93,7 @@ class Gallery {
 
   update(tile, row) {
     tile.classList.toggle("out", isLeftOut(row));
+    tile.classList.toggle("proposed", Boolean(proposalFor(row)));
     tile.querySelector("img").style.borderColor = data.colours[clusterOf(row)];
     tile.querySelector("b").textContent = stateOf(row);
     tile.querySelector("input").checked = selected.has(row);
