@@ -15,6 +15,7 @@ PARTS = {
     "defects": ("tiles", "pasted", "speed"),
     "explore": ("quality", "speed", "memory"),
     "painted": ("accuracy", "deep", "speed", "memory"),
+    "painter": ("latency",),
     "radiomics_speed": ("arrays", "files", "large", "threads"),
     "readers": ("files", "labels"),
     "regression": ("grains", "errors", "speed"),

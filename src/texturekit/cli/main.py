@@ -17,9 +17,13 @@ from texturekit.cli.console import Notices, notice
 from texturekit.cli.demo import demo
 from texturekit.cli.measuring import extract, inspect, manifest, texture_map
 from texturekit.cli.modelling import predict, train
+from texturekit.cli.painting import paint
 from texturekit.cli.segmenting import segment
 
-_COMMANDS = demo, evaluate, explore, extract, inspect, manifest, predict, reproduce, segment, select, texture_map, train
+_COMMANDS = (
+    *(demo, evaluate, explore, extract, inspect, manifest, paint),
+    *(predict, reproduce, segment, select, texture_map, train),
+)
 
 
 @click.group(

@@ -98,7 +98,9 @@ class Candidate:
         painted = self.painted
         measured = self.measured
         rows = sample_rows(painted.codes, _NOVELTY_ROWS, self.seed)
-        X = measured.X[rows][:, novelty_columns(measured.maker, self.design, measured.levels)].astype(np.float64, order="C")
+        X = measured.X[rows][:, novelty_columns(measured.maker, self.design, measured.levels)].astype(
+            np.float64, order="C"
+        )
         strokes = painted.strokes[rows]
         parts = numbered_rows(strokes, self.folds[rows] + 1, *(painted.points[rows] // _NOVELTY_PART).T)
         return Novelty.fit(Training(X, painted.codes[rows], strokes, self.n_classes, None, self.seed, items=parts))

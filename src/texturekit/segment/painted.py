@@ -25,6 +25,7 @@ from texturekit.models.inputs import are_in_other_units, pixel_size_range
 from texturekit.segment.held_out import PaintedScore
 from texturekit.segment.model import PixelModel, class_values, form_of, shows_colour
 from texturekit.segment.pairing import load_painted
+from texturekit.segment.pixels import PixelClassifier
 from texturekit.segment.strokes import (
     ZERO_IS_NO_CLASS,
     ClassName,
@@ -33,7 +34,7 @@ from texturekit.segment.strokes import (
     read_strokes,
     unlabelled_share,
 )
-from texturekit.segment.tuning import PaintedImage, train_pixels
+from texturekit.segment.tuning import PaintedImage, retrain_pixels, train_pixels
 
 log = logging.getLogger("texturekit")
 
@@ -118,9 +119,7 @@ def load_painting(
         dataset = dataset.without([side != TRAIN for side in dataset["split"]], "outside the training side")
     if "mask_value" in options.reading and not dataset.has("mask"):
         raise InputError("mask_value has no effect without a mask")
-    folders = [os.path.dirname(item) for item in dataset["regions"] if is_path(item)]
-    names = names_in_folders([os.fspath(labels), *folders] if is_path(labels) and is_folder(labels) else folders)
-    strokes = read_strokes(open_rasters(dataset.sources, options), dataset["regions"], names, options.seed)
+    strokes, _ = open_strokes(dataset, labels, options)
     if training and (share := unlabelled_share(strokes)):
         log.warning("the labels cover all but %.2g %% of the pixels, which are 0. %s", 100 * share, ZERO_IS_NO_CLASS)
     check_classes(strokes)
@@ -129,6 +128,14 @@ def load_painting(
         unused = [dataset.row_name(row) for row in np.flatnonzero(blank).tolist()]
         log.warning("not used, as nothing is painted on their valid pixels: %s", listed(unused))
     return Painting(dataset.without(blank, "with no strokes"), [own for own in strokes if own.points], options)
+
+
+def open_strokes(dataset: Dataset, labels: Any, options: PaintedOptions) -> tuple[list[Strokes], ClassNames]:
+    """Read the labels that `load_painted` paired with the images, and the names of their classes."""
+    folders = [os.path.dirname(item) for item in dataset["regions"] if is_path(item)]
+    names = names_in_folders([os.fspath(labels), *folders] if is_path(labels) and is_folder(labels) else folders)
+    strokes = read_strokes(open_rasters(dataset.sources, options), dataset["regions"], names, options.seed)
+    return strokes, names
 
 
 def open_rasters(sources: Sequence[Source], options: PaintedOptions) -> list[Raster]:
@@ -228,6 +235,17 @@ def fit_rasters(
     return fit_strokes(strokes, options)
 
 
+def refit_rasters(
+    model: PixelModel, rasters: Sequence[Raster], labels: Sequence[Any], names: ClassNames, options: PaintedOptions
+) -> PixelModel:
+    """Like `fit_rasters`, but keep the design of an earlier model. It is several times as fast."""
+    strokes = read_strokes(rasters, labels, names, options.seed)
+    check_classes(strokes)
+    values = classes_of(strokes)
+    images = painted_images(strokes, list(values))
+    return _model_of(retrain_pixels(model.classifier, images, options.seed), images, values, options)
+
+
 def fit_strokes(strokes: Sequence[Strokes], options: PaintedOptions) -> PaintedModel:
     """Train a model on what `read_strokes` found. It must have passed `check_classes`."""
     values = classes_of(strokes)
@@ -238,14 +256,23 @@ def fit_strokes(strokes: Sequence[Strokes], options: PaintedOptions) -> PaintedM
     if options.weights and not tuned.classifier.weights:
         log.warning("deep did not help on the held-out paint, so the model does without it, and is much faster")
 
+    model = _model_of(tuned.classifier, images, values, options)
+    n_strokes = sum(int(image.strokes.max()) + 1 for image in images)
+    are_polygons = all(own.labels.names for own in strokes)
+    return PaintedModel(model, PaintedScore.of(tuned, classes, n_strokes, are_polygons))
+
+
+def _model_of(
+    classifier: PixelClassifier, images: Sequence[PaintedImage], values: dict[ClassName, int], options: PaintedOptions
+) -> PixelModel:
     forms = [form_of(image.raster) for image in images]
     axes = len(forms[0].shape)
     channels = forms[0].channels
     reading = {name: value for name, value in options.reading.items() if name != "band"}
-    model = PixelModel(
-        classes=classes,
+    return PixelModel(
+        classes=list(values),
         values=list(values.values()),
-        classifier=tuned.classifier,
+        classifier=classifier,
         axes=axes,
         channels=GREY if channels.kind == "grey" and "band" not in options.reading else channels,
         rules=images[0].raster.rules,
@@ -255,6 +282,3 @@ def fit_strokes(strokes: Sequence[Strokes], options: PaintedOptions) -> PaintedM
         pixel_sizes=pixel_size_range(forms),
         needs_colour=all(shows_colour(image.raster) for image in images),
     )
-    n_strokes = sum(int(image.strokes.max()) + 1 for image in images)
-    are_polygons = all(own.labels.names for own in strokes)
-    return PaintedModel(model, PaintedScore.of(tuned, classes, n_strokes, are_polygons))

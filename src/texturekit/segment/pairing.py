@@ -37,7 +37,7 @@ def load_painted(images: Any, labels: Any, request: Request, masks: Any = None) 
     if masks is not None and not is_path(masks) and not _is_several(masks):
         masks = [masks]
     labels_path = labels if is_path(labels) and not in_column else None
-    dataset = _with_sides(joined(InputReader(request, masks, labels_path).read(images)))
+    dataset = with_sides(joined(InputReader(request, masks, labels_path).read(images)))
     if in_column:
         dataset = dataset.with_cells(regions=_labels_in_column(images, labels))
     elif labels_path is not None and is_folder(labels_path):
@@ -166,7 +166,7 @@ def _check_paired(dataset: Dataset, folder: str, volume: bool) -> None:
         log.warning("not used, as no image that was given is named like them: %s", listed(strays))
 
 
-def _with_sides(dataset: Dataset) -> Dataset:
+def with_sides(dataset: Dataset) -> Dataset:
     """Add the sides of a fixed split, and the groups: those of a manifest, or else of the folders."""
     words = dataset["split"]
     groups = dataset["group"]

@@ -24,6 +24,7 @@ from texturekit.io.labels.class_names import CLASS_NAMES_FILE, ClassNames, read_
 from texturekit.io.labels.marks import naming_marks
 from texturekit.io.labels.regions import Labels, open_labels
 from texturekit.io.rasters import Raster
+from texturekit.segment.sparse_labels import SparseLabels
 
 log = logging.getLogger("texturekit")
 
@@ -66,11 +67,11 @@ class Strokes:
 
 
 def read_strokes(rasters: Sequence[Raster], labels: Sequence[Any], names: ClassNames, seed: int) -> list[Strokes]:
-    """Read each raster's labels, which are a path, an array or polygons.
+    """Read each raster's labels, which are a path, an array, polygons or `SparseLabels`.
 
     A class is its polygons' name, its entry in `names`, its number, or its colour as in "#ff0000".
     """
-    opened = list(map(open_labels, labels, rasters))
+    opened = list(map(_open, labels, rasters))
     in_colour = any(own.in_colour for own in opened)
     opened = _without_white_layer(rasters, opened, names, in_colour)
     found = []
@@ -80,6 +81,10 @@ def read_strokes(rasters: Sequence[Raster], labels: Sequence[Any], names: ClassN
         found.append(_sample(raster, item, own, name_of, is_named, seed))
     _check_agreement(found, labels, names)
     return found
+
+
+def _open(item: Any, raster: Raster) -> Labels:
+    return Labels(item.read, {}) if isinstance(item, SparseLabels) else open_labels(item, raster)
 
 
 def names_in_folders(folders: Sequence[str]) -> ClassNames:
@@ -268,6 +273,8 @@ def _sample(
     reservoirs: dict[ClassName, _Reservoir] = {}
     n_painted = 0
     for strip in _boxes(raster):
+        if isinstance(item, SparseLabels) and not item.may_have_paint(strip):
+            continue
         ids = labels.read(strip)
         tight = bounding_box(ids != 0)
         if tight is None:

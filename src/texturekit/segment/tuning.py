@@ -9,12 +9,13 @@ import numpy as np
 
 from texturekit._core.errors import check_whole
 from texturekit._core.parallel import ordered_map, serial_libraries
+from texturekit._core.progress import progress
 from texturekit.features.deep.tokens import TOKEN_LEVEL
 from texturekit.segment.candidates import FINE_LEVEL, Candidate, pixel_weights, surveyed
 from texturekit.segment.measured import Painted, PaintedImage, fit_maker, gather, measure, numbered_rows
 from texturekit.segment.pixels import TOP_LEVEL, Design, PixelClassifier, smoothed
 
-__all__ = ["PaintedImage", "Tuned", "train_pixels"]
+__all__ = ["PaintedImage", "Tuned", "retrain_pixels", "train_pixels"]
 
 _FOLDS = 3
 _LEVELS = (1, 2, 4, 5)  # tried when no window is given
@@ -89,6 +90,17 @@ def train_pixels(
     return Tuned(classifier, painted.codes[tested], predicted, folds.held_out, folds.optimistic)
 
 
+def retrain_pixels(earlier: PixelClassifier, images: Sequence[PaintedImage], seed: int = 0) -> PixelClassifier:
+    """Train a classifier with the design and the feature maps of an earlier one, and try no other."""
+    rasters = [image.raster for image in images]
+    painted = gather(images, seed)
+    maker = earlier.maker
+    with serial_libraries:
+        (measured,) = measure(rasters, list(map(maker.scene, rasters)), painted, [maker], earlier.design.levels)
+        folds = _make_folds(painted).numbers
+        return Candidate(earlier.design, measured, painted, folds, seed, maker.weights is not None).classifier()
+
+
 def _levels_to_try(window: int | None, has_tokens: bool) -> list[int]:
     if window is None:
         return list(_LEVELS)
@@ -123,7 +135,7 @@ def _make_folds(painted: Painted) -> _Folds:
 
 def _best_trial(candidates: list[Candidate]) -> _Trial:
     """Choose the width and the standardising. Unless a fine design wins, then try directions and smooth regions."""
-    best = min(ordered_map(_tried, candidates), key=lambda trial: trial.loss)
+    best = min(_trials(candidates), key=lambda trial: trial.loss)
     winner = best.candidate
     if winner.design.level <= FINE_LEVEL:
         return best
@@ -133,7 +145,16 @@ def _best_trial(candidates: list[Candidate]) -> _Trial:
         level = min(alike[-1].design.level, _REGION_LEVEL)
         for directions, tokens in product((False, True), sorted({False, winner.with_tokens})):
             rivals.append(replace(winner, design=Design(level, directions, regions=True), with_tokens=tokens))
-    return min([best, *ordered_map(_tried, rivals)], key=lambda trial: trial.loss)
+    return min([best, *_trials(rivals)], key=lambda trial: trial.loss)
+
+
+def _trials(candidates: list[Candidate]) -> list[_Trial]:
+    trials = []
+    with progress("Tuning") as advance:
+        for trial in ordered_map(_tried, candidates):
+            trials.append(trial)
+            advance(len(trials), len(candidates))
+    return trials
 
 
 def _tried(candidate: Candidate) -> _Trial:
