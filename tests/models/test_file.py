@@ -100,6 +100,16 @@ def test_models_of_later_formats_predict_as_when_they_were_saved(version, name):
     assert model.unfamiliar(images).tolist() == expected["unfamiliar"]
 
 
+@pytest.mark.parametrize("name", ["colour", "grey", "volume"])
+def test_models_of_pixels_segment_as_when_they_were_saved(name):
+    """Never regenerate these files either."""
+    folder = SAVED.with_name("saved_4")
+    expected = np.load(folder / "pixels.npz")
+    codes, confidence = (each[..., ::4, ::4] for each in tk.load_model(folder / f"{name}.tkm").segment(expected[name]))
+    assert_allclose(confidence, expected[f"{name}_confidence"], atol=2e-3)
+    assert (codes == expected[f"{name}_codes"])[confidence > 0.51].all()
+
+
 def test_features_are_those_that_saved_models_learnt_from():
     expected = np.load(SAVED / "features.npz")
     table = tk.extract(sorted(SAVED.glob("*.png")), "multiscale,lbp,spectral,gaussian,correlative,glcm")
