@@ -191,3 +191,10 @@ def test_outlines_follow_the_threshold_and_no_miss_is_absent(open_page, tmp_path
     assert texts(tab, "#false-alarms span") == ["0"]
     tab.fill("#threshold", "0.645")
     assert texts(tab, "#kinds td") == ["good", "2", "1", "50.0", "crack", "20", "5", "25.0", "dent", "1", "1", "100.0"]
+
+
+def test_a_file_that_cannot_be_read_is_listed(noise, tmp_path):
+    paths = [*noise[:20], str(tmp_path / "broken.png")]
+    Path(paths[-1]).write_text("not an image")
+    page = tk.evaluate(paths, np.arange(21) % 2, on_failure=lambda path, reason: None, **QUICK).to_html()
+    assert "broken.png</td>" in page.split("Files that could not be used: 1<")[1]

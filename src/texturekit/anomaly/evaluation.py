@@ -212,7 +212,7 @@ class DefectEvaluation(HeldOutResult):
         parts = report.page_parts(
             self._tested, self._pixel_counts, partial(report.view_part, self._model, self._request)
         )
-        return self._render("defects.html", "Defects", settings, tables=self.tables(), failed=self.failed, **parts)
+        return self._render("defects.html", "Defects", settings, tables=self.tables(), **parts)
 
 
 def evaluate_defects(dataset: Dataset, options: DefectOptions, runner: Runner) -> DefectEvaluation:

@@ -271,7 +271,7 @@ class HeldOutResult(Result):
         data = {"Data": dataset.summary()}
         groups = self.samples.grouped_by if self.samples.group else "none"
         foot = {**data, **measuring_settings(self.samples), **settings, "Groups": groups, "Seed": self.seed}
-        return render(template, title, foot, methods=self.methods, **parts)
+        return render(template, title, foot, methods=self.methods, failed=self.failed, **parts)
 
 
 @dataclass(frozen=True, repr=False, eq=False, kw_only=True)

@@ -261,7 +261,14 @@ class SegmentationEvaluation(Result):
             self._draw(figure)
             chart = svg_url(figure)
         settings = {"Protocol": self.protocol, "Seed": self.seed}
-        return render("selection.html", "Segmentation of held-out images", settings, tables=self.tables(), chart=chart)
+        return render(
+            "selection.html",
+            "Segmentation of held-out images",
+            settings,
+            tables=self.tables(),
+            chart=chart,
+            failed=self.failed,
+        )
 
 
 def _mean(scores: np.ndarray) -> float:

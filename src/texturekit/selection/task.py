@@ -116,7 +116,14 @@ class Selection(Result):
         with drawing(1, 1) as figure:
             self._draw(figure)
             chart = svg_url(figure)
-        return render("selection.html", "The best few features", {"Seed": self.seed}, tables=self.tables(), chart=chart)
+        return render(
+            "selection.html",
+            "The best few features",
+            {"Seed": self.seed},
+            tables=self.tables(),
+            chart=chart,
+            failed=self.failed,
+        )
 
     def __repr__(self) -> str:
         best = f"{', '.join(self.subsets[0].features)} at {self.subsets[0].accuracy:.2%}" if self.subsets else "nothing"
