@@ -100,7 +100,7 @@ def test_models_of_later_formats_predict_as_when_they_were_saved(version, name):
     assert model.unfamiliar(images).tolist() == expected["unfamiliar"]
 
 
-@pytest.mark.parametrize("name", ["colour", "grey", "volume"])
+@pytest.mark.parametrize("name", ["colour", "grey", "regions", "volume"])
 def test_models_of_pixels_segment_as_when_they_were_saved(name):
     """Never regenerate these files either."""
     folder = SAVED.with_name("saved_4")
