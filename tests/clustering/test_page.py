@@ -136,7 +136,9 @@ def test_an_image_is_found_by_name_and_shown_large_with_its_path(tab, page, fold
         press(tab, "Escape")
 
 
-def test_a_file_that_has_gone_is_shown_from_the_page(tab, cli):
+@pytest.mark.parametrize("largest", [1024, 96])
+def test_a_file_that_has_gone_is_shown_from_the_page(tab, cli, monkeypatch, largest):
+    monkeypatch.setattr(report, "_LARGEST_SIDE", largest)
     Path("set").mkdir()
     for number, image in enumerate(examples(KINDS, 1, 200)[0]):
         Image.fromarray(image).save(f"set/{number}.png")
@@ -145,7 +147,8 @@ def test_a_file_that_has_gone_is_shown_from_the_page(tab, cli):
     visit(tab, "p.html")
     with tab.expect_event("requestfailed"):
         tab.click("#chosen button")
-    assert tab.eval_on_selector("#stage img", "image => image.decode().then(() => image.naturalWidth)") == 200
+    width = tab.eval_on_selector("#stage img", "image => image.decode().then(() => image.naturalWidth)")
+    assert width == min(200, largest)
 
 
 def test_a_cluster_is_corrected_by_keyboard_and_the_work_survives(tab, page, folder, cli):
@@ -272,6 +275,17 @@ def test_the_shown_command_keeps_every_option_and_runs(tab, cli):
     assert dict(zip(command[5::2], command[6::2], strict=True)) == dict(zip(options[::2], options[1::2], strict=True))
     assert str(Path("my masks/pores_0.png").resolve()) in Path("downloads/labels.csv").read_text()
     assert cli("train", "downloads/labels.csv", *command[3:], "--no-zoom")[0] == 0
+
+
+def test_the_manifest_keeps_groups_and_channels(tab, folder, cli):
+    rows = [f"{folder}/weave_{number}.png,{folder}/pores_{number - 14}.png,{number // 2}" for number in range(16, 22)]
+    Path("set.csv").write_text("\n".join(["path:A,path:B,group", *rows]))
+    tk.explore("set.csv", "glcm", clusters=1).report("p.html")
+    visit(tab, "p.html")
+    tab.get_by_placeholder("Name it").fill("mixed")
+    saved(tab)
+    with open("downloads/labels.csv", encoding="utf-8-sig", newline="") as file:
+        assert [f"{row['path:A']},{row['path:B']},{row['group']}" for row in csv.DictReader(file)] == rows
 
 
 def test_the_command_quotes_names():

@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import cv2
 import numpy as np
 from matplotlib.colors import to_hex
 
@@ -17,6 +18,7 @@ from texturekit.clustering.graph import nearest
 from texturekit.clustering.structure import MOST_LANDMARKS, Structure
 from texturekit.clustering.training import manifest_columns, train_command, why_no_manifest
 from texturekit.dataset.samples import Samples
+from texturekit.image.image import Image
 from texturekit.report.figures import class_colours, image_url
 from texturekit.report.names import distinct_names
 from texturekit.report.page import render
@@ -144,7 +146,7 @@ def _pictures(samples: Samples, needed: np.ndarray, wanted: np.ndarray) -> dict[
 
     def make(row: int) -> str:
         image = samples.image(row)
-        return image_url(image, side) if image else ""
+        return image_url(_reduced(image, side), side) if image else ""
 
     pictures: dict[int, str] = {}
     size = 0
@@ -156,6 +158,16 @@ def _pictures(samples: Samples, needed: np.ndarray, wanted: np.ndarray) -> dict[
             pictures[row] = url
             advance(len(pictures), len(rows))
     return pictures
+
+
+def _reduced(image: Image, side: int) -> Image:
+    """Shrink a large 8-bit photograph by a whole factor, which is far quicker than converting all its pixels."""
+    factor = max(image.shape) // side
+    is_photograph = image.pixels.dtype == np.uint8 and len(image.shape) == 2 and image.channels.kind != "bands"
+    if not is_photograph or image.valid is not None or not 1 < factor <= min(image.shape):
+        return image
+    pixels = cv2.resize(image.pixels, None, fx=1 / factor, fy=1 / factor, interpolation=cv2.INTER_AREA)
+    return Image(pixels, None, image.channels)
 
 
 def _sample(
