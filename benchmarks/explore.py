@@ -38,6 +38,54 @@ def quality():
             row(name, features, *scores, f"{free.n_clusters} ({len(set(labels))})")
 
 
+def counts():
+    """Explore five random subsets of each size, and up to 60 images of each class alone."""
+    import pandas as pd
+
+    heading("Clusters chosen", "Data", "Kinds", "80 images", "160", "400", "Classes alone that give 1")
+    for name in ("kth_tips", "kather_800", "eurosat_1500", "kylberg_6"):
+        table = pd.DataFrame(tk.extract(data(name), cache=True))
+        classes = table.groupby([Path(path).parent.name for path in table.index])
+        cells = []
+        for size in (80, 160, 400):
+            each = min(size // len(classes), classes.size().min())
+            found = sorted(tk.explore(classes.sample(each, random_state=seed)).n_clusters for seed in range(5))
+            cells.append(f"{found[2]} ({found[0]} to {found[-1]})")
+        alone = [tk.explore(rows.sample(min(60, len(rows)), random_state=0)).n_clusters for _, rows in classes]
+        row(name, str(len(classes)), *cells, str(alone.count(1)))
+
+
+def labelling():
+    """Simulate a user who labels 100 images truly, and count the wrong proposals among all the others."""
+    import pandas as pd
+
+    heading("Errors left after 100 labels", "Data", "At random", "100 in one run", "20, then 80", "5 runs of 20")
+    for name in ("kth_tips", "kather_800", "eurosat_1500"):
+        whole = tk.extract(data(name), cache=True)
+        errors = []
+        for seed in range(8):
+            # The order is fixed by the images, so each seed gets its own nine tenths of them.
+            table = pd.DataFrame(whole).sample(frac=0.9, random_state=seed)
+            truth = np.array([Path(path).parent.name for path in table.index])
+
+            def explored(rows, table=table, truth=truth):
+                labels = pd.DataFrame({"path": table.index[rows], "label": truth[rows]})
+                return tk.explore(table, clusters=1, labels=labels if rows else None)
+
+            start = explored([])
+            results = [explored(np.random.default_rng(seed).permutation(len(table))[:100].tolist())]
+            for batches in ([100], [20, 80], [20] * 5):
+                found = start
+                rows = []
+                for size in batches:
+                    rows += found.review_order[:size].tolist()
+                    found = explored(rows)
+                results.append(found)
+            errors.append([np.sum((found.proposals != truth) & (found.certainty > 0)) for found in results])
+        random, *ordered = np.mean(errors, axis=0)
+        row(name, f"{random:.1f}", *(f"{count:.1f} ({count / random - 1:+.0%})" for count in ordered))
+
+
 def speed():
     heading("Clusters and a map, from a table of 500 features", *VERSUS)
     for rows in (100, 1000, 3000):

@@ -13,7 +13,7 @@ PARTS = {
     "tasks": ("bands", "numbers", "explore", "defects"),
     "copies": ("found", "leaks", "overlaps", "speed"),
     "defects": ("tiles", "pasted", "speed"),
-    "explore": ("quality", "speed", "memory"),
+    "explore": ("quality", "counts", "labelling", "speed", "memory"),
     "painted": ("accuracy", "deep", "speed", "memory"),
     "painter": ("latency",),
     "radiomics_speed": ("arrays", "files", "large", "threads"),

@@ -1,5 +1,7 @@
 """The nearest-neighbour graph of some rows, its spectral clusters, and its layout in two dimensions."""
 
+from collections.abc import Callable
+
 import cv2
 import numpy as np
 from scipy import sparse
@@ -16,6 +18,13 @@ _MOST_CHOSEN = 40  # unless the user asks for more
 _EXTRA_EIGENVECTORS = 38  # beyond one for each cluster; they still sharpen the borders
 _FIRST_EXTRA_WEIGHT = 0.3  # of the first eigenvector that has no cluster of its own
 _LINKS_FOR_DOUBLING = 0.08  # twice as many clusters are worth cutting this share of the links
+_SMALL_SET_REWARD = 0.49  # in its place, this times the root of the share of the rows that each is linked to
+# The spectral gap, 1 minus the second eigenvalue, is about the share of the links that the best split in two cuts.
+_CLEAN_GAP = 0.055  # below this, even images that differ little are of several kinds
+_FAINT_GAP = 0.2  # above this, rows of unknown spread are one cloud; mixed kinds of land stay below 0.15
+_ONE_TEXTURE_SPREAD = 0.072  # most single materials, tissues and kinds of land vary less, and mixtures more
+_PURE_SPREAD = 0.064  # clusters that vary less need no more splits; lower, as naming can merge two but not part one
+_MOST_PER_ROOT = 1.3  # clusters, for the root of the rows; more would be far smaller than a row's neighbourhood
 _PATIENCE = 8  # counts to try past the best so far
 _LEAST_MEMBERS = 4  # on average, when the count is chosen
 _RESTARTS = 8  # of k-means, for the final clusters
@@ -44,10 +53,14 @@ def rank_weights(count: int) -> np.ndarray:
     return 1 / np.log2(np.arange(count) + 2)
 
 
+def _neighbour_count(size: int) -> int:
+    return int(min(round(size**0.5), _MOST_NEIGHBOURS, size - 1))
+
+
 def neighbour_graph(distances: np.ndarray) -> sparse.csr_array:
     """Return the symmetric k-nearest-neighbour graph. The diagonal of `distances` must be infinite."""
     size = len(distances)
-    count = min(round(size**0.5), _MOST_NEIGHBOURS, size - 1)
+    count = _neighbour_count(size)
     weights = np.tile(rank_weights(count), size)
     links = sparse.csr_array((weights, nearest(distances, count).ravel(), count * np.arange(size + 1)), (size, size))
     return sparse.csr_array((links + links.T) / 2)
@@ -72,40 +85,68 @@ def leading_eigenvectors(
     return values[::-1].astype(float), vectors @ rotation[:, ::-1]
 
 
-def spectral_clusters(graph: sparse.csr_array, count: int | None, rng: np.random.Generator) -> np.ndarray:
+def spectral_clusters(
+    graph: sparse.csr_array, count: int | None, spread: Callable[[np.ndarray], float], rng: np.random.Generator
+) -> np.ndarray:
     """Return each row's cluster, from 0, by normalised spectral clustering.
 
-    With no `count`, take the count whose clusters divide the graph most cleanly.
+    With no `count`, choose one. `spread` tells how much the texture varies within the most mixed of some clusters,
+    or gives NaN.
 
     References
     ----------
     Ng, Jordan and Weiss (2001), On spectral clustering: analysis and an algorithm. NIPS 14.
     """
     values, vectors = leading_eigenvectors(graph, (count or _MOST_CHOSEN // 2) + _EXTRA_EIGENVECTORS, rng)
-    if count is None:
-        count = 1
-        best = -np.inf
-        for trial in range(2, min(_MOST_CHOSEN, graph.shape[0] // _LEAST_MEMBERS) + 1):
-            if trial > count + _PATIENCE:
-                break
-            score = _partition_score(
-                graph, _k_means(_diffusion_map(values, vectors, trial), trial, _TRIAL_RESTARTS, rng)
-            )
-            if score > best:
-                count = trial
-                best = score
+    count = count or _chosen_count(graph, values, vectors, spread, rng)
     return _k_means(_diffusion_map(values, vectors, count), count, _RESTARTS, rng)
 
 
-def _partition_score(graph: sparse.csr_array, clusters: np.ndarray) -> float:
-    """Return the share of the links that lie within clusters, plus a reward for each doubling of their number.
+def _chosen_count(
+    graph: sparse.csr_array,
+    values: np.ndarray,
+    vectors: np.ndarray,
+    spread: Callable[[np.ndarray], float],
+    rng: np.random.Generator,
+) -> int:
+    """Return 1 if the graph has no clear division, and otherwise the count that divides it most cleanly.
+
+    In a small set, each row's neighbours reach past its own kind, so even the true clusters cut many links. A split is
+    then worth more of them, unless fewer clusters already hold one texture each.
+    """
+    size = graph.shape[0]
+    whole = np.zeros(size, int)
+    gap = 1 - values[1]
+    whole_spread = spread(whole)
+    if (whole_spread < _ONE_TEXTURE_SPREAD and gap > _CLEAN_GAP) or (np.isnan(whole_spread) and gap > _FAINT_GAP):
+        return 1
+    generous = max(_LINKS_FOR_DOUBLING, _SMALL_SET_REWARD * (_neighbour_count(size) / size) ** 0.5)
+    rewards = np.array([_LINKS_FOR_DOUBLING, generous])
+    best_scores = np.full(2, -np.inf)
+    best_counts = np.ones(2, int)
+    trials = {1: whole}
+    for count in range(2, min(_MOST_CHOSEN, size // _LEAST_MEMBERS) + 1):
+        if count > best_counts.max() + _PATIENCE:
+            break
+        trials[count] = _k_means(_diffusion_map(values, vectors, count), count, _TRIAL_RESTARTS, rng)
+        scores = _partition_scores(graph, trials[count], rewards)
+        if count > _MOST_PER_ROOT * size**0.5:
+            scores[1] = -np.inf
+        best_counts[scores > best_scores] = count
+        best_scores = np.maximum(scores, best_scores)
+    fewer, more = best_counts.tolist()
+    return int(fewer if spread(trials[fewer]) < _PURE_SPREAD else max(fewer, more))
+
+
+def _partition_scores(graph: sparse.csr_array, clusters: np.ndarray, rewards: np.ndarray) -> np.ndarray:
+    """Return the share of the links that lie within clusters, plus each reward for every doubling of their number.
 
     Modularity, the usual score, rewards the first few splits so much that it cuts two or three true clusters apart.
     """
     members = np.eye(clusters.max() + 1)[clusters]
     between = members.T @ (graph @ members) / graph.sum()
     effective_count = 1 / np.square(between.sum(axis=0)).sum()
-    return float(between.trace() + _LINKS_FOR_DOUBLING * np.log2(effective_count))
+    return np.asarray(between.trace() + rewards * np.log2(effective_count))
 
 
 def _diffusion_map(values: np.ndarray, vectors: np.ndarray, count: int) -> np.ndarray:

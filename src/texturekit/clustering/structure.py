@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Self
 
 import numpy as np
@@ -24,7 +25,9 @@ MOST_LANDMARKS = 3000  # rows to cluster; their matrix of distances takes 36 MB
 _LEAST_ROWS = 3
 _VOTERS = 7  # the landmarks that place a row, give it its cluster, and tell how far out it lies
 _BLOCK_ROWS = 1024
-_OUTLIER_SCORE = 3.0
+_FENCE = 3.0  # interquartile ranges above the upper quartile
+_LEAST_OUTLIER_SCORE = 1.5  # where all scores are nearly equal, the fence alone would catch ordinary images
+_MOST_OUTLIERS = 0.05  # a greater share of the images is a kind of its own
 
 
 @dataclass(frozen=True)
@@ -81,6 +84,9 @@ def find_structure(
     `blank` marks the images that have no texture. They are outliers, and do not shape the clusters.
     """
     rng = np.random.default_rng(seed)
+    shape = _shape_values(X, columns)
+    if shape.size:  # a table may have outlived its images
+        blank = blank | ~shape.any(axis=1)
     distinct = np.unique(originals[~blank])
     if len(distinct) < _LEAST_ROWS and blank.any():
         raise InputError(
@@ -97,7 +103,7 @@ def find_structure(
         distances = 1 - directions @ directions.T
         np.fill_diagonal(distances, np.inf)
         graph = neighbour_graph(distances)
-        own_clusters = spectral_clusters(graph, count, rng)
+        own_clusters = spectral_clusters(graph, count, partial(_spread, shape[landmarks]), rng)
         own_places = lay_out(directions, graph, rng)
 
     voters = min(_VOTERS, len(landmarks) - 1)
@@ -120,8 +126,30 @@ def find_structure(
     clusters[landmarks] = own_clusters
     places[landmarks] = own_places
     scores = distances.astype(float) / (float(np.median(distances[~blank])) or 1.0)
-    is_outlier = blank | (scores > _OUTLIER_SCORE)
+    is_outlier = blank | _far_out(scores, blank)
     return Structure(_by_size(clusters[originals]), scores, is_outlier, places[originals], landmarks, space)
+
+
+def _shape_values(X: np.ndarray, columns: Sequence[Column]) -> np.ndarray:
+    """Return the `shape` columns of `multiscale`, if any. They have no units, and are all 0 for a blank image."""
+    return X[:, [column.set == "multiscale" and column.part == "shape" for column in columns]]
+
+
+def _spread(shape: np.ndarray, clusters: np.ndarray) -> float:
+    """Return the median standard deviation of the `shape` columns in the most mixed cluster, or NaN if there are none.
+
+    The embedding cannot tell how much images differ, as it stretches any set to the same size.
+    """
+    if not shape.size:
+        return np.nan
+    shape = Imputer.fit(shape).apply(shape)
+    return float(max(np.median(shape[clusters == cluster].std(axis=0)) for cluster in np.unique(clusters)))
+
+
+def _far_out(scores: np.ndarray, blank: np.ndarray) -> np.ndarray:
+    """Mark the few scores past Tukey's outer fence. It adapts to sets where some kinds vary more than others."""
+    lower, upper, highest = np.quantile(scores[~blank], [0.25, 0.75, 1 - _MOST_OUTLIERS])
+    return np.asarray(scores > max(upper + _FENCE * (upper - lower), highest, _LEAST_OUTLIER_SCORE))
 
 
 def _by_size(clusters: np.ndarray) -> np.ndarray:

@@ -205,7 +205,8 @@ class Exploration(Result):
     def tables(self) -> list[TextTable]:
         title = f"{self.n_images:,} images, {self.n_features} features; copies of other images: {self.n_copies:,}"
         rows = [[str(cluster), f"{size:,}"] for cluster, size in enumerate(self.cluster_sizes)]
-        tables = [TextTable(title, [">Cluster", ">Images"], rows)]
+        note = "Use --clusters to divide them all the same." if self.n_clusters == 1 else ""
+        tables = [TextTable(title, [">Cluster", ">Images"], rows, note=note)]
         if self._has_labels:
             labelled = Counter(filter(None, self.labels))
             proposed = Counter(self.proposals)
