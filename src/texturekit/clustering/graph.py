@@ -25,6 +25,7 @@ _FAINT_GAP = 0.2  # above this, rows of unknown spread are one cloud; mixed kind
 _ONE_TEXTURE_SPREAD = 0.072  # most single materials, tissues and kinds of land vary less, and mixtures more
 _PURE_SPREAD = 0.064  # clusters that vary less need no more splits; lower, as naming can merge two but not part one
 _MOST_PER_ROOT = 1.3  # clusters, for the root of the rows; more would be far smaller than a row's neighbourhood
+_NEAR_TIE = 0.005  # of the links; scores in a small set are noisy, so the least count this near the best wins
 _PATIENCE = 8  # counts to try past the best so far
 _LEAST_MEMBERS = 4  # on average, when the count is chosen
 _RESTARTS = 8  # of k-means, for the final clusters
@@ -122,20 +123,20 @@ def _chosen_count(
         return 1
     generous = max(_LINKS_FOR_DOUBLING, _SMALL_SET_REWARD * (_neighbour_count(size) / size) ** 0.5)
     rewards = np.array([_LINKS_FOR_DOUBLING, generous])
-    best_scores = np.full(2, -np.inf)
-    best_counts = np.ones(2, int)
-    trials = {1: whole}
+    trials = [whole]  # the clusters for each count, from 1
+    scores = np.full((1, 2), -np.inf)  # a row for each trial, and a column for each reward
     for count in range(2, min(_MOST_CHOSEN, size // _LEAST_MEMBERS) + 1):
-        if count > best_counts.max() + _PATIENCE:
+        if count > 1 + scores.argmax(axis=0).max() + _PATIENCE:
             break
-        trials[count] = _k_means(_diffusion_map(values, vectors, count), count, _TRIAL_RESTARTS, rng)
-        scores = _partition_scores(graph, trials[count], rewards)
-        if count > _MOST_PER_ROOT * size**0.5:
-            scores[1] = -np.inf
-        best_counts[scores > best_scores] = count
-        best_scores = np.maximum(scores, best_scores)
-    fewer, more = best_counts.tolist()
-    return int(fewer if spread(trials[fewer]) < _PURE_SPREAD else max(fewer, more))
+        trials.append(_k_means(_diffusion_map(values, vectors, count), count, _TRIAL_RESTARTS, rng))
+        scores = np.vstack([scores, _partition_scores(graph, trials[-1], rewards)])
+
+    fewer = 1 + int(scores[:, 0].argmax())
+    if spread(trials[fewer - 1]) < _PURE_SPREAD:
+        return fewer
+    generous_scores = scores[: int(_MOST_PER_ROOT * size**0.5), 1]
+    more = 1 + int(np.argmax(generous_scores >= generous_scores.max() - _NEAR_TIE))
+    return max(fewer, more)
 
 
 def _partition_scores(graph: sparse.csr_array, clusters: np.ndarray, rewards: np.ndarray) -> np.ndarray:
