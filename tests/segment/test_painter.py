@@ -72,10 +72,13 @@ def test_sparse_labels_act_as_an_array(shape, seed, step):
     assert labels.is_blank == (not dense.any())
 
 
-@pytest.mark.parametrize("form", ["folder", "manifest", "split", "tiled", "rgb", "volume", "tiled volume", "slices"])
+@pytest.mark.parametrize(
+    "form", ["folder", "manifest", "split", "tiled", "rgb", "volume", "tiled volume", "slices", "deep"]
+)
 def test_it_resumes_and_saves_the_model_of_train(form, scene, cli, monkeypatch):
     image, _, painted = scene
     data, options, painting = "images", {}, [painted, painted[::-1]]
+    flags = []
     if "tiled" in form:
         monkeypatch.setattr(sparse_labels, "_MOST_UNTILED", 0)
         monkeypatch.setattr(sparse_labels, "_TILE_SIDE", 64)
@@ -89,7 +92,10 @@ def test_it_resumes_and_saves_the_model_of_train(form, scene, cli, monkeypatch):
     elif "volume" in form:
         data, painting = "scan.tif", [np.stack([0 * painted] * 4 + [painted])]
         tifffile.imwrite(data, np.stack([image] * 5), imagej=True, metadata={"axes": "ZYX"})
+    elif form == "deep":
+        painting, flags = [painted], ["--features", "deep"]
     elif form == "slices":
+        flags = ["--volume"]
         data, options, painting = "slices", {"volume": True}, [np.stack([painted, 0 * painted, 0 * painted])]
         Path(data).mkdir()
         for number in range(3):
@@ -102,10 +108,11 @@ def test_it_resumes_and_saves_the_model_of_train(form, scene, cli, monkeypatch):
     with opened(data, **options) as session:
         assert np.array_equal(strokes(session, 0, painting[0].shape), painting[0])
         assert session.names[1] == '=1+1, "é"'
+        session.use_deep(form == "deep")
         previewer = Previewer(session)
         previewer.save_model("painted.tkm").result()
         previewer.close()
-    status, _, errors = cli("train", data, "--labels", "labels", "-o", "trained.tkm", *["--volume"] * bool(options))
+    status, _, errors = cli("train", data, "--labels", "labels", "-o", "trained.tkm", *flags)
     assert status == 0, errors
     assert Path("painted.tkm").read_bytes() == Path("trained.tkm").read_bytes()
 
@@ -176,6 +183,10 @@ def test_it_replaces_no_file_of_another_program(scene):
 
 
 def test_bad_input_is_refused(scene):
+    Path("bad.png").write_text("text")
+    with pytest.raises(tk.InputError, match=r"bad\.png"), opened("bad.png"):
+        pass
+    assert not Path("labels").exists()
     with opened() as session:
         paint(session, 0, scene[2])
         with pytest.raises(tk.InputError, match="another command is writing"), opened():
@@ -191,9 +202,10 @@ def test_bad_input_is_refused(scene):
 
 
 @pytest.mark.parametrize("data, labels", [("images", None), ("images/a.tif", None), ("images", "images/strokes")])
-def test_labels_are_not_taken_for_images(data, labels, scene):
+def test_labels_are_not_taken_for_images(data, labels, scene, cli):
     with opened(data, labels) as session:
         paint(session, 0, scene[2])
+    assert cli("train", data, "--labels", session.folder.path, "-o", "model.tkm")[0] == 0
     with opened("images", labels) as session:
         assert [source.name for source in session.sources] == ["a.tif", "more/b.tif"]
     assert labels or len(tk.extract("images")) == 2

@@ -32,8 +32,6 @@ def paint(images: str, labels: str | None, output: str | None, **options: Any) -
     with open_session(images, labels, PaintedOptions.of(**options)) as session:
         if output:
             session.check_model_path(output)
-        if len(session.sources) == 1:
-            session.open(0)  # a bad file gets one line, and no window
         print(f"Strokes are saved in {session.folder.path}", flush=True)
         from texturekit.viewer import plugin
 

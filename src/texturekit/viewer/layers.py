@@ -159,5 +159,5 @@ def _shear_matrix(shear: np.ndarray, axes: int) -> np.ndarray:
 
 
 def _colormap() -> DirectLabelColormap:
-    opaque = {number: np.append(colour, 1) for number, colour in COLOURS.items()}
-    return DirectLabelColormap(color_dict={None: np.zeros(4), 0: np.zeros(4), **opaque})
+    colours: dict[int | None, np.ndarray] = {number: np.append(colour, 1) for number, colour in COLOURS.items()}
+    return DirectLabelColormap(color_dict=colours | dict.fromkeys((None, 0), np.zeros(4)))

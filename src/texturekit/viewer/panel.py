@@ -121,6 +121,8 @@ class Panel(QWidget):
     def finish(self) -> None:
         """Stop following the viewer, and wait until any model is saved."""
         self._timer.stop()
+        if self.layers:
+            self.layers.strokes.events.disconnect(self)
         self.previewer.close()
 
     def show_image(self, index: int) -> None:

@@ -198,6 +198,8 @@ def open_session(images: str, labels: str | None, options: PaintedOptions) -> It
         if not folders[-1].holds_other_work(sources):
             break
         folders.append(LabelFolder(_beside(folders[-1].path)))
+    if len(sources) == 1:
+        Session(sources, options).open(0)  # a bad file is refused before a folder is made for it
     folder = folders[-1]
     names = label_names(images, sources)
     is_copy = len(folders) > 1
