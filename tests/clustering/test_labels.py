@@ -98,6 +98,12 @@ def test_one_class_gives_no_proposals(slabs):
     assert_array_equal(np.sort(found.review_order), np.arange(2, 12))
 
 
+def test_bands_that_cancel_are_not_blank():
+    greys = np.random.default_rng(0).integers(256, size=(12, 48, 48), dtype=np.uint8)
+    images = [np.dstack([grey, 255 - grey]) for grey in (*greys, 0 * greys[0])]
+    assert np.flatnonzero(tk.explore(images, channel_axis=-1).is_outlier).tolist() == [12]
+
+
 def test_blank_frames_are_outliers():
     images, _ = examples(KINDS, 10, 64)
     blanks = [np.full((64, 64), level, np.uint8) for level in (0, 0, 0, 90, 255)]

@@ -18,6 +18,7 @@ from texturekit.clustering.graph import MOST_CLUSTERS
 from texturekit.clustering.label_table import match_labels, read_labels
 from texturekit.clustering.proposals import labelling_order, propose
 from texturekit.clustering.structure import Structure, find_structure
+from texturekit.dataset.copies.thumbnails import thumbnail
 from texturekit.dataset.inference import load_dataset
 from texturekit.dataset.loading import load_samples, measure_samples
 from texturekit.dataset.running.runner import OnFailure, Runner
@@ -354,4 +355,9 @@ def _are_blank(samples: Samples) -> np.ndarray:
     """Mark the images that have no detail. Their thumbnails are all 0."""
     if samples.thumbnails is None:
         return np.zeros(len(samples), bool)
-    return np.asarray(~samples.thumbnails.any(axis=1))[samples.source]
+    blank = np.asarray(~samples.thumbnails.any(axis=1))[samples.source]
+    for row in np.flatnonzero(blank).tolist() if samples.forms else ():
+        # A thumbnail adds up the bands, and so their detail can cancel.
+        if samples.forms[row].channels.kind == "bands" and (image := samples.image(row)):
+            blank[row] = not any(thumbnail(image.band(band)).any() for band in range(image.pixels.shape[-1]))
+    return blank
