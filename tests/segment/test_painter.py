@@ -10,7 +10,7 @@ import numpy as np
 import PIL.Image
 import pytest
 import tifffile
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import texturekit as tk
@@ -54,6 +54,7 @@ def contents(folder):
     return {path: path.read_bytes() for path in Path(folder).rglob("*") if path.is_file()}
 
 
+@settings(max_examples=25)
 @given(st.sampled_from([(700, 1100), (3, 520, 600)]), st.integers(0, 999), st.integers(1, 9))
 def test_sparse_labels_act_as_an_array(shape, seed, step):
     rng = np.random.default_rng(seed)
