@@ -6,7 +6,7 @@ import math
 import os
 from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
@@ -22,9 +22,6 @@ from texturekit.image.image import Image
 from texturekit.report.figures import class_colours, image_url
 from texturekit.report.names import distinct_names
 from texturekit.report.page import render
-
-if TYPE_CHECKING:
-    from texturekit.clustering.task import Exploration
 
 # Together, these two keep a page under 30 MB.
 _PICTURE_BYTES = 15e6
@@ -45,8 +42,23 @@ _COPIES_IN_A_SET = 10
 _TO_LABEL = 300
 
 
+class Findings(NamedTuple):
+    """The attributes of an `Exploration` that its page shows, besides the clusters."""
+
+    is_outlier: np.ndarray
+    labels: list[str]
+    left_out_by_user: np.ndarray
+    proposals: list[str]
+    certainty: np.ndarray
+    review_order: np.ndarray
+    unmatched_labels: list[dict[str, str]]
+    failed: list[dict[str, str]]
+    options: dict[str, Any]
+    seed: int
+
+
 def explore_page(
-    result: "Exploration",
+    result: Findings,
     title: str,
     samples: Samples,
     originals: np.ndarray,

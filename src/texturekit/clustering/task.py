@@ -231,10 +231,11 @@ class Exploration(Result):
         axes.set(title="Clusters", xticks=[], yticks=[])
 
     def _page(self) -> str:
-        from texturekit.clustering.report import explore_page
+        from texturekit.clustering.report import Findings, explore_page
 
         facts = {**measuring_settings(self._samples), "Seed": self.seed}
-        return explore_page(self, self._title, self._samples, self._originals, self._found, facts)
+        findings = Findings._make(getattr(self, name) for name in Findings._fields)
+        return explore_page(findings, self._title, self._samples, self._originals, self._found, facts)
 
     @property
     def _has_labels(self) -> bool:
