@@ -1,7 +1,9 @@
 """Resuming from a table of labels: matching its rows, the proposals, and the order of review."""
 
 import json
+import os
 import shutil
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -60,6 +62,36 @@ def test_the_table_may_not_overwrite_the_labels(slabs, cli):
 def test_a_moved_or_copied_folder_still_matches(slabs, move):
     move("set", "elsewhere/renamed")
     assert tk.explore("elsewhere", labels="labels.csv").labels == LABELS
+
+
+def test_another_batch_with_some_of_the_same_names_gets_no_labels(slabs):
+    shutil.move("set", "batch")
+    assert 'id="moved"' in tk.explore("batch", labels=slabs).to_html()
+    Path("batch/slab_0/1.png").unlink()
+    with pytest.raises(tk.InputError, match=r"only 4 of those 5 .* replace the first folder"):
+        tk.explore("batch", labels=slabs)
+
+
+def test_a_blank_frame_gets_no_proposal(slabs):
+    Image.new("L", (64, 64)).save("set/slab_1/black.png")
+    found = tk.explore("set", labels=slabs)
+    assert found.proposals[-1] == "" and np.isnan(found.certainty[-1])
+    assert found.to_frame()["proposal"].count() == 7
+
+
+def test_folder_names_are_not_labels(slabs, caplog):
+    shutil.copy("set/slab_0/0.png", "set/slab_1/copy.png")
+    with caplog.at_level("INFO", "texturekit"):
+        assert tk.explore("set").n_copies == 1
+    assert "13 images" in caplog.text and "labels" not in caplog.text
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such a name")
+def test_a_name_that_is_not_utf8_is_named(slabs, cli):
+    Path("set/slab_0/5.png").rename(os.fsdecode(b"set/slab_0/caf\xe9.png"))
+    status, _, err = cli("explore", "set", "-o", "p.html")
+    assert status == 0 and any("rename" in line and r"caf\xe9.png" in line for line in err)
+    assert r"caf\xe9.png" in Path("p.html").read_text().partition('id="unsavable"')[2].partition("</div>")[0]
 
 
 def test_a_namesake_in_another_folder_gets_no_label(slabs):

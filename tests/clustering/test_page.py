@@ -306,3 +306,33 @@ def test_a_full_page_shows_a_sample_and_says_so(tab, folder, cli, monkeypatch, l
     assert ("hold all images" if list_bytes else "hold only") in tab.inner_text("#sampled")
     assert tab.inner_text("#found .count").endswith(f"{N_IMAGES} images") == bool(list_bytes)
     assert saved(tab) == given
+
+
+def test_saving_keeps_the_groups_and_notes_of_the_labels(tab, folder, cli):
+    rows = [[folder / "pores_2.png", "pores", "007", "=a, b", 1], [folder / "weave_20.png", "weave", "s2", "", 0]]
+    with open("given.csv", "w", newline="") as file:
+        csv.writer(file).writerows([["path", "label", "Group", "note, mine", "cluster"], *rows])
+    table = "given.csv"
+    for _ in range(2):
+        explored(folder, labels=table).report("page.html")
+        visit(tab, "page.html")
+        saved(tab)
+        table = "downloads/labels.csv"
+        with open(table, encoding="utf-8-sig", newline="") as file:
+            header, *cells = csv.reader(file)
+        assert header == ["path", "label", "group", "note, mine"]
+        assert [row[1:] for row in cells] == [["pores", "007", "'=a, b"], ["weave", "s2", ""]]
+
+
+def test_m_works_after_a_tick_with_the_mouse(tab, page):
+    visit(tab, page)
+    tab.locator("#found input").first.click()
+    press(tab, "m")
+    assert tab.locator("#selection select:focus").count() == 1
+
+
+def test_a_broken_file_is_listed_once_and_a_black_frame_is_not_faded(tab, page):
+    visit(tab, page)
+    assert tab.inner_text("body").count("Files that could not be used") == 0
+    assert "broken.png" in tab.inner_text("#unreadable + ul")
+    assert tab.locator("#outliers .out img").first.evaluate("image => getComputedStyle(image).opacity") == "1"

@@ -129,6 +129,15 @@ def test_a_wide_chart_stays_readable_on_a_phone(open_page, tmp_path):
     assert_fits_a_phone(open_page(written(selection.to_html(), tmp_path), width=390))
 
 
+def test_both_panels_of_the_number_chart_fit_a_phone(open_page, tmp_path):
+    values = np.random.default_rng(0).random((40, 3))
+    result = tk.evaluate(pd.DataFrame(values, columns=list("abc")).assign(size=values.sum(axis=1)), target="size")
+    tab = open_page(written(result.to_html(), tmp_path), width=390)
+    assert_fits_a_phone(tab)
+    upper, lower = (panel.bounding_box() for panel in tab.locator(".panels div").all())
+    assert upper["x"] == lower["x"] and lower["y"] > upper["y"]
+
+
 def test_the_threshold_sorts_and_counts_every_part(open_page, tmp_path):
     write_parts(tmp_path / "parts", np.random.default_rng(0), n_good=10, n_each=2)
     shutil.move(tmp_path / "parts/test/blot", tmp_path / "parts/test" / MARKUP)
@@ -150,7 +159,10 @@ def test_the_threshold_sorts_and_counts_every_part(open_page, tmp_path):
     assert texts(tab, "#parts summary span") == ["6", "0", "0", "5"] and outlined() == 0
     tab.locator("#slider").press("Home")
     assert texts(tab, "#parts summary span") == ["0", "5", "6", "0"] and outlined() == 11
+    tab.fill("#threshold", "-1")
+    assert texts(tab, "#counts") == ["Type a threshold of 0 or more."] and not tab.is_visible("#kinds")
     tab.get_by_role("button", name="Reset").press("Enter")
+    assert tab.is_visible("#kinds")
     assert tab.input_value("#threshold") == "1" and outlined() == (scores > 1).sum()
 
 

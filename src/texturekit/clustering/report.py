@@ -15,8 +15,9 @@ from matplotlib.colors import to_hex
 from texturekit._core.parallel import ordered_map, serial_libraries, spans
 from texturekit._core.progress import progress
 from texturekit.clustering.graph import nearest
+from texturekit.clustering.label_table import GivenLabels
 from texturekit.clustering.structure import MOST_LANDMARKS, Structure
-from texturekit.clustering.training import manifest_columns, train_command, why_no_manifest
+from texturekit.clustering.training import manifest_columns, train_command, unsavable_paths, why_no_manifest
 from texturekit.dataset.samples import Samples
 from texturekit.image.image import Image
 from texturekit.report.figures import class_colours, image_url
@@ -63,6 +64,7 @@ def explore_page(
     samples: Samples,
     originals: np.ndarray,
     found: Structure,
+    table: GivenLabels,
     facts: Mapping[str, Any],
 ) -> str:
     """Return the page's HTML. `originals` names the first row of each row's set of copies."""
@@ -81,7 +83,7 @@ def explore_page(
     pictures = _pictures(samples, np.concatenate([*needed, furthest[:_OUTLIERS]]), np.concatenate(wanted))
 
     names = [os.path.abspath(samples.file(row)) if samples.paths else samples.name(row) for row in range(len(samples))]
-    columns = manifest_columns(samples)
+    columns = manifest_columns(samples, table.columns)
     # The given labels always stay, so that saving the manifest again loses none.
     held = np.arange(len(samples)) if _fit_in_page(names, columns) else np.union1d(list(pictures), given)
     position = np.full(len(samples), -1)
@@ -121,7 +123,10 @@ def explore_page(
         n_held=len(held),
         n_outliers=len(outliers),
         n_sets=len(copies),
-        failed=result.failed,
+        unreadable=result.failed,
+        unsavable=[{"path": path} for path in unsavable_paths(samples)],
+        move=table.move,
+        lacks_groups="" in columns.get("group", ()),
         unmatched=result.unmatched_labels,
         most_named=_MOST_NAMED,
     )

@@ -70,6 +70,7 @@ class Structure:
     clusters: np.ndarray
     outlier_scores: np.ndarray
     is_outlier: np.ndarray
+    is_blank: np.ndarray
     places: np.ndarray
     landmarks: np.ndarray
     space: Space
@@ -127,7 +128,7 @@ def find_structure(
     places[landmarks] = own_places
     scores = distances.astype(float) / (float(np.median(distances[~blank])) or 1.0)
     is_outlier = blank | _far_out(scores, blank)
-    return Structure(_by_size(clusters[originals]), scores, is_outlier, places[originals], landmarks, space)
+    return Structure(_by_size(clusters[originals]), scores, is_outlier, blank, places[originals], landmarks, space)
 
 
 def _shape_values(X: np.ndarray, columns: Sequence[Column]) -> np.ndarray:

@@ -1,5 +1,6 @@
 """Exploring images that have no labels yet."""
 
+import logging
 import os
 from collections import Counter
 from collections.abc import Sequence
@@ -11,13 +12,14 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from texturekit._core.columns import find_columns
+from texturekit._core.columns import find_columns, listed
 from texturekit._core.errors import InputError, check_seed, check_whole
 from texturekit._core.parallel import using_jobs
 from texturekit.clustering.graph import MOST_CLUSTERS
-from texturekit.clustering.label_table import match_labels, read_labels
+from texturekit.clustering.label_table import GivenLabels, match_labels, read_labels
 from texturekit.clustering.proposals import labelling_order, propose
 from texturekit.clustering.structure import Structure, find_structure
+from texturekit.clustering.training import unsavable_paths
 from texturekit.dataset.copies.thumbnails import thumbnail
 from texturekit.dataset.inference import load_dataset
 from texturekit.dataset.loading import load_samples, measure_samples
@@ -35,6 +37,8 @@ from texturekit.report.tables import TextTable
 if TYPE_CHECKING:
     import pandas as pd
     from matplotlib.figure import Figure
+
+log = logging.getLogger("texturekit")
 
 _LEFT_OUT = "by the user"
 
@@ -58,7 +62,8 @@ class Exploration(Result):
     left_out_by_user : ndarray of bool
         Marks the images whose row in that table has an empty label. Those with no row are unlabelled.
     proposals : list of str
-        The likeliest class of each unlabelled image. It is "" for the others, and until two classes have labels.
+        The likeliest class of each unlabelled image. It is "" for the others, for blank images, and until two
+        classes have labels.
     certainty : ndarray of float
         The probability of each proposal, or NaN where there is none.
     review_order : ndarray of int
@@ -92,6 +97,7 @@ class Exploration(Result):
     proposals: list[str]
     certainty: np.ndarray
     _doubt: np.ndarray
+    _given: GivenLabels
     unmatched_labels: list[dict[str, str]]
     options: dict[str, Any]
 
@@ -235,7 +241,7 @@ class Exploration(Result):
 
         facts = {**measuring_settings(self._samples), "Seed": self.seed}
         findings = Findings._make(getattr(self, name) for name in Findings._fields)
-        return explore_page(findings, self._title, self._samples, self._originals, self._found, facts)
+        return explore_page(findings, self._title, self._samples, self._originals, self._found, self._given, facts)
 
     @property
     def _has_labels(self) -> bool:
@@ -321,14 +327,20 @@ def explore(
     failed: list[dict[str, str]] = []
     runner = Runner(executor, cache, noting_failures(failed, on_failure))
     with using_jobs(jobs):
-        samples = load_samples(images, features=features, masks=masks, task=None, runner=runner, **options)
+        samples = load_samples(
+            images, features=features, masks=masks, task=None, folder_labels=False, runner=runner, **options
+        )
         samples = samples.pooled()
+        if unsavable := unsavable_paths(samples):
+            log.warning(
+                "rename these files, or they lose their labels, as their paths are not UTF-8: %s", listed(unsavable)
+            )
         originals = samples.original_rows()
         given = match_labels(table, samples)
         found = find_structure(samples.values, samples.columns, originals, _are_blank(samples), clusters, seed)
 
         unlabelled = (np.array(given.labels) == "") & ~given.left_out
-        proposals = propose(samples, given.labels, unlabelled, seed)
+        proposals = propose(samples, given.labels, unlabelled & ~found.is_blank, seed)
 
     inputs = {name: value for name, value in (("features", features), ("masks", masks)) if value is not None}
     title = f"Textures in {os.fspath(images)}" if is_path(images) else "Textures"
@@ -346,6 +358,7 @@ def explore(
         proposals=proposals.classes,
         certainty=proposals.certainty,
         _doubt=proposals.doubt,
+        _given=given,
         unmatched_labels=given.unmatched,
         options=inputs | checked_options(options),
         failed=failed,

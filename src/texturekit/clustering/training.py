@@ -1,6 +1,7 @@
 """What `train` needs, besides the labels, to measure the images as `explore` did."""
 
 import os
+import re
 import shlex
 import subprocess
 from collections.abc import Mapping
@@ -11,6 +12,8 @@ from texturekit.dataset.specimens import SUBFOLDERS
 from texturekit.features.options import spell
 from texturekit.features.request import checked_options
 from texturekit.io.images.opening import is_path
+
+_SURROGATE = re.compile(r"[\ud800-\udfff]")  # how Python holds a byte of a file name that it cannot decode
 
 
 def train_command(samples: Samples, options: Mapping[str, Any], seed: int) -> str:
@@ -38,10 +41,17 @@ def why_no_manifest(samples: Samples) -> str:
     return ""
 
 
-def manifest_columns(samples: Samples) -> dict[str, list[str]]:
+def unsavable_paths(samples: Samples) -> list[str]:
+    """Return the paths that a manifest cannot hold because they are not UTF-8, with the odd bytes spelt out."""
+    paths = dict.fromkeys(map(os.path.abspath, samples.paths))
+    return [os.fsencode(path).decode(errors="backslashreplace") for path in paths if _SURROGATE.search(path)]
+
+
+def manifest_columns(samples: Samples, given: Mapping[str, list[str]]) -> dict[str, list[str]]:
     """Return the columns that the manifest needs besides `path` and `label`, with a cell for each row.
 
-    Paths are absolute, since the browser chooses where the manifest is saved.
+    Paths are absolute, since the browser chooses where the manifest is saved. `given` has the other columns of
+    the table of labels. Its groups come first, but the masks and channels are those that were measured.
     """
     dataset = samples.dataset
     columns: dict[str, list[str]] = {}
@@ -53,4 +63,7 @@ def manifest_columns(samples: Samples) -> dict[str, list[str]]:
         columns["group"] = list(map(str, dataset["group"]))
     for channel, name in enumerate(dataset.stacked if dataset.has("stack") else ()):
         columns[f"path:{name}"] = [os.path.abspath(stack.items[channel]) for stack in dataset["stack"]]
-    return {header: [cells[row] for row in samples.row.tolist()] for header, cells in columns.items() if any(cells)}
+    own = {header: [cells[row] for row in samples.row.tolist()] for header, cells in columns.items() if any(cells)}
+    if "group" in own and "group" in given:
+        own["group"] = [stated or known for stated, known in zip(given["group"], own["group"], strict=True)]
+    return {header: cells for header, cells in given.items() if any(cells)} | own

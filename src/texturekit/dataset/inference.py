@@ -54,6 +54,7 @@ def load_dataset(
     test: Any = None,
     training: bool = False,
     expand: bool = False,
+    folder_labels: bool = True,
 ) -> Dataset:
     """Read a folder, a manifest, a feature table, a DataFrame, an array or a list, and infer what it leaves unsaid.
 
@@ -70,6 +71,7 @@ def load_dataset(
     test : more data, or a pair of it and its `y`, for the test side of a fixed split.
     training : keep only the rows that a model may learn from.
     expand : take a list of paths as several inputs, each a file, a folder or a table.
+    folder_labels : keep the labels that come from the names of folders.
     """
     if class_column and (target or task == "numbers"):
         raise InputError("class_column does not go with target; leave one out")
@@ -98,6 +100,9 @@ def load_dataset(
         if dataset.values is not None and dataset["row"] and wanted and wanted.columns is None:
             dataset = _with_identifiers_as_notes(dataset, task)
     dataset = _with_groups(dataset, group_by, task)
+    if not folder_labels and dataset.inferred.get("target") == _FROM_FOLDERS:
+        inferred = {name: origin for name, origin in dataset.inferred.items() if name != "target"}
+        dataset = replace(dataset.with_cells(label=[]), inferred=inferred)
     if task:
         dataset = _for_task(dataset, task, training)
     dataset = replace(dataset, target_kind=task if task in ("classes", "numbers") else "labels")

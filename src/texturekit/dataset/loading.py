@@ -52,6 +52,7 @@ def load_samples(
     training: bool = False,
     zoom: bool = False,
     copies: bool = True,
+    folder_labels: bool = True,
     runner: Runner | None = None,
     **options: Any,
 ) -> Samples:
@@ -80,6 +81,7 @@ def load_samples(
         test=test,
         training=training,
         expand=task is None,
+        folder_labels=folder_labels,
     )
     joined = find_covariates(names, dataset.notes)
     runner = runner or Runner()

@@ -14,7 +14,7 @@ from texturekit.report.figures import short
 from texturekit.report.gallery import Card, captions_of, picture
 from texturekit.report.tables import significant
 
-_INCHES = (10, 4.6)
+_INCHES = (9.4, 4.6)  # half of it is still readable on a phone
 _MOST_VECTOR_POINTS = 2000  # more are drawn as one bitmap, which keeps the page small
 _LOGARITHMIC_SPAN = 100  # on a linear axis, positive values that span more than this factor would hide in one corner
 _INSIDE = "C0"
@@ -24,7 +24,12 @@ _OUTSIDE = "C3"
 def draw_estimates(figure: Figure, answers: HeldOut, target: str) -> None:
     """Draw predicted against true values, and the residuals in the band of the prediction intervals."""
     figure.set_size_inches(*_INCHES)
-    against_truth, residuals = figure.subplots(1, 2)
+    # The page shows each half on its own.
+    halves = figure.add_gridspec(1, 2)
+    left = figure.add_subfigure(halves[0])
+    right = figure.add_subfigure(halves[1])
+    against_truth = left.subplots()
+    residuals = right.subplots()
     name = short(target)
     ends = [answers.truth.min(), answers.truth.max()]
     is_logarithmic = ends[0] > 0 and ends[1] > _LOGARITHMIC_SPAN * ends[0]
@@ -49,7 +54,7 @@ def draw_estimates(figure: Figure, answers: HeldOut, target: str) -> None:
     if is_logarithmic:
         _use_logarithmic_axes(against_truth)
         _use_logarithmic_axes(residuals)
-    figure.legend(*residuals.get_legend_handles_labels(), loc="outside lower center", ncols=3, frameon=False)
+    right.legend(*residuals.get_legend_handles_labels(), loc="outside lower center", ncols=3, frameon=False)
 
 
 class SuspectValues(NamedTuple):

@@ -74,6 +74,7 @@ function showGroup(id, members) {
 }
 
 function show(threshold) {
+  document.getElementById("parts").classList.remove("invalid");
   const flagged = (members) => members.filter((part) => part.score > threshold);
   const passed = (members) => members.filter((part) => part.score <= threshold);
   const good = parts.filter(isGood);
@@ -101,6 +102,11 @@ function choose(threshold) {
   show(threshold);
 }
 
+function askForThreshold() {
+  document.getElementById("parts").classList.add("invalid");
+  document.getElementById("counts").textContent = "Type a threshold of 0 or more.";
+}
+
 function reset() {
   field.value = data.threshold;
   choose(data.threshold);
@@ -115,6 +121,6 @@ slider.addEventListener("input", () => {
   field.value = Number((data.threshold * 2 ** (slider.value / STEPS)).toPrecision(3));
   show(field.valueAsNumber);
 });
-field.addEventListener("input", () => field.valueAsNumber >= 0 && choose(field.valueAsNumber));
+field.addEventListener("input", () => (field.valueAsNumber >= 0 ? choose(field.valueAsNumber) : askForThreshold()));
 document.getElementById("reset").addEventListener("click", reset);
 reset();

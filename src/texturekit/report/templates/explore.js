@@ -135,7 +135,7 @@ function decideSelected(verb, choiceFor, rows = [...selected]) {
   say(`${verb} ${counted(rows.length, "image")}.${unchanged ? ` The other ${unchanged} did not change.` : ""}`);
 }
 
-// Outliers are not accepted in bulk, as a black frame gets a proposal like any other image.
+// Outliers are not accepted in bulk, as an odd frame gets a proposal like any other image.
 const acceptable = () => [...selected].filter((row) => proposalFor(row) && !isLeftOut(row));
 
 moveForm(byId("move-selected"), (choiceFor) => decideSelected("Moved", choiceFor));

@@ -87,7 +87,10 @@ class Gallery {
     button.onclick = () => openViewer(this.rows, this.rows.indexOf(row), () => this.moveCursor(this.cursor, true));
     button.onfocus = () => this.moveCursor(this.rows.indexOf(row), false);
     const box = element("input", { type: "checkbox", tabIndex: -1, ariaLabel: `Select ${captionOf(row)}` });
-    box.onclick = (event) => this.tick(row, event.shiftKey);
+    box.onclick = (event) => {
+      button.focus({ preventScroll: true }); // the keys act on the image that has the focus
+      this.tick(row, event.shiftKey);
+    };
     return element("div", { className: "tile" }, button, box);
   }
 

@@ -126,6 +126,6 @@ function manifestLines() {
   const header = ["path", "label", ...Object.keys(data.columns)];
   const columns = Object.values(data.columns);
   const cellsOf = (row) => [pathOf(row), labelOf(row), ...columns.map((cells) => cells[row])];
-  const lines = allRows.filter((row) => !isUndecided(row)).map((row) => cellsOf(row).map(csvCell));
-  return [header, ...lines].map((cells) => cells.join(",") + "\n");
+  const lines = allRows.filter((row) => !isUndecided(row)).map(cellsOf);
+  return [header, ...lines].map((cells) => cells.map(csvCell).join(",") + "\n");
 }
