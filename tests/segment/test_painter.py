@@ -166,6 +166,10 @@ def test_labels_from_elsewhere_are_the_start_and_stay_untouched(in_colour, scene
     with opened() as session:
         assert not strokes(session, 0, painted.shape).any()
     assert contents("labels") == theirs
+    assert "not used" not in caplog.text
+    PIL.Image.fromarray(painted).save("labels/b.png")
+    with opened() as session:
+        assert "b.png" in session.notice and "a.png" not in session.notice and session.notice in caplog.text
 
 
 def test_it_replaces_no_file_of_another_program(scene):
@@ -176,9 +180,15 @@ def test_it_replaces_no_file_of_another_program(scene):
         paint(session, 0, scene[2])
         tifffile.imwrite("labels/a_labels.tif", scene[2] * 2, software="texturekit")
         theirs = contents("labels")
-        with pytest.raises(tk.InputError, match="paint did not write it"):
+        with pytest.raises(tk.InputError, match=r"has changed since.*kept in labels/\.rescued/1/a_labels"):
             paint(session, 0, scene[2] * 3)
-        assert contents("labels") == theirs
+        rescued = Path("labels/.rescued/1/a_labels.tif")
+        assert contents("labels") == theirs | {rescued: rescued.read_bytes()}
+        assert np.array_equal(tifffile.imread(rescued), scene[2] * 3)
+        assert session.folder.label_files(session.sources) == ["labels/a_labels.tif"]
+        with pytest.raises(tk.InputError, match="has changed since"):
+            paint(session, 1, scene[2])
+        assert Path("labels/more/b_labels.tif").exists()
         Path("labels/a_labels.tif").unlink()  # the strokes are then saved on closing
     assert tifffile.imread("labels/a_labels.tif").max() == 21
 

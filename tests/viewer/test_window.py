@@ -158,9 +158,13 @@ def test_a_folder_from_first_stroke_to_saved_model(window, scene, cli):
     assert read_class_names("labels")[1] == "<i>weave</i>"
 
     QTest.mouseClick(panel.following, LEFT)
-    assert "c.tif" in panel.status.text() and not panel.viewer.layers
+    assert "c.tif" in panel.status.text() and [layer.name for layer in panel.viewer.layers] == ["no image"]
     QTest.mouseClick(panel.previous, LEFT)
     assert panel.layers.strokes.data[150, 180] == 3
+    assert "no image" not in panel.viewer.layers
+    panel.viewer.layers.remove("strokes")
+    paint(panel, 2, [(100, 20), (100, 60)])
+    assert tifffile.imread("labels/b_labels.tif")[100, 40] == 2
 
 
 def test_only_the_slice_in_view_of_a_volume_with_bands(window, scene):
@@ -234,6 +238,10 @@ def test_the_plugin_paints_on_open_layers(scene):
     place = {"scale": (2, 2), "translate": (30, 40)}
     layers = viewer.add_image(image, **place), viewer.add_labels(painted.copy(), **place)
     viewer.layers.selection.update(layers)
+    layers[1].translate = (30, 45)
+    widget.start.click()
+    assert "does not lie on" in widget.hint.text() and widget.panel is None
+    layers[1].translate = place["translate"]
     widget.start.click()
     panel = widget.panel
     wait(panel, lambda: panel.preview)

@@ -197,7 +197,7 @@ def check_classes(strokes: Sequence[Strokes]) -> None:
             "it lies off the image, or on pixels that are masked or nodata; paint it elsewhere, or leave it out"
         )
     if len(usable) < 2:
-        raise InputError(f"only the class {usable.pop()} is painted; paint at least two, each in a value of its own")
+        raise InputError(f"only the class {usable.pop()} is painted; paint a second class")
 
 
 def classes_of(strokes: Sequence[Strokes]) -> dict[ClassName, int]:

@@ -17,7 +17,8 @@ from texturekit.viewer.arrays import LONGEST_WHOLE, editable_part, image_levels,
 COLOURS = dict(enumerate(class_colours(LARGEST_NUMBER), 1))
 """The red, green and blue of each class's number."""
 
-_BAND_COLOURS = ("magenta", "green", "blue", "yellow", "cyan", "red")  # further bands are not shown
+_BAND_COLOURS = ("red", "green", "blue", "magenta", "yellow", "cyan")  # further bands are not shown
+_VISIBLE_BANDS = 3  # the colours of more add up to white
 _SHOWN_PERCENTILES = (0.1, 99.9)
 
 
@@ -42,9 +43,14 @@ def add_image(viewer: Any, raster: Raster) -> list[Any]:
     layers = []
     for band, (number, colour) in enumerate(zip(raster.channels.numbers, _BAND_COLOURS, strict=False)):
         arrays = [one_band(level, band) for level in levels]
-        style = {"colormap": colour, "blending": "additive", "rgb": False}
+        style = {"colormap": colour, "blending": "additive", "rgb": False, "visible": band < _VISIBLE_BANDS}
         layers.append(add(arrays, valid[..., band], name=f"band {number}", **style))
     return layers
+
+
+def add_placeholder(viewer: Any) -> Any:
+    """Add a blank layer. napari can crash when it draws a viewer whose last layer was removed."""
+    return viewer.add_image(np.zeros((2, 2), np.uint8), name="no image")
 
 
 def _contrast(values: np.ndarray) -> tuple[float, float]:

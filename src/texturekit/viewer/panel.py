@@ -27,7 +27,7 @@ from texturekit.image.grid import Box, box_shape, overlap
 from texturekit.segment.painter.previews import Preview, Previewer, failure_line, preview_box
 from texturekit.segment.painter.session import Session
 from texturekit.segment.sparse_labels import SparseLabels
-from texturekit.viewer.layers import COLOURS, PaintLayers, add_image
+from texturekit.viewer.layers import COLOURS, PaintLayers, add_image, add_placeholder
 
 _POLL_MS = 30  # napari has no event for an undo, so the panel looks for changes
 _SWATCH_SIDE = 14
@@ -116,6 +116,8 @@ class Panel(QWidget):
         for widget in (self.classes, self.add, self.doubt, self.deep, self.save, self.status, self.message):
             layout.addWidget(widget)
         layout.addWidget(plain_label(kept))
+        if session.notice:
+            layout.addWidget(plain_label(f"Labels {session.notice}"))
         self.setMinimumWidth(260)
 
     def finish(self) -> None:
@@ -132,11 +134,11 @@ class Panel(QWidget):
         if self.layers:
             brush = {name: getattr(self.layers.strokes, name) for name in ("selected_label", "brush_size", "mode")}
             self._save_strokes()
-            for layer in (*self.layers.all, *self._images):
-                if layer in self.viewer.layers:
-                    self.viewer.layers.remove(layer)
+        earlier = [*(self.layers.all if self.layers else ()), *self._images]
         self.layers = None
-        self._images = []
+        placeholders = [] if self._given_image else [add_placeholder(self.viewer)]
+        self._images = placeholders
+        self._remove(earlier)
         self._show_preview(None)
         self.previous.setEnabled(index > 0)
         self.following.setEnabled(index < self.chooser.count() - 1)
@@ -146,6 +148,7 @@ class Panel(QWidget):
         except (InputError, OSError) as error:
             self.status.setText(failure_line(error))
             return
+        self._remove(placeholders)
         self._labels = self.session.labels(index, raster.shape)
         self._seen_version = self._labels.version
         self.layers = PaintLayers(self.viewer, self._given_image or self._images[0], self._labels)
@@ -157,7 +160,14 @@ class Panel(QWidget):
         self._follow_brush()
         if self._images:
             self.viewer.reset_view()
+            if len(raster.shape) == 3:
+                self.viewer.dims.set_current_step(0, (raster.shape[0] - 1) // 2)
         self._is_stale = True
+
+    def _remove(self, layers: list[Any]) -> None:
+        for layer in layers:
+            if layer in self.viewer.layers:
+                self.viewer.layers.remove(layer)
 
     def _poll(self) -> None:
         if self._saving and self._saving[0].done():
@@ -214,7 +224,7 @@ class Panel(QWidget):
         if self._labels.version != self._seen_version:
             self._seen_version = self._labels.version
             self._is_stale = True
-            with self._reporting("The strokes are NOT saved"):
+            with self._reporting("The label file is NOT saved"):
                 self.session.save_strokes()
 
     @contextmanager
@@ -254,8 +264,10 @@ class Panel(QWidget):
 
     def _take_brush(self, number: int) -> None:
         if self.layers:
-            if self.layers.strokes in self.viewer.layers:
-                self.viewer.layers.selection.active = self.layers.strokes
+            for layer in self.layers.all:
+                if layer not in self.viewer.layers:  # the user deleted it
+                    self.viewer.layers.append(layer)
+            self.viewer.layers.selection.active = self.layers.strokes
             self.layers.strokes.selected_label = number
             self.layers.strokes.mode = "paint"
 

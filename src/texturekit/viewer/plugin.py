@@ -6,7 +6,7 @@ from typing import Any
 import napari
 import numpy as np
 from napari.layers import Image, Labels
-from qtpy.QtWidgets import QPushButton, QVBoxLayout, QWidget
+from qtpy.QtWidgets import QApplication, QPushButton, QVBoxLayout, QWidget
 
 from texturekit._core.errors import InputError
 from texturekit.segment.painter.session import Session, session_on_array
@@ -20,6 +20,8 @@ def open_window(session: Session, output: str | None = None) -> Panel:
     viewer = napari.Viewer(title="texturekit paint")
     panel = Panel(viewer, session, output)
     viewer.window.add_dock_widget(panel, name="Paint classes")
+    QApplication.processEvents()  # the canvas has its size only once the dock is laid out
+    viewer.reset_view()
     return panel
 
 
@@ -72,6 +74,11 @@ def _session_on(images: list[Any], labels: list[Any]) -> Session:
     first = images[0]
     if first.ndim > 3:
         raise InputError(f"{first.name} has {first.ndim} axes; split it into images or volumes")
+    for layer in (*images[1:], *labels):
+        if not _is_placed_like(layer, first):
+            raise InputError(
+                f"{layer.name} does not lie on {first.name}; give both the same axes, scale, translation and rotation"
+            )
     pixels = [_loaded(layer) for layer in images]
     reading: dict[str, Any] = {"volume": True} if first.ndim == 3 else {}
     if first.ndim == 3 and np.ptp(first.scale):  # the voxel's proportions set how far the features reach
@@ -83,6 +90,15 @@ def _session_on(images: list[Any], labels: list[Any]) -> Session:
         image = np.stack(pixels, axis=-1)
         reading["channel_axis"] = -1
     return session_on_array(image, first.name, _loaded(labels[0]) if labels else None, **reading)
+
+
+def _is_placed_like(layer: Any, other: Any) -> bool:
+    """Return whether two layers put the same pixel at the same place, to a tenth of a pixel."""
+    if layer.ndim != other.ndim:
+        return False
+    corners = np.vstack([np.zeros(other.ndim), np.diag(other.data.shape[: other.ndim])])
+    found = [other.world_to_data(layer.data_to_world(corner)) for corner in corners]
+    return np.allclose(found, corners, rtol=0, atol=0.1)
 
 
 def _loaded(layer: Any) -> np.ndarray:

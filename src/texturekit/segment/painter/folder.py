@@ -6,6 +6,7 @@ import os
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from itertools import count
 from pathlib import Path
 
 from texturekit._core.errors import InputError
@@ -17,6 +18,8 @@ from texturekit.io.outputs import claim_folder
 from texturekit.io.sources import Source, file_stem
 
 _RECORD_FILE = ".written.json"
+_COPIED_FILE = ".copied.txt"  # in a copy: the digests of the label files that it was made from
+_RESCUE_FOLDER = ".rescued"  # hidden, so that train does not read it
 
 
 def default_folder(images: str) -> Path:
@@ -52,6 +55,7 @@ class LabelFolder:
         self.path = path or Path()
         self._record_path = path and path / _RECORD_FILE
         self._digests: dict[str, list[str]] = {}
+        self._rescues: dict[Path, Path] = {}
         if self._record_path and self._record_path.is_file():
             try:
                 self._digests = dict(json.loads(self._record_path.read_bytes()))
@@ -80,11 +84,46 @@ class LabelFolder:
         paths = [*self.label_files(images), self.path / CLASS_NAMES_FILE]
         return self.path.is_file() or not all(map(self._is_replaceable, paths))
 
+    def note_copied(self, original: "LabelFolder", images: Sequence[Source]) -> None:
+        """Remember which label files this folder is a copy of."""
+        with replacing(self.path / _COPIED_FILE) as draft:
+            draft.write_text("\n".join(original._fingerprints(images).values()))
+
+    def not_copied(self, original: "LabelFolder", images: Sequence[Source]) -> list[str]:
+        """Return the original's label files that were added or changed after this copy was made."""
+        record = self.path / _COPIED_FILE
+        copied = set(record.read_text().split()) if record.is_file() else set()
+        return [path for path, fingerprint in original._fingerprints(images).items() if fingerprint not in copied]
+
+    def _fingerprints(self, images: Sequence[Source]) -> dict[str, str]:
+        """Return a digest of the name and content of each label file."""
+        paths = [os.fspath(self.path)] if self.path.is_file() else self.label_files(images)
+        fingerprints = {}
+        for path in filter(os.path.isfile, paths):
+            name = os.fsencode(os.path.relpath(path, self.path))
+            with open(path, "rb") as file:
+                fingerprints[path] = _digest(name + hashlib.file_digest(file, "sha256").digest())
+        return fingerprints
+
+    def rescue(self, path: Path, content: bytes) -> Path:
+        """Keep what could not be written to `path`, and return where. Files of earlier runs are not replaced."""
+        if path not in self._rescues:
+            places = (self.path / _RESCUE_FOLDER / str(number) / path.relative_to(self.path) for number in count(1))
+            self._rescues[path] = next(place for place in places if not os.path.lexists(place))
+        place = self._rescues[path]
+        place.parent.mkdir(parents=True, exist_ok=True)
+        with replacing(place) as draft:
+            draft.write_bytes(content)
+        return place
+
     def check(self, path: PathLike) -> None:
         """Refuse a file that cannot be written, or that is somebody else's."""
         check_writable(path)
-        if not self._is_replaceable(path):
-            raise InputError(f"{path} would be replaced, and paint did not write it; move it, or choose another name")
+        if self._is_replaceable(path):
+            return
+        if self._key(path) in self._digests:
+            raise InputError(f"{path} has changed since paint wrote it, so it is not replaced; move it away")
+        raise InputError(f"{path} would be replaced, and paint did not write it; move it, or choose another name")
 
     def write(self, path: PathLike, content: bytes) -> None:
         """Replace a file atomically. The record comes first and holds both versions, so a kill can come at any time."""

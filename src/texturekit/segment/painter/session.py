@@ -7,12 +7,13 @@ import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from itertools import count
+from itertools import count, pairwise
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from texturekit._core import columns
 from texturekit._core.errors import InputError
 from texturekit.dataset.dataset import TRAIN, joined
 from texturekit.dataset.forms import InputReader
@@ -64,6 +65,7 @@ class Session:
         self.options = options
         self.folder = folder or LabelFolder()
         self.files = files
+        self.notice = ""  # for the window to show as long as it is open
         self.names: ClassNames = read_class_names(self.folder.path) if files else {}
         self._weights = options.weights or DEFAULT_WEIGHTS
         self._labels: dict[int, SparseLabels] = {}
@@ -87,17 +89,28 @@ class Session:
         return self._labels.setdefault(index, SparseLabels(shape))
 
     def save_strokes(self) -> None:
-        """Write the label files that have changed. An image with no paint has no file."""
+        """Write the label files that have changed. Strokes whose file is refused go to a rescue file."""
+        faults = []
         for index, labels in self._labels.items():
             if self.files and labels.version != self._saved_versions.get(index, 0):
-                path = self.files[index]
-                path.parent.mkdir(parents=True, exist_ok=True)
-                with self._writing:
-                    if labels.is_blank:
-                        self.folder.remove(path)
-                    else:
-                        self.folder.write(path, labels.to_tiff())
-                self._saved_versions[index] = labels.version
+                try:
+                    self._write_labels(self.files[index], labels)
+                except InputError as error:
+                    place = self.folder.rescue(self.files[index], labels.to_tiff())
+                    faults.append(f"{error}. Your strokes are kept in {place}")
+                else:
+                    self._saved_versions[index] = labels.version
+        if faults:
+            raise InputError(". ".join(faults))
+
+    def _write_labels(self, path: Path, labels: SparseLabels) -> None:
+        """Write one label file. An image with no paint has no file."""
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with self._writing:
+            if labels.is_blank:
+                self.folder.remove(path)
+            else:
+                self.folder.write(path, labels.to_tiff())
 
     def add_class(self, number: int | None = None) -> int:
         """Add a class with a name of its own, and return its number. By default that is the first free one."""
@@ -208,6 +221,7 @@ def open_session(images: str, labels: str | None, options: PaintedOptions) -> It
     with folder.claimed(names):
         session = Session(sources, options, folder, [folder.path / name for name in names])
         if start:
+            folder.note_copied(folders[-2], sources)
             session.start_from(*start)
         if is_copy:
             log.warning(
@@ -215,6 +229,9 @@ def open_session(images: str, labels: str | None, options: PaintedOptions) -> It
                 folders[-2].path,
                 folder.path,
             )
+        if unused := [path for original, copy in pairwise(folders) for path in copy.not_copied(original, sources)]:
+            session.notice = f"not used, as added or changed after the copy was made: {columns.listed(unused)}"
+            log.warning("%s", session.notice)
         session.add_first_classes()
         try:
             yield session
