@@ -81,7 +81,7 @@ class LabelFolder:
 
     def holds_other_work(self, images: Sequence[Source]) -> bool:
         """Return whether something else wrote or changed any labels or class names here."""
-        paths = [*self.label_files(images), self.path / CLASS_NAMES_FILE]
+        paths: list[PathLike] = [*self.label_files(images), self.path / CLASS_NAMES_FILE]
         return self.path.is_file() or not all(map(self._is_replaceable, paths))
 
     def note_copied(self, original: "LabelFolder", images: Sequence[Source]) -> None:
