@@ -49,7 +49,7 @@ def add_image(viewer: Any, raster: Raster) -> list[Any]:
 
 
 def add_placeholder(viewer: Any) -> Any:
-    """Add a blank layer. napari can crash when it draws a viewer whose last layer was removed."""
+    """Add a blank layer, so that the viewer is not empty between images, or at one that cannot be read."""
     return viewer.add_image(np.zeros((2, 2), np.uint8), name="no image")
 
 
