@@ -136,7 +136,7 @@ def test_previews_answer_only_the_latest_request_and_end_as_the_saved_model(scen
         quick, final = answer(previewer), answer(previewer)
         previewer.save_model("model.tkm").result()
         previewer.close()
-    assert (quick.index, quick.is_final, final.index, final.is_final) == (1, False, 1, True)
+    assert (quick.image_index, quick.is_final, final.image_index, final.is_final) == (1, False, 1, True)
     assert (quick.numbers == np.take([1, 5, 7], truth[::-1])).mean() > 0.8
     assert set(final.shares) == {1, 5} and sum(final.shares.values()) == pytest.approx(1)
     assert np.array_equal(final.numbers, np.take([1, 5, 7], tk.load_model("model.tkm").segment(image[::-1])[0]))

@@ -35,7 +35,7 @@ class Preview(NamedTuple):
     the class is certain, to 1, where all are equally likely. `is_final` says that `train` would give the same.
     """
 
-    index: int
+    image_index: int
     box: Box
     numbers: np.ndarray
     doubt: np.ndarray
