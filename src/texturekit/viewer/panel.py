@@ -167,6 +167,9 @@ class Panel(QWidget):
     def _remove(self, layers: list[Any]) -> None:
         for layer in layers:
             if layer in self.viewer.layers:
+                # napari frees the layer's buffers in whichever OpenGL context is current, and can crash later if
+                # that is not the canvas's. It has no public way to the canvas.
+                self.viewer.window._qt_viewer.canvas.native.makeCurrent()
                 self.viewer.layers.remove(layer)
 
     def _poll(self) -> None:
