@@ -75,7 +75,9 @@ def train_defects(dataset: Dataset, options: DefectOptions, runner: Runner) -> T
     return Trained(fit_model(good, options, runner), facts, summary, remark)
 
 
-def fit_model(good: GoodImages, options: DefectOptions, runner: Runner) -> DefectModel:
+def fit_model(
+    good: GoodImages, options: DefectOptions, runner: Runner, defective: Sequence[Source] = ()
+) -> DefectModel:
     """Fit a detector and its threshold."""
     runner = replace(runner, on_failure=None)  # every image has been read once, so a failure now stops the job
     summaries = [image.summary for image in good.images]
