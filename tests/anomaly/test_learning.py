@@ -6,7 +6,6 @@ from hypothesis import strategies as st
 from reference import defects as reference
 from texturekit.anomaly.discriminator import Discriminator, Layers, gradients
 from texturekit.anomaly.memory_bank import Patches, coreset, fit_memory_bank, nearest
-from texturekit.anomaly.model import Threshold
 from texturekit.anomaly.report import area_under_roc, counts_by_level
 from texturekit.learn.intervals import counts_by_rank
 
@@ -67,15 +66,3 @@ def test_the_area_under_the_curve_counts_pairs(good, defective):
     expected = pytest.approx(reference.area_under_roc(good, defective))
     assert area_under_roc(*counts_by_rank(np.array(good), np.array(defective))) == expected
     assert area_under_roc(counts_by_level(np.array(good)), counts_by_level(np.array(defective))) == expected
-
-
-@pytest.mark.parametrize("n_images", [3, 19, 200])
-def test_the_threshold_keeps_its_rate_at_any_size_where_peaks_follow_the_law(n_images):
-    rng = np.random.default_rng(0)
-    tail = 0.2
-    passed = []
-    for _ in range(300):
-        blocks = 2 * rng.exponential(size=(n_images, 64)) ** -tail  # Fréchet's law
-        threshold = Threshold.fit(blocks.max(axis=1), np.full(n_images, 64), n_images, blocks.ravel(), 0.05)
-        passed.append([1 - np.exp(-area * (threshold.for_area(area) / 2) ** (-1 / tail)) for area in (64, 1024)])
-    np.testing.assert_allclose(np.mean(passed, axis=0), 0.05, atol=0.025)

@@ -1,6 +1,5 @@
-"""A trained defect detector: its options, its threshold, and how it scores images."""
+"""A trained defect detector: its options, and how it scores images."""
 
-import math
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Any, ClassVar, Self
@@ -13,6 +12,7 @@ from texturekit.anomaly.discriminator import Discriminator
 from texturekit.anomaly.feature_maps import LEAST_SIDE, LEAST_TOKEN_SIDE, N_ZONES, Extractor
 from texturekit.anomaly.memory_bank import MemoryBank
 from texturekit.anomaly.scanning import AnomalyMap, Scanner, open_for_scanning
+from texturekit.anomaly.threshold import HeldOutScores, Threshold
 from texturekit.dataset.running.work import ArrayWork
 from texturekit.features.options import positive
 from texturekit.features.registry import DEFAULT_SET
@@ -21,7 +21,6 @@ from texturekit.features.settings import Settings
 from texturekit.image.channels import DEFAULT_RULES, ChannelRules
 from texturekit.io.rasters import Raster
 from texturekit.io.sources import Source
-from texturekit.learn.base import Arrays, array
 from texturekit.models.archive import Archive, channels_from_document
 from texturekit.models.inputs import rules_from_document, settings_from_document
 from texturekit.models.model import Model
@@ -31,14 +30,6 @@ UNHEEDED = tuple(name for name in OPTIONS if name not in HEEDED)
 FALSE_ALARMS = 0.05
 _DEEP = "deep"
 _FALSE_ALARM_RANGE = (1e-4, 0.5)
-
-_TAIL_SHARE = 0.1  # the tail is fitted to this share of the blocks, the highest
-_LEAST_TAIL_BLOCKS = 5
-_USUAL_TAIL = 0.18  # for fewer than that. Estimates on real surfaces lie from 0.13 to 0.24
-_TAIL = (0.1, 0.5)  # bounds on an estimate
-_ROOM = 1.001  # so that an image equal to the good ones is not rejected by rounding
-_LEAST_PEAK = 1.0  # the score of an ordinary patch
-_RARE_PEAK = 2.0  # and of a rare good one
 
 THRESHOLD = 1.0  # scores and anomaly maps are in units of the threshold
 _DECIMALS = 6  # of a score in a table
@@ -94,63 +85,6 @@ def checked_false_alarms(given: float | str | None) -> float:
     return share
 
 
-@dataclass(frozen=True, eq=False)
-class Threshold(Arrays):
-    """The score above which an image is defective, for a given rate of false alarms.
-
-    An image's peak is the highest of its places, so a larger image has a higher peak though it is as good. The model
-    is a power law (Fréchet's): a score that is k times as rare is k ** tail times as high. It gives images of every
-    size the same rate, and reaches rates that are too low for the training images to show.
-
-    `peak` holds for the smallest training image, of `area` pixels, and for any that is smaller.
-    """
-
-    peak: np.ndarray = array(low=_LEAST_PEAK)
-    area: np.ndarray = array(low=1)
-    tail: np.ndarray = array(low=0)
-
-    @classmethod
-    def fit(
-        cls, peaks: np.ndarray, areas: np.ndarray, n_groups: int, block_peaks: np.ndarray, false_alarms: float
-    ) -> Self:
-        """Fit to held-out good images, of which `n_groups` are independent, and the peaks of equal blocks of them."""
-        growth = cls(np.ones(()), np.array(areas.min(), float), np.array(tail_exponent(block_peaks)))
-        peaks = peaks / np.array([growth.for_area(area) for area in areas])
-        if n_groups == 1:  # the parts of one image overlap in their coarse features, and so look too much alike
-            peaks = np.maximum(peaks, _RARE_PEAK)
-        # A new good image passes the k-th highest of n others with the probability k / (n + 1).
-        if n_groups >= groups_needed(false_alarms):
-            peak = np.quantile(peaks, 1 - false_alarms, method="weibull")
-        else:
-            peak = peaks.max() * (false_alarms * (n_groups + 1)) ** -growth.tail
-        return replace(growth, peak=np.array(max(peak, _LEAST_PEAK) * _ROOM))
-
-    def for_area(self, area: float) -> float:
-        return float(self.peak * max(area / self.area, 1) ** self.tail)
-
-
-def groups_needed(false_alarms: float) -> int:
-    """Return the fewest independent images that show a rate without extrapolation."""
-    return math.ceil(round(1 / false_alarms, 6)) - 1
-
-
-def tail_exponent(block_peaks: np.ndarray) -> float:
-    """Return Hill's estimate of the tail: the mean of log(x / u) over the values x above a high one, u.
-
-    One standard error is added, since too low an estimate costs more false alarms than too high a one saves.
-
-    References
-    ----------
-    Hill, "A simple general approach to inference about the tail of a distribution", Annals of Statistics 3, 1975.
-    """
-    ordered = np.sort(np.maximum(block_peaks, _LEAST_PEAK))[::-1]
-    count = int(_TAIL_SHARE * len(ordered))
-    if count < _LEAST_TAIL_BLOCKS:
-        return _USUAL_TAIL
-    estimate = np.log(ordered[:count] / ordered[count]).mean()
-    return float(np.clip(estimate * (1 + 1 / math.sqrt(count)), *_TAIL))
-
-
 @dataclass(frozen=True)
 class DefectModel(Model):
     """A defect detector. `reading` has the options of training that say how a file is read, unless the defaults."""
@@ -164,6 +98,7 @@ class DefectModel(Model):
     seed: int
     reading: dict[str, Any]
     rules: ChannelRules = DEFAULT_RULES
+    held_out: HeldOutScores | None = None  # a file of format 2 or 3 has none
 
     @property
     def weights(self) -> str | None:
@@ -186,6 +121,27 @@ class DefectModel(Model):
         request = self.request(**given)
         request.prepare()
         return request
+
+    def with_false_alarms(self, rate: float | str) -> Self:
+        """Return the model with the threshold for another rate of false alarms, set from its held-out scores.
+
+        Scores are always in units of the model's own threshold, so they change, and above 1 is still defective.
+        """
+        false_alarms = checked_false_alarms(rate)
+        if self.held_out is None:
+            raise InputError(
+                "this detector is from a release that kept no held-out scores; train it again to change its false alarms"
+            )
+        return replace(self, threshold=self.held_out.threshold(false_alarms), false_alarms=false_alarms)
+
+    def with_threshold(self, score: float) -> Self:
+        """Return the model that calls an image defective where this one scores it above `score`.
+
+        Scores are always in units of the model's own threshold: the new model's are this one's divided by `score`,
+        and above 1 is still defective. So an estimator with `offset_` -0.8 saves ``with_threshold(0.8)``, and the
+        loaded one has `offset_` -1 and the same verdicts. `false_alarms` stays the rate that was last asked for.
+        """
+        return replace(self, threshold=self.threshold.times(positive("the threshold", score)))
 
     def answers(self, score: float) -> list[Any]:
         """Return a cell for each of `answer_names`."""
@@ -212,6 +168,8 @@ class DefectModel(Model):
             "reading": self.reading,
         }
         steps = {**self.scanner.banks, "spotter": self.scanner.discriminator, "threshold": self.threshold}
+        if self.held_out is not None:
+            steps["held_out"] = self.held_out
         return Archive.of(document, steps)
 
     @classmethod
@@ -238,6 +196,7 @@ class DefectModel(Model):
             check_whole("seed", document["seed"], 0),
             checked_options({name: document["reading"].get(name) for name in KEPT_OPTIONS}),
             rules_from_document(document),
+            HeldOutScores.from_arrays(archive.arrays["held_out"]) if "held_out" in archive.arrays else None,
         )
 
 

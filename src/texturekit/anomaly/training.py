@@ -3,7 +3,6 @@
 Time and memory are bounded: a fixed number of patches is drawn, from a fixed number of tiles.
 """
 
-import logging
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -19,8 +18,9 @@ from texturekit.anomaly.energies import CELL, Surface, cell_means, stretch_for
 from texturekit.anomaly.feature_maps import LEAST_SIDE, N_ZONES, Cells, Extractor, token_side_for, valid_cells
 from texturekit.anomaly.good_images import GoodImages, summarise
 from texturekit.anomaly.memory_bank import Patches, fit_memory_bank
-from texturekit.anomaly.model import KEPT_OPTIONS, DefectModel, DefectOptions, Threshold, groups_needed
-from texturekit.anomaly.scanning import AnomalyMap, ReadTile, Scanner, in_cells, open_for_scanning, read_tiles
+from texturekit.anomaly.model import KEPT_OPTIONS, DefectModel, DefectOptions
+from texturekit.anomaly.scanning import ReadTile, Scanner, in_cells, open_for_scanning, read_tiles
+from texturekit.anomaly.threshold import score_held_out
 from texturekit.dataset.dataset import Dataset
 from texturekit.dataset.running.runner import Runner
 from texturekit.dataset.running.work import ArrayWork
@@ -31,13 +31,7 @@ from texturekit.models.model import Trained
 
 Member = TypeVar("Member")
 
-log = logging.getLogger("texturekit")
-
 _BANKS = {"grain": (512, None), "pattern": (512, None), "tokens": (4096, 256)}  # patches kept, and their axes
-_HELD_OUT_IMAGES = 1000  # or more, where that many would give under `_ALARMS` false alarms to place the threshold by
-_ALARMS = 20
-_BLOCK = 8  # cells a side of the blocks whose peaks show the tail
-_MOST_BLOCKS = 256  # of one image
 
 _MOST_TILES = 400
 _PATCHES = {
@@ -86,9 +80,10 @@ def fit_model(
     assert good.request.like is not None
     extractor = Extractor(good.request.like, stretch, options.weights, token_side)
     scanner, held_out = _fit_scanners(good, extractor, options.seed, runner)
-    threshold = _fit_threshold(good, held_out, options.false_alarms, runner)
+    scores = score_held_out(good, held_out, options.false_alarms, runner)
+    threshold = scores.threshold(options.false_alarms)
     reading = checked_options({name: getattr(options.request, name) for name in KEPT_OPTIONS})
-    return DefectModel(scanner, threshold, options.false_alarms, options.seed, reading)
+    return DefectModel(scanner, threshold, options.false_alarms, options.seed, reading, held_out=scores)
 
 
 def _fit_scanners(good: GoodImages, extractor: Extractor, seed: int, runner: Runner) -> tuple[Scanner, list[Scanner]]:
@@ -107,59 +102,6 @@ def _fit_scanners(good: GoodImages, extractor: Extractor, seed: int, runner: Run
         banks = {name: by_fold[fold] for name, (_, by_fold) in fitted.items()}
         held_out.append(replace(scanner, banks=banks, discriminator=discriminators[fold]))
     return scanner, held_out
-
-
-@dataclass(frozen=True)
-class _HeldOutScoring(ArrayWork):
-    """Scan a good image with the scanner that has not learnt its fold."""
-
-    scanners: Sequence[Scanner]
-
-    @property
-    def activity(self) -> str:
-        return "Setting the threshold"
-
-    def compute(self, source: Source, argument: tuple[int, list[int], np.ndarray | None]) -> dict[str, np.ndarray]:
-        fold, tiles, quarter = argument
-        anomalies = self.scanners[fold].scan(open_for_scanning(source, self.request), tiles)
-        if quarter is not None:
-            area = round(anomalies.area * np.count_nonzero(quarter) / np.count_nonzero(anomalies.valid))
-            anomalies = AnomalyMap(anomalies.cells, quarter, area)
-        return {
-            "peak": np.array([anomalies.peak]),
-            "area": np.array([anomalies.area]),
-            "blocks": _block_peaks(anomalies),
-        }
-
-    def fingerprint(self) -> str:
-        return super().fingerprint() + "".join(scanner.fingerprint() for scanner in self.scanners)
-
-
-def _fit_threshold(good: GoodImages, held_out: list[Scanner], false_alarms: float, runner: Runner) -> Threshold:
-    images = good.images[: max(_HELD_OUT_IMAGES, round(_ALARMS / false_alarms))]
-    sources = [image.source for image in images]
-    arguments = [(image.fold, image.summary.tiles, image.quarter) for image in images]
-    results = [result for _, result in runner.run(_HeldOutScoring(good.request, held_out), sources, arguments)]
-    peaks, areas, blocks = (np.concatenate([each[name] for each in results]) for name in ("peak", "area", "blocks"))
-    n_groups = min(good.n_independent, len(images))
-    if n_groups < groups_needed(false_alarms):
-        log.warning(
-            "it takes %s independent good images to measure %g %% of false alarms, and there %s; the threshold is "
-            "extrapolated, so check it on more",
-            f"{groups_needed(false_alarms):,}",
-            100 * false_alarms,
-            "is 1" if n_groups == 1 else f"are {n_groups:,}",
-        )
-    return Threshold.fit(peaks, areas, n_groups, blocks, false_alarms)
-
-
-def _block_peaks(anomalies: AnomalyMap) -> np.ndarray:
-    """Return the peaks of some equal blocks of an anomaly map."""
-    peaks = np.where(anomalies.valid, anomalies.cells, 0)
-    for axis in (0, 1):
-        peaks = np.maximum.reduceat(peaks, np.arange(0, peaks.shape[axis], _BLOCK), axis)
-    peaks = peaks[peaks > 0]
-    return peaks[:: 1 + len(peaks) // _MOST_BLOCKS].copy()
 
 
 class _Quota(NamedTuple):
