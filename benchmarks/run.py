@@ -14,6 +14,7 @@ PARTS = {
     "copies": ("found", "leaks", "overlaps", "speed"),
     "defects": ("tiles", "pasted", "speed"),
     "explore": ("quality", "counts", "labelling", "speed", "memory"),
+    "false_alarms": ("splits",),
     "painted": ("accuracy", "deep", "speed", "memory"),
     "painter": ("latency",),
     "radiomics_speed": ("arrays", "files", "large", "threads"),

@@ -130,7 +130,7 @@ class DefectModel(Model):
         false_alarms = checked_false_alarms(rate)
         if self.held_out is None:
             raise InputError(
-                "this detector is from a release that kept no held-out scores; train it again to change its false alarms"
+                "this detector was saved without held-out scores; train it again to change its false alarms"
             )
         return replace(self, threshold=self.held_out.threshold(false_alarms), false_alarms=false_alarms)
 
