@@ -1,63 +1,97 @@
-"""The peer of defects.py: PatchCore's method (Roth and others, 2022) on ResNet-50, timed on one core.
+"""The peer of defects.py: anomalib's PatchCore (Roth and others, 2022), on one core.
 
-    python patchcore.py N_GOOD IMAGE...
+    python patchcore.py FOLDER CACHE
 
-prints the seconds that an image takes, from its file to its heat map. It needs torch, transformers and OpenCV, and
-not texturekit. The bank has the size of a 5 % coreset of N_GOOD images. Its values are random, as they do not change
-the time.
+learns FOLDER/train/good and prints JSON: the AUROCs on FOLDER/test, and the seconds from a file to its heat map.
+The coreset and the AUROCs are kept in the folder CACHE, so a second run only takes the time. It needs anomalib, and
+not texturekit.
+
+The network, its input and the score are anomalib's defaults. The coreset is smaller than its 10 % of every image,
+which takes time by the square of the images to choose. A smaller coreset makes PatchCore quicker on each image.
 """
 
+import json
 import sys
 import time
+from pathlib import Path
 
-import cv2
+import anomalib
 import numpy as np
 import torch
+from anomalib.data.utils import read_image, read_mask
+from anomalib.models import Patchcore
+from sklearn.metrics import roc_auc_score
 from torch.nn import functional
-from transformers import AutoModel
 
-SIDE = 224
-CORESET = 0.05
-IMAGENET_MEAN = np.float32([0.485, 0.456, 0.406])
-IMAGENET_SPREAD = np.float32([0.229, 0.224, 0.225])
-
-
-def patches(network, image):
-    """The second and third stages, each averaged over 3×3, on the grid of the second. The fourth is not run."""
-    resized = cv2.resize(image, (SIDE, SIDE), interpolation=cv2.INTER_AREA)
-    pixels = torch.from_numpy((resized / np.float32(255) - IMAGENET_MEAN) / IMAGENET_SPREAD).permute(2, 0, 1)[None]
-    stages = network.encoder.stages
-    second = stages[1](stages[0](network.embedder(pixels)))
-    third = stages[2](second)
-    second, third = (functional.avg_pool2d(stage, 3, 1, 1) for stage in (second, third))
-    third = functional.interpolate(third, second.shape[-2:], mode="bilinear")
-    return torch.cat([second, third], 1)[0].permute(1, 2, 0)
+BACKBONE = "wide_resnet50_2"
+N_TRAIN = 70
+CORESET = 0.02
+N_TIMED = 7
 
 
-def heat_map(network, bank, lengths, path):
-    image = cv2.imread(path, cv2.IMREAD_COLOR_RGB)
-    grid = patches(network, image)
-    rows = grid.reshape(-1, grid.shape[-1])
-    squares = torch.addmm(lengths, rows, bank.T, alpha=-2).amin(1) + rows.square().sum(1)
-    distances = squares.sqrt().reshape(grid.shape[:2]).numpy()
-    return cv2.GaussianBlur(cv2.resize(distances, image.shape[1::-1]), (0, 0), 4)
+def run_network(patchcore, path):
+    """Return the model's output for a file, and the image's size."""
+    image = read_image(path, as_tensor=True)
+    return patchcore.model(patchcore.pre_processor.transform(image[None])), image.shape[1:]
 
 
-@torch.inference_mode()
-def main(n_good, *paths):
-    torch.set_num_threads(1)
-    cv2.setNumThreads(0)
-    network = AutoModel.from_pretrained("microsoft/resnet-50").eval()
-    height, width, depth = patches(network, cv2.imread(paths[0])).shape
-    bank = torch.rand(round(CORESET * int(n_good) * height * width), depth)
-    lengths = bank.square().sum(1)
+def score_and_heat(patchcore, path):
+    output, size = run_network(patchcore, path)
+    heat = functional.interpolate(output.anomaly_map, size, mode="bilinear")
+    return float(output.pred_score), heat[0, 0].numpy()
+
+
+def fit(patchcore, folder):
+    patchcore.model.train()
+    patchcore.model.feature_extractor.eval()
+    for path in np.random.default_rng(0).permutation(sorted(folder.glob("train/good/*")))[:N_TRAIN]:
+        run_network(patchcore, path)
+    patchcore.model.subsample_embedding(CORESET)
+    patchcore.eval()
+
+
+def accuracy(patchcore, folder):
+    """Pixels count at each image's own size, over all the test images together, as in texturekit's score."""
+    paths = sorted(folder.glob("test/*/*"))
+    scores, heats = zip(*(score_and_heat(patchcore, path) for path in paths), strict=True)
+    figures = {"image_auroc": float(roc_auc_score([path.parent.name != "good" for path in paths], scores))}
+    if not (folder / "ground_truth").is_dir():
+        return figures | {"pixel_auroc": None}
+    marked = []
+    for path, heat in zip(paths, heats, strict=True):
+        if path.parent.name == "good":
+            marked.append(np.zeros(heat.size, bool))
+        else:
+            mask = read_mask(folder / "ground_truth" / path.parent.name / f"{path.stem}_mask.png", as_tensor=True)
+            marked.append(mask.numpy().ravel() > 0)
+    pixels = np.concatenate([heat.ravel() for heat in heats])
+    return figures | {"pixel_auroc": float(roc_auc_score(np.concatenate(marked), pixels))}
+
+
+def seconds_an_image(patchcore, folder):
+    paths = sorted(folder.glob("test/*/*"))
     times = []
-    for path in paths:
+    for path in paths[:: len(paths) // N_TIMED]:
         start = time.perf_counter()
-        heat_map(network, bank, lengths, path)
+        score_and_heat(patchcore, path)
         times.append(time.perf_counter() - start)
-    print(np.median(times))
+    return float(np.median(times))
+
+
+@torch.no_grad()
+def main(folder, cache):
+    torch.set_num_threads(1)
+    torch.manual_seed(0)
+    patchcore = Patchcore(BACKBONE).eval()
+    settings = {"anomalib": anomalib.__version__, "backbone": BACKBONE, "n_train": N_TRAIN, "coreset": CORESET}
+    kept = cache / f"patchcore-{folder.name}-{'-'.join(map(str, settings.values()))}.pt"
+    if not kept.exists():
+        fit(patchcore, folder)
+        cache.mkdir(parents=True, exist_ok=True)
+        torch.save((patchcore.model.memory_bank, accuracy(patchcore, folder)), kept)
+    patchcore.model.memory_bank, figures = torch.load(kept)
+    print(json.dumps(settings | figures | {"seconds": seconds_an_image(patchcore, folder)}))
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    main(*map(Path, sys.argv[1:]))
