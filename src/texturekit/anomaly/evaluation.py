@@ -1,4 +1,4 @@
-"""Training a defect detector on good images, and scoring it on others."""
+"""Training a defect detector on some images, and scoring it on others."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ from texturekit.anomaly.model import DefectModel, DefectOptions, Scoring
 from texturekit.anomaly.report import N_COARSE_LEVELS, N_LEVELS, Judged, area_under_roc, counts_by_level
 from texturekit.anomaly.scanning import open_for_scanning
 from texturekit.anomaly.training import fit_model
-from texturekit.dataset.dataset import GOOD, TEST, Dataset
+from texturekit.dataset.dataset import GOOD, TEST, Dataset, is_defect_to_learn
 from texturekit.dataset.running.runner import Runner, source_name
 from texturekit.dataset.running.work import Failure
 from texturekit.dataset.samples import Samples
@@ -64,8 +64,10 @@ class DefectEvaluation(HeldOutResult):
         The share of the defective ones that were.
     kinds : dict
         For each kind of defect, its `n_images`, `detection_rate` and `image_auroc`.
-    n_train, n_good, n_defective : int
-        The good images that were learnt, and the good and the defective ones that were tested.
+    n_train, n_train_defective : int
+        The good and the defective images that were learnt.
+    n_good, n_defective : int
+        Those that were tested.
     intervals : dict
         The 95 % interval of each of the first four figures, as ``[low, high]``.
     n_groups, n_copies, kept_together, scope, methods
@@ -83,10 +85,11 @@ class DefectEvaluation(HeldOutResult):
 
     _json_keys = (
         *("image_auroc", "pixel_auroc", "false_alarm_rate", "detection_rate", "false_alarms", "kinds"),
-        *("n_train", "n_good", "n_defective"),
+        *("n_train", "n_train_defective", "n_good", "n_defective"),
     )
 
     n_train: int
+    n_train_defective: int
     _tested: list[Judged]
     _pixel_counts: np.ndarray
     _model: DefectModel
@@ -157,10 +160,14 @@ class DefectEvaluation(HeldOutResult):
         return "the default filters" + (f", and {self._model.weights}" if self._model.weights else "")
 
     @property
+    def _learnt(self) -> str:
+        return _counted(self.n_train, self.n_train_defective)
+
+    @property
     def methods(self) -> str:
         reading = {name: value for name, value in self._model.reading.items() if value}
         own = (
-            f"A defect detector learnt from {self.n_train:,} good images, with {self._features}. "
+            f"A defect detector learnt from {self._learnt} images, with {self._features}. "
             f"{describe_options(reading)} Its threshold was set on the good training images, for "
             f"{100 * self.false_alarms:g} % false alarms. It was tested once, on {self.n_good:,} good and "
             f"{self.n_defective:,} defective images, with seed {self.seed}."
@@ -172,7 +179,7 @@ class DefectEvaluation(HeldOutResult):
         return f"DefectEvaluation({', '.join(f'{name}={self[name]:.3f}' for name in names)})"
 
     def tables(self) -> list[TextTable]:
-        title = f"Learnt from {self.n_train:,} good; tested on {self.n_good:,} good and {self.n_defective:,} defective"
+        title = f"Learnt from {self._learnt}; tested on {self.n_good:,} good and {self.n_defective:,} defective"
         names = {
             "image_auroc": "Image AUROC",
             "pixel_auroc": "Pixel AUROC",
@@ -216,40 +223,73 @@ class DefectEvaluation(HeldOutResult):
 
 
 def evaluate_defects(dataset: Dataset, options: DefectOptions, runner: Runner) -> DefectEvaluation:
-    """Train on the good training images, and score the test side.
+    """Train on the training side, and score the test side.
 
-    With no test side, one fold of the good images is scored, and every defective one.
+    With no test side, one fold of the good images is scored, and every defective one. Then none of those is learnt.
     """
     failed: list[dict[str, str]] = []
     runner = replace(runner, on_failure=noting_failures(failed, runner.on_failure))
     sources = dataset.sources
-    tests = [row for row, source in enumerate(sources) if source.split == TEST or source.label not in (GOOD, "")]
+    has_test_side = any(source.split == TEST for source in sources)
+    defects = [row for row, source in enumerate(sources) if is_defect_to_learn(source)]
+    tests = [row for row, source in enumerate(sources) if source.split == TEST] if has_test_side else defects
+    defects = defects if has_test_side else []
     if not tests:
         raise InputError(
             "there are no defective images to score: give test/good and test/KIND beside train/good, as in MVTec AD, "
             "or subfolders of defects beside good, or --test"
         )
-    learnable = sorted(set(range(len(sources))) - set(tests))
+    learnable = sorted(set(range(len(sources))) - {*tests, *defects})
     request, found = summarise([sources[row] for row in learnable], options.request, runner)
     summaries = {learnable[position]: summary for position, summary in found.items()}
 
     good_tests = [row for row in tests if sources[row].label == GOOD]
-    outcomes = runner.outcomes(Summarising(request), [sources[row] for row in good_tests])
-    # An image that cannot be read is named when it is scored.
-    seen = {row: each for (_, each), row in zip(outcomes, good_tests, strict=True) if not isinstance(each, Failure)}
-    samples = as_samples(dataset, sorted([*summaries, *tests]), summaries | seen)
-    has_test_side = any(source.split == TEST for source in sources)
+    searched = tests if defects else good_tests  # for copies. A defective image can only leak if some are learnt
+    outcomes = runner.outcomes(Summarising(request), [sources[row] for row in searched])
+    # A test image that cannot be read is named when it is scored.
+    seen = {row: each for (_, each), row in zip(outcomes, searched, strict=True) if not isinstance(each, Failure)}
+    readable = runner.run(Summarising(request), [sources[row] for row in defects]) if defects else ()
+    flawed = {defects[position]: summary for position, summary in readable}
+    samples = as_samples(dataset, sorted([*summaries, *flawed, *tests]), summaries | flawed | seen)
     learnt, held_out, note = _split(samples, good_tests, summaries, has_test_side, options.seed)
+    learnt_defects = _unrelated(samples, list(flawed), tests)
+    scored = _which_detector((len(learnt), len(learnt_defects)), (len(summaries), len(flawed)), has_test_side)
 
     good = GoodImages.of(dataset, {row: summaries[row] for row in learnt}, request, options.seed)
-    model = fit_model(good, options, runner)
+    model = fit_model(good, options, runner, defective=[sources[row] for row in learnt_defects])
     tests = sorted(set(tests) - set(good_tests) | set(held_out))
     tested, pixel_counts = _test(model, request, sources, tests, runner)
     unscored = sorted(set(tests) - {each.row for each in tested})
     samples = samples.take(~np.isin(samples.source, unscored))
-    samples = replace(samples, kept_together=f"{samples.kept_together} {note}".strip())
+    samples = replace(samples, kept_together=" ".join(filter(None, (samples.kept_together, note, scored))))
     shared: dict[str, Any] = {"samples": samples, "seed": options.seed, "failed": failed}
-    return DefectEvaluation(len(learnt), tested, pixel_counts, model, request, **shared)
+    return DefectEvaluation(len(learnt), len(learnt_defects), tested, pixel_counts, model, request, **shared)
+
+
+def _unrelated(samples: Samples, rows: list[int], tests: list[int]) -> list[int]:
+    """Return those of the data's `rows` that are no copy of a test image, and share no group with one."""
+    in_test = np.isin(samples.source, tests)
+    related = np.isin(samples.units, samples.units[in_test]) | np.isin(samples.copy_of, samples.copy_of[in_test])
+    if samples.group:  # the units divide a kind of defect that lies in one group
+        test_groups = {group for group, is_test in zip(samples.group, in_test, strict=True) if is_test} - {""}
+        related |= [group in test_groups for group in samples.group]
+    return sorted(set(rows) - set(samples.source[related].tolist()))
+
+
+def _counted(n_good: int, n_defective: int) -> str:
+    return f"{n_good:,} good" + (f" and {n_defective:,} defective" if n_defective else "")
+
+
+def _which_detector(learnt: tuple[int, int], offered: tuple[int, int], has_test_side: bool) -> str:
+    """Say how the scored detector differs from that of `train`. Each pair counts good and defective images."""
+    if not has_test_side:
+        return "With no test side, only good images were learnt; train would learn the defective ones too."
+    if learnt == offered:
+        return ""
+    return (
+        f"The score is for a detector that learnt {_counted(*learnt)} images, none related to a test image. "
+        f"train would learn all {_counted(*offered)}, so these test images are no fair test of its detector."
+    )
 
 
 def _split(

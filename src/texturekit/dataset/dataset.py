@@ -51,7 +51,8 @@ class Dataset:
     notes : a table's other columns, as text.
     values, columns : the features, if they are measured already.
     name : the data's path, if it has one.
-    inferred : where the "target", the "groups" and the "split" come from, in words.
+    inferred : where the "target", the "groups", the "split" and the "defect_masks" come from, in words; and how many
+        "defective" images there are to learn from.
     left_out : for each reason to leave rows out, that reason and those rows.
     grouped : who decided on the groups.
     target_kind : what to call the targets.
@@ -193,6 +194,10 @@ class Dataset:
             parts.append("no groups")
         if "split" in self.inferred:
             parts.append(self.inferred["split"])
+        if "defective" in self.inferred:
+            parts.append(self.inferred["defective"])
+        if "defect_masks" in self.inferred and self.has("defect_mask"):
+            parts.append(f"defect masks from {self.inferred['defect_masks']}")
         if self.left_out:
             parts.append(f"{sum(len(part) for _, part in self.left_out):,} left out")
         return "; ".join(parts)
@@ -200,6 +205,11 @@ class Dataset:
 
 def is_empty(cell: Any) -> bool:
     return cell is None or (isinstance(cell, str) and not cell)
+
+
+def is_defect_to_learn(source: Source) -> bool:
+    """Say whether an image is defective, and not on the test side."""
+    return source.label not in (GOOD, "") and source.split != TEST
 
 
 def is_unmeasured(values: np.ndarray) -> np.ndarray:

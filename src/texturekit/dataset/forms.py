@@ -210,7 +210,7 @@ class InputReader:
         """Give each image the mask and the regions that the options name. They overrule a manifest's."""
         for role, given in self._marks.items():
             if not is_path(given):
-                dataset = dataset.with_cells(**{role: _one_each(role, given, len(dataset), self.request.volume)})
+                dataset = dataset.with_cells(**{role: one_each(role, given, len(dataset), self.request.volume)})
             elif is_folder(given) and dataset.paths:
                 dataset = self._paired(dataset, role, os.fspath(given))
             else:
@@ -356,7 +356,8 @@ def _marked_values(path: str) -> set[float]:
         return set()
 
 
-def _one_each(role: str, given: Any, count: int, volume: bool) -> list[Any]:
+def one_each(role: str, given: Any, count: int, volume: bool) -> list[Any]:
+    """Return a user's masks or regions as a list, which must have one for each of `count` images."""
     is_one = _is_one_image(given, 2 + volume) if isinstance(given, np.ndarray) else _is_labelled_object(given)
     items = [given] if is_one or not isinstance(given, Iterable) else list(given)
     if len(items) != count:

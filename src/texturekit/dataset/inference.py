@@ -11,7 +11,8 @@ from texturekit._core.columns import listed
 from texturekit._core.errors import InputError
 from texturekit.dataset import layout, targets
 from texturekit.dataset.columns import Wanted
-from texturekit.dataset.dataset import GOOD, TEST, TRAIN, VALIDATION, Dataset, Grouped, is_empty, is_unmeasured, joined
+from texturekit.dataset.dataset import (GOOD, TEST, TRAIN, VALIDATION, Dataset, Grouped, is_defect_to_learn, is_empty, is_unmeasured, joined)
+from texturekit.dataset.defect_masks import with_masks_found, with_masks_given, without_mask_files
 from texturekit.dataset.forms import InputReader
 from texturekit.dataset.specimens import (
     SUBFOLDERS,
@@ -22,7 +23,6 @@ from texturekit.dataset.specimens import (
     repeating_columns,
 )
 from texturekit.features.request import Request
-from texturekit.io.companions import Companions
 from texturekit.io.images.opening import is_path
 from texturekit.io.tables.table import plain_name
 
@@ -34,7 +34,6 @@ NO_GROUPS = "none"
 _FROM_FOLDERS = "the folders' names"
 _MOST_NAMED = 5  # of the rows that are left out for one reason; the JSON and the manifest have them all
 _TARGETS = {"classes": "class", "numbers": "number"}
-_TRUTH_FOLDER = "ground_truth"
 
 
 def load_dataset(
@@ -46,6 +45,7 @@ def load_dataset(
     wanted: Wanted | None = None,
     masks: Any = None,
     regions: Any = None,
+    defect_masks: Any = None,
     target: str | None = None,
     class_column: str | None = None,
     groups: Any = None,
@@ -65,6 +65,7 @@ def load_dataset(
     task : what is to be learnt. With None, as for predicting, no target is needed and no row is left out.
     wanted : the features that a table must hold. With None, only images will do.
     masks, regions : a file, a folder, or a list with one for each image.
+    defect_masks : what marks the defects: a folder, or a list with a mask or None for each image.
     target, class_column : the column of numbers, or of classes, to predict.
     groups, group_by : each sample's group, or a column of them, a pattern that finds it in the path, or "none".
     covariates : columns that must stay notes, to be joined to the features later.
@@ -84,7 +85,7 @@ def load_dataset(
     reader = InputReader(request, masks, regions, target or class_column, task == "numbers", wanted, y_name, notes)
     # What is given to `fit` as a list, or with `y`, has been chosen already, often by cross-validation.
     sides_from_paths = not training or is_path(data) or (hasattr(data, "columns") and y is None)
-    parts = [_placed(part, y, task, reader, sides_from_paths) for part in reader.read(data, expand)]
+    parts = [_placed(part, y, task, reader, sides_from_paths, defect_masks) for part in reader.read(data, expand)]
     dataset = joined(parts)
     if groups is not None:
         names = targets.one_for_each(groups, "groups", len(dataset))
@@ -110,7 +111,24 @@ def load_dataset(
     return dataset
 
 
-def _placed(dataset: Dataset, y: Any, task: Task | None, reader: InputReader, sides_from_paths: bool) -> Dataset:
+def _placed(
+    dataset: Dataset, y: Any, task: Task | None, reader: InputReader, sides_from_paths: bool, defect_masks: Any = None
+) -> Dataset:
+    """Give one input's rows their labels and sides, and each defective image its mask."""
+    if task != "defects":
+        return _with_labels_and_sides(dataset, y, task, reader, sides_from_paths)
+    root = layout.root_folder(dataset)
+    if root and y is None and not dataset["label"] and (defect_masks is None or is_path(defect_masks)):
+        dataset = without_mask_files(dataset, root)
+    dataset = _with_labels_and_sides(dataset, y, task, reader, sides_from_paths)
+    if defect_masks is not None:
+        return with_masks_given(dataset, defect_masks)
+    return with_masks_found(dataset, root, reader.masks) if root else dataset
+
+
+def _with_labels_and_sides(
+    dataset: Dataset, y: Any, task: Task | None, reader: InputReader, sides_from_paths: bool
+) -> Dataset:
     """Give one input's rows their labels and sides: those that are stated, or else those of their folders."""
     if y is not None:
         dataset = dataset.with_cells(label=targets.one_for_each(y, "labels", len(dataset))).noting(target="y")
@@ -136,8 +154,6 @@ def _placed(dataset: Dataset, y: Any, task: Task | None, reader: InputReader, si
         dataset = dataset.noting(target=_FROM_FOLDERS)
         if task == "classes" and is_folder and not dataset.has("regions"):
             _check_class_folders(dataset, sorted(sides), reader)
-    if task == "defects":
-        dataset = _with_defect_masks(dataset, os.path.join(root, _TRUTH_FOLDER))
     if dataset.has("split") or not sides or not sides_from_paths:
         return _with_split(dataset, task, "the split column")
 
@@ -181,15 +197,6 @@ def _check_class_folders(dataset: Dataset, sides: list[str], reader: InputReader
                 raise InputError(f"the class folder {folder} holds no usable image; add some, or move it away")
 
 
-def _with_defect_masks(dataset: Dataset, folder: str) -> Dataset:
-    if dataset.has("defect_mask") or not os.path.isdir(folder):
-        return dataset
-    companions = Companions("mask", folder, series=False)
-    pairs = zip(dataset.paths, dataset.filled("label"), strict=True)
-    masks = [None if targets.says_good(label) or is_empty(label) else companions.find(path)[0] for path, label in pairs]
-    return dataset.with_cells(defect_mask=masks)
-
-
 def _with_test_side(dataset: Dataset, test: Any, task: Task | None, reader: InputReader) -> Dataset:
     if any(item is not None and not is_path(item) for item in (reader.masks, reader.regions)):
         raise InputError("lists of masks or regions cover only the training images; give manifests that name them")
@@ -202,8 +209,8 @@ def _with_test_side(dataset: Dataset, test: Any, task: Task | None, reader: Inpu
         reader.wanted = Wanted([column.name for column in dataset.columns])
     (part,) = reader.read(data)
     part = _placed(part, y, task, reader, sides_from_paths=False)
-    if task == "defects" and part.paths:
-        part = _with_defect_masks(part, os.path.join(os.path.dirname(layout.root_folder(part)), _TRUTH_FOLDER))
+    if task == "defects" and part.paths and not layout.side_named(os.path.basename(layout.root_folder(part))):
+        part = with_masks_found(part, os.path.dirname(layout.root_folder(part)), reader.masks)
     if not part.has("label") and not part.has("regions") and task != "defects":
         raise targets.no_classes(part)
     sides = [dataset.with_cells(split=[TRAIN] * len(dataset)), part.with_cells(split=[TEST] * len(part))]
@@ -339,10 +346,21 @@ def _for_task(dataset: Dataset, task: Task, training: bool) -> Dataset:
             f"each test image needs a label or a subfolder, {GOOD!r} or its kind of defect; not so {listed(names)}"
         )
     dataset = dataset.without(unlabelled, "with no label")
-    if training or has_test:
-        defective = [source.label not in (GOOD, "") and source.split != TEST for source in dataset]
-        dataset = dataset.without(defective, "as the detector learns from good images alone")
-    return dataset
+    if not (training or has_test):
+        return dataset
+    if dataset.inferred.get("target") == _FROM_FOLDERS:
+        # A folder such as `val` or `line_2/good` is no kind of defect.
+        unclear = [
+            bool(names) and (bool(layout.side_named(names[0])) or any(map(targets.says_good, names[1:])))
+            for names in dataset.filled("folders")
+        ]
+        unwanted = [doubt and is_defect_to_learn(source) for doubt, source in zip(unclear, dataset, strict=True)]
+        dataset = dataset.without(unwanted, "in a folder that is neither good nor a kind of defect")
+    defective = list(filter(is_defect_to_learn, dataset))
+    if not defective:
+        return dataset
+    n_marked = sum(source.defect_mask is not None for source in defective)
+    return dataset.noting(defective=f"{len(defective):,} defective to learn from, {n_marked:,} with a defect mask")
 
 
 def _announce(dataset: Dataset) -> None:

@@ -6,6 +6,7 @@ import os
 import re
 import unicodedata
 from collections import Counter
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +19,10 @@ from texturekit.dataset.layout import side_named
 
 log = logging.getLogger("texturekit")
 
-_GOOD_LABELS = (GOOD, "ok", "normal", "negative", "pass")
+_GOOD_LABELS = (GOOD, "ok", "normal", "negative", "pass", "no defect", "no defects", "defect free", "non defective")
+_NEUTRAL_WORDS = ("images", "parts", "samples", "set", "batch", "lot", "extra", "more", "new", "old")
+_DEFECT_LABELS = ("ng", "nok", "bad", "defect", "defects", "defective", "not ok", "not good", "no good")
+_DOUBTING_WORDS = ("not", "no", "but", "with", "or", "and", "fail", "failed", *_DEFECT_LABELS)
 _OUTLIER_LABELS: dict[float | None, str] = {1: GOOD, -1: "defective"}  # scikit-learn's
 _MOST_NUMBERED_CLASSES = 20  # more numbers than this, if they seldom repeat, are measurements
 _RARE_SPELLING = 0.2  # of the usual spelling's rows
@@ -101,16 +105,38 @@ def no_classes(dataset: Dataset) -> NoTargets:
     return NoTargets("there is nothing to predict: give y, or data that has labels")
 
 
-def says_good(label: Any) -> bool:
-    return plain_text(str(label)).casefold() in _GOOD_LABELS
+@cache
+def says_good(label: str) -> bool:
+    """Say whether a label, or a folder's name, is one of good images.
+
+    >>> [says_good(label) for label in ("OK", "ok_val", "good-monday", "val_normal_2")]
+    [True, True, True, True]
+    >>> [says_good(label) for label in ("not_ok", "no_good", "NOK", "second_pass", "ok_but_dented")]
+    [False, False, False, False, False]
+    """
+    words = _telling_words(label)
+    if " ".join(words) in _GOOD_LABELS:
+        return True
+    # The other words for good also occur in names of defects, such as `normal_wear`.
+    return bool(words) and words[0] in (GOOD, "ok") and set(words).isdisjoint(_DOUBTING_WORDS)
+
+
+def _telling_words(label: str) -> list[str]:
+    """Return a label's words, without numbers and the words that say nothing of quality."""
+    words = re.findall(r"[^\W\d_]+", plain_text(label).casefold())
+    return [word for word in words if word not in _NEUTRAL_WORDS and not side_named(word)]
+
+
+def defect_kinds(labels: list[Any]) -> list[str]:
+    """Return `GOOD` or the kind of defect for each label. An empty label stays empty."""
+    if all(_number(label) in _OUTLIER_LABELS for label in labels if not is_empty(label)):
+        return [_OUTLIER_LABELS.get(_number(label), "") for label in labels]
+    return [GOOD if says_good(str(label)) else str(label) for label in labels]
 
 
 def as_good_or_defective(dataset: Dataset, in_folders: bool) -> Dataset:
-    """Label each good image `GOOD`. Where no training label says good, every training image is."""
-    labels = dataset.filled("label")
-    if all(_number(label) in _OUTLIER_LABELS for label in labels if not is_empty(label)):
-        labels = [_OUTLIER_LABELS.get(_number(label), "") for label in labels]
-    labels = [GOOD if says_good(label) else str(label) for label in labels]
+    """Label each good image `GOOD`. Where no training label says good or defective, every training image is good."""
+    labels = defect_kinds(dataset.filled("label"))
     trains = [side != TEST for side in dataset.filled("split")]
     learnt = {label for label, is_learnt in zip(labels, trains, strict=True) if is_learnt}
     if in_folders or not any(learnt):
@@ -121,7 +147,8 @@ def as_good_or_defective(dataset: Dataset, in_folders: bool) -> Dataset:
         return dataset.with_cells(label=labels)
 
     kinds = sorted(learnt - {""})
-    if len(kinds) > 1 and not in_folders:
+    says_defective = any(" ".join(_telling_words(kind)) in _DEFECT_LABELS for kind in kinds)
+    if says_defective or (len(kinds) > 1 and not in_folders):
         raise InputError(f"none of the labels {listed(kinds)} says that an image is good; label those {GOOD!r}")
     if kinds and len(learnt) > 1:
         log.warning("no subfolder is named %s, so the images of all count as good: %s", GOOD, listed(kinds))

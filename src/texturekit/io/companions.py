@@ -28,6 +28,7 @@ class Companions:
         self._real_folder = cache(os.path.realpath)
         self._by_name: dict[tuple[str, ...], list[str]] = defaultdict(list)
         self._structures_in: dict[str, list[str]] = defaultdict(list)  # RTSTRUCT and SEG files, by their real folder
+        self._subfolders: dict[tuple[str, ...], str] = {}  # those that hold files, by their names below `path`
         self._measured = set(map(self._identity, measured))
         for source in FolderWalker(series=series, keep_marks=True).walk(path):
             if not self._measured or self._identity(source.image) not in self._measured:
@@ -39,6 +40,8 @@ class Companions:
             self._by_name[()].append(path)
             return
         *folders, _ = companion.name.split("/")
+        if folders:
+            self._subfolders[tuple(folders)] = os.path.dirname(path)
         stem = _stem(path)
         image_folders = [MASK_FOLDERS.get(folder, folder) for folder in folders]
         for name in {stem, marked_stem(stem)}:
@@ -60,6 +63,13 @@ class Companions:
         if self._measured and not matches:
             found += f"; beside the images, its name must end in _{_ROLE_WORDS[self.role][0]}"
         return None, f"{self.path} must hold one image named like {image}, but holds {found}"
+
+    def find_folder(self, image: str) -> str | None:
+        """Return the subfolder that is named like the image, as in MVTec LOCO, which has a mask for each defect."""
+        *folders, _ = os.path.abspath(image).split(os.sep)
+        parts = (*folders, _stem(image))
+        endings = (parts[start:] for start in range(len(parts)))
+        return next((self._subfolders[ending] for ending in endings if ending in self._subfolders), None)
 
     def _named_like(self, image: str) -> list[str]:
         """Where names repeat, the match that shares the most folders above it wins."""

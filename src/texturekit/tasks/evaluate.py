@@ -95,7 +95,7 @@ def evaluate(
     target : str or bool, optional
         Predict the numbers in this column, in place of classes. True says that `y` holds them.
     defects : bool, default False
-        Score a defect detector that learns from good images alone.
+        Score a defect detector. It learns the good images, and any defective ones on the training side of a split.
     false_alarms : float, optional
         With `defects`, the share of good images that may be called defective.
     labels : list of arrays or paths, or path, optional

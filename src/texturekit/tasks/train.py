@@ -37,8 +37,8 @@ def _train_defects(data: str, runner: Runner, seed: int, **options: Any) -> Trai
 
     given = {name: options.pop(name, None) for name in ("masks", "group_by", "class_column")}
     asked = DefectOptions.of(options.pop("features", None), options.pop("false_alarms", None), seed, **options)
-    good = load_dataset(data, task="defects", request=asked.request, training=True, **given)
-    return train_defects(good, asked, runner)
+    dataset = load_dataset(data, task="defects", request=asked.request, training=True, **given)
+    return train_defects(dataset, asked, runner)
 
 
 def _train_painted(images: str, seed: int, labels: str, masks: str | None = None, **options: Any) -> Trained:

@@ -1,6 +1,7 @@
 """Which pixels of an image a mask keeps."""
 
 import csv
+import os
 import re
 from collections.abc import Sequence
 from functools import partial
@@ -14,6 +15,9 @@ from texturekit._core.errors import InputError
 from texturekit.image.grid import Box, Gridded, has_own_place, pixel_mapping, whole_box
 from texturekit.image.image import marked
 from texturekit.image.tiling import strips
+from texturekit.io.folders import FolderWalker
+from texturekit.io.images.files import is_folder
+from texturekit.io.images.opening import is_path
 from texturekit.io.labels.drawing import Drawing, Tag, paint
 from texturekit.io.labels.marks import NO_OVERLAP, BoxReader, LabelImage, check_exact, naming_marks, open_marks
 from texturekit.io.labels.rtstruct import StructureSet
@@ -48,13 +52,22 @@ def mask_reader(item: Any, image: Gridded, value: MaskValue = None) -> BoxReader
 
 
 class Mask:
-    """A mask laid on an image, to be read in any box of it. A large file stays on disk."""
+    """A mask laid on an image, to be read in any box of it. A large file stays on disk.
+
+    The mask of a flat image may be a folder of masks, which are joined.
+    """
 
     def __init__(self, item: Any, image: Gridded, value: MaskValue = None) -> None:
         self._item = item
         self._value = None if value is None else as_mask_value(value)
         if isinstance(self._value, str):
             self._value = self._value.strip() or None
+        self._parts: list[Mask] = []
+        if len(image.shape) == 2 and is_path(item) and is_folder(os.fspath(item)):
+            files = FolderWalker(keep_marks=True).walk(os.fspath(item))
+            self._parts = [Mask(file.image, image, value) for file in files]
+        if self._parts:
+            return
         with naming_marks(item, "mask"):
             self._marks = open_marks(item, image, "mask")
             if isinstance(self._marks, LabelImage):
@@ -72,11 +85,15 @@ class Mask:
                 self._read = lambda box: paint(outlines, box) > 0
 
     def read(self, box: Box) -> np.ndarray:
+        if self._parts:
+            return np.asarray(np.any([part.read(box) for part in self._parts], axis=0))
         with naming_marks(self._item, "mask"):
             return self._read(box)
 
     def marks_anything(self) -> bool:
         """Return whether it marks any place at all, over the image or not. A value that no pixel holds is an error."""
+        if self._parts:
+            return any(part.marks_anything() for part in self._parts)
         if not isinstance(self._marks, LabelImage):
             return True
         with naming_marks(self._item, "mask"):

@@ -1,0 +1,127 @@
+"""Pair each defective image with the mask of its defects.
+
+The masks lie in a folder such as `ground_truth`, beside the sides of the split or inside one of them. Images of two
+sides or two kinds often have the same name, so a mask goes only to an image that it surely belongs to.
+"""
+
+import logging
+import os
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from texturekit._core.columns import listed
+from texturekit._core.errors import InputError
+from texturekit.dataset import layout, targets
+from texturekit.dataset.dataset import GOOD, TRAIN, Dataset
+from texturekit.dataset.forms import one_each
+from texturekit.io.companions import Companions
+from texturekit.io.folders import FolderWalker, list_folder
+from texturekit.io.images.opening import is_path
+
+log = logging.getLogger("texturekit")
+
+_FOLDER_NAMES = ("ground_truth", "groundtruth", "ground-truth", "ground truth", "gt", "mask", "masks")
+
+
+def without_mask_files(dataset: Dataset, root: str) -> Dataset:
+    """Remove the rows that are masks, and not images."""
+    tops = [
+        names[1:2] if names and layout.side_named(names[0]) else names[:1]
+        for names in layout.folders_below(root, dataset)
+    ]
+    images = [row for row, top in enumerate(tops) if not (top and top[0].casefold() in _FOLDER_NAMES)]
+    return dataset.take(images) if 0 < len(images) < len(dataset) else dataset
+
+
+def with_masks_found(dataset: Dataset, root: str, area_masks: Any) -> Dataset:
+    """Look for the masks in and beside the folder `root`. The folder `area_masks` says what to scan, and is not it."""
+    if dataset.has("defect_mask") or not dataset.paths or not _defective_rows(dataset):
+        return dataset
+    # The nearest folder comes first: that in a side, that in the root, and that beside a root which is itself a side.
+    holders = [*_sides_in(root), root]
+    if layout.side_named(os.path.basename(root)):
+        holders.append(os.path.dirname(root))
+    taken = os.path.realpath(area_masks) if is_path(area_masks) else ""
+    for holder in holders:
+        for folder in _subfolders(holder):
+            if os.path.basename(folder).casefold() in _FOLDER_NAMES and os.path.realpath(folder) != taken:
+                dataset = _paired(dataset, folder, below=holder)
+    return dataset
+
+
+def with_masks_given(dataset: Dataset, given: Any) -> Dataset:
+    """Take the user's masks: a folder, or a list with None for each image that has none."""
+    if not _defective_rows(dataset):
+        raise InputError("defect_masks are given, and no image is defective; label those -1 in y")
+    if not is_path(given):
+        return dataset.with_cells(defect_mask=one_each("defect masks", given, len(dataset), volume=False))
+    if not os.path.isdir(given) or not dataset.paths:
+        raise InputError("defect_masks must be a list with a mask or None for each image, or a folder for image files")
+    dataset = _paired(dataset.with_cells(defect_mask=[]), os.path.abspath(given), below="")
+    if not dataset.has("defect_mask"):
+        raise InputError(f"{os.fspath(given)} holds no mask that is named like one defective image alone")
+    return dataset
+
+
+def _paired(dataset: Dataset, folder: str, below: str) -> Dataset:
+    """Give a mask from `folder` to each defective image that has none yet, and lies in the folder `below`."""
+    paths = list(map(os.path.abspath, dataset.paths))
+    masks = list(dataset.filled("defect_mask"))
+    rows = [row for row in _defective_rows(dataset) if masks[row] is None and paths[row].startswith(below)]
+    if not rows:
+        return dataset
+    # A test image has a claim on its mask even if the data leaves it out.
+    tests = set(_defective_tests(os.path.dirname(folder)))
+    settled = {path for path, mask in zip(paths, masks, strict=True) if mask is not None}
+    companions = Companions("mask", folder, series=False)
+    claims: dict[str, list[str]] = defaultdict(list)
+    for path in {paths[row] for row in rows} | (tests - settled):
+        if mask := companions.find(path)[0] or companions.find_folder(path):
+            claims[mask].append(path)
+
+    owned = {}
+    for mask, images in claims.items():
+        owners = [image for image in images if image in tests] or images  # in MVTec AD, masks are the test side's
+        if len(owners) == 1:
+            owned[owners[0]] = mask
+    for row in rows:
+        masks[row] = owned.get(paths[row])
+    doubtful = {image for images in claims.values() for image in images} - owned.keys()
+    _warn_of_doubt([dataset.row_name(row) for row in rows if paths[row] in doubtful], os.path.basename(folder))
+    if all(masks[row] is None for row in rows):
+        return dataset
+    return dataset.with_cells(defect_mask=masks).noting(defect_masks=f"the folder {os.path.basename(folder)}")
+
+
+def _warn_of_doubt(names: Sequence[str], folder_name: str) -> None:
+    if names:
+        log.warning(
+            "no defect mask is used for %s, as the one of that name may be another image's; "
+            "put each below its image's side and kind, as in %s/train/KIND",
+            listed(names),
+            folder_name,
+        )
+
+
+def _defective_rows(dataset: Dataset) -> list[int]:
+    return [row for row, kind in enumerate(targets.defect_kinds(dataset.filled("label"))) if kind not in (GOOD, "")]
+
+
+def _defective_tests(folder: str) -> Iterator[str]:
+    """Yield the defective images in those sides in a folder that are not for training."""
+    for side in _sides_in(folder):
+        if layout.side_named(os.path.basename(side)) != TRAIN:
+            for source in FolderWalker().walk(side):
+                top = Path(source.name).parts[0] if source.name else GOOD
+                if not targets.says_good(top) and top.casefold() not in _FOLDER_NAMES:
+                    yield source.image
+
+
+def _sides_in(folder: str) -> list[str]:
+    return [path for path in _subfolders(folder) if layout.side_named(os.path.basename(path))]
+
+
+def _subfolders(folder: str) -> list[str]:
+    return sorted(list_folder(folder).folders) if os.access(folder, os.R_OK | os.X_OK) else []
