@@ -21,7 +21,7 @@ from texturekit.anomaly.memory_bank import Patches, fit_memory_bank
 from texturekit.anomaly.model import KEPT_OPTIONS, DefectModel, DefectOptions
 from texturekit.anomaly.scanning import ReadTile, Scanner, in_cells, open_for_scanning, read_tiles
 from texturekit.anomaly.threshold import score_held_out
-from texturekit.dataset.dataset import Dataset
+from texturekit.dataset.dataset import Dataset, is_defect_to_learn
 from texturekit.dataset.running.runner import Runner
 from texturekit.dataset.running.work import ArrayWork
 from texturekit.features.request import checked_options
@@ -53,7 +53,9 @@ Drawn = tuple[str, np.ndarray, np.ndarray]
 
 
 def train_defects(dataset: Dataset, options: DefectOptions, runner: Runner) -> Trained:
-    """Train a detector on the data's images, which are all good, and say what was learnt."""
+    """Train a detector on the data's images, and say what was learnt."""
+    defective = list(filter(is_defect_to_learn, dataset))
+    dataset = dataset.take([row for row, source in enumerate(dataset) if not is_defect_to_learn(source)])
     request, summaries = summarise(dataset.sources, options.request, runner)
     good = GoodImages.of(dataset, summaries, request, options.seed)
     samples = good.samples
@@ -66,7 +68,7 @@ def train_defects(dataset: Dataset, options: DefectOptions, runner: Runner) -> T
     images = "1 good image" if len(samples) == 1 else f"{len(samples):,} good images"
     summary = f"Learnt from {images}, with a threshold for {100 * options.false_alarms:g} % of false alarms"
     remark = f"\n{samples.kept_together}" if samples.group or samples.n_copies else ""
-    return Trained(fit_model(good, options, runner), facts, summary, remark)
+    return Trained(fit_model(good, options, runner, defective), facts, summary, remark)
 
 
 def fit_model(

@@ -8,13 +8,12 @@ import logging
 import os
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 from typing import Any
 
 from texturekit._core.columns import listed
 from texturekit._core.errors import InputError
 from texturekit.dataset import layout, targets
-from texturekit.dataset.dataset import GOOD, TRAIN, Dataset
+from texturekit.dataset.dataset import GOOD, TEST, TRAIN, Dataset
 from texturekit.dataset.forms import one_each
 from texturekit.io.companions import Companions
 from texturekit.io.folders import FolderWalker, list_folder
@@ -31,7 +30,7 @@ def without_mask_files(dataset: Dataset, root: str) -> Dataset:
         names[1:2] if names and layout.side_named(names[0]) else names[:1]
         for names in layout.folders_below(root, dataset)
     ]
-    images = [row for row, top in enumerate(tops) if not (top and top[0].casefold() in _FOLDER_NAMES)]
+    images = [row for row, top in enumerate(tops) if not (top and _holds_masks(top[0]))]
     return dataset.take(images) if 0 < len(images) < len(dataset) else dataset
 
 
@@ -46,8 +45,8 @@ def with_masks_found(dataset: Dataset, root: str, area_masks: Any) -> Dataset:
     taken = os.path.realpath(area_masks) if is_path(area_masks) else ""
     for holder in holders:
         for folder in _subfolders(holder):
-            if os.path.basename(folder).casefold() in _FOLDER_NAMES and os.path.realpath(folder) != taken:
-                dataset = _paired(dataset, folder, below=holder)
+            if _holds_masks(folder) and os.path.realpath(folder) != taken:
+                dataset = _paired(dataset, folder, below=os.path.join(holder, ""))
     return dataset
 
 
@@ -73,17 +72,18 @@ def _paired(dataset: Dataset, folder: str, below: str) -> Dataset:
     if not rows:
         return dataset
     # A test image has a claim on its mask even if the data leaves it out.
-    tests = set(_defective_tests(os.path.dirname(folder)))
+    sides = dict(_held_out_defects(os.path.dirname(folder)))
     settled = {path for path, mask in zip(paths, masks, strict=True) if mask is not None}
     companions = Companions("mask", folder, series=False)
     claims: dict[str, list[str]] = defaultdict(list)
-    for path in {paths[row] for row in rows} | (tests - settled):
+    for path in {paths[row] for row in rows} | (sides.keys() - settled):
         if mask := companions.find(path)[0] or companions.find_folder(path):
             claims[mask].append(path)
 
     owned = {}
     for mask, images in claims.items():
-        owners = [image for image in images if image in tests] or images  # in MVTec AD, masks are the test side's
+        held_out = [image for image in images if image in sides]
+        owners = [image for image in held_out if sides[image] == TEST] or held_out or images  # as in MVTec AD
         if len(owners) == 1:
             owned[owners[0]] = mask
     for row in rows:
@@ -109,14 +109,20 @@ def _defective_rows(dataset: Dataset) -> list[int]:
     return [row for row, kind in enumerate(targets.defect_kinds(dataset.filled("label"))) if kind not in (GOOD, "")]
 
 
-def _defective_tests(folder: str) -> Iterator[str]:
-    """Yield the defective images in those sides in a folder that are not for training."""
-    for side in _sides_in(folder):
-        if layout.side_named(os.path.basename(side)) != TRAIN:
-            for source in FolderWalker().walk(side):
-                top = Path(source.name).parts[0] if source.name else GOOD
-                if not targets.says_good(top) and top.casefold() not in _FOLDER_NAMES:
-                    yield source.image
+def _held_out_defects(folder: str) -> Iterator[tuple[str, str]]:
+    """Yield the path and the side of each defective image that lies beside a training side in a folder."""
+    sides = {path: layout.side_named(os.path.basename(path)) for path in _subfolders(folder)}
+    for path, side in sides.items():
+        if side == TRAIN or _holds_masks(path) or not (side or TRAIN in sides.values()):
+            continue
+        for source in FolderWalker().walk(path):
+            kind = source.name.partition("/")[0]
+            if not targets.says_good(kind) and not _holds_masks(kind):
+                yield source.image, side
+
+
+def _holds_masks(folder: str) -> bool:
+    return os.path.basename(folder).casefold() in _FOLDER_NAMES
 
 
 def _sides_in(folder: str) -> list[str]:

@@ -11,7 +11,18 @@ from texturekit._core.columns import listed
 from texturekit._core.errors import InputError
 from texturekit.dataset import layout, targets
 from texturekit.dataset.columns import Wanted
-from texturekit.dataset.dataset import (GOOD, TEST, TRAIN, VALIDATION, Dataset, Grouped, is_defect_to_learn, is_empty, is_unmeasured, joined)
+from texturekit.dataset.dataset import (
+    GOOD,
+    TEST,
+    TRAIN,
+    VALIDATION,
+    Dataset,
+    Grouped,
+    is_defect_to_learn,
+    is_empty,
+    is_unmeasured,
+    joined,
+)
 from texturekit.dataset.defect_masks import with_masks_found, with_masks_given, without_mask_files
 from texturekit.dataset.forms import InputReader
 from texturekit.dataset.specimens import (
