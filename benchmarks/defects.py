@@ -1,8 +1,9 @@
-"""Finding defects: real ones, synthetic ones, and the time beside PatchCore's method.
+"""Finding defects: real ones, synthetic ones, and the time beside anomalib's PatchCore.
 
-`speed` needs torch and transformers, here or in the Python that TEXTUREKIT_PEER_PYTHON names.
+`speed` needs anomalib, here or in the Python that TEXTUREKIT_PEER_PYTHON names.
 """
 
+import json
 import os
 import subprocess
 import sys
@@ -13,7 +14,7 @@ import cv2
 import numpy as np
 
 import texturekit as tk
-from harness import VERSUS, data, heading, row, versus
+from harness import VERSUS, data, duration, heading, row, versus
 from texturekit.studies.synthetic import FLAWS, paste_flaw
 
 FEATURES = {"default": None, "`deep`": "deep"}
@@ -68,13 +69,24 @@ def seconds_an_image(detector, paths):
     return (time.perf_counter() - start) / len(paths)
 
 
+def patchcore(name):
+    """The peer's figures. Its coreset takes minutes to choose, and so is kept between runs."""
+    python = os.environ.get("TEXTUREKIT_PEER_PYTHON", sys.executable)
+    cache = Path.home() / ".cache" / "texturekit-benchmarks"
+    return json.loads(subprocess.check_output([python, Path(__file__).with_name("patchcore.py"), data(name), cache]))
+
+
 def speed(detectors=None):
+    peers = {name: patchcore(name) for name in ("magnetic_tile", "solar_cells")}
+    heading("anomalib's PatchCore", "Data", *SCORES[:2], "One image, on one core")
+    for name, peer in peers.items():
+        aurocs = [f"{100 * peer[key]:.1f}" if peer[key] else "" for key in ("image_auroc", "pixel_auroc")]
+        row(f"`{name}`", *aurocs, duration(peer["seconds"]))
+
     heading("One image of magnetic_tile, on one core", *VERSUS)
     folder = data("magnetic_tile")
     paths = sorted(folder.glob("test/*/*"))[::6]
     detectors = detectors or {title: tk.DefectDetector(features).fit(folder) for title, features in FEATURES.items()}
-    python = os.environ.get("TEXTUREKIT_PEER_PYTHON", sys.executable)
-    n_good = len(list(folder.glob("train/good/*")))
-    peer = float(subprocess.check_output([python, Path(__file__).with_name("patchcore.py"), str(n_good), *paths[:7]]))
     for title, detector in detectors.items():
-        versus(f"Heat map, {title}", "PatchCore's method on ResNet-50", seconds_an_image(detector, paths), peer)
+        ours = seconds_an_image(detector, paths)
+        versus(f"Heat map, {title}", "anomalib's PatchCore", ours, peers["magnetic_tile"]["seconds"])

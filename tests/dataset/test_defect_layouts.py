@@ -148,8 +148,17 @@ def test_evaluate_learns_nothing_that_is_related_to_a_test_image(learnt):
     assert learnt == ["train/crack/0"]
     assert (result.n_train, result["n_train_defective"], result.n_good, result.n_defective) == (3, 1, 1, 1)
     assert "2 copies of other images" in result.kept_together
+    assert "3 images were left out of training: 2 for copying, and 1 for overlapping or" in result.kept_together
     assert "a detector that learnt 3 good and 1 defective images" in result.kept_together
     assert "train would learn all 4 good and 3 defective" in result.kept_together
+
+
+def test_group_mates_are_not_called_copies(learnt):
+    write("train/good/a_0 train/good/b_0 train/good/c_0 test/good/a_1 test/crack/d_0")
+    result = tk.evaluate("set", group_by=r"(\w)_\d", defects=True)
+    assert (result.n_train, result.n_copies) == (2, 0)
+    assert "1 image was left out of training: 1 for overlapping or sharing a group" in result.kept_together
+    assert "cop" not in result.kept_together
 
 
 def test_with_no_split_evaluate_learns_good_images_alone(learnt):

@@ -78,17 +78,19 @@ class DefectDetector(SaveMixin, OutlierMixin, BaseEstimator):
         self.seed = seed
         self.jobs = jobs
 
-    def fit(self, X: Any, y: Any = None, groups: Any = None, masks: Any = None) -> Self:
+    def fit(self, X: Any, y: Any = None, groups: Any = None, masks: Any = None, defect_masks: Any = None) -> Self:
         """Learn what good images are like, and set the threshold.
 
         Parameters
         ----------
         X : list of arrays or paths, or path
-            Good images of any sizes, or a folder or manifest of them. Of MVTec AD's layout, ``train/good`` is used.
+            Images of any sizes, or a folder or manifest of them. Of MVTec AD's layout, ``train`` is used.
         y : array-like, optional
-            Labels of 1 and -1, or text such as ``"good"``. Only the good images are then learnt.
+            1 for a good image and -1 for a defective one, or text such as ``"good"``. Both kinds are learnt.
         groups : array-like, optional
             Images with one value are held out together when the threshold is set. So are copies, unasked.
+        defect_masks : list of arrays or paths, or path, optional
+            Where the defects are: a mask or None for each image, or a folder of masks named like the images.
 
         Examples
         --------
@@ -97,7 +99,8 @@ class DefectDetector(SaveMixin, OutlierMixin, BaseEstimator):
         -1.0
         """
         options = DefectOptions.of(self.features, self.false_alarms, self.seed, **options_of(self))
-        data = load_dataset(X, y, task="defects", request=options.request, masks=masks, groups=groups, training=True)
+        given = {"masks": masks, "groups": groups, "defect_masks": defect_masks}
+        data = load_dataset(X, y, task="defects", request=options.request, training=True, **given)
         with using_jobs(self.jobs):
             return self._adopt(train_defects(data, options, Runner()).model)
 

@@ -251,8 +251,11 @@ def evaluate_defects(dataset: Dataset, options: DefectOptions, runner: Runner) -
     readable = runner.run(Summarising(request), [sources[row] for row in defects]) if defects else ()
     flawed = {defects[position]: summary for position, summary in readable}
     samples = as_samples(dataset, sorted([*summaries, *flawed, *tests]), summaries | flawed | seen)
-    learnt, held_out, note = _split(samples, good_tests, summaries, has_test_side, options.seed)
+    learnt, held_out = _split(samples, good_tests, summaries, has_test_side, options.seed)
     learnt_defects = _unrelated(samples, list(flawed), tests)
+    unlearnt = sorted({*summaries, *flawed} - {*learnt, *learnt_defects, *held_out})
+    untested = sorted(set(good_tests) - set(held_out))
+    notes = [_left_out(samples, unlearnt, tests, "training"), _left_out(samples, untested, learnt, "the test")]
     scored = _which_detector((len(learnt), len(learnt_defects)), (len(summaries), len(flawed)), has_test_side)
 
     good = GoodImages.of(dataset, {row: summaries[row] for row in learnt}, request, options.seed)
@@ -261,7 +264,7 @@ def evaluate_defects(dataset: Dataset, options: DefectOptions, runner: Runner) -
     tested, pixel_counts = _test(model, request, sources, tests, runner)
     unscored = sorted(set(tests) - {each.row for each in tested})
     samples = samples.take(~np.isin(samples.source, unscored))
-    samples = replace(samples, kept_together=" ".join(filter(None, (samples.kept_together, note, scored))))
+    samples = replace(samples, kept_together=" ".join(filter(None, (samples.kept_together, *notes, scored))))
     shared: dict[str, Any] = {"samples": samples, "seed": options.seed, "failed": failed}
     return DefectEvaluation(len(learnt), len(learnt_defects), tested, pixel_counts, model, request, **shared)
 
@@ -276,6 +279,18 @@ def _unrelated(samples: Samples, rows: list[int], tests: list[int]) -> list[int]
     return sorted(set(rows) - set(samples.source[related].tolist()))
 
 
+def _left_out(samples: Samples, rows: list[int], other_side: list[int], side: str) -> str:
+    """Say how many of the data's rows were left out of a side, and how they are related to the other side."""
+    if not rows:
+        return ""
+    own, others = (samples.copy_of[np.isin(samples.source, each)] for each in (rows, other_side))
+    n_copies = np.count_nonzero(np.isin(own, others))
+    counts = {"copying": n_copies, "overlapping or sharing a group with": len(rows) - n_copies}
+    reasons = ", and ".join(f"{count:,} for {reason}" for reason, count in counts.items() if count)
+    images = "1 image was" if len(rows) == 1 else f"{len(rows):,} images were"
+    return f"{images} left out of {side}: {reasons} an image of the other side."
+
+
 def _counted(n_good: int, n_defective: int) -> str:
     return f"{n_good:,} good" + (f" and {n_defective:,} defective" if n_defective else "")
 
@@ -287,28 +302,28 @@ def _which_detector(learnt: tuple[int, int], offered: tuple[int, int], has_test_
     if learnt == offered:
         return ""
     return (
-        f"The score is for a detector that learnt {_counted(*learnt)} images, none related to a test image. "
-        f"train would learn all {_counted(*offered)}, so these test images are no fair test of its detector."
+        f"The score is for a detector that learnt {_counted(*learnt)} images. "
+        f"train would learn all {_counted(*offered)}, and so its detector scores these test images differently."
     )
 
 
 def _split(
     samples: Samples, good_tests: list[int], learnable: Mapping[int, ImageSummary], has_test_side: bool, seed: int
-) -> tuple[list[int], list[int], str]:
-    """Return the good images to learn and to test, by their rows in the data, and a sentence on any left out."""
+) -> tuple[list[int], list[int]]:
+    """Return the good images to learn and to test, by their rows in the data."""
     good = samples.take(np.isin(samples.source, [*learnable, *good_tests]))
     if not has_test_side:
         good = with_two_groups(good)
         if good.n_groups == 1:
             raise InputError("there is one good image; scoring needs another, which training has not seen")
         folds = fold_of_each(good, seed)
-        return good.source[folds < folds.max()].tolist(), good.source[folds == folds.max()].tolist(), ""
+        return good.source[folds < folds.max()].tolist(), good.source[folds == folds.max()].tolist()
     if not good_tests:
         log.warning("no test image is labelled %s, so false alarms and the image AUROC cannot be measured", GOOD)
-        return list(learnable), [], ""
-    protocol, note = fixed_split(good.training(seed)[0], np.isin(good.source, good_tests))
+        return list(learnable), []
+    protocol, _ = fixed_split(good.training(seed)[0], np.isin(good.source, good_tests))
     [split] = protocol.given
-    return good.source[split.train].tolist(), good.source[split.test].tolist(), note
+    return good.source[split.train].tolist(), good.source[split.test].tolist()
 
 
 class _Testing(Scoring):

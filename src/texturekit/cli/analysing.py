@@ -30,7 +30,7 @@ _INTERRUPTED = 130  # the shell's exit status for Ctrl-C
 @parameters.covariates
 @click.option("--positive", metavar="CLASS", help="Of two classes, the one to detect.  [default: the rarer]")
 @click.option("--learning-curve", is_flag=True, help="Also score with fewer specimens, to show if more would help.")
-@click.option("--defects", is_flag=True, help="Score a defect detector that learns from good images alone.")
+@click.option("--defects", is_flag=True, help="Score a defect detector, which needs only good images to learn.")
 @click.option("--false-alarms", metavar="SHARE", help="With --defects, the share of good images that may be flagged.")
 @parameters.labels
 @parameters.window

@@ -141,12 +141,14 @@ def as_good_or_defective(dataset: Dataset, in_folders: bool) -> Dataset:
     learnt = {label for label, is_learnt in zip(labels, trains, strict=True) if is_learnt}
     if in_folders or not any(learnt):
         _refuse_nested_tests(dataset)
-    if GOOD in learnt:
+    tops = {names[0] for names, is_learnt in zip(dataset["folders"], trains, strict=False) if names and is_learnt}
+    are_batches = learnt == {GOOD} and len(tops) > 1 and all(map(says_good, tops))  # such as good_1 and good_2
+    if GOOD in learnt and not are_batches:
         if not any(names and says_good(names[0]) for names in dataset["folders"]):  # no folder is a class folder
             dataset = dataset.with_cells(folders=[(GOOD, *names) for names in dataset["folders"]])
         return dataset.with_cells(label=labels)
 
-    kinds = sorted(learnt - {""})
+    kinds = sorted(learnt - {"", GOOD})
     says_defective = any(" ".join(_telling_words(kind)) in _DEFECT_LABELS for kind in kinds)
     if says_defective or (len(kinds) > 1 and not in_folders):
         raise InputError(f"none of the labels {listed(kinds)} says that an image is good; label those {GOOD!r}")
