@@ -38,7 +38,7 @@ def flagged(detector, paths):
     """Return the percentage of the images that are called defective at each of the rates."""
     model = detector.model_
     scores = -detector.score_samples(paths)
-    limits = [model.with_false_alarms(rate).threshold.peak / model.threshold.peak for rate in RATES]
+    limits = [model.with_false_alarms(rate).threshold.peaks[0] / model.threshold.peaks[0] for rate in RATES]
     return [100 * np.mean(scores > limit) for limit in limits]
 
 

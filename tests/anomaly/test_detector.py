@@ -61,9 +61,9 @@ def test_the_heat_peaks_on_the_flaw(detector, kind):
 def test_false_alarms_stay_rare_at_other_sizes_and_under_masks(detector):
     assert flagged(detector, parts(100, seed=1)) <= 0.1
     for shape in ((48, 48), (300, 300), (48, 1500)):
-        assert flagged(detector, parts(10, shape, seed=1)) <= 0.2
+        assert flagged(detector, parts(40, shape, seed=1)) <= 0.1
     disc = np.hypot(*(np.indices((96, 96)) - 48)) < 40
-    assert flagged(detector, parts(20, seed=1), masks=[disc] * 20) <= 0.2
+    assert flagged(detector, parts(100, seed=1), masks=[disc] * 100) <= 0.1
     assert np.array_equal(np.isnan(detector.heatmap(parts(1)[0], disc)), ~disc)
 
 
@@ -75,7 +75,7 @@ def test_a_higher_rate_gives_more_false_alarms(detector):
 def test_few_or_tiny_good_images_are_enough(count, side, caplog):
     detector = tk.DefectDetector().fit(parts(count, (side, side)))
     assert ("extrapolated" in caplog.text) == (count < 19)
-    assert flagged(detector, parts(20, seed=1)) <= 0.2
+    assert flagged(detector, parts(100, seed=1)) <= 0.1
     assert flagged(detector, flawed(parts(5, seed=1))) == 1
 
 
@@ -246,4 +246,4 @@ def test_good_images_in_two_groups_find_about_as_much_as_in_none():
     plain, by_day = (tk.DefectDetector().fit(good, groups=groups) for groups in (None, np.arange(40) // 20))
     found = [np.count_nonzero(detector.predict(cracked) == -1) for detector in (plain, by_day)]
     assert found[0] >= 15 and abs(found[0] - found[1]) <= 2
-    assert by_day.model_.threshold.peak < 1.25 * plain.model_.threshold.peak
+    assert by_day.model_.threshold.peaks[0] < 1.25 * plain.model_.threshold.peaks[0]

@@ -151,7 +151,8 @@ class DefectModel(Model):
         """Return an image's anomaly map, in units of the threshold. Its peak is the image's score."""
         with serial_libraries:
             anomalies = self.scanner.scan(raster)
-        return anomalies._replace(cells=anomalies.cells / np.float32(self.threshold.for_area(anomalies.area)))
+        limit = self.threshold.for_image(anomalies.cells.shape, anomalies.area)
+        return anomalies._replace(cells=anomalies.cells / np.float32(limit))
 
     def to_archive(self) -> Archive:
         extractor = self.scanner.extractor
@@ -217,7 +218,7 @@ class Scoring(ArrayWork):
         return {name: np.asarray(value) for name, value in {"score": anomalies.peak, **kept}.items()}
 
     def fingerprint(self) -> str:
-        threshold = [values.item() for values in self.model.threshold.arrays().values()]
+        threshold = [values.tolist() for values in self.model.threshold.arrays().values()]
         return repr((super().fingerprint(), self.model.scanner.fingerprint(), threshold, self.keeps_maps))
 
 

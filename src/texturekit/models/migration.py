@@ -1,5 +1,9 @@
 """Bring a model file of an earlier format up to the present one. No other module knows of earlier formats."""
 
+from collections.abc import Mapping
+
+import numpy as np
+
 from texturekit.models.archive import Archive
 
 # Format 1 is from before images had channels. These rules read a file as it did.
@@ -47,5 +51,17 @@ def _from_format_2(archive: Archive) -> Archive:
 
 
 def _from_format_3(archive: Archive) -> Archive:
-    """Change only the number. Format 4 adds models of pixels, and the other tasks' files are the same."""
-    return Archive(archive.document | {"format": 4}, archive.arrays)
+    """Format 4 adds models of pixels, and changes the files of defect detectors alone."""
+    arrays = dict(archive.arrays)
+    if archive.document["task"] == "defects":
+        arrays["threshold"] = _with_unmeasured_strips(arrays["threshold"])
+    return Archive(archive.document | {"format": 4}, arrays)
+
+
+def _with_unmeasured_strips(threshold: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """Return a detector's threshold with six kinds of narrow strip, which are judged as any other image is."""
+    return {
+        "peaks": np.append(threshold["peak"], np.zeros(6)),
+        "areas": np.append(threshold["area"], np.ones(6)),
+        "growth": threshold["tail"],
+    }
