@@ -15,6 +15,7 @@ PARTS = {
     "defects": ("tiles", "pasted", "speed"),
     "explore": ("quality", "counts", "labelling", "speed", "memory"),
     "false_alarms": ("splits",),
+    "inspection": ("outlines", "latency", "deep"),
     "painted": ("accuracy", "deep", "speed", "memory"),
     "painter": ("latency",),
     "radiomics_speed": ("arrays", "files", "large", "threads"),

@@ -178,7 +178,8 @@ def test_outlines_follow_the_threshold_and_no_miss_is_absent(open_page, tmp_path
     ]
 
     def view_of(source):
-        return defect_report.PartView(np.zeros((300, 400, 3)), scores[source.image] * cone, cone > 0.5)
+        outlines = [np.array([(270, 70), (330, 70), (330, 130), (270, 130)]) / (400, 300)] * (scores[source.image] > 1)
+        return defect_report.PartView(np.zeros((300, 400, 3)), scores[source.image] * cone, cone > 0.5, outlines)
 
     parts = defect_report.page_parts(tested, np.zeros((2, 4)), view_of)
     tab = open_page(written(render("defects.html", tables=[TextTable("")], **parts), tmp_path))
@@ -196,6 +197,8 @@ def test_outlines_follow_the_threshold_and_no_miss_is_absent(open_page, tmp_path
         return tab.locator(f"figure[title=clear] .{name}").evaluate(script)
 
     assert box("truth") == pytest.approx([260, 60, 340, 140], abs=1)
+    assert box("outline") == pytest.approx([270, 70, 330, 130], abs=1)
+    tab.fill("#threshold", "1.001")
     assert box("outline") == pytest.approx([240, 40, 360, 160], abs=3)
     assert texts(tab, "#counts") == ["Defects found: 1 of 21 (4.8\xa0%). False alarms: 1 of 2 (50.0\xa0%)."]
     tab.fill("#threshold", "3")

@@ -1,6 +1,7 @@
 """A scikit-learn outlier detector over images."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 from typing import Any, Self
 
 import numpy as np
@@ -8,6 +9,7 @@ from sklearn.base import BaseEstimator, OutlierMixin
 from sklearn.utils.validation import check_is_fitted
 
 from texturekit._core.docstrings import IMAGES_ONLY
+from texturekit._core.errors import InputError
 from texturekit._core.parallel import using_jobs
 from texturekit.anomaly.model import (
     FALSE_ALARMS,
@@ -16,21 +18,46 @@ from texturekit.anomaly.model import (
     DefectModel,
     DefectOptions,
     Scoring,
+    checked_false_alarms,
     reading_request,
 )
-from texturekit.anomaly.scanning import open_for_scanning
+from texturekit.anomaly.outlines import Defect, find_defects
+from texturekit.anomaly.scanning import AnomalyMap, open_for_scanning
 from texturekit.anomaly.training import train_defects
 from texturekit.dataset.inference import load_dataset
 from texturekit.dataset.running.runner import Runner
-from texturekit.features.request import Request
 from texturekit.features.signatures import options_of, takes_options
+from texturekit.io.atomic import PathLike
+from texturekit.io.rasters import Raster
 from texturekit.io.sources import Source
-from texturekit.models.file import SaveMixin
+from texturekit.models.file import SaveMixin, save_model
+
+
+@dataclass(frozen=True, eq=False)
+class Inspection:
+    """What `DefectDetector.inspect` finds in one image.
+
+    Attributes
+    ----------
+    defective : bool
+        The verdict.
+    score : float
+        The heat of the hottest place. Above 1 is defective, unless the detector's `offset_` was changed.
+    heatmap : numpy.ndarray
+        The heat of each pixel, as `DefectDetector.heatmap` gives it.
+    defects : list of Defect
+        From the highest score. A defective image has at least one, and a good image has none.
+    """
+
+    defective: bool
+    score: float
+    heatmap: np.ndarray = field(repr=False)
+    defects: list[Defect]
 
 
 @takes_options(without=UNHEEDED, entries=IMAGES_ONLY)
 class DefectDetector(SaveMixin, OutlierMixin, BaseEstimator):
-    """Learn from good images alone, and find the images, and the places, that are unlike them.
+    """Learn from good images, and any defective ones, to find the images and the places that are flawed.
 
     It follows scikit-learn's protocol for outliers: `predict` gives 1 for a good image and -1 for a defective one.
 
@@ -40,11 +67,13 @@ class DefectDetector(SaveMixin, OutlierMixin, BaseEstimator):
         ``"deep"`` adds a pretrained network to the default filters.
     false_alarms : float, default 0.05
         The share of good images that may be called defective. Held-out good images set the threshold for it.
+        A change to a fitted detector takes effect at once, with no training.
 
     Attributes
     ----------
     offset_ : float
         What `decision_function` subtracts from `score_samples`. It is -1, as scores are in units of the threshold.
+        Set it to -1.5 to flag only scores above 1.5.
 
     Examples
     --------
@@ -57,7 +86,7 @@ class DefectDetector(SaveMixin, OutlierMixin, BaseEstimator):
     """
 
     # Where metadata is routed, a mask that reached `fit` but not `predict` would give a wrong answer and no error.
-    __metadata_request__fit = {"masks": True, "groups": True}  # noqa: RUF012
+    __metadata_request__fit = {"masks": True, "groups": True, "defect_masks": True}  # noqa: RUF012
     __metadata_request__predict = {"masks": True}  # noqa: RUF012
     __metadata_request__decision_function = {"masks": True}  # noqa: RUF012
 
@@ -119,9 +148,11 @@ class DefectDetector(SaveMixin, OutlierMixin, BaseEstimator):
         >>> bool(blank < -1 < good)
         True
         """
-        request, sources = self._sources(X, masks)
+        model = self._model()
+        sources = load_dataset(X, request=reading_request(**self._reading(masks)), masks=masks).sources
+        request = model.request_for(sources, **self._reading(masks))
         with using_jobs(self.jobs):
-            results = Runner().run(Scoring(request, self.model_), sources)
+            results = Runner().run(Scoring(request, model), sources)
             return -np.array([result["score"] for _, result in results])
 
     def decision_function(self, X: Any, masks: Any = None) -> np.ndarray:
@@ -156,12 +187,16 @@ class DefectDetector(SaveMixin, OutlierMixin, BaseEstimator):
         """
         return np.where(self.decision_function(X, masks) < 0, -1, 1)
 
-    def fit_predict(self, X: Any, y: Any = None, groups: Any = None, masks: Any = None) -> np.ndarray:
+    def fit_predict(
+        self, X: Any, y: Any = None, groups: Any = None, masks: Any = None, defect_masks: Any = None
+    ) -> np.ndarray:
         """Fit, and judge the same images. What was learnt as good is seldom flagged, so this finds only gross strays.
 
         Parameters
         ----------
         y : array-like, optional
+            As in `fit`.
+        defect_masks : list of arrays or paths, or path, optional
             As in `fit`.
 
         Returns
@@ -175,7 +210,7 @@ class DefectDetector(SaveMixin, OutlierMixin, BaseEstimator):
         >>> DefectDetector().fit_predict([surface]).tolist()
         [1]
         """
-        return self.fit(X, y, groups, masks).predict(X, masks)
+        return self.fit(X, y, groups, masks, defect_masks).predict(X, masks)
 
     def heatmap(self, image: Any, mask: Any = None) -> np.ndarray:
         """Return the anomaly map, which shows where an image is unlike the good ones.
@@ -199,10 +234,59 @@ class DefectDetector(SaveMixin, OutlierMixin, BaseEstimator):
         >>> heat.shape, bool(heat[40:48, 16:24].max() == heat.max() > 1)
         ((64, 64), True)
         """
-        request, [source] = self._sources([image], None if mask is None else [mask])
         with using_jobs(self.jobs):
-            raster = open_for_scanning(source, request)
-            return self.model_.anomaly_map(raster).pixels(raster)
+            raster, anomalies = self._scan(image, mask)
+            return anomalies.pixels(raster)
+
+    def inspect(self, image: Any, mask: Any = None) -> Inspection:
+        """Judge one image, and outline its defects. Several threads may call this at once.
+
+        Parameters
+        ----------
+        image : array or path
+            One image.
+
+        Returns
+        -------
+        Inspection
+            Its `defective`, `score`, `heatmap` and `defects`. Each defect has a `box`, `polygon`, `area` and `score`.
+
+        Examples
+        --------
+        >>> surface = np.random.default_rng(0).normal(100, 5, (64, 64))
+        >>> detector = DefectDetector().fit([surface])
+        >>> surface[40:48, 16:24] = 30
+        >>> result = detector.inspect(surface)
+        >>> result.defective, result.defects[0].box
+        (True, (16, 40, 8, 8))
+        """
+        with using_jobs(self.jobs):
+            raster, anomalies = self._scan(image, mask)
+            defects = find_defects(anomalies, raster, -self.offset_)
+            return Inspection(bool(defects), anomalies.peak, anomalies.pixels(raster), defects)
+
+    def save(self, path: PathLike) -> None:
+        """Write the model, with its present threshold, to a file that `load_model` and the ``predict`` command read.
+
+        A changed `offset_` becomes the file's threshold. The loaded detector gives the same verdicts, and its scores
+        are in units of that threshold, so its `offset_` is -1.
+
+        Parameters
+        ----------
+        path : path
+            The file, such as ``"parts.tkm"``. It is replaced only once the new one is whole.
+
+        Examples
+        --------
+        >>> import tempfile
+        >>> surface = np.random.default_rng(0).normal(100, 5, (64, 64))
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     DefectDetector().fit([surface]).save(f"{folder}/parts.tkm")
+        """
+        model = self._model()
+        if not -np.inf < self.offset_ < 0:
+            raise InputError(f"offset_ is minus the threshold, so it must be a number below 0, not {self.offset_}")
+        save_model(model.with_threshold(-self.offset_), path)
 
     @classmethod
     def _from_model(cls, model: DefectModel) -> Self:
@@ -215,12 +299,26 @@ class DefectDetector(SaveMixin, OutlierMixin, BaseEstimator):
         self.offset_ = -THRESHOLD
         return self
 
-    def _sources(self, X: Any, masks: Any) -> tuple[Request, list[Source]]:
+    def _model(self) -> DefectModel:
+        """Return the fitted model, with the threshold for the present `false_alarms`."""
         check_is_fitted(self)
+        model = self.model_
+        if checked_false_alarms(self.false_alarms) != model.false_alarms:
+            model = self.model_ = model.with_false_alarms(self.false_alarms)
+        return model
+
+    def _reading(self, masks: Any) -> dict[str, Any]:
         options = options_of(self)
-        reading = {
-            "mask_value": None if masks is None else options["mask_value"],
-            "channel_axis": options["channel_axis"],
-        }
-        sources = load_dataset(X, request=reading_request(**reading), masks=masks).sources
-        return self.model_.request_for(sources, **reading), sources
+        return {"mask_value": None if masks is None else options["mask_value"], "channel_axis": options["channel_axis"]}
+
+    def _scan(self, image: Any, mask: Any) -> tuple[Raster, AnomalyMap]:
+        """Open one image, and return its anomaly map. An array needs nothing inferred, so it takes a short way."""
+        model = self._model()
+        reading = self._reading(mask)
+        if isinstance(image, np.ndarray):
+            source = Source(image, mask=mask)
+        else:
+            masks = None if mask is None else [mask]
+            [source] = load_dataset([image], request=reading_request(**reading), masks=masks).sources
+        raster = open_for_scanning(source, model.request_for([source], **reading))
+        return raster, model.anomaly_map(raster)

@@ -32,7 +32,7 @@ _DEEP = "deep"
 _FALSE_ALARM_RANGE = (1e-4, 0.5)
 
 THRESHOLD = 1.0  # scores and anomaly maps are in units of the threshold
-_DECIMALS = 6  # of a score in a table
+SCORE_DECIMALS = 6  # of a score in a table
 KEPT_OPTIONS = ("band", "mask_value", "channel_axis")
 
 
@@ -145,7 +145,7 @@ class DefectModel(Model):
 
     def answers(self, score: float) -> list[Any]:
         """Return a cell for each of `answer_names`."""
-        return [round(score, _DECIMALS), score > THRESHOLD]
+        return [round(score, SCORE_DECIMALS), score > THRESHOLD]
 
     def anomaly_map(self, raster: Raster) -> AnomalyMap:
         """Return an image's anomaly map, in units of the threshold. Its peak is the image's score."""

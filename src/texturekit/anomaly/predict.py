@@ -1,9 +1,9 @@
-"""The rows that predict writes for a model of defects, and the heat maps beside them."""
+"""The rows that predict writes for a model of defects, and the heat maps and outlines beside them."""
 
 import os
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +11,9 @@ import numpy as np
 
 from texturekit._core.errors import InputError
 from texturekit._core.parallel import ordered_map
-from texturekit.anomaly.model import DefectModel, Scoring, reading_request
+from texturekit.anomaly.model import THRESHOLD, DefectModel, Scoring, reading_request
+from texturekit.anomaly.outline_files import Outlined, outline_writer
+from texturekit.anomaly.outlines import find_defects
 from texturekit.anomaly.scanning import AnomalyMap, open_for_scanning
 from texturekit.dataset.inference import load_dataset
 from texturekit.dataset.running.runner import Runner
@@ -33,10 +35,14 @@ def defect_predictions(
     heatmaps: str | None = None,
     protected: Inputs = (),
     *,
+    outlines: str | None = None,
     masks: str | None = None,
     **reading: Any,
 ) -> Iterator[Predictions]:
-    """Yield the table, whose rows are computed as they are read. No heat map replaces a file of `protected`."""
+    """Yield the table, whose rows are computed as they are read. No heat map replaces a file of `protected`.
+
+    The file of `outlines` appears at the end of the block.
+    """
     sources = load_dataset(inputs, request=reading_request(**reading), masks=masks, expand=True).sources
     request = model.request_for(sources, **reading)
     names = []
@@ -49,19 +55,38 @@ def defect_predictions(
 
     known = known_columns(sources)
 
-    def finish(scored: tuple[int, dict[str, np.ndarray]]) -> list[Cell]:
+    def finish(scored: tuple[int, dict[str, np.ndarray]]) -> tuple[list[Cell], Outlined | None]:
         position, result = scored
         source = sources[position]
-        if heatmaps is not None:
+        score = float(result["score"])
+        needs_outlines = outlines is not None and score > THRESHOLD
+        outlined = None
+        if heatmaps is not None or needs_outlines:
             heat = AnomalyMap(result["cells"], result["valid"], int(result["area"]))
-            write_heatmap(Path(heatmaps, names[position]), heat, open_for_scanning(source, request))
+            raster = open_for_scanning(source, request)
+            if heatmaps is not None:
+                write_heatmap(Path(heatmaps, names[position]), heat, raster)
+            if needs_outlines:
+                outlined = Outlined.of(source.image, raster, find_defects(heat, raster, THRESHOLD))
         cells = known_cells(source)
-        return [source.image, *model.answers(float(result["score"])), *(cells.get(name, "") for name in known)]
+        return [source.image, *model.answers(score), *(cells.get(name, "") for name in known)], outlined
 
-    results = runner.run(Scoring(request, model, keeps_maps=heatmaps is not None), sources)
-    rows = ordered_map(finish, results) if names else (finish(scored) for scored in results)
-    with claim_folder(heatmaps, names, protected), closing(results), closing(rows):
-        yield Predictions(with_known_columns(["path", *model.answer_names], known), rows)
+    needs_maps = heatmaps is not None or outlines is not None
+    results = runner.run(Scoring(request, model, keeps_maps=needs_maps), sources)
+    finished = ordered_map(finish, results) if needs_maps else (finish(scored) for scored in results)
+    writing = nullcontext() if outlines is None else outline_writer(outlines)
+    with claim_folder(heatmaps, names, protected), writing as add_outlines, closing(results), closing(finished):
+        yield Predictions(with_known_columns(["path", *model.answer_names], known), _rows(finished, add_outlines))
+
+
+def _rows(
+    finished: Iterable[tuple[list[Cell], Outlined | None]], add_outlines: Callable[[Outlined], None] | None
+) -> Iterator[list[Cell]]:
+    """Yield each image's row, and pass its outlines on in the same order."""
+    for row, outlined in finished:
+        if add_outlines and outlined:
+            add_outlines(outlined)
+        yield row
 
 
 def _without_earlier_heatmaps(sources: list[Source], heatmaps: str) -> list[Source]:

@@ -13,6 +13,7 @@ import numpy as np
 from texturekit._core.errors import InputError
 from texturekit._core.parallel import spans
 from texturekit.anomaly.model import THRESHOLD, DefectModel
+from texturekit.anomaly.outlines import find_defects
 from texturekit.anomaly.scanning import WHOLE_SIDE, open_for_scanning, overview
 from texturekit.dataset.dataset import GOOD
 from texturekit.dataset.running.runner import source_name
@@ -30,6 +31,8 @@ if TYPE_CHECKING:
 _NEAREST = 24  # pictures of right answers next to the threshold, which a small move turns into mistakes
 _FOUND = 12  # pictures of defects, from the faintest that was found to the clearest
 _MAP_SIDE = 128  # the most cells a side that the page draws outlines from
+_FINEST_STEP = 0.1  # of an outline, in those cells
+_MOST_OUTLINES = 100  # on one picture, from the highest score
 _TOP_LEVEL = 255  # of a map in the page: the level that stands for the part's score
 
 N_LEVELS = 2**14  # pixels are counted by level, so that memory does not grow with them. Ties then cost under 0.0001
@@ -113,6 +116,7 @@ class PartView(NamedTuple):
     picture: np.ndarray  # RGB in 0 to 1
     anomaly_map: np.ndarray  # of any size, in the units of the score, which is its peak. Invalid places are 0
     true_mask: np.ndarray | None  # of the picture's size
+    outlines: Sequence[np.ndarray]  # its defects' polygons, with x and y as shares of the width and the height
 
 
 def view_part(model: DefectModel, request: Request, source: Source) -> PartView:
@@ -126,7 +130,8 @@ def view_part(model: DefectModel, request: Request, source: Source) -> PartView:
     picture = cv2.resize(displayable(overview(raster, WHOLE_SIDE)), (width, height), interpolation=cv2.INTER_AREA)
     anomalies = model.anomaly_map(raster)
     mask = None if source.defect_mask is None else _small_mask(source.defect_mask, raster, (width, height))
-    return PartView(picture, np.where(anomalies.valid, anomalies.cells, 0), mask)
+    outlines = [defect.polygon / raster.shape[::-1] for defect in find_defects(anomalies, raster, THRESHOLD)]
+    return PartView(picture, np.where(anomalies.valid, anomalies.cells, 0), mask, outlines[:_MOST_OUTLINES])
 
 
 def _small_mask(truth: Any, raster: Raster, size: tuple[int, int]) -> np.ndarray:
@@ -207,7 +212,7 @@ def _pictures(
 
 
 def _overlay(view: PartView) -> dict[str, Any]:
-    """Return a part's anomaly map as a byte for each cell, and the outline of its true mask as an SVG path."""
+    """Return a part's anomaly map as a byte for each cell, and its defects and its true mask as SVG paths."""
     cells = _shrunk_keeping_peaks(view.anomaly_map)
     levels = np.rint(_TOP_LEVEL * cells / (cells.max() or 1)).astype(np.uint8)
     return {
@@ -215,6 +220,7 @@ def _overlay(view: PartView) -> dict[str, Any]:
         "rows": levels.shape[0],
         "columns": levels.shape[1],
         "levels": base64.b64encode(levels.tobytes()).decode(),
+        "defects": "".join(_svg_polygon(outline * levels.shape[::-1]) for outline in view.outlines),
         "truth": "" if view.true_mask is None else _svg_outline(view.true_mask),
     }
 
@@ -225,6 +231,12 @@ def _shrunk_keeping_peaks(values: np.ndarray) -> np.ndarray:
         count = min(length, _MAP_SIDE)
         values = np.maximum.reduceat(values, np.arange(count) * length // count, axis)
     return values
+
+
+def _svg_polygon(corners: np.ndarray) -> str:
+    """Return an SVG path of a polygon in a map's cells, without the steps that are too small to see."""
+    kept = cv2.approxPolyDP(corners.astype(np.float32), _FINEST_STEP, closed=True)
+    return "M" + " ".join(f"{place:.2f}" for place in (kept if len(kept) > 2 else corners).ravel()) + "Z"
 
 
 def _svg_outline(mask: np.ndarray) -> str:

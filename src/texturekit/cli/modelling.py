@@ -1,7 +1,9 @@
 """The commands that make and apply a model: train and predict."""
 
-from contextlib import ExitStack
-from typing import Any
+import os
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, nullcontext
+from typing import TYPE_CHECKING, Any
 
 import click
 from click.core import ParameterSource
@@ -9,6 +11,11 @@ from click.core import ParameterSource
 from texturekit._core.errors import InputError
 from texturekit.cli import parameters
 from texturekit.cli.job import claimed, input_paths, started
+
+if TYPE_CHECKING:
+    from texturekit.anomaly.model import DefectModel
+    from texturekit.dataset.running.runner import Runner
+    from texturekit.models.model import Predictions
 
 # Each option on the left chooses a kind of training, in which those on the right would have no effect.
 _EXCLUDED = {
@@ -86,6 +93,8 @@ def _check_name(output: str) -> None:
 @parameters.output("TABLE", "A .csv or .parquet file.  [default: CSV on stdout]", required=False)
 @parameters.regions
 @click.option("--heatmaps", metavar="FOLDER", help="For a model of defects, write each image's heat map here.")
+@click.option("--outlines", metavar="FILE", help="For a model of defects, list each in a .csv, .parquet or .geojson.")
+@click.option("--false-alarms", metavar="SHARE", help="For a model of defects, flag another share of good images.")
 @parameters.measuring(only=("masks", "mask_value", "volume", "voxel_size", "channel_axis", "weights"))
 @parameters.running(scheduler=True)
 @parameters.json
@@ -102,19 +111,19 @@ def predict(model: str, inputs: tuple[str, ...], output: str | None, running: di
     from texturekit.models.file import read_model
     from texturekit.tasks.predict import predictions
 
-    heatmaps = options.pop("heatmaps")
+    of_defects = {name: options.pop(name) for name in ("heatmaps", "outlines", "false_alarms")}
+    outlines = of_defects["outlines"]
+    if output and outlines and os.path.realpath(output) == os.path.realpath(outlines):
+        raise InputError(f"--outlines and -o both name {output}; give each a file of its own")
     with started(table=output, **running) as job, ExitStack() as stack:
         trained = read_model(model, options.pop("weights", None))
         runner = stack.enter_context(job.resuming(output))
         if trained.task == "defects":
-            from texturekit.anomaly.predict import defect_predictions
-
-            if options.pop("regions"):
-                raise InputError("--regions does not go with a model of defects")
-            answers = defect_predictions(trained, inputs, runner, heatmaps, input_paths(), **options)
-        elif heatmaps:
-            raise InputError(f"--heatmaps needs a model of defects, and {model} is one of {trained.task}")
+            answers = _defect_answers(trained, inputs, runner, **of_defects, **options)
         else:
+            for name, value in of_defects.items():
+                if value is not None:
+                    raise InputError(f"{_flag(name)} needs a model of defects, and {model} is one of {trained.task}")
             answers = predictions(trained, inputs, runner, **options)
         result: dict[str, Any] = {"output": output}
         with answers as table:
@@ -123,4 +132,31 @@ def predict(model: str, inputs: tuple[str, ...], output: str | None, running: di
             else:
                 no_features = np.empty(0)
                 write_table(output, table.header, (), ((row, no_features) for row in table.rows))
-    return job.finish(result, f"Wrote {output}" if output else "")
+    written = " and ".join(filter(None, (output, outlines)))
+    return job.finish(result, f"Wrote {written}" if output else "")
+
+
+@contextmanager
+def _defect_answers(
+    model: "DefectModel",
+    inputs: tuple[str, ...],
+    runner: "Runner",
+    *,
+    false_alarms: str | None,
+    outlines: str | None,
+    regions: str | None,
+    **options: Any,
+) -> Iterator["Predictions"]:
+    """Claim the file of outlines, and yield the table of a model of defects."""
+    from texturekit.anomaly.outline_files import OUTLINE_ENDINGS
+    from texturekit.anomaly.predict import defect_predictions
+
+    if regions:
+        raise InputError("--regions does not go with a model of defects")
+    if false_alarms is not None:
+        model = model.with_false_alarms(false_alarms)
+    with (
+        nullcontext() if outlines is None else claimed(outlines, OUTLINE_ENDINGS),
+        defect_predictions(model, inputs, runner, protected=input_paths(), outlines=outlines, **options) as table,
+    ):
+        yield table

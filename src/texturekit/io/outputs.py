@@ -1,6 +1,7 @@
 """Claiming a command's outputs before its work starts, so that no file is lost and no work is wasted."""
 
 import os
+import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -13,6 +14,10 @@ Inputs = Iterable[PathLike | None]
 
 # How the tables, pages and models that we write begin. No image is made of such a file.
 _OUR_DOCUMENTS = {".csv": b"path,", ".parquet": b"PAR1", ".html": b"<!doctype html", ".tkm": b"PK"}
+
+# The name that `replacing` gives a draft.
+_DRAFT = re.compile(r"(?P<output>\..+)\.[0-9a-f]{8}\.part", re.DOTALL)
+_FOLDER_LOCK = ".texturekit.lock"
 
 
 @contextmanager
@@ -61,8 +66,34 @@ def claim_folder(folder: PathLike | None, names: Iterable[str], inputs: Inputs =
         _refuse_foreign(path)
     for parent in {Path(folder), *(path.parent for path in paths)}:
         parent.mkdir(parents=True, exist_ok=True)
-    with _locked(folder, Path(folder, ".texturekit.lock")):
+    with _locked(folder, Path(folder, _FOLDER_LOCK)):
+        if paths:
+            _remove_drafts_below(folder)
         yield
+
+
+def _remove_drafts_below(folder: PathLike) -> None:
+    """Delete what killed runs left in a claimed folder, whichever files they were writing.
+
+    A draft may still be in use if its file, or a subfolder on the way to it, has a lock of its own.
+    """
+    for parent, subfolders, names in os.walk(folder):
+        subfolders[:] = [name for name in subfolders if not _is_held(Path(parent, name, _FOLDER_LOCK))]
+        for draft in filter(None, map(_DRAFT.fullmatch, names)):
+            if not _is_held(Path(parent, f"{draft['output']}.lock")):
+                with suppress(OSError):  # it may be another user's
+                    os.remove(Path(parent, draft[0]))
+
+
+def _is_held(lock_file: Path) -> bool:
+    """Tell whether a running command holds a lock."""
+    if not os.path.exists(lock_file):
+        return False
+    try:
+        with _locked(lock_file, lock_file):
+            return False
+    except (InputError, OSError):
+        return True
 
 
 def _refuse_inputs(outputs: Sequence[PathLike], inputs: Inputs) -> None:

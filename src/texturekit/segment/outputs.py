@@ -10,13 +10,13 @@ from typing import NamedTuple, Self
 from texturekit._core.columns import listed
 from texturekit._core.errors import InputError
 from texturekit.io.atomic import check_writable
+from texturekit.io.geojson import is_our_geojson
 from texturekit.io.images.files import is_folder
 from texturekit.io.images.opening import is_path
 from texturekit.io.outputs import claim_folder, claim_output, is_our_image
 from texturekit.io.scan_writing import SCAN_OUTPUT_ENDINGS
 from texturekit.io.sources import Source, file_stem
 from texturekit.io.writing import TIFF_OUTPUT_ENDINGS
-from texturekit.segment.polygons import is_our_geojson
 
 log = logging.getLogger("texturekit")
 

@@ -11,6 +11,7 @@ from texturekit._core.errors import InputError
 from texturekit._core.parallel import spans
 from texturekit._core.progress import Progress, no_progress
 from texturekit.image.tiling import STRIP_PIXELS
+from texturekit.io.geojson import check_placeable
 from texturekit.io.rasters import Raster
 from texturekit.io.writing import rounded_confidence, tiff_writer
 from texturekit.report.figures import class_colours
@@ -18,7 +19,7 @@ from texturekit.report.tables import TextTable, percent
 from texturekit.segment.model import PixelModel, is_ignored
 from texturekit.segment.outputs import OutputPaths
 from texturekit.segment.overlay import Overlay
-from texturekit.segment.polygons import check_placeable, write_polygons
+from texturekit.segment.polygons import write_polygons
 from texturekit.segment.segmentation import Segmenter
 from texturekit.segment.shares import ClassCounter, ClassShares
 from texturekit.segment.sliding import Strip
@@ -55,7 +56,7 @@ def write_image(
 ) -> WrittenSegmentation:
     """Segment an image into files that lie where it does. Neither needs to fit in memory."""
     if paths.polygons:
-        check_placeable(raster.grid)
+        check_placeable(raster.grid, "--polygons")
     window, strips = segmenter.segment(raster, executor)
     by_windows = not isinstance(segmenter.model, PixelModel)
     names = dict(zip(segmenter.values, segmenter.names, strict=True))

@@ -54,7 +54,9 @@ function contour({ levels, rows, columns }, level) {
 
 function drawOutlines(threshold) {
   for (const part of parts.filter((part) => part.map)) {
-    const path = part.score > threshold ? contour(part.map, (TOP_LEVEL * threshold) / part.score) : "";
+    let path = "";
+    if (threshold === data.threshold) path = part.map.defects;
+    else if (part.score > threshold) path = contour(part.map, (TOP_LEVEL * threshold) / part.score);
     for (const line of part.lines) line.setAttribute("d", path);
   }
 }
