@@ -96,6 +96,8 @@ def test_a_huge_defect_is_outlined_without_its_pixels(monkeypatch):
     monkeypatch.setattr("texturekit.io.rasters.Raster.read", None)
     [defect] = defects_of(np.full((200, 200), 3), np.zeros((1597, 1600), np.uint8))
     assert (defect.box, defect.area) == ((0, 0, 1600, 1597), 1597 * 1600)
+    [crack] = defects_of(3 * np.eye(200), np.zeros((1600, 1600), np.uint8))
+    assert (crack.box, crack.area) == ((0, 0, 1600, 1600), 399 * 64)
 
 
 def test_inspect_agrees_with_the_other_methods_from_any_thread(detector):

@@ -62,7 +62,8 @@ def outline_writer(path: str) -> Iterator[Callable[[Outlined], None]]:
     if not rows:
         _write_empty_table(path)
         return
-    header = list(max(rows, key=len))
+    fullest = max(rows, key=len)
+    header = list(fullest)
     no_features = np.empty(0)
     write_table(path, header, (), (([row.get(name) for name in header], no_features) for row in rows))
 
@@ -75,7 +76,7 @@ def _write_empty_table(path: str) -> None:
             return
         import pyarrow.parquet
 
-        columns = {name: np.empty(0, kind) for name, kind in _COLUMNS.items()}
+        columns: dict[str, np.ndarray] = {name: np.empty(0, kind) for name, kind in _COLUMNS.items()}
         with open(draft, "wb") as file:
             pyarrow.parquet.write_table(pyarrow.table(columns), file)
 

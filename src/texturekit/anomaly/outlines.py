@@ -103,10 +103,18 @@ def _grown(marks: np.ndarray) -> np.ndarray:
     return cv2.dilate(marks.view(np.uint8), _NEIGHBOURS).view(bool)
 
 
+def _bridged(marks: np.ndarray) -> np.ndarray:
+    """Add a cell wherever two touch only at a corner, so that a slanting line is one piece."""
+    bridged = marks.copy()
+    bridged[1:, :-1] |= marks[:-1, :-1] & marks[1:, 1:]
+    bridged[1:, 1:] |= marks[:-1, 1:] & marks[1:, :-1]
+    return bridged
+
+
 def _outlined(hill: _Hill, heat: np.ndarray, raster: Raster) -> Defect:
     box = clipped_box(tuple(slice(span.start * CELL, span.stop * CELL) for span in hill.box), raster.shape)
     if math.prod(box_shape(box)) > _MOST_PIXELS:
-        corners = CELL * _traced(hill.marks, heat[hill.box])
+        corners = CELL * _traced(_bridged(hill.marks), heat[hill.box])
     else:
         corners = _traced(*_pixels_of(hill, heat[hill.box], raster.read(box)))
     polygon = np.minimum(np.add(corners, (box[1].start, box[0].start)), raster.shape[::-1])
