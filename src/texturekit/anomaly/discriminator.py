@@ -33,6 +33,10 @@ _SQUARES_MOMENTUM = 0.99
 _PERCENTILES = (99.0, 99.95)  # the good patches that score 0 and 1
 _LEAST_RANGE = 1.0  # between those two, in log odds
 
+_PATCHES_A_COPY = 80  # on its flaws, and as many beside them
+_LEAST_COVER = 0.12  # of a cell by a flaw. A line one pixel wide that crosses it covers 0.125
+_FLAW_REACH = 7  # cells. A patch is drawn less often the more flaw lies this near, or large flaws would rule
+
 _LARGE_SHARE = 0.3  # of the copies get one large patch. The others get several small flaws
 _LINE_SHARE = 0.4  # of the small flaws
 _PIXELS_A_FLAW = 16_000
@@ -60,6 +64,10 @@ class Layers(NamedTuple):
         hidden = X @ self.weights
         hidden += self.biases
         return np.maximum(hidden, 0, out=hidden) @ self.votes + self.offset
+
+
+Learn = Callable[[np.ndarray, np.ndarray, np.ndarray, np.random.Generator], Layers]
+"""From standardised patches, 1 for each that is flawed, and the rows to learn from, to a network."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,11 +98,12 @@ class Discriminator(Arrays):
 
 
 def fit_discriminator(
-    good: Patches, flawed: Patches, beside: Patches, seed: int
+    good: Patches, flawed: Patches, beside: Patches, seed: int, learn: Learn | None = None
 ) -> tuple[Discriminator, list[Discriminator]]:
     """Fit a network for each fold. Return them together, and each alone, which has learnt nothing from its fold.
 
-    `beside` are sound patches of the flawed copies, which show that a flaw elsewhere is none here.
+    `beside` are sound patches of the flawed copies, which show that a flaw elsewhere is none here. `learn` trains one
+    network, if not as for synthetic flaws.
     """
     mean, spread = standardisation(good.values)
     everything = Patches.joined([flawed, good, beside])
@@ -105,7 +114,7 @@ def fit_discriminator(
 
     def train(fold: int) -> Layers:
         rows = np.flatnonzero(everything.folds != fold)
-        layers = _train(standard, is_flawed, rows, np.random.default_rng([seed, fold]))
+        layers = (learn or _train)(standard, is_flawed, rows, np.random.default_rng([seed, fold]))
         weights = layers.weights / spread[:, None]  # so that it takes the features as they come
         return layers._replace(weights=weights, biases=layers.biases - mean @ weights)
 
@@ -157,6 +166,17 @@ def _train(X: np.ndarray, y: np.ndarray, rows: np.ndarray, rng: np.random.Genera
             size = np.sqrt(square / (1 - _SQUARES_MOMENTUM**step)) + 1e-8
             part -= rate * (mean / (1 - _MOMENTUM**step) / size + _DECAY * part)
     return layers
+
+
+def on_and_beside(cover: np.ndarray, allowed: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+    """Choose some cells that a flaw covers, and some that neither it nor a neighbour of it touches."""
+    flawed = (cover > _LEAST_COVER) & allowed
+    places = np.flatnonzero(flawed)
+    if places.size:
+        chances = 1 / cv2.blur(flawed.astype(np.float64), (_FLAW_REACH, _FLAW_REACH)).reshape(-1)[places]
+        places = rng.choice(places, _PATCHES_A_COPY, p=chances / chances.sum())
+    clear = allowed & (cv2.dilate(cover, np.ones((3, 3), np.uint8)) == 0)
+    return places, rng.permutation(np.flatnonzero(clear))[:_PATCHES_A_COPY]
 
 
 def with_flaws(surface: Surface, rng: np.random.Generator) -> tuple[Surface, np.ndarray]:

@@ -1,6 +1,7 @@
 """The feature maps of an image: a description of each of its cells, from filters and from a network."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import product
@@ -46,9 +47,10 @@ _SURROUND = 32  # pixels a side of the cells that describe what lies around a pl
 _LEAST_SHARE = 0.25  # of a cell's pixels must be valid
 _EDGE_REACH = 2  # in cells: nearness = exp(−depth / reach)
 
-_TOKENS = 240  # for an image of the usual size. The network's time grows faster than their number
+_TOKENS = 560  # for an image of the usual size. The network's time grows faster than their number
 LEAST_TOKEN_SIDE = Backbone.patch_side // 2  # so that a small image is at most doubled
-_TWELFTHS = (4, 8)  # of the network's depth: an early layer sees grain, and a later one shapes
+_TOKEN_SIDES = (9, 16)  # pixels. A wider token misses thin flaws, so a large image or a long strip gets more of them
+_TWELFTHS = (6, 9)  # of the network's depth: an early layer sees grain, and a later one shapes
 _GREY = 0.42  # the mean brightness that the network is shown, which is about that of photographs
 _WINDOW = 32  # the most tokens a side that are answered in one run, so that memory is bounded
 _CONTEXT = 2  # tokens around a window, which are run and then dropped
@@ -176,6 +178,16 @@ def _broad(levels: list[Sums], fine_valid: np.ndarray) -> Cells:
     return Cells(np.concatenate([own, *differences], axis=-1), valid, edge_depths(valid), (side, side))
 
 
+def without_influence(broad: Cells, flawed: np.ndarray) -> np.ndarray:
+    """Return the rows of a broad map again, with the medians of its columns and rows taken outside the flawed cells."""
+    own, *differences = np.split(broad.values, 3, axis=-1)
+    sound = broad.valid & ~flawed
+    for axis in (0, 1):
+        has_sound = sound.any(axis, keepdims=True)[..., None]
+        differences[axis] = np.where(has_sound, own - _median_along(own, sound, axis), differences[axis])
+    return np.concatenate([own, *differences], axis=-1).reshape(broad.valid.size, -1)
+
+
 def _log_amplitudes(energy: np.ndarray) -> np.ndarray:
     return np.float32(0.5) * np.log(energy + np.float32(_NOISE))
 
@@ -189,10 +201,10 @@ def _median_along(values: np.ndarray, valid: np.ndarray, axis: int) -> np.ndarra
 
 def token_side_for(usual_area: float) -> float:
     """Return the pixels along a token's side. One value serves every image, so that a texture keeps its scale."""
-    return max(math.sqrt(usual_area / _TOKENS), LEAST_TOKEN_SIDE)
+    return float(np.clip(math.sqrt(usual_area / _TOKENS), *_TOKEN_SIDES))
 
 
-def token_map(surface: Surface, backbone: Backbone, token_side: float, colour: bool) -> Cells:
+def token_map(surface: Surface, backbone: Backbone, token_side: float, twelfths: Sequence[int], colour: bool) -> Cells:
     """Return the network's map. Each cell has its token of the early layer, and then that of the later one."""
     height, width = surface.shape
     rows, columns = (max(round(side / token_side), 1) for side in surface.shape)
@@ -203,7 +215,7 @@ def token_map(surface: Surface, backbone: Backbone, token_side: float, colour: b
         (columns * patch, rows * patch),
         interpolation=cv2.INTER_AREA if shrinking else cv2.INTER_CUBIC,
     )
-    layers = [max(backbone.depth * twelfths // 12, 1) for twelfths in _TWELFTHS]
+    layers = [max(backbone.depth * each // 12, 1) for each in twelfths]
     values = np.empty((rows, columns, len(layers) * backbone.width), np.float32)
     for window in product(_windows(rows), _windows(columns)):
         starts = [max(span.start - _CONTEXT, 0) for span in window]
@@ -242,13 +254,15 @@ def _standardised(tokens: np.ndarray) -> np.ndarray:
 class Extractor:
     """How a detector turns an image into feature maps. Training fixes it, and the model file keeps it.
 
-    `weights` names the network, if there is one, and its tokens are `token_side` pixels wide.
+    `weights` names the network, if there is one, and its tokens are `token_side` pixels wide. They come from two
+    layers, at these `twelfths` of its depth.
     """
 
     channels: Channels
     stretch: float = 1.0
     weights: str | None = None
     token_side: float = 0.0
+    twelfths: tuple[int, int] = _TWELFTHS
 
     @property
     def n_planes(self) -> int:
@@ -263,7 +277,8 @@ class Extractor:
         maps = filter_maps(surface)
         if self.weights is None:
             return maps
-        tokens = token_map(surface, load_backbone(self.weights), self.token_side, self.channels.kind == "rgb")
+        backbone = load_backbone(self.weights)
+        tokens = token_map(surface, backbone, self.token_side, self.twelfths, self.channels.kind == "rgb")
         detail = maps["detail"]
         later = np.split(tokens.values, 2, axis=-1)[1]
         values = np.concatenate([detail.values, regridded(later, tokens.size, detail.valid.shape, CELL)], axis=-1)

@@ -1,5 +1,6 @@
 """A trained defect detector: its options, and how it scores images."""
 
+import math
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Any, ClassVar, Self
@@ -11,7 +12,7 @@ from texturekit._core.parallel import serial_libraries
 from texturekit.anomaly.discriminator import Discriminator
 from texturekit.anomaly.feature_maps import LEAST_SIDE, LEAST_TOKEN_SIDE, N_ZONES, Extractor
 from texturekit.anomaly.memory_bank import MemoryBank
-from texturekit.anomaly.scanning import AnomalyMap, Scanner, open_for_scanning
+from texturekit.anomaly.scanning import AnomalyMap, Blend, Scanner, open_for_scanning
 from texturekit.anomaly.threshold import HeldOutScores, Threshold
 from texturekit.dataset.running.work import ArrayWork
 from texturekit.features.options import positive
@@ -163,12 +164,16 @@ class DefectModel(Model):
             "features": self.settings.to_document(),
             "weights_sha256": self.settings.fingerprint(),
             "token_side": extractor.token_side,
+            "twelfths": extractor.twelfths,
+            "blend": self.scanner.blend._asdict(),
             "largest": self.scanner.largest,
             "false_alarms": self.false_alarms,
             "seed": self.seed,
             "reading": self.reading,
         }
         steps = {**self.scanner.banks, "spotter": self.scanner.discriminator, "threshold": self.threshold}
+        if self.scanner.taught is not None:
+            steps["taught"] = self.scanner.taught
         if self.held_out is not None:
             steps["held_out"] = self.held_out
         return Archive.of(document, steps)
@@ -177,21 +182,30 @@ class DefectModel(Model):
     def from_archive(cls, archive: Archive, weights: str | None = None) -> Self:
         document = archive.document
         weights = settings_from_document(document, weights).options.get("weights")
+        early, late = (check_whole("a layer", twelfths, 1, 12) for twelfths in document["twelfths"])
         extractor = Extractor(
             channels_from_document(document["channels"]),
             positive("stretch", document["stretch"]),
             weights,
             _checked_token_side(document["token_side"]),
+            (early, late),
         )
         height, width = (check_whole("a side", side, LEAST_SIDE) for side in document["largest"])
         widths = extractor.widths()
-        discriminator = Discriminator.from_arrays(archive.arrays["spotter"], features=widths.pop("detail"))
+        n_details = widths.pop("detail")
+        discriminator = Discriminator.from_arrays(archive.arrays["spotter"], features=n_details)
+        taught = None
+        if "taught" in archive.arrays:
+            taught = Discriminator.from_arrays(archive.arrays["taught"], features=n_details)
+        blend = Blend(*(float(document["blend"][name]) for name in Blend._fields))
+        if not all(0 <= weight < math.inf for weight in blend) or not blend.grain:
+            raise InputError("its blend is malformed")
         banks = {
             name: MemoryBank.from_arrays(archive.arrays[name], features=n_features, zones=N_ZONES)
             for name, n_features in widths.items()
         }
         return cls(
-            Scanner(extractor, banks, discriminator, (height, width)),
+            Scanner(extractor, banks, discriminator, (height, width), blend, taught),
             Threshold.from_arrays(archive.arrays["threshold"]),
             checked_false_alarms(document["false_alarms"]),
             check_whole("seed", document["seed"], 0),

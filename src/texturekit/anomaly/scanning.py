@@ -14,7 +14,15 @@ from texturekit._core.errors import InputError
 from texturekit._core.parallel import ordered_map, spans
 from texturekit.anomaly.discriminator import Discriminator
 from texturekit.anomaly.energies import CELL
-from texturekit.anomaly.feature_maps import LEAST_SIDE, Cells, Extractor, regridded, valid_cells
+from texturekit.anomaly.feature_maps import (
+    BROAD_MAPS,
+    LEAST_SIDE,
+    Cells,
+    Extractor,
+    regridded,
+    valid_cells,
+    without_influence,
+)
 from texturekit.anomaly.memory_bank import MemoryBank
 from texturekit.dataset.running.measuring import mask_value_of
 from texturekit.features.request import JobError, Request
@@ -34,15 +42,22 @@ _CORE = 1024  # the most pixels a side that a tile of a larger image answers for
 _MARGIN = 64  # pixels of context around that, which are described and then dropped. Cores start at its multiples
 
 
-class Share(NamedTuple):
-    """A memory bank's part in the anomaly map, and the deviation in cells of the Gaussian that smooths it."""
+class Blend(NamedTuple):
+    """The weight of each score in the anomaly map. A model file keeps them.
 
-    weight: float
-    smoothing: float
+    The banks' weights are divided by their sum. A cell that a bank scores above `flawed` is left out of its row's and
+    its column's median, where it would warm all the others. With 0, none is.
+    """
+
+    grain: float = 0.8
+    pattern: float = 0.2
+    tokens: float = 1.5
+    synthetic: float = 0.6
+    taught: float = 0.6
+    flawed: float = 3.0
 
 
-SHARES = {"grain": Share(0.8, 1.5), "pattern": Share(0.2, 0.7), "tokens": Share(1.5, 0.5)}
-_DISCRIMINATOR_WEIGHT = 0.6
+_SMOOTHING = {"grain": 1.5, "pattern": 0.7, "tokens": 0.5}  # the deviation of a Gaussian, in each bank's cells
 
 
 def open_for_scanning(source: Source, request: Request) -> Raster:
@@ -166,12 +181,17 @@ class AnomalyMap(NamedTuple):
 
 @dataclass(frozen=True)
 class Scanner:
-    """Makes an anomaly map: 1 + the weighted mean of the banks' smoothed scores + a share of the discriminator's."""
+    """Makes an anomaly map: 1 + the weighted mean of the banks' smoothed scores + a share of each discriminator's.
+
+    `discriminator` has learnt from synthetic flaws, and `taught` from the user's defective images, if there were any.
+    """
 
     extractor: Extractor
     banks: Mapping[str, MemoryBank]
     discriminator: Discriminator
     largest: tuple[int, int]  # the greatest height and width in training
+    blend: Blend = Blend()
+    taught: Discriminator | None = None
 
     def scan(self, raster: Raster, only: Collection[int] | None = None) -> AnomalyMap:
         """Return the anomaly map of the whole image, or of `only` some tiles."""
@@ -192,8 +212,8 @@ class Scanner:
 
     def fingerprint(self) -> str:
         """Return text that is equal for scanners that give equal maps."""
-        digest = hashlib.sha256(repr((self.extractor, self.largest)).encode())
-        for step in (*self.banks.values(), self.discriminator):
+        digest = hashlib.sha256(repr((self.extractor, self.largest, self.blend)).encode())
+        for step in filter(None, (*self.banks.values(), self.discriminator, self.taught)):
             for values in step.arrays().values():
                 digest.update(values.tobytes())
         return digest.hexdigest()
@@ -201,17 +221,36 @@ class Scanner:
     def _scan_tile(self, tile: ReadTile) -> AnomalyMap:
         maps = self.extractor.maps(self.extractor.surface(tile.image))
         valid = maps["detail"].valid
-        spots = self.discriminator.scores(maps["detail"].rows).reshape(valid.shape)
-        anomalies = 1 + _DISCRIMINATOR_WEIGHT * spots * valid
-        total = sum(SHARES[name].weight for name in self.banks)
-        for name, bank in self.banks.items():
-            feature_map = maps[name]
-            scores = _smoothed(
-                _tempered(bank.scores(feature_map.rows, feature_map.zones)), feature_map, SHARES[name].smoothing
-            )
-            anomalies += SHARES[name].weight / total * regridded(scores, feature_map.size, valid.shape, CELL)
+        anomalies = np.ones(valid.shape, np.float32)
+        for weight, scores in self._parts(maps).values():
+            anomalies += weight * scores
         core = in_cells(tile.place.inner)
         return AnomalyMap(np.maximum(anomalies[core], 0), valid[core], tile.area)
+
+    def _parts(self, maps: Mapping[str, Cells]) -> dict[str, tuple[float, np.ndarray]]:
+        """Return each score's weight, and its map on the finest cells."""
+        detail = maps["detail"]
+        weights = self.blend._asdict()
+        parts = {}
+        for name, discriminator in (("synthetic", self.discriminator), ("taught", self.taught)):
+            if discriminator:
+                scores = discriminator.scores(detail.rows).reshape(detail.valid.shape)
+                parts[name] = weights[name], scores * detail.valid
+        total = sum(weights[name] for name in self.banks)
+        for name in self.banks:
+            scores = _smoothed(_tempered(self._bank_scores(name, maps[name])), maps[name], _SMOOTHING[name])
+            parts[name] = weights[name] / total, regridded(scores, maps[name].size, detail.valid.shape, CELL)
+        return parts
+
+    def _bank_scores(self, name: str, feature_map: Cells) -> np.ndarray:
+        bank = self.banks[name]
+        scores = bank.scores(feature_map.rows, feature_map.zones)
+        if name not in BROAD_MAPS or not self.blend.flawed or scores.max() <= self.blend.flawed:
+            return scores
+        hottest = (scores > max(self.blend.flawed, scores.max() / 2)).reshape(feature_map.valid.shape)
+        flawed = cv2.dilate(hottest.view(np.uint8), np.ones((3, 3), np.uint8)).view(bool)
+        again = bank.scores(without_influence(feature_map, flawed), feature_map.zones)
+        return np.where(hottest.ravel(), scores, np.minimum(scores, again))
 
 
 def _tempered(scores: np.ndarray) -> np.ndarray:

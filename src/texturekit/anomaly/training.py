@@ -9,17 +9,17 @@ from dataclasses import dataclass, replace
 from itertools import islice, zip_longest
 from typing import NamedTuple, TypeVar
 
-import cv2
 import numpy as np
 
 from texturekit._core.parallel import ordered_map, serial_libraries
-from texturekit.anomaly.discriminator import fit_discriminator, with_flaws
+from texturekit.anomaly.discriminator import fit_discriminator, on_and_beside, with_flaws
 from texturekit.anomaly.energies import CELL, Surface, cell_means, stretch_for
 from texturekit.anomaly.feature_maps import LEAST_SIDE, N_ZONES, Cells, Extractor, token_side_for, valid_cells
 from texturekit.anomaly.good_images import GoodImages, summarise
 from texturekit.anomaly.memory_bank import Patches, fit_memory_bank
 from texturekit.anomaly.model import KEPT_OPTIONS, DefectModel, DefectOptions
 from texturekit.anomaly.scanning import ReadTile, Scanner, in_cells, open_for_scanning, read_tiles
+from texturekit.anomaly.taught import fit_taught
 from texturekit.anomaly.threshold import score_held_out
 from texturekit.dataset.dataset import Dataset, is_defect_to_learn
 from texturekit.dataset.running.runner import Runner
@@ -44,9 +44,6 @@ _CROPS = 40  # random crops, over all the tiles
 _CROP_SHARE = 0.1 / _CROPS  # of those numbers, from each
 _SMALLEST_CROP = 2 * LEAST_SIDE
 _FLAWED_COPIES = (96, 384)  # two of each tile, within these bounds
-_PATCHES_A_COPY = 80  # on its flaws, and as many beside them
-_LEAST_COVER = 0.12  # of a cell by a flaw. A line one pixel wide that crosses it covers 0.125
-_FLAW_REACH = 7  # cells. A patch is drawn less often the more flaw lies this near, or large flaws would rule
 
 Drawn = tuple[str, np.ndarray, np.ndarray]
 """A name, and some patches' values and zones. Good patches go by their map's name; others are `flawed` or `beside`."""
@@ -66,6 +63,7 @@ def train_defects(dataset: Dataset, options: DefectOptions, runner: Runner) -> T
         "false_alarms": options.false_alarms,
     }
     images = "1 good image" if len(samples) == 1 else f"{len(samples):,} good images"
+    images += f" and {len(defective):,} defective" * bool(defective)
     summary = f"Learnt from {images}, with a threshold for {100 * options.false_alarms:g} % of false alarms"
     remark = f"\n{samples.kept_together}" if samples.group or samples.n_copies else ""
     return Trained(fit_model(good, options, runner, defective), facts, summary, remark)
@@ -75,27 +73,36 @@ def fit_model(
     good: GoodImages, options: DefectOptions, runner: Runner, defective: Sequence[Source] = ()
 ) -> DefectModel:
     """Fit a detector and its threshold."""
-    runner = replace(runner, on_failure=None)  # every image has been read once, so a failure now stops the job
+    forgiving = runner
+    runner = replace(runner, on_failure=None)  # every good image has been read once, so a failure now stops the job
     summaries = [image.summary for image in good.images]
     stretch = stretch_for(float(np.median([summary.contrast for summary in summaries])))
     token_side = token_side_for(float(np.mean([summary.tile_area for summary in summaries])))
     assert good.request.like is not None
     extractor = Extractor(good.request.like, stretch, options.weights, token_side)
-    scanner, held_out = _fit_scanners(good, extractor, options.seed, runner)
+    patches = _draw_patches(good, extractor, options.seed, runner)
+    scanner, held_out = _fit_scanners(good, extractor, patches, options.seed)
+    if defective:
+        taught, by_fold = fit_taught(scanner, patches["detail"], defective, good.request, forgiving, options.seed)
+        scanner = replace(scanner, taught=taught)
+        held_out = [replace(each, taught=own) for each, own in zip(held_out, by_fold, strict=True)]
     scores = score_held_out(good, held_out, options.false_alarms, runner)
     threshold = scores.threshold(options.false_alarms)
     reading = checked_options({name: getattr(options.request, name) for name in KEPT_OPTIONS})
     return DefectModel(scanner, threshold, options.false_alarms, options.seed, reading, held_out=scores)
 
 
-def _fit_scanners(good: GoodImages, extractor: Extractor, seed: int, runner: Runner) -> tuple[Scanner, list[Scanner]]:
+def _fit_scanners(
+    good: GoodImages, extractor: Extractor, patches: dict[str, Patches], seed: int
+) -> tuple[Scanner, list[Scanner]]:
     """Return the scanner; and for each fold, one that has learnt nothing from that fold."""
-    patches = _draw_patches(good, extractor, seed, runner)
     with serial_libraries:
         discriminator, discriminators = fit_discriminator(
-            patches.pop("detail"), patches.pop("flawed"), patches.pop("beside"), seed
+            patches["detail"], patches.pop("flawed"), patches.pop("beside"), seed
         )
-        fitted = {name: fit_memory_bank(drawn, N_ZONES, *_BANKS[name]) for name, drawn in patches.items()}
+        fitted = {
+            name: fit_memory_bank(drawn, N_ZONES, *_BANKS[name]) for name, drawn in patches.items() if name in _BANKS
+        }
     heights, widths = zip(*(image.summary.form.shape for image in good.images), strict=True)
     banks = {name: bank for name, (bank, _) in fitted.items()}
     scanner = Scanner(extractor, banks, discriminator, (max(heights), max(widths)))
@@ -196,7 +203,7 @@ def _draw(
     for _ in range(quota.part_of(int(np.clip(2 * quota.n_tiles, *_FLAWED_COPIES)))):
         copy, marks = with_flaws(surface, rng)
         feature_map = extractor.maps(copy)["detail"]
-        flawed, beside = _on_and_beside(cell_means(marks), allowed, rng)
+        flawed, beside = on_and_beside(cell_means(marks), allowed, rng)
         yield _drawn("flawed", feature_map, flawed)
         yield _drawn("beside", feature_map, beside)
 
@@ -220,17 +227,6 @@ def _random_crop(image: Image, allowed: np.ndarray, rng: np.random.Generator) ->
     cells = valid_cells(crop.shape, crop.valid)
     cells &= allowed[box[0].start // CELL :, box[1].start // CELL :][: cells.shape[0], : cells.shape[1]]
     return crop, cells
-
-
-def _on_and_beside(cover: np.ndarray, allowed: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-    """Choose some cells that a flaw covers, and some that neither it nor a neighbour of it touches."""
-    flawed = (cover > _LEAST_COVER) & allowed
-    places = np.flatnonzero(flawed)
-    if places.size:
-        chances = 1 / cv2.blur(flawed.astype(np.float64), (_FLAW_REACH, _FLAW_REACH)).reshape(-1)[places]
-        places = rng.choice(places, _PATCHES_A_COPY, p=chances / chances.sum())
-    clear = allowed & (cv2.dilate(cover, np.ones((3, 3), np.uint8)) == 0)
-    return places, rng.permutation(np.flatnonzero(clear))[:_PATCHES_A_COPY]
 
 
 def _drawn(name: str, feature_map: Cells, places: np.ndarray) -> Drawn:

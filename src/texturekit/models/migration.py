@@ -52,10 +52,13 @@ def _from_format_2(archive: Archive) -> Archive:
 
 def _from_format_3(archive: Archive) -> Archive:
     """Format 4 adds models of pixels, and changes the files of defect detectors alone."""
+    document = archive.document | {"format": 4}
     arrays = dict(archive.arrays)
-    if archive.document["task"] == "defects":
+    if document["task"] == "defects":
+        document["twelfths"] = [4, 8]
+        document["blend"] = {"grain": 0.8, "pattern": 0.2, "tokens": 1.5, "synthetic": 0.6, "taught": 0, "flawed": 0}
         arrays["threshold"] = _with_unmeasured_strips(arrays["threshold"])
-    return Archive(archive.document | {"format": 4}, arrays)
+    return Archive(document, arrays)
 
 
 def _with_unmeasured_strips(threshold: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
