@@ -98,6 +98,28 @@ def test_a_chosen_score_becomes_the_unit_and_is_saved(detector, score, tmp_path)
         np.testing.assert_allclose(after.score_samples(images), before.score_samples(images) / score, rtol=1e-5)
 
 
+def test_a_saved_offset_stays_on_top_of_another_rate(tmp_path):
+    images = parts(2, (48, 48), seed=1)
+    fitted = tk.DefectDetector().fit(parts(6, (48, 48)))
+    fitted.offset_ = -1.5
+    fitted.save(tmp_path / "lenient.tkm")
+    loaded = tk.load_model(tmp_path / "lenient.tkm")
+    for rate in (0.3, 0.05):
+        fitted.false_alarms = loaded.false_alarms = rate
+        np.testing.assert_allclose(loaded.score_samples(images), fitted.score_samples(images) / 1.5, rtol=1e-5)
+
+
+@pytest.mark.parametrize("offset", [np.nan, 0, 1.2, -np.inf])
+def test_an_offset_that_is_not_below_zero_is_refused(offset, tmp_path):
+    loaded = tk.load_model(SAVED)
+    loaded.offset_ = offset
+    images = parts(1)
+    calls = {"predict": images, "decision_function": images, "inspect": images[0], "save": tmp_path / "model.tkm"}
+    for method, argument in calls.items():
+        with pytest.raises(tk.InputError, match="must be a number below 0"):
+            getattr(loaded, method)(argument)
+
+
 def test_a_threshold_that_cannot_be_set_is_refused(detector):
     with pytest.raises(tk.InputError, match="without held-out scores; train it again"):
         tk.load_model(SAVED).model_.with_false_alarms(0.01)

@@ -73,7 +73,7 @@ class DefectDetector(SaveMixin, OutlierMixin, BaseEstimator):
     ----------
     offset_ : float
         What `decision_function` subtracts from `score_samples`. It is -1, as scores are in units of the threshold.
-        Set it to -1.5 to flag only scores above 1.5.
+        Set it to -1.5 to flag only scores above 1.5. It must be below 0.
 
     Examples
     --------
@@ -169,7 +169,8 @@ class DefectDetector(SaveMixin, OutlierMixin, BaseEstimator):
         >>> bool(DefectDetector().fit([surface]).decision_function([surface]) > 0)
         True
         """
-        return self.score_samples(X, masks) - self.offset_
+        threshold = self._threshold()
+        return self.score_samples(X, masks) + threshold
 
     def predict(self, X: Any, masks: Any = None) -> np.ndarray:
         """Judge each image.
@@ -262,7 +263,7 @@ class DefectDetector(SaveMixin, OutlierMixin, BaseEstimator):
         """
         with using_jobs(self.jobs):
             raster, anomalies = self._scan(image, mask)
-            defects = find_defects(anomalies, raster, -self.offset_)
+            defects = find_defects(anomalies, raster, self._threshold())
             return Inspection(bool(defects), anomalies.peak, anomalies.pixels(raster), defects)
 
     def save(self, path: PathLike) -> None:
@@ -283,10 +284,7 @@ class DefectDetector(SaveMixin, OutlierMixin, BaseEstimator):
         >>> with tempfile.TemporaryDirectory() as folder:
         ...     DefectDetector().fit([surface]).save(f"{folder}/parts.tkm")
         """
-        model = self._model()
-        if not -np.inf < self.offset_ < 0:
-            raise InputError(f"offset_ is minus the threshold, so it must be a number below 0, not {self.offset_}")
-        save_model(model.with_threshold(-self.offset_), path)
+        save_model(self._model().with_threshold(self._threshold()), path)
 
     @classmethod
     def _from_model(cls, model: DefectModel) -> Self:
@@ -306,6 +304,13 @@ class DefectDetector(SaveMixin, OutlierMixin, BaseEstimator):
         if checked_false_alarms(self.false_alarms) != model.false_alarms:
             model = self.model_ = model.with_false_alarms(self.false_alarms)
         return model
+
+    def _threshold(self) -> float:
+        """Return the score above which an image is defective, by the present `offset_`."""
+        check_is_fitted(self)
+        if not -np.inf < self.offset_ < 0:
+            raise InputError(f"offset_ is minus the threshold, so it must be a number below 0, not {self.offset_}")
+        return -float(self.offset_)
 
     def _reading(self, masks: Any) -> dict[str, Any]:
         options = options_of(self)

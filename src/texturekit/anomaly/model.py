@@ -127,13 +127,15 @@ class DefectModel(Model):
         """Return the model with the threshold for another rate of false alarms, set from its held-out scores.
 
         Scores are always in units of the model's own threshold, so they change, and above 1 is still defective.
+        A factor from `with_threshold` stays, on top of the new rate.
         """
         false_alarms = checked_false_alarms(rate)
         if self.held_out is None:
             raise InputError(
                 "this detector was saved without held-out scores; train it again to change its false alarms"
             )
-        return replace(self, threshold=self.held_out.threshold(false_alarms), false_alarms=false_alarms)
+        factor = self.held_out.factor_of(self.threshold, self.false_alarms)
+        return replace(self, threshold=self.held_out.threshold(false_alarms).times(factor), false_alarms=false_alarms)
 
     def with_threshold(self, score: float) -> Self:
         """Return the model that calls an image defective where this one scores it above `score`.

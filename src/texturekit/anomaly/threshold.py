@@ -97,6 +97,13 @@ class HeldOutScores(Arrays):
         """Return the threshold that this share of new good images will pass."""
         if self.n_independent < images_needed(false_alarms):
             _warn_of_extrapolation(int(self.n_independent), false_alarms)
+        return self._threshold(false_alarms)
+
+    def factor_of(self, threshold: Threshold, false_alarms: float) -> float:
+        """Return how many times as high `threshold` is as the one that these scores give for the rate."""
+        return float(threshold.peaks[_WHOLE] / self._threshold(false_alarms).peaks[_WHOLE])
+
+    def _threshold(self, false_alarms: float) -> Threshold:
         growth = self._growth()
         peaks = np.zeros(_N_KINDS)
         areas = np.ones(_N_KINDS)
