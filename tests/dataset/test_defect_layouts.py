@@ -92,6 +92,33 @@ def test_a_second_folder_of_good_images_is_good():
     assert set(defects(dataset)) == {"not_ok/0", "no_good/0", "NOK/0", "second_pass/0"}
 
 
+@pytest.mark.parametrize("name", ["{}_{}", "{1}-{0}", "{} {}"])
+def test_a_side_in_a_folders_name_makes_a_fixed_split(name):
+    images = [("train", "good"), ("train", "spot"), ("test", "good"), ("test", "crack")]
+    for side, kind in images:
+        write("image")
+        Path("set", name.format(side, kind)).mkdir()
+        Path("set/image.png").rename(Path("set", name.format(side, kind), "0.png"))
+    for data in ("set", pd.DataFrame({"path": list(map(str, Path("set").glob("*/*")))})):
+        assert sorted((source.split, source.label) for source in load(data, training=False)) == sorted(images)
+        assert sorted(short(source.image) for source in load(data)) == [f"{name.format(*own)}/0" for own in images[:2]]
+
+
+def test_a_folder_of_masks_may_be_named_after_its_images(caplog):
+    write("good/0 NG/0 NG_mask/0 spot/0 spot-GT/0 dent/0")
+    assert defects(load()) == {"NG/0": "NG_mask/0", "spot/0": "spot-GT/0", "dent/0": None}
+    assert "no defect mask is used" not in caplog.text
+    write("solder_mask/7")
+    load()
+    assert "solder_mask is taken to hold masks" in caplog.text
+
+
+def test_masks_that_pair_with_nothing_get_a_notice(caplog):
+    write("good/0 NG/0 mask/0_gt")
+    assert defects(load()) == {"NG/0": None}
+    assert "no defect mask is used from mask" in caplog.text
+
+
 def test_labels_and_masks_may_be_stated():
     write("a b c marks/b")
     paths = ["set/a.png", "set/b.png", "set/c.png"]

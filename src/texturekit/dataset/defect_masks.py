@@ -6,6 +6,7 @@ sides or two kinds often have the same name, so a mask goes only to an image tha
 
 import logging
 import os
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -21,7 +22,7 @@ from texturekit.io.images.opening import is_path
 
 log = logging.getLogger("texturekit")
 
-_FOLDER_NAMES = ("ground_truth", "groundtruth", "ground-truth", "ground truth", "gt", "mask", "masks")
+_FOLDER_NAME = re.compile(r"((?P<images>.+?)[ _.-]+)??(ground[ _-]?truth|gt|masks?)", re.IGNORECASE)
 
 
 def without_mask_files(dataset: Dataset, root: str) -> Dataset:
@@ -31,7 +32,14 @@ def without_mask_files(dataset: Dataset, root: str) -> Dataset:
         for names in layout.folders_below(root, dataset)
     ]
     images = [row for row, top in enumerate(tops) if not (top and _holds_masks(top[0]))]
-    return dataset.take(images) if 0 < len(images) < len(dataset) else dataset
+    if not 0 < len(images) < len(dataset):
+        return dataset
+    # A kind of defect can have such a name too, as `solder_mask` has.
+    names = {top[0] for top in tops if top}
+    for name in sorted(names):
+        if (owner := _images_named(name)) and owner not in names and not layout.side_named(owner):
+            log.warning("the folder %s is taken to hold masks; rename it if it holds photographs", name)
+    return dataset.take(images)
 
 
 def with_masks_found(dataset: Dataset, root: str, area_masks: Any) -> Dataset:
@@ -46,7 +54,8 @@ def with_masks_found(dataset: Dataset, root: str, area_masks: Any) -> Dataset:
     for holder in holders:
         for folder in _subfolders(holder):
             if _holds_masks(folder) and os.path.realpath(folder) != taken:
-                dataset = _paired(dataset, folder, below=os.path.join(holder, ""))
+                own = os.path.join(holder, _images_named(folder))  # `NG_mask` serves `NG` alone
+                dataset = _paired(dataset, folder, below=os.path.join(own if os.path.isdir(own) else holder, ""))
     return dataset
 
 
@@ -72,13 +81,19 @@ def _paired(dataset: Dataset, folder: str, below: str) -> Dataset:
     if not rows:
         return dataset
     # A test image has a claim on its mask even if the data leaves it out.
-    sides = dict(_held_out_defects(os.path.dirname(folder)))
+    sides = {path: side for path, side in _held_out_defects(os.path.dirname(folder)) if path.startswith(below)}
     settled = {path for path, mask in zip(paths, masks, strict=True) if mask is not None}
     companions = Companions("mask", folder, series=False)
     claims: dict[str, list[str]] = defaultdict(list)
     for path in {paths[row] for row in rows} | (sides.keys() - settled):
         if mask := companions.find(path)[0] or companions.find_folder(path):
             claims[mask].append(path)
+    if below and not claims:  # a folder that the user gave is refused instead
+        log.warning(
+            "no defect mask is used from %s, as none is named like a defective image; "
+            "the mask of KIND/0.png is KIND/0.png or KIND/0_mask.png in that folder",
+            os.path.basename(folder),
+        )
 
     owned = {}
     for mask, images in claims.items():
@@ -122,7 +137,13 @@ def _held_out_defects(folder: str) -> Iterator[tuple[str, str]]:
 
 
 def _holds_masks(folder: str) -> bool:
-    return os.path.basename(folder).casefold() in _FOLDER_NAMES
+    return bool(_FOLDER_NAME.fullmatch(os.path.basename(folder)))
+
+
+def _images_named(folder: str) -> str:
+    """Return the start of the name of a folder of masks, such as `NG` for `NG_mask`, or nothing."""
+    match = _FOLDER_NAME.fullmatch(os.path.basename(folder))
+    return (match["images"] or "") if match else ""
 
 
 def _sides_in(folder: str) -> list[str]:

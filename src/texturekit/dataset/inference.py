@@ -149,6 +149,8 @@ def _with_labels_and_sides(
         return _with_split(dataset, task, "the split column")
 
     folders = layout.folders_below(root, dataset)
+    if task == "defects":  # a class may well be called `train_track` or `test_tube`
+        folders = layout.with_sides_apart(folders)
     sides = layout.side_folders(folders)
     are_stated = bool(dataset["label"]) and not is_folder
     if are_stated and not sides and (depths := layout.sides_anywhere(folders, dataset["label"])):

@@ -91,6 +91,25 @@ def side_folders(folders: Collection[Folders]) -> set[str]:
     return named if has_classes and len(named) > 1 else set()  # flat classes can be called bus, train and test
 
 
+def with_sides_apart(folders: list[Folders]) -> list[Folders]:
+    """Read top folders such as `train_good` and `test_crack` as `train/good` and `test/crack`, if both sides occur."""
+    parted = {top: _side_and_rest(top) for top in {names[0] for names in folders if names}}
+    if not {TRAIN, TEST} <= {side_named(names[0]) for names in parted.values()}:
+        return folders
+    return [(*parted[names[0]], *names[1:]) if names else () for names in folders]
+
+
+def _side_and_rest(name: str) -> Folders:
+    """Part a name into the side that one of its words names, and its other words."""
+    words = re.findall(r"[^\W\d_]+|\d+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name))
+    sides = set(map(side_named, words)) - {""}
+    if side_named(name) or not sides:
+        return (name,)
+    side = next(side for side in (TEST, VALIDATION, *sorted(sides)) if side in sides)  # in doubt, it is not learnt
+    rest = "_".join(word for word in words if not side_named(word))
+    return (side, rest) if rest else (side,)
+
+
 def sides_anywhere(folders: list[Folders], labels: list[Any]) -> list[int | None]:
     """Return the depth of each labelled image's side folder, or nothing at all if they make no fixed split.
 
