@@ -12,6 +12,7 @@ from pathlib import Path
 
 import cv2
 import numpy as np
+import pandas as pd
 
 import texturekit as tk
 from harness import VERSUS, data, duration, heading, row, versus
@@ -19,6 +20,7 @@ from texturekit.studies.synthetic import FLAWS, paste_flaw
 
 FEATURES = {"default": None, "`deep`": "deep"}
 SCORES = ("Image AUROC", "Pixel AUROC", "Found, %", "False alarms, %")
+TAUGHT = 30
 SURFACES = {"kylberg_6": "*.png", "kth_tips": "*scale_[3-7]_*.png"}
 
 
@@ -27,10 +29,43 @@ def percentages(results):
     return [f"{100 * np.mean([result[name] for result in results]):.1f}" for name in names]
 
 
-def tiles():
-    heading("Defects of magnetic_tile", "Features", *SCORES)
-    for title, features in FEATURES.items():
-        row(title, *percentages([tk.evaluate(data("magnetic_tile"), defects=True, features=features)]))
+def taught_split(name, unseen=None):
+    """A manifest in which about 30 defective images join the training side. None is of the kind `unseen`."""
+    folder = data(name)
+    paths = sorted(folder.glob("t*/*/*"))
+    table = pd.DataFrame({"path": paths, "label": [path.parent.name for path in paths]})
+    table["split"] = [path.parent.parent.name for path in paths]
+    masks = [folder / "ground_truth" / path.parent.name / f"{path.stem}_mask.png" for path in paths]
+    table["defect_mask"] = [str(mask) if mask.exists() else "" for mask in masks]
+    parts = {}
+    for index in np.flatnonzero(~table["label"].isin(["good", unseen])):
+        # A tile's exposures have one size, so they stay on one side.
+        part = (table["label"][index], tk.read_image(paths[index]).shape) if name == "magnetic_tile" else index
+        parts.setdefault(part, []).append(index)
+    chosen = []
+    for position in np.random.default_rng(1).permutation(len(parts)):
+        chosen += list(parts.values())[position] if len(chosen) < TAUGHT else []
+    table.loc[chosen, "split"] = "train"
+    return table
+
+
+def real(features=None):
+    heading(f"Real defects, with {features or 'default'} features", "Data", "Defective images learnt", *SCORES)
+    for name in ("magnetic_tile", "solar_cells"):
+        for source in (data(name), taught_split(name)):
+            result = tk.evaluate(source, defects=True, features=features)
+            row(f"`{name}`", result.n_train_defective, *percentages([result]))
+
+
+def deep():
+    real("deep")
+
+
+def unseen():
+    heading("Image AUROC of a kind that is not among the 30 learnt", "Kind", "With good images alone", "With the 30")
+    for kind, alone in tk.evaluate(data("magnetic_tile"), defects=True).kinds.items():
+        taught = tk.evaluate(taught_split("magnetic_tile", kind), defects=True).kinds[kind]
+        row(kind, *(f"{100 * each['image_auroc']:.1f}" for each in (alone, taught)))
 
 
 def write_flawed(paths, folder, rng):

@@ -12,7 +12,7 @@ PARTS = {
     "doors": ("features", "classifiers", "searches", "scenes"),
     "tasks": ("bands", "numbers", "explore", "defects"),
     "copies": ("found", "leaks", "overlaps", "speed"),
-    "defects": ("tiles", "pasted", "speed"),
+    "defects": ("real", "deep", "unseen", "pasted", "speed"),
     "explore": ("quality", "counts", "labelling", "speed", "memory"),
     "false_alarms": ("splits",),
     "inspection": ("outlines", "latency", "deep"),

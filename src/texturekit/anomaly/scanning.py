@@ -46,7 +46,8 @@ class Blend(NamedTuple):
     """The weight of each score in the anomaly map. A model file keeps them.
 
     The banks' weights are divided by their sum. A cell that a bank scores above `flawed` is left out of its row's and
-    its column's median, where it would warm all the others. With 0, none is.
+    its column's median, where it would warm all the others. With 0, none is. `context` weighs a wide mean of the banks'
+    scores, which shows broad, faint flaws.
     """
 
     grain: float = 0.8
@@ -55,8 +56,11 @@ class Blend(NamedTuple):
     synthetic: float = 0.6
     taught: float = 0.6
     flawed: float = 3.0
+    context: float = 0.0
 
 
+DEEP_BLEND = Blend(synthetic=0.2, taught=0.8, context=1.0)  # tokens see real flaws better than synthetic ones teach
+_CONTEXT_SIGMA = 5.0  # cells
 _SMOOTHING = {"grain": 1.5, "pattern": 0.7, "tokens": 0.5}  # the deviation of a Gaussian, in each bank's cells
 
 
@@ -240,6 +244,9 @@ class Scanner:
         for name in self.banks:
             scores = _smoothed(_tempered(self._bank_scores(name, maps[name])), maps[name], _SMOOTHING[name])
             parts[name] = weights[name] / total, regridded(scores, maps[name].size, detail.valid.shape, CELL)
+        if self.blend.context:
+            of_banks = sum(parts[name][0] * parts[name][1] for name in self.banks)
+            parts["context"] = self.blend.context, _valid_mean(np.asarray(of_banks), detail.valid, _CONTEXT_SIGMA)
         return parts
 
     def _bank_scores(self, name: str, feature_map: Cells) -> np.ndarray:
@@ -260,7 +267,13 @@ def _tempered(scores: np.ndarray) -> np.ndarray:
 
 def _smoothed(scores: np.ndarray, feature_map: Cells, sigma: float) -> np.ndarray:
     """Return the Gaussian mean of the valid cells around each. None is lifted much, or a flaw would have a halo."""
-    weights = feature_map.valid.astype(np.float32)
-    own = scores.reshape(weights.shape)
-    means = cv2.GaussianBlur(own * weights, (0, 0), sigma) / np.maximum(cv2.GaussianBlur(weights, (0, 0), sigma), 1e-6)
+    own = scores.reshape(feature_map.valid.shape)
+    means = _valid_mean(own, feature_map.valid, sigma)
     return np.where(feature_map.valid, np.minimum(means, own + _MOST_LIFT), means)
+
+
+def _valid_mean(values: np.ndarray, valid: np.ndarray, sigma: float) -> np.ndarray:
+    weights = valid.astype(np.float32)
+    return cv2.GaussianBlur(values * weights, (0, 0), sigma) / np.maximum(
+        cv2.GaussianBlur(weights, (0, 0), sigma), 1e-6
+    )

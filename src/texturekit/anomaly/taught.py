@@ -3,6 +3,7 @@
 Its score is added to those that need only good images, so a flaw of a kind that it never saw is still found.
 """
 
+import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -22,6 +23,8 @@ from texturekit.io.labels.masks import Mask
 from texturekit.io.rasters import Raster
 from texturekit.io.sources import Source
 from texturekit.learn.network import Network, Schedule
+
+log = logging.getLogger("texturekit")
 
 _MOST_IMAGES = 400
 _MOST_TILES = 2  # of one image
@@ -95,6 +98,8 @@ def fit_taught(
     scanner: Scanner, good: Patches, defective: Sequence[Source], request: Request, runner: Runner, seed: int
 ) -> tuple[Discriminator, list[Discriminator]]:
     """Fit a discriminator of real flaws; and for each fold of the good images, one that has not learnt that fold."""
+    if len(defective) > _MOST_IMAGES:
+        log.warning("a random %d of the %s defective images are learnt", _MOST_IMAGES, f"{len(defective):,}")
     chosen = np.sort(np.random.default_rng(seed).permutation(len(defective))[:_MOST_IMAGES])
     drawn = [own for _, own in runner.run(_DrawingFlaws(request, scanner, seed), [defective[row] for row in chosen])]
 

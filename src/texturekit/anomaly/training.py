@@ -18,7 +18,7 @@ from texturekit.anomaly.feature_maps import LEAST_SIDE, N_ZONES, Cells, Extracto
 from texturekit.anomaly.good_images import GoodImages, summarise
 from texturekit.anomaly.memory_bank import Patches, fit_memory_bank
 from texturekit.anomaly.model import KEPT_OPTIONS, DefectModel, DefectOptions
-from texturekit.anomaly.scanning import ReadTile, Scanner, in_cells, open_for_scanning, read_tiles
+from texturekit.anomaly.scanning import DEEP_BLEND, Blend, ReadTile, Scanner, in_cells, open_for_scanning, read_tiles
 from texturekit.anomaly.taught import fit_taught
 from texturekit.anomaly.threshold import score_held_out
 from texturekit.dataset.dataset import Dataset, is_defect_to_learn
@@ -28,6 +28,7 @@ from texturekit.features.request import checked_options
 from texturekit.image.image import Image
 from texturekit.io.sources import Source
 from texturekit.models.model import Trained
+from texturekit.models.results import noting_failures
 
 Member = TypeVar("Member")
 
@@ -62,11 +63,14 @@ def train_defects(dataset: Dataset, options: DefectOptions, runner: Runner) -> T
         "n_copies": samples.n_copies,
         "false_alarms": options.false_alarms,
     }
+    skipped: list[dict[str, str]] = []
+    model = fit_model(good, options, replace(runner, on_failure=noting_failures(skipped, runner.on_failure)), defective)
+    n_defective = len(defective) - len(skipped)
     images = "1 good image" if len(samples) == 1 else f"{len(samples):,} good images"
-    images += f" and {len(defective):,} defective" * bool(defective)
+    images += f" and {n_defective:,} defective" * bool(n_defective)
     summary = f"Learnt from {images}, with a threshold for {100 * options.false_alarms:g} % of false alarms"
     remark = f"\n{samples.kept_together}" if samples.group or samples.n_copies else ""
-    return Trained(fit_model(good, options, runner, defective), facts, summary, remark)
+    return Trained(model, facts, summary, remark)
 
 
 def fit_model(
@@ -105,7 +109,9 @@ def _fit_scanners(
         }
     heights, widths = zip(*(image.summary.form.shape for image in good.images), strict=True)
     banks = {name: bank for name, (bank, _) in fitted.items()}
-    scanner = Scanner(extractor, banks, discriminator, (max(heights), max(widths)))
+    scanner = Scanner(
+        extractor, banks, discriminator, (max(heights), max(widths)), DEEP_BLEND if extractor.weights else Blend()
+    )
     held_out = []
     for fold in range(len(discriminators)):
         banks = {name: by_fold[fold] for name, (_, by_fold) in fitted.items()}

@@ -32,7 +32,7 @@ _NEEDED = {"window": "labels", "false_alarms": "defects"}
 @parameters.class_column
 @parameters.zoom
 @parameters.target
-@click.option("--defects", is_flag=True, help="DATA holds only good images; learn to find defects in others.")
+@click.option("--defects", is_flag=True, help="Learn to find defects, from good images and any defective ones.")
 @click.option("--false-alarms", metavar="SHARE", help="For --defects, the share of good images to flag.  [default: 5%]")
 @parameters.labels
 @parameters.window
