@@ -1,6 +1,7 @@
 """Learning from defective images, and the map about a strong flaw."""
 
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -55,6 +56,14 @@ def test_flaws_with_no_mask_are_learnt_from_their_hottest_places():
     only_taught = scanner.model_.scanner.blend._replace(synthetic=0, taught=100)
     scanner.model_ = replace(scanner.model_, scanner=replace(scanner.model_.scanner, blend=only_taught))
     assert auroc(scanner, parts(10, 2), flawed[8:]) > 0.95
+
+
+def test_a_detector_of_format_four_scores_as_when_it_was_saved():
+    """Never regenerate these files."""
+    folder = Path(__file__).with_name("saved")
+    expected = np.load(folder / "taught.npz")
+    scores = tk.load_model(folder / "taught.tkm").score_samples(list(expected["images"]))
+    np.testing.assert_allclose(scores, expected["scores"], rtol=1e-3)
 
 
 def test_an_empty_defect_mask_is_refused():

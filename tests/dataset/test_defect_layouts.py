@@ -104,6 +104,12 @@ def test_a_side_in_a_folders_name_makes_a_fixed_split(name):
         assert sorted(short(source.image) for source in load(data)) == [f"{name.format(*own)}/0" for own in images[:2]]
 
 
+def test_a_test_side_with_no_training_side_is_not_learnt():
+    write("good/0 test_good/0 test_crack/0")
+    with pytest.raises(tk.InputError, match="test_crack and test_good look like a test side"):
+        load()
+
+
 def test_a_folder_of_masks_may_be_named_after_its_images(caplog):
     write("good/0 NG/0 NG_mask/0 spot/0 spot-GT/0 dent/0")
     assert defects(load()) == {"NG/0": "NG_mask/0", "spot/0": "spot-GT/0", "dent/0": None}

@@ -94,9 +94,15 @@ def side_folders(folders: Collection[Folders]) -> set[str]:
 def with_sides_apart(folders: list[Folders]) -> list[Folders]:
     """Read top folders such as `train_good` and `test_crack` as `train/good` and `test/crack`, if both sides occur."""
     parted = {top: _side_and_rest(top) for top in {names[0] for names in folders if names}}
-    if not {TRAIN, TEST} <= {side_named(names[0]) for names in parted.values()}:
-        return folders
-    return [(*parted[names[0]], *names[1:]) if names else () for names in folders]
+    if {TRAIN, TEST} <= {side_named(names[0]) for names in parted.values()}:
+        return [(*parted[names[0]], *names[1:]) if names else () for names in folders]
+    tests = {top: names[1] for top, names in sorted(parted.items()) if len(names) == 2 and names[0] == TEST}
+    if len(tests) > 1 and not parted.keys().isdisjoint(tests.values()):
+        raise InputError(
+            f"{' and '.join(tests)} look like a test side, which must not be learnt; "
+            "start the names of the other folders with train_, or use the folders train and test"
+        )
+    return folders
 
 
 def _side_and_rest(name: str) -> Folders:

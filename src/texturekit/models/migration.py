@@ -56,8 +56,8 @@ def _from_format_3(archive: Archive) -> Archive:
     arrays = dict(archive.arrays)
     if document["task"] == "defects":
         document["twelfths"] = [4, 8]
-        document["blend"] = {"grain": 0.8, "pattern": 0.2, "tokens": 1.5, "synthetic": 0.6}
-        document["blend"] |= {"taught": 0, "flawed": 0, "context": 0}
+        weights = {"grain": 0.8, "pattern": 0.2, "tokens": 1.5, "synthetic": 0.6}
+        document["blend"] = weights | {"taught": 0, "flawed": 0, "context": 0}
         arrays["threshold"] = _with_unmeasured_strips(arrays["threshold"])
     return Archive(document, arrays)
 
