@@ -21,6 +21,7 @@ from texturekit.studies.synthetic import FLAWS, paste_flaw
 FEATURES = {"default": None, "`deep`": "deep"}
 SCORES = ("Image AUROC", "Pixel AUROC", "Found, %", "False alarms, %")
 TAUGHT = 30
+SAME_PART = 1500  # a defective tile's exposures have numbers that lie closer together than this
 SURFACES = {"kylberg_6": "*.png", "kth_tips": "*scale_[3-7]_*.png"}
 
 
@@ -30,21 +31,24 @@ def percentages(results):
 
 
 def taught_split(name, unseen=None):
-    """A manifest in which about 30 defective images join the training side. None is of the kind `unseen`."""
+    """A manifest in which 30 defective images join the training side. None is of the kind `unseen`."""
     folder = data(name)
     paths = sorted(folder.glob("t*/*/*"))
     table = pd.DataFrame({"path": paths, "label": [path.parent.name for path in paths]})
     table["split"] = [path.parent.parent.name for path in paths]
     masks = [folder / "ground_truth" / path.parent.name / f"{path.stem}_mask.png" for path in paths]
     table["defect_mask"] = [str(mask) if mask.exists() else "" for mask in masks]
-    parts = {}
-    for index in np.flatnonzero(~table["label"].isin(["good", unseen])):
-        # A tile's exposures have one size, so they stay on one side.
-        part = (table["label"][index], tk.read_image(paths[index]).shape) if name == "magnetic_tile" else index
-        parts.setdefault(part, []).append(index)
+    defective = np.flatnonzero(table["label"] != "good")
+    parts = np.arange(len(defective))
+    if name == "magnetic_tile":  # a tile's exposures stay on one side
+        numbers = np.array([int(paths[index].stem.rpartition("_")[2]) for index in defective])
+        defective = defective[np.argsort(numbers)]
+        parts = np.cumsum(np.diff(np.sort(numbers), prepend=0) > SAME_PART)
     chosen = []
-    for position in np.random.default_rng(1).permutation(len(parts)):
-        chosen += list(parts.values())[position] if len(chosen) < TAUGHT else []
+    for part in np.random.default_rng(1).permutation(np.unique(parts)):
+        own = defective[parts == part]
+        if len(chosen) + len(own) <= TAUGHT and not (table["label"][own] == unseen).any():
+            chosen += own.tolist()
     table.loc[chosen, "split"] = "train"
     return table
 
