@@ -4,7 +4,6 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-import pytest
 from sklearn.metrics import roc_auc_score
 
 import texturekit as tk
@@ -66,10 +65,10 @@ def test_a_detector_of_format_four_scores_as_when_it_was_saved():
     np.testing.assert_allclose(scores, expected["scores"], rtol=1e-3)
 
 
-def test_an_empty_defect_mask_is_refused():
+def test_an_empty_defect_mask_is_named(caplog):
     images = parts(5, 0)
-    with pytest.raises(tk.InputError, match="defect mask marks no valid pixel"):
-        tk.DefectDetector().fit(images, [1] * 4 + [-1], defect_masks=[None] * 4 + [np.zeros((96, 96), bool)])
+    tk.DefectDetector().fit(images, [1] * 4 + [-1], defect_masks=[None] * 4 + [np.zeros((96, 96), bool)])
+    assert "have an empty mask, and are learnt as if they had none" in caplog.text
 
 
 def test_a_strong_flaw_does_not_warm_its_rows_and_columns():

@@ -9,13 +9,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from texturekit._core.columns import listed
 from texturekit._core.errors import InputError
 from texturekit._core.parallel import serial_libraries
 from texturekit.anomaly.discriminator import Discriminator, Layers, fit_discriminator, on_and_beside
 from texturekit.anomaly.energies import CELL, cell_means
 from texturekit.anomaly.memory_bank import Patches
 from texturekit.anomaly.scanning import ReadTile, Scanner, in_cells, open_for_scanning, read_tiles
-from texturekit.dataset.running.runner import Runner
+from texturekit.dataset.running.runner import Runner, source_name
 from texturekit.dataset.running.work import ArrayWork
 from texturekit.features.request import Request
 from texturekit.image.image import Image
@@ -52,9 +53,8 @@ class _DrawingFlaws(ArrayWork):
     def compute(self, source: Source, argument: None) -> dict[str, np.ndarray]:
         raster = open_for_scanning(source, self.request)
         mask = None if source.defect_mask is None else Mask(source.defect_mask, raster)
-        marked = self._hottest(raster) if mask is None else _masked_tiles(raster, mask)
-        if not marked:
-            raise InputError("its defect mask marks no valid pixel; correct the mask, or remove it")
+        masked = [] if mask is None else _masked_tiles(raster, mask)
+        marked = masked or self._hottest(raster)
         extractor = self.scanner.extractor
         rng = np.random.default_rng(self.seed)
         found: dict[str, list[np.ndarray]] = {"flawed": [], "beside": []}
@@ -63,8 +63,9 @@ class _DrawingFlaws(ArrayWork):
                 detail = extractor.maps(extractor.surface(_mirrored(tile.image, axes)))["detail"]
                 flawed, beside = on_and_beside(cell_means(np.flip(marks, axes).astype(np.float32)), detail.valid, rng)
                 found["flawed"].append(detail.rows[flawed])
-                found["beside"].append(detail.rows[beside if mask else beside[:0]])
-        return {name: np.concatenate(rows) for name, rows in found.items()}
+                found["beside"].append(detail.rows[beside if masked else beside[:0]])
+        drawn = {name: np.concatenate(rows) for name, rows in found.items()}
+        return drawn | {"has_empty_mask": np.array(mask is not None and not masked)}
 
     def _hottest(self, raster: Raster) -> list[tuple[ReadTile, np.ndarray]]:
         """Return the tile in which the detector finds most wrong, with marks on the hottest cells in it."""
@@ -101,10 +102,13 @@ def fit_taught(
     if len(defective) > _MOST_IMAGES:
         log.warning("a random %d of the %s defective images are learnt", _MOST_IMAGES, f"{len(defective):,}")
     chosen = np.sort(np.random.default_rng(seed).permutation(len(defective))[:_MOST_IMAGES])
-    drawn = [own for _, own in runner.run(_DrawingFlaws(request, scanner, seed), [defective[row] for row in chosen])]
+    sources = [defective[row] for row in chosen]
+    drawn = dict(runner.run(_DrawingFlaws(request, scanner, seed), sources))
+    if empty := [source_name(sources[row], int(chosen[row])) for row, own in drawn.items() if own["has_empty_mask"]]:
+        log.warning("these defective images have an empty mask, and are learnt as if they had none: %s", listed(empty))
 
     def patches(name: str) -> Patches:
-        values = np.concatenate([good.values[:0], *(own[name] for own in drawn)])
+        values = np.concatenate([good.values[:0], *(own[name] for own in drawn.values())])
         in_no_fold = np.full(len(values), -1)
         return Patches(values, in_no_fold, in_no_fold)
 
