@@ -54,7 +54,7 @@ class Blend(NamedTuple):
     pattern: float = 0.2
     tokens: float = 1.5
     synthetic: float = 0.6
-    taught: float = 0.6
+    taught: float = 0.3  # more would hide faint flaws of other kinds
     flawed: float = 3.0
     context: float = 0.0
 
