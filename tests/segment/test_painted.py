@@ -201,7 +201,7 @@ def test_the_sample_is_even_and_strokes_are_whole_across_strips(monkeypatch, cel
     ("labels", "message"),
     [
         (np.zeros((40, 40), int), "nothing is painted"),
-        (np.eye(40, dtype=int), "at least two"),
+        (np.eye(40, dtype=int), "paint a second class"),
         (np.ones((40, 30), int), "shape"),
         (np.arange(1600).reshape(40, 40), "hard"),
     ],
