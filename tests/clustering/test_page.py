@@ -48,16 +48,6 @@ def page(folder):
     return folder.parent / "page.html"
 
 
-@pytest.fixture(scope="module")
-def browser():
-    from playwright.sync_api import sync_playwright
-
-    if not (chromium := shutil.which("chromium")):
-        pytest.skip("this test clicks through the page; install chromium")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium)
-
-
 @pytest.fixture
 def tab(browser):
     """A tab with empty storage. Its page must raise no error, use no network and run no user's text."""

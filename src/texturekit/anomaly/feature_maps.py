@@ -29,7 +29,7 @@ from texturekit.anomaly.energies import (
     pyramid_sums,
 )
 from texturekit.features.deep.backbone import Backbone, load_backbone
-from texturekit.features.deep.weights import find_weights
+from texturekit.features.deep.weights import find_weights, layer_at
 from texturekit.image.channels import Channels
 from texturekit.image.image import Image
 
@@ -215,7 +215,7 @@ def token_map(surface: Surface, backbone: Backbone, token_side: float, twelfths:
         (columns * patch, rows * patch),
         interpolation=cv2.INTER_AREA if shrinking else cv2.INTER_CUBIC,
     )
-    layers = [max(backbone.depth * each // 12, 1) for each in twelfths]
+    layers = [layer_at(each, backbone.depth) for each in twelfths]
     values = np.empty((rows, columns, len(layers) * backbone.width), np.float32)
     for window in product(_windows(rows), _windows(columns)):
         starts = [max(span.start - _CONTEXT, 0) for span in window]

@@ -225,29 +225,28 @@ class Scanner:
     def _scan_tile(self, tile: ReadTile) -> AnomalyMap:
         maps = self.extractor.maps(self.extractor.surface(tile.image))
         valid = maps["detail"].valid
-        anomalies = np.ones(valid.shape, np.float32)
-        for weight, scores in self._parts(maps).values():
-            anomalies += weight * scores
+        anomalies = self._blended(maps)
         core = in_cells(tile.place.inner)
         return AnomalyMap(np.maximum(anomalies[core], 0), valid[core], tile.area)
 
-    def _parts(self, maps: Mapping[str, Cells]) -> dict[str, tuple[float, np.ndarray]]:
-        """Return each score's weight, and its map on the finest cells."""
+    def _blended(self, maps: Mapping[str, Cells]) -> np.ndarray:
+        """Return 1 plus the weighted scores, on the finest cells."""
         detail = maps["detail"]
-        weights = self.blend._asdict()
-        parts = {}
-        for name, discriminator in (("synthetic", self.discriminator), ("taught", self.taught)):
+        valid = detail.valid
+        anomalies = np.ones(valid.shape, np.float32)
+        for weight, discriminator in ((self.blend.synthetic, self.discriminator), (self.blend.taught, self.taught)):
             if discriminator:
-                scores = discriminator.scores(detail.rows).reshape(detail.valid.shape)
-                parts[name] = weights[name], scores * detail.valid
-        total = sum(weights[name] for name in self.banks)
-        for name in self.banks:
+                anomalies += weight * discriminator.scores(detail.rows).reshape(valid.shape) * valid
+        weights = {name: getattr(self.blend, name) for name in self.banks}
+        of_banks = np.zeros(valid.shape, np.float32)
+        for name, weight in weights.items():
             scores = _smoothed(_tempered(self._bank_scores(name, maps[name])), maps[name], _SMOOTHING[name])
-            parts[name] = weights[name] / total, regridded(scores, maps[name].size, detail.valid.shape, CELL)
+            share = weight / sum(weights.values()) * regridded(scores, maps[name].size, valid.shape, CELL)
+            anomalies += share
+            of_banks += share
         if self.blend.context:
-            of_banks = sum(parts[name][0] * parts[name][1] for name in self.banks)
-            parts["context"] = self.blend.context, _valid_mean(np.asarray(of_banks), detail.valid, _CONTEXT_SIGMA)
-        return parts
+            anomalies += self.blend.context * _valid_mean(of_banks, valid, _CONTEXT_SIGMA)
+        return anomalies
 
     def _bank_scores(self, name: str, feature_map: Cells) -> np.ndarray:
         bank = self.banks[name]

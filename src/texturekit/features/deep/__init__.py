@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from texturekit._core.columns import Column
 from texturekit.features.base import Family
-from texturekit.features.deep.weights import DEFAULT_WEIGHTS, checked_source, find_weights
+from texturekit.features.deep.weights import DEFAULT_WEIGHTS, checked_source, find_weights, layer_at
 from texturekit.features.options import Option, changed_options, whole
 
 if TYPE_CHECKING:
@@ -90,5 +90,5 @@ class Deep(Family):
         depth = find_weights(self.weights).architecture.depth
         parts: dict[tuple[str, int], float] = {}
         for (tokens, layer), prior in _PRIORS.items():
-            parts.setdefault((tokens, max(layer * depth // 12, 1)), prior)
+            parts.setdefault((tokens, layer_at(layer, depth)), prior)
         return parts

@@ -16,6 +16,7 @@ import numpy as np
 from texturekit._core.parallel import ordered_map
 from texturekit.features.deep.backbone import Backbone
 from texturekit.features.deep.measure import standardised
+from texturekit.features.deep.weights import layer_at
 from texturekit.image.grid import Box
 
 TOKEN_LEVEL = 3  # token i is centred on pixel 8 i, as a sample of this level of a pyramid is
@@ -123,7 +124,7 @@ def _cached_tokens(backbone: Backbone, pixels: np.ndarray) -> np.ndarray:
             _cache.move_to_end(key)
             return _cache[key]
     height, width = (length // _SIDE * backbone.patch_side for length in pixels.shape[:2])
-    layers = [max(layer * backbone.depth // 12, 1) for layer in _LAYERS]
+    layers = [layer_at(layer, backbone.depth) for layer in _LAYERS]
     grids = backbone.token_grids(cv2.resize(pixels, (width, height), interpolation=cv2.INTER_CUBIC), layers)
     tokens = np.array([standardised(grids[layer].reshape(-1, backbone.width)) for layer in layers], np.float16)
     with _cache_lock:

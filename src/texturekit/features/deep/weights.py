@@ -29,6 +29,11 @@ class Architecture(NamedTuple):
     depth: int  # the number of layers
 
 
+def layer_at(twelfths: int, depth: int) -> int:
+    """Return the layer, counted from 1, that lies at so many twelfths of a network's depth."""
+    return max(twelfths * depth // 12, 1)
+
+
 @dataclass(frozen=True)
 class Weights:
     """A network's weights. `source` is a Hugging Face repository if there is a `revision`, or else a folder."""
