@@ -4,9 +4,11 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import pytest
 from sklearn.metrics import roc_auc_score
 
 import texturekit as tk
+from texturekit.anomaly.scanning import Scanner
 from texturekit.studies.synthetic import good_part, paste_flaw
 
 
@@ -68,7 +70,26 @@ def test_a_detector_of_format_four_scores_as_when_it_was_saved():
 def test_an_empty_defect_mask_is_named(caplog):
     images = parts(5, 0)
     tk.DefectDetector().fit(images, [1] * 4 + [-1], defect_masks=[None] * 4 + [np.zeros((96, 96), bool)])
-    assert "have an empty mask, and are learnt as if they had none" in caplog.text
+    assert "have an empty mask, and are learnt as if they had none: image 4" in caplog.text
+
+
+def test_a_bad_defect_mask_is_numbered_by_its_place_in_the_data():
+    with pytest.raises(tk.InputError, match=r"^image 3: "):
+        tk.DefectDetector().fit(parts(5, 0), [1, -1, 1, -1, 1], defect_masks=[None] * 3 + [np.ones((9, 9), bool), None])
+
+
+def test_an_image_with_no_mask_is_described_once(monkeypatch):
+    *good, flawed = parts(4, 0)
+    scanned = []
+    blended = Scanner._blended
+
+    def noting(scanner, maps):
+        scanned.append(maps["detail"].valid.shape)
+        return blended(scanner, maps)
+
+    monkeypatch.setattr(Scanner, "_blended", noting)
+    tk.DefectDetector().fit([*good, np.tile(flawed, (1, 2))], [1, 1, 1, -1])
+    assert scanned.count((12, 24)) == 4  # itself, and three mirror images
 
 
 def test_a_strong_flaw_does_not_warm_its_rows_and_columns():

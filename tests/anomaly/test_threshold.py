@@ -8,7 +8,7 @@ import pytest
 
 import texturekit as tk
 from texturekit.anomaly.threshold import HeldOutScores, tail_exponent
-from texturekit.models.file import save_model
+from texturekit.models.file import read_model, save_model
 from texturekit.studies.synthetic import good_part, paste_flaw
 
 SAVED = Path(__file__).with_name("saved") / "parts.tkm"
@@ -104,9 +104,13 @@ def test_a_saved_offset_stays_on_top_of_another_rate(tmp_path):
     fitted.offset_ = -1.5
     fitted.save(tmp_path / "lenient.tkm")
     loaded = tk.load_model(tmp_path / "lenient.tkm")
+    assert loaded.offset_ == -1.5
+    np.testing.assert_allclose(
+        read_model(tmp_path / "lenient.tkm").threshold.peaks, 1.5 * fitted.model_.threshold.peaks
+    )
     for rate in (0.3, 0.05):
         fitted.false_alarms = loaded.false_alarms = rate
-        np.testing.assert_allclose(loaded.score_samples(images), fitted.score_samples(images) / 1.5, rtol=1e-5)
+        np.testing.assert_allclose(loaded.score_samples(images), fitted.score_samples(images), rtol=1e-5)
 
 
 @pytest.mark.parametrize("offset", [np.nan, 0, 1.2, -np.inf])

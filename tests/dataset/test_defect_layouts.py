@@ -164,7 +164,7 @@ def learnt(monkeypatch):
     fit_model = evaluation.fit_model
 
     def noting(good, options, runner, defective):
-        names.extend(short(source.image) for source in defective)
+        names.extend(short(source.image) for source in defective.values())
         return fit_model(good, options, runner)
 
     monkeypatch.setattr(evaluation, "fit_model", noting)

@@ -147,7 +147,7 @@ def test_every_array_is_checked(trained, tmp_path, name):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"format": 5}, "newer model format 5.*upgrade"),
+        ({"format": 6}, "newer model format 6.*upgrade"),
         ({"channel_rules": ["guess"]}, "damaged"),
         ({"task": "os:system"}, "damaged"),
         ({"channels": {"kind": "bands", "numbers": [1, 2], "names": []}}, "damaged"),

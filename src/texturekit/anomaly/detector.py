@@ -1,7 +1,7 @@
 """A scikit-learn outlier detector over images."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
@@ -269,8 +269,8 @@ class DefectDetector(SaveMixin, OutlierMixin, BaseEstimator):
     def save(self, path: PathLike) -> None:
         """Write the model, with its present threshold, to a file that `load_model` and the ``predict`` command read.
 
-        A changed `offset_` becomes the file's threshold. The loaded detector gives the same verdicts, and its scores
-        are in units of that threshold, so its `offset_` is -1.
+        A changed `offset_` becomes the file's threshold. The loaded detector has the same `offset_` and the same
+        scores. The ``predict`` command gives the same verdicts, with scores in units of that threshold.
 
         Parameters
         ----------
@@ -284,7 +284,8 @@ class DefectDetector(SaveMixin, OutlierMixin, BaseEstimator):
         >>> with tempfile.TemporaryDirectory() as folder:
         ...     DefectDetector().fit([surface]).save(f"{folder}/parts.tkm")
         """
-        save_model(self._model().with_threshold(self._threshold()), path)
+        threshold = self._threshold()
+        save_model(replace(self._model().with_threshold(threshold), offset=-threshold), path)
 
     @classmethod
     def _from_model(cls, model: DefectModel) -> Self:
@@ -293,8 +294,9 @@ class DefectDetector(SaveMixin, OutlierMixin, BaseEstimator):
         return cls(false_alarms=model.false_alarms, seed=model.seed, **network, **model.reading)._adopt(model)
 
     def _adopt(self, model: Any) -> Self:
-        self.model_ = model
-        self.offset_ = -THRESHOLD
+        """Take a model. A saved offset leaves its threshold, and is `offset_` again."""
+        self.model_ = replace(model.with_threshold(-1 / model.offset), offset=-THRESHOLD)
+        self.offset_ = model.offset
         return self
 
     def _model(self) -> DefectModel:

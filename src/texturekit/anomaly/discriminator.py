@@ -90,7 +90,7 @@ class Discriminator(Arrays):
         return cls(np.stack(weights, axis=1), np.stack(biases), np.stack(votes), np.hstack(offsets), floor, spread)
 
     def scores(self, values: np.ndarray) -> np.ndarray:
-        """Return 0 for nearly every good patch, and 1 for a very rare one. The networks share one matrix product."""
+        """Return 0 for a usual good patch, and 1 for a very rare one. The networks share one matrix product."""
         side_by_side = Layers(
             self.weights.reshape(len(self.weights), -1), self.biases.ravel(), self.votes.ravel(), self.offsets.sum()
         )
@@ -98,12 +98,17 @@ class Discriminator(Arrays):
 
 
 def fit_discriminator(
-    good: Patches, flawed: Patches, beside: Patches, seed: int, learn: Learn | None = None
+    good: Patches,
+    flawed: Patches,
+    beside: Patches,
+    seed: int,
+    learn: Learn | None = None,
+    percentiles: tuple[float, float] = _PERCENTILES,
 ) -> tuple[Discriminator, list[Discriminator]]:
     """Fit a network for each fold. Return them together, and each alone, which has learnt nothing from its fold.
 
-    `beside` are sound patches of the flawed copies, which show that a flaw elsewhere is none here. `learn` trains one
-    network, if not as for synthetic flaws.
+    `beside` are more sound patches, such as those of the flawed copies, which show that a flaw elsewhere is none here.
+    `learn` trains one network, if not as for synthetic flaws. The `percentiles` of `good` score 0 and 1.
     """
     mean, spread = standardisation(good.values)
     everything = Patches.joined([flawed, good, beside])
@@ -121,11 +126,11 @@ def fit_discriminator(
     networks = list(ordered_map(train, range(good.folds.max() + 1)))
     log_odds = np.stack([network.log_odds(good.values) for network in networks], axis=1)
     has_learnt = good.folds[:, None] != np.arange(len(networks))
-    held_out = np.percentile(log_odds[~has_learnt], _PERCENTILES)
+    held_out = np.percentile(log_odds[~has_learnt], percentiles)
     # A mean of networks has lower peaks than one network, and would raise fewer false alarms than were asked for.
     # No patch is new to all of them, so the difference is measured on the networks that have learnt a patch.
     learnt = log_odds[has_learnt].reshape(len(log_odds), -1)
-    calming = np.percentile(learnt, _PERCENTILES) - np.percentile(learnt.mean(axis=1), _PERCENTILES)
+    calming = np.percentile(learnt, percentiles) - np.percentile(learnt.mean(axis=1), percentiles)
     return Discriminator.of(networks, held_out - calming), [
         Discriminator.of([network], held_out) for network in networks
     ]

@@ -259,7 +259,7 @@ def evaluate_defects(dataset: Dataset, options: DefectOptions, runner: Runner) -
     scored = _which_detector((len(learnt), len(learnt_defects)), (len(summaries), len(flawed)), has_test_side)
 
     good = GoodImages.of(dataset, {row: summaries[row] for row in learnt}, request, options.seed)
-    model = fit_model(good, options, runner, defective=[sources[row] for row in learnt_defects])
+    model = fit_model(good, options, runner, defective={row: sources[row] for row in learnt_defects})
     tests = sorted(set(tests) - set(good_tests) | set(held_out))
     tested, pixel_counts = _test(model, request, sources, tests, runner)
     unscored = sorted(set(tests) - {each.row for each in tested})

@@ -12,7 +12,7 @@ from texturekit._core.parallel import serial_libraries
 from texturekit.anomaly.discriminator import Discriminator
 from texturekit.anomaly.feature_maps import LEAST_SIDE, LEAST_TOKEN_SIDE, N_ZONES, Extractor
 from texturekit.anomaly.memory_bank import MemoryBank
-from texturekit.anomaly.scanning import AnomalyMap, Blend, Scanner, open_for_scanning
+from texturekit.anomaly.scanning import AnomalyMap, Blend, Scanner, evidence_width, open_for_scanning
 from texturekit.anomaly.threshold import HeldOutScores, Threshold
 from texturekit.dataset.running.work import ArrayWork
 from texturekit.features.options import positive
@@ -100,6 +100,7 @@ class DefectModel(Model):
     reading: dict[str, Any]
     rules: ChannelRules = DEFAULT_RULES
     held_out: HeldOutScores | None = None  # a file of format 2 or 3 has none
+    offset: float = -THRESHOLD  # the `offset_` of the estimator that saved it. `threshold` includes it
 
     @property
     def weights(self) -> str | None:
@@ -141,8 +142,7 @@ class DefectModel(Model):
         """Return the model that calls an image defective where this one scores it above `score`.
 
         Scores are always in units of the model's own threshold: the new model's are this one's divided by `score`,
-        and above 1 is still defective. So an estimator with `offset_` -0.8 saves ``with_threshold(0.8)``, and the
-        loaded one has `offset_` -1 and the same verdicts. `false_alarms` stays the rate that was last asked for.
+        and above 1 is still defective. `false_alarms` stays the rate that was last asked for.
         """
         return replace(self, threshold=self.threshold.times(positive("the threshold", score)))
 
@@ -170,6 +170,7 @@ class DefectModel(Model):
             "blend": self.scanner.blend._asdict(),
             "largest": self.scanner.largest,
             "false_alarms": self.false_alarms,
+            "offset": self.offset,
             "seed": self.seed,
             "reading": self.reading,
         }
@@ -194,11 +195,10 @@ class DefectModel(Model):
         )
         height, width = (check_whole("a side", side, LEAST_SIDE) for side in document["largest"])
         widths = extractor.widths()
-        n_details = widths.pop("detail")
-        discriminator = Discriminator.from_arrays(archive.arrays["spotter"], features=n_details)
         taught = None
         if "taught" in archive.arrays:
-            taught = Discriminator.from_arrays(archive.arrays["taught"], features=n_details)
+            taught = Discriminator.from_arrays(archive.arrays["taught"], features=evidence_width(widths))
+        discriminator = Discriminator.from_arrays(archive.arrays["spotter"], features=widths.pop("detail"))
         blend = Blend(*(float(document["blend"][name]) for name in Blend._fields))
         if not all(0 <= weight < math.inf for weight in blend) or not blend.grain:
             raise InputError("its blend is malformed")
@@ -214,6 +214,7 @@ class DefectModel(Model):
             checked_options({name: document["reading"].get(name) for name in KEPT_OPTIONS}),
             rules_from_document(document),
             HeldOutScores.from_arrays(archive.arrays["held_out"]) if "held_out" in archive.arrays else None,
+            -positive("minus the offset", -document["offset"]),
         )
 
 

@@ -54,7 +54,7 @@ class Blend(NamedTuple):
     pattern: float = 0.2
     tokens: float = 1.5
     synthetic: float = 0.6
-    taught: float = 0.3  # more would hide faint flaws of other kinds
+    taught: float = 1.0  # more gains little, and repeats the mistakes of flaws that have no mask
     flawed: float = 3.0
     context: float = 0.0
 
@@ -62,6 +62,8 @@ class Blend(NamedTuple):
 DEEP_BLEND = Blend(synthetic=0.2, taught=0.8, context=1.0)  # tokens see real flaws better than synthetic ones teach
 _CONTEXT_SIGMA = 5.0  # cells
 _SMOOTHING = {"grain": 1.5, "pattern": 0.7, "tokens": 0.5}  # the deviation of a Gaussian, in each bank's cells
+_HEAT_SIGMAS = (2.0, 5.0)  # cells. The taught discriminator sees a cell's heat, and its means over these surroundings
+_LEAST_HEAT = 0.3  # so that it has a logarithm
 
 
 def open_for_scanning(source: Source, request: Request) -> Raster:
@@ -222,21 +224,28 @@ class Scanner:
                 digest.update(values.tobytes())
         return digest.hexdigest()
 
+    def evidence(self, image: Image) -> tuple[Cells, np.ndarray]:
+        """Return what the taught discriminator sees of each cell of a tile, and the cells' heat without it."""
+        maps = self.extractor.maps(self.extractor.surface(image))
+        heat = self._blended(maps)
+        return _evidence(maps, heat), heat
+
     def _scan_tile(self, tile: ReadTile) -> AnomalyMap:
         maps = self.extractor.maps(self.extractor.surface(tile.image))
         valid = maps["detail"].valid
         anomalies = self._blended(maps)
+        if self.taught:
+            scores = self.taught.scores(_evidence(maps, anomalies).rows)
+            anomalies += self.blend.taught * scores.reshape(valid.shape) * valid
         core = in_cells(tile.place.inner)
         return AnomalyMap(np.maximum(anomalies[core], 0), valid[core], tile.area)
 
     def _blended(self, maps: Mapping[str, Cells]) -> np.ndarray:
-        """Return 1 plus the weighted scores, on the finest cells."""
+        """Return 1 plus the weighted scores that need only good images, on the finest cells."""
         detail = maps["detail"]
         valid = detail.valid
         anomalies = np.ones(valid.shape, np.float32)
-        for weight, discriminator in ((self.blend.synthetic, self.discriminator), (self.blend.taught, self.taught)):
-            if discriminator:
-                anomalies += weight * discriminator.scores(detail.rows).reshape(valid.shape) * valid
+        anomalies += self.blend.synthetic * self.discriminator.scores(detail.rows).reshape(valid.shape) * valid
         weights = {name: getattr(self.blend, name) for name in self.banks}
         of_banks = np.zeros(valid.shape, np.float32)
         for name, weight in weights.items():
@@ -257,6 +266,23 @@ class Scanner:
         flawed = cv2.dilate(hottest.view(np.uint8), np.ones((3, 3), np.uint8)).view(bool)
         again = bank.scores(without_influence(feature_map, flawed), feature_map.zones)
         return np.where(hottest.ravel(), scores, np.minimum(scores, again))
+
+
+def evidence_width(widths: Mapping[str, int]) -> int:
+    """Return the number of features that the taught discriminator sees, from that in each feature map."""
+    return sum(widths[name] for name in ("detail", *BROAD_MAPS)) + 1 + len(_HEAT_SIGMAS)
+
+
+def _evidence(maps: Mapping[str, Cells], heat: np.ndarray) -> Cells:
+    """Join `detail`, the broad maps and the logarithm of the heat, on the finest cells.
+
+    The broad maps show faint, wide flaws. The heat lets a few examples correct the detector, and not replace it.
+    """
+    detail = maps["detail"]
+    broad = [regridded(maps[name].values, maps[name].size, heat.shape, CELL) for name in BROAD_MAPS]
+    log_heat = np.log(np.maximum(heat, _LEAST_HEAT))
+    around = [_valid_mean(log_heat, detail.valid, sigma) for sigma in _HEAT_SIGMAS]
+    return detail._replace(values=np.dstack([detail.values, *broad, log_heat, *around]))
 
 
 def _tempered(scores: np.ndarray) -> np.ndarray:

@@ -11,7 +11,7 @@ from texturekit.models.archive import Archive, UnsupportedModel, read_archive, w
 from texturekit.models.migration import migrated
 from texturekit.models.model import Model
 
-FORMAT = 4
+FORMAT = 5
 
 # Imported by name, so that a prediction loads only its own task's code.
 _MODELS = {

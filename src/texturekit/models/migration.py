@@ -8,11 +8,12 @@ from texturekit.models.archive import Archive
 
 # Format 1 is from before images had channels. These rules read a file as it did.
 _FORMAT_1_RULES = ["prefer_rgb", "apply_display_colours", "trust_alpha_tag", "skip_alpha_in_numbers"]
+_FORMAT_5_HEATS = 3  # the features of heat that a taught discriminator sees, after those of the broad maps
 
 
 def migrated(archive: Archive, number: int) -> Archive:
     """Return an archive of the format `number` in the present format."""
-    for step in (_from_format_1, _from_format_2, _from_format_3)[number - 1 :]:
+    for step in (_from_format_1, _from_format_2, _from_format_3, _from_format_4)[number - 1 :]:
         archive = step(archive)
     return archive
 
@@ -59,6 +60,19 @@ def _from_format_3(archive: Archive) -> Archive:
         weights = {"grain": 0.8, "pattern": 0.2, "tokens": 1.5, "synthetic": 0.6}
         document["blend"] = weights | {"taught": 0, "flawed": 0, "context": 0}
         arrays["threshold"] = _with_unmeasured_strips(arrays["threshold"])
+    return Archive(document, arrays)
+
+
+def _from_format_4(archive: Archive) -> Archive:
+    """Format 5 keeps a detector's offset, and shows its taught discriminator more, which an earlier one ignores."""
+    document = archive.document | {"format": 5}
+    arrays = dict(archive.arrays)
+    if document["task"] == "defects":
+        document["offset"] = -1.0
+        if "taught" in arrays:
+            n_added = len(arrays["grain"]["mean"]) + len(arrays["pattern"]["mean"]) + _FORMAT_5_HEATS
+            weights = np.pad(arrays["taught"]["weights"], ((0, n_added), (0, 0), (0, 0)))
+            arrays["taught"] = {**arrays["taught"], "weights": weights}
     return Archive(document, arrays)
 
 
