@@ -47,9 +47,10 @@ _SURROUND = 32  # pixels a side of the cells that describe what lies around a pl
 _LEAST_SHARE = 0.25  # of a cell's pixels must be valid
 _EDGE_REACH = 2  # in cells: nearness = exp(−depth / reach)
 
-_TOKENS = 560  # for an image of the usual size. The network's time grows faster than their number
+_TOKENS = 440  # for an image of the usual size. The network's time grows faster than their number
 LEAST_TOKEN_SIDE = Backbone.patch_side // 2  # so that a small image is at most doubled
 _TOKEN_SIDES = (9, 16)  # pixels. A wider token misses thin flaws, so a large image or a long strip gets more of them
+_COARSENING = 2  # a second view, with tokens this much wider, sees broad flaws for a quarter of the work
 _TWELFTHS = (6, 9)  # of the network's depth: an early layer sees grain, and a later one shapes
 _GREY = 0.42  # the mean brightness that the network is shown, which is about that of photographs
 _WINDOW = 32  # the most tokens a side that are answered in one run, so that memory is bounded
@@ -255,7 +256,7 @@ class Extractor:
     """How a detector turns an image into feature maps. Training fixes it, and the model file keeps it.
 
     `weights` names the network, if there is one, and its tokens are `token_side` pixels wide. They come from two
-    layers, at these `twelfths` of its depth.
+    layers, at these `twelfths` of its depth. With `coarse`, it also sees the image at half that scale.
     """
 
     channels: Channels
@@ -263,6 +264,7 @@ class Extractor:
     weights: str | None = None
     token_side: float = 0.0
     twelfths: tuple[int, int] = _TWELFTHS
+    coarse: bool = True
 
     @property
     def n_planes(self) -> int:
@@ -273,12 +275,15 @@ class Extractor:
         return as_surface(image.grey if self.channels.kind == "grey" else image, self.stretch, self.n_planes)
 
     def maps(self, surface: Surface) -> dict[str, Cells]:
-        """Return the feature maps by name. A network adds `tokens`, and its later layer also joins `detail`."""
+        """Return the feature maps by name. A network adds `tokens`, whose later layer joins `detail`, and `coarse`."""
         maps = filter_maps(surface)
         if self.weights is None:
             return maps
         backbone = load_backbone(self.weights)
-        tokens = token_map(surface, backbone, self.token_side, self.twelfths, self.channels.kind == "rgb")
+        colour = self.channels.kind == "rgb"
+        if self.coarse:
+            maps["coarse"] = token_map(surface, backbone, self.token_side * _COARSENING, self.twelfths, colour)
+        tokens = token_map(surface, backbone, self.token_side, self.twelfths, colour)
         detail = maps["detail"]
         later = np.split(tokens.values, 2, axis=-1)[1]
         values = np.concatenate([detail.values, regridded(later, tokens.size, detail.valid.shape, CELL)], axis=-1)
@@ -292,4 +297,6 @@ class Extractor:
         if self.weights is None:
             return widths
         token = find_weights(self.weights).architecture.width
+        if self.coarse:
+            widths["coarse"] = 2 * token
         return {**widths, "detail": widths["detail"] + token, "tokens": 2 * token}

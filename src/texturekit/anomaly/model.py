@@ -167,6 +167,7 @@ class DefectModel(Model):
             "weights_sha256": self.settings.fingerprint(),
             "token_side": extractor.token_side,
             "twelfths": extractor.twelfths,
+            "coarse": extractor.coarse,
             "blend": self.scanner.blend._asdict(),
             "largest": self.scanner.largest,
             "false_alarms": self.false_alarms,
@@ -192,6 +193,7 @@ class DefectModel(Model):
             weights,
             _checked_token_side(document["token_side"]),
             (early, late),
+            bool(document["coarse"]),
         )
         height, width = (check_whole("a side", side, LEAST_SIDE) for side in document["largest"])
         widths = extractor.widths()

@@ -47,7 +47,8 @@ class Blend(NamedTuple):
 
     The banks' weights are divided by their sum. A cell that a bank scores above `flawed` is left out of its row's and
     its column's median, where it would warm all the others. With 0, none is. `context` weighs a wide mean of the banks'
-    scores, which shows broad, faint flaws.
+    scores, which finds broad, faint flaws. No cell is colder than the `glow` of a wider mean still, so that the map
+    shows their whole extent. The glow levels off below a good image's usual peak.
     """
 
     grain: float = 0.8
@@ -57,11 +58,16 @@ class Blend(NamedTuple):
     taught: float = 1.0  # more gains little, and repeats the mistakes of flaws that have no mask
     flawed: float = 3.0
     context: float = 0.0
+    coarse: float = 0.0
+    glow: float = 0.0
 
 
-DEEP_BLEND = Blend(synthetic=0.2, taught=0.8, context=1.0)  # tokens see real flaws better than synthetic ones teach
+# Tokens see real flaws better than synthetic ones teach.
+DEEP_BLEND = Blend(tokens=1.2, coarse=1.0, synthetic=0.35, context=0.5, glow=1.0)
 _CONTEXT_SIGMA = 5.0  # cells
-_SMOOTHING = {"grain": 1.5, "pattern": 0.7, "tokens": 0.5}  # the deviation of a Gaussian, in each bank's cells
+_GLOW_SIGMA = 10.0
+_GLOW_GAIN = 2.5  # a wide mean varies less than one cell's score, by about this factor
+_SMOOTHING = {"grain": 1.5, "pattern": 0.7, "tokens": 0.5, "coarse": 0.3}  # Gaussian sigmas, in each bank's cells
 _HEAT_SIGMAS = (2.0, 5.0)  # cells. The taught discriminator sees a cell's heat, and its means over these surroundings
 _LEAST_HEAT = 0.3  # so that it has a logarithm
 
@@ -255,6 +261,9 @@ class Scanner:
             of_banks += share
         if self.blend.context:
             anomalies += self.blend.context * _valid_mean(of_banks, valid, _CONTEXT_SIGMA)
+        if self.blend.glow:
+            wide = _valid_mean(of_banks, valid, _GLOW_SIGMA)
+            np.maximum(anomalies, 1 + self.blend.glow * np.tanh(_GLOW_GAIN * wide), out=anomalies)
         return anomalies
 
     def _bank_scores(self, name: str, feature_map: Cells) -> np.ndarray:

@@ -23,13 +23,15 @@ from texturekit.io.sources import Source
 from texturekit.models.model import Trained
 from texturekit.models.results import noting_failures
 
-_BANKS = {"grain": (512, None), "pattern": (512, None), "tokens": (4096, 256)}  # patches kept, and their axes
+# The number of patches that each memory bank keeps, and of their axes.
+_BANKS = {"grain": (512, None), "pattern": (512, None), "tokens": (4096, 256), "coarse": (2048, 256)}
 
 _PATCHES = {
     "detail": 64_000,
     "grain": 16_000,
     "pattern": 16_000,
     "tokens": 32_000,
+    "coarse": 20_000,
 }  # of the good images, by feature map
 _FLAWED_COPIES = (96, 384)  # two of each tile, within these bounds
 
@@ -127,7 +129,7 @@ class _DrawingPatches(Drawing):
             yield from good_patches(self.extractor.surface(crop), cells, share)
         for _ in range(tile.quota.part_of(int(np.clip(2 * tile.quota.n_tiles, *_FLAWED_COPIES)))):
             copy, marks = with_flaws(surface, rng)
-            feature_map = self.extractor.maps(copy)["detail"]
+            feature_map = replace(self.extractor, coarse=False).maps(copy)["detail"]
             flawed, beside = on_and_beside(cell_means(marks), tile.allowed, rng)
             yield patches_at("flawed", feature_map, flawed)
             yield patches_at("beside", feature_map, beside)

@@ -64,11 +64,11 @@ def _from_format_3(archive: Archive) -> Archive:
 
 
 def _from_format_4(archive: Archive) -> Archive:
-    """Format 5 keeps a detector's offset, and shows its taught discriminator more, which an earlier one ignores."""
+    """Format 5 gives a detector an offset, a coarse view and a wider taught discriminator. An earlier one uses none."""
     document = archive.document | {"format": 5}
     arrays = dict(archive.arrays)
     if document["task"] == "defects":
-        document["offset"] = -1.0
+        document |= {"offset": -1.0, "coarse": False, "blend": document["blend"] | {"coarse": 0, "glow": 0}}
         if "taught" in arrays:
             n_added = len(arrays["grain"]["mean"]) + len(arrays["pattern"]["mean"]) + _FORMAT_5_HEATS
             weights = np.pad(arrays["taught"]["weights"], ((0, n_added), (0, 0), (0, 0)))
