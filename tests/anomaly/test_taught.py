@@ -8,6 +8,8 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 import texturekit as tk
+from texturekit.anomaly.energies import Surface
+from texturekit.anomaly.feature_maps import mirrored_past_mask
 from texturekit.anomaly.scanning import Scanner
 from texturekit.studies.synthetic import good_part, paste_flaw
 
@@ -101,3 +103,18 @@ def test_a_strong_flaw_does_not_warm_its_rows_and_columns():
     in_line = max(heat[20:90, 215:].max(), heat[170:, 20:150].max())
     assert heat.max() > 5 * in_line
     assert in_line < 1.5 * heat[170:, 200:].max()
+
+
+def test_a_defect_outside_the_mask_is_not_learnt_from_the_sound_part():
+    images = parts(3, 0)
+    right = np.tile(np.arange(96) >= 64, (96, 1))
+    images[2] = np.ma.masked_array(images[2], right)
+    with pytest.raises(tk.InputError, match="wholly outside"):
+        tk.DefectDetector().fit(images, [1, 1, -1], defect_masks=[None, None, right])
+
+
+def test_the_network_sees_a_mirror_image_past_a_mask():
+    valid = np.tile(np.arange(8) < 3, (2, 1))
+    planes = np.where(valid, np.arange(8), np.nan)[None]
+    filled = mirrored_past_mask(Surface(planes, np.zeros(1), valid))
+    assert filled.planes[0].tolist() == [[0, 1, 2, 1, 0, 0, 0, 0]] * 2

@@ -4,7 +4,7 @@ Time and memory are bounded: a fixed number of patches is drawn, from a fixed nu
 """
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import islice, zip_longest
 from typing import NamedTuple, TypeVar
@@ -13,7 +13,7 @@ import numpy as np
 
 from texturekit._core.parallel import ordered_map
 from texturekit.anomaly.energies import CELL
-from texturekit.anomaly.feature_maps import LEAST_SIDE, Cells, valid_cells
+from texturekit.anomaly.feature_maps import LEAST_SIDE, Cells, Extractor, valid_cells
 from texturekit.anomaly.good_images import GoodImages
 from texturekit.anomaly.memory_bank import Patches
 from texturekit.anomaly.scanning import ReadTile, in_cells, open_for_scanning, read_tiles
@@ -31,6 +31,8 @@ _SMALLEST_CROP = 2 * LEAST_SIDE
 
 Drawn = tuple[str, np.ndarray, np.ndarray]
 """A name, and some patches' values and zones."""
+_DrawMask = Callable[[np.ndarray, np.ndarray, np.random.Generator], np.ndarray]
+"""From a crop's coordinates down and across, each from -1 to 1, to a random mask."""
 
 
 class Quota(NamedTuple):
@@ -51,10 +53,11 @@ class GoodTile(NamedTuple):
     fold: int
     quota: Quota
 
-    def crops(self, rng: np.random.Generator) -> Iterator[tuple[Image, np.ndarray, float]]:
+    def crops(self, extractor: Extractor, rng: np.random.Generator) -> Iterator[tuple[Image, np.ndarray, float]]:
         """Yield its random crops, each with the cells that may be drawn and its share of all the patches."""
+        draw_mask = _oval if extractor.weights is None else _oval_or_edge  # only a network sees a mask's shape
         for _ in range(self.quota.part_of(_CROPS)):
-            crop, cells = _random_crop(self.image, self.allowed, rng)
+            crop, cells = _random_crop(self.image, self.allowed, draw_mask, rng)
             if cells.any():
                 yield crop, cells, _CROP_SHARE
 
@@ -128,8 +131,10 @@ def _in_turn(lists: list[list[Member]]) -> Iterator[Member]:
     return (item for turn in zip_longest(*lists) for item in turn if item is not None)
 
 
-def _random_crop(image: Image, allowed: np.ndarray, rng: np.random.Generator) -> tuple[Image, np.ndarray]:
-    """Return a random crop, half the time under an oval mask, and which of its cells may be drawn.
+def _random_crop(
+    image: Image, allowed: np.ndarray, draw_mask: _DrawMask, rng: np.random.Generator
+) -> tuple[Image, np.ndarray]:
+    """Return a random crop, half the time under a mask, and which of its cells may be drawn.
 
     Training on crops keeps a small or a masked image from being scored as an anomaly.
     """
@@ -139,11 +144,23 @@ def _random_crop(image: Image, allowed: np.ndarray, rng: np.random.Generator) ->
         length = round(np.exp(rng.uniform(np.log(min(_SMALLEST_CROP, side)), np.log(side))))
         start = np.clip(middle - length // (2 * CELL), 0, (side - length) // CELL) * CELL  # so that the cells agree
         box.append(slice(int(start), int(start) + length))
-    oval = None
+    mask = None
     if rng.random() < 0.5:
         down, across = (np.linspace(-1, 1, span.stop - span.start) for span in box)
-        oval = down[:, None] ** 2 + across**2 < rng.uniform(0.6, 1.2)
-    crop = image.crop(tuple(box), oval)
+        mask = draw_mask(down[:, None], across, rng)
+    crop = image.crop(tuple(box), mask)
     cells = valid_cells(crop.shape, crop.valid)
     cells &= allowed[box[0].start // CELL :, box[1].start // CELL :][: cells.shape[0], : cells.shape[1]]
     return crop, cells
+
+
+def _oval(down: np.ndarray, across: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    return down**2 + across**2 < rng.uniform(0.6, 1.2)
+
+
+def _oval_or_edge(down: np.ndarray, across: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Return an oval; or one side of a straight edge, which lies along an axis or a diagonal."""
+    if rng.random() < 0.4:
+        return _oval(down, across, rng)
+    angle = rng.integers(8) * np.pi / 4
+    return down * np.cos(angle) + across * np.sin(angle) < rng.uniform(0, 0.7)

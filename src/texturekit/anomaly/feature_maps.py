@@ -232,6 +232,19 @@ def token_map(surface: Surface, backbone: Backbone, token_side: float, twelfths:
     return Cells(values, valid, edge_depths(valid), (height / rows, width / columns))
 
 
+def mirrored_past_mask(surface: Surface) -> Surface:
+    """Fill each invalid pixel with its mirror image in the nearest valid one, so that the network sees no edge."""
+    if surface.valid is None or not surface.valid.any():
+        return surface
+    from scipy.ndimage import distance_transform_edt
+
+    nearest = distance_transform_edt(~surface.valid, return_distances=False, return_indices=True)
+    last = np.array(surface.shape)[:, None, None] - 1
+    mirrored = np.clip(2 * nearest - np.indices(surface.shape), 0, last)
+    rows, columns = np.where(surface.valid[*mirrored], mirrored, nearest)
+    return surface._replace(planes=surface.planes[:, rows, columns])
+
+
 def _shown(surface: Surface, colour: bool) -> np.ndarray:
     """From 0 to 1. Bands that are not red, green and blue are shown as their mean."""
     if colour:
@@ -256,7 +269,8 @@ class Extractor:
     """How a detector turns an image into feature maps. Training fixes it, and the model file keeps it.
 
     `weights` names the network, if there is one, and its tokens are `token_side` pixels wide. They come from two
-    layers, at these `twelfths` of its depth. With `coarse`, it also sees the image at half that scale.
+    layers, at these `twelfths` of its depth. With `coarse`, it also sees the image at half that scale. With
+    `mirrors_masks`, it sees a mirror image of the surface past a mask's edge, and otherwise plain grey.
     """
 
     channels: Channels
@@ -265,6 +279,7 @@ class Extractor:
     token_side: float = 0.0
     twelfths: tuple[int, int] = _TWELFTHS
     coarse: bool = True
+    mirrors_masks: bool = True
 
     @property
     def n_planes(self) -> int:
@@ -281,6 +296,8 @@ class Extractor:
             return maps
         backbone = load_backbone(self.weights)
         colour = self.channels.kind == "rgb"
+        if self.mirrors_masks:
+            surface = mirrored_past_mask(surface)
         if self.coarse:
             maps["coarse"] = token_map(surface, backbone, self.token_side * _COARSENING, self.twelfths, colour)
         tokens = token_map(surface, backbone, self.token_side, self.twelfths, colour)

@@ -168,6 +168,7 @@ class DefectModel(Model):
             "token_side": extractor.token_side,
             "twelfths": extractor.twelfths,
             "coarse": extractor.coarse,
+            "mirrors_masks": extractor.mirrors_masks,
             "blend": self.scanner.blend._asdict(),
             "largest": self.scanner.largest,
             "false_alarms": self.false_alarms,
@@ -194,6 +195,7 @@ class DefectModel(Model):
             _checked_token_side(document["token_side"]),
             (early, late),
             bool(document["coarse"]),
+            bool(document["mirrors_masks"]),
         )
         height, width = (check_whole("a side", side, LEAST_SIDE) for side in document["largest"])
         widths = extractor.widths()

@@ -63,7 +63,7 @@ class Blend(NamedTuple):
 
 
 # Tokens see real flaws better than synthetic ones teach.
-DEEP_BLEND = Blend(tokens=1.2, coarse=1.0, synthetic=0.35, context=0.5, glow=1.0)
+DEEP_BLEND = Blend(tokens=1.2, coarse=1.0, synthetic=0.2, context=0.5, glow=1.0)
 _CONTEXT_SIGMA = 5.0  # cells
 _GLOW_SIGMA = 10.0
 _GLOW_GAIN = 2.5  # a wide mean varies less than one cell's score, by about this factor

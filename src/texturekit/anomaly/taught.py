@@ -113,8 +113,10 @@ class _DrawingGood(Drawing):
         return repr((super().fingerprint(), [scanner.fingerprint() for scanner in self.scanners], self.seed))
 
     def draw(self, tile: GoodTile, rng: np.random.Generator) -> Iterator[Drawn]:
-        for image, cells, share in chain([(tile.image, tile.allowed, 1 / tile.quota.n_tiles)], tile.crops(rng)):
-            evidence, heat = self.scanners[tile.fold].evidence(image)
+        scanner = self.scanners[tile.fold]
+        whole = (tile.image, tile.allowed, 1 / tile.quota.n_tiles)
+        for image, cells, share in chain([whole], tile.crops(scanner.extractor, rng)):
+            evidence, heat = scanner.evidence(image)
             usual = rng.permutation(np.flatnonzero(cells))[: round(share * _GOOD_PATCHES)]
             yield patches_at("usual", evidence, usual)
             yield patches_at("hot", evidence, _hottest_cells(heat, cells, round(_HOT_SHARE * len(usual))))
@@ -133,12 +135,16 @@ def _hottest_cells(heat: np.ndarray, allowed: np.ndarray, count: int) -> np.ndar
 def _masked_tiles(raster: Raster, mask: Mask) -> list[tuple[ReadTile, np.ndarray]]:
     """Return the first tiles that hold some of the mask, each with its marks."""
     marked = []
+    has_marks = False
     for tile in read_tiles(raster):
         marks = mask.read(tile.place.box)
+        has_marks |= bool(marks.any())
         if (marks if tile.image.valid is None else marks & tile.image.valid)[tile.place.inner].any():
             marked.append((tile, marks))
         if len(marked) == _MOST_TILES:
             break
+    if has_marks and not marked:
+        raise InputError("its defect lies wholly outside the pixels that are scanned, so there is no flaw to learn")
     return marked
 
 

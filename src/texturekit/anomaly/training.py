@@ -125,7 +125,7 @@ class _DrawingPatches(Drawing):
 
         surface = self.extractor.surface(tile.image)
         yield from good_patches(surface, tile.allowed, 1 / tile.quota.n_tiles)
-        for crop, cells, share in tile.crops(rng):
+        for crop, cells, share in tile.crops(self.extractor, rng):
             yield from good_patches(self.extractor.surface(crop), cells, share)
         for _ in range(tile.quota.part_of(int(np.clip(2 * tile.quota.n_tiles, *_FLAWED_COPIES)))):
             copy, marks = with_flaws(surface, rng)
