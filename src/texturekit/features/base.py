@@ -40,6 +40,12 @@ class Family:
     """Whether its values are in the units of the pixels, so that a gain changes them."""
     any_size: ClassVar[bool] = False
     """Whether a crop of a texture gives about the same values as the whole."""
+    sees_pixels: ClassVar[bool] = True
+    """If not, it describes the region itself. It is measured once, on the unfiltered image with all its bands."""
+    surroundings: ClassVar[float] = 0.0
+    """How far past a region it looks with `Image.around`, in the voxel size's unit, or else in pixels."""
+    has_lengths: ClassVar[bool] = False
+    """Whether the voxel size changes its values, so that images with and without one cannot be compared."""
 
     @property
     def least_side(self) -> int:

@@ -34,7 +34,8 @@ def _measure_group(
     if not large_enough:
         return blocks
     chosen = list(large_enough.values())
-    measured = _measure_bands(group, bands, chosen) if len(bands) > 1 else group[0].measure_together(group, chosen)
+    by_band = len(bands) > 1 and group[0].sees_pixels
+    measured = _measure_bands(group, bands, chosen) if by_band else group[0].measure_together(group, chosen)
     for family, values in zip(group, measured, strict=True):
         blocks[family.name][list(large_enough)] = values
     return blocks
@@ -63,6 +64,6 @@ def _relation_count(family: Family, bands: tuple[int, ...]) -> int:
 
 @lru_cache(maxsize=256)
 def _width(family: Family, bands: tuple[int, ...]) -> int:
-    if len(bands) < 2:
+    if len(bands) < 2 or not family.sees_pixels:
         return len(_grey_columns(family))
     return int(_grey_columns(family).sum()) * len(bands) + _relation_count(family, bands)

@@ -120,6 +120,11 @@ class Settings:
     def any_size(self) -> bool:
         return all(family.any_size for family in self.families)
 
+    @cached_property
+    def looks_around(self) -> bool:
+        """Whether a part must keep its `Image.surroundings`."""
+        return any(family.surroundings for family in self.families)
+
     def prepare(self) -> None:
         for family in self.families:
             family.prepare()
@@ -184,7 +189,7 @@ def _family_columns(family: Family, suffix: str, bands: tuple[int, ...]) -> tupl
         return column._replace(name=column.name + suffix + tags, family=family.name, set=widest)
 
     own = list(map(placed, family.columns()))
-    if not bands:
+    if not bands or not family.sees_pixels:
         return tuple(own)
     if len(bands) > 1:  # each band is grey
         own = [column for column in own if not column.colour]

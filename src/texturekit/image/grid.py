@@ -114,6 +114,15 @@ def overlap(first: Box, second: Box) -> Box | None:
     return common if min(box_shape(common)) > 0 else None
 
 
+def widened_box(box: Box, shape: tuple[int, ...], margins: int | Sequence[int]) -> Box:
+    """Return a box with a margin on every side, as far as the image reaches. Each axis may have its own margin."""
+    each = [margins] * len(box) if isinstance(margins, int) else margins
+    return tuple(
+        slice(max(span.start - margin, 0), min(span.stop + margin, length))
+        for span, margin, length in zip(box, each, shape, strict=True)
+    )
+
+
 def box_within(outer: Box, box: Box) -> Box:
     """Return a box of the image, counted from the start of `outer`. This undoes `nested_box`."""
     pairs = zip(outer, box, strict=True)

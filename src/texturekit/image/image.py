@@ -1,7 +1,7 @@
 """One image or volume in the form that kernels take, with its valid pixels."""
 
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from functools import reduce
 from typing import NamedTuple
 
@@ -13,7 +13,7 @@ from texturekit._core.errors import InputError
 from texturekit._core.jit import kernel
 from texturekit._core.parallel import Item, Result, ordered_map
 from texturekit.image.channels import GREY, RGB, Channels
-from texturekit.image.grid import UNKNOWN_GRID, Box, Grid
+from texturekit.image.grid import UNKNOWN_GRID, Box, Grid, box_within, clipped_box, nested_box, whole_box, widened_box
 
 THREAD_PIXELS = 2**19  # a smaller image is measured sooner than threads start
 # Pixel sizes within this factor are one magnification. Scanners differ by a tenth, and the next objective by 2.
@@ -36,6 +36,18 @@ class Form(NamedTuple):
     pixel_size: float = 0.0
 
 
+class Surroundings(NamedTuple):
+    """The whole image from which a part was cut, on the part's grid and without its mask.
+
+    `read` returns any box of it, and `box` is the part's place. `band` is set if the part is one of its bands.
+    """
+
+    read: Callable[[Box], "Image"]
+    shape: tuple[int, ...]
+    box: Box
+    band: int | None = None
+
+
 @dataclass
 class Image:
     """An image or a volume in memory.
@@ -44,6 +56,9 @@ class Image:
 
     `valid` is None when every pixel is valid. Invalid pixels hold anything, NaN included.
     `precision` is the relative rounding error that the source's number type left in the values.
+
+    `surroundings` is kept only for features that look past a region's edge. In a filter's response, `unfiltered` is the
+    same part before filtering.
     """
 
     pixels: np.ndarray
@@ -51,6 +66,8 @@ class Image:
     channels: Channels = GREY
     precision: float = _EXACT
     grid: Grid = UNKNOWN_GRID
+    surroundings: Surroundings | None = field(default=None, repr=False)
+    unfiltered: "Image | None" = field(default=None, repr=False)
     known_span: tuple[float, float] | None = field(default=None, init=False, repr=False)
     _grey: "Image | None" = field(default=None, init=False, repr=False)
 
@@ -82,23 +99,48 @@ class Image:
         if self._grey is None:  # cached_property would make all threads take turns on Python 3.11
             luma = np.empty(self.shape)
             _luma(self.pixels.reshape(-1), luma.reshape(-1))
-            self._grey = Image(luma, self.valid, GREY, self.precision, self.grid)
+            self._grey = Image(luma, self.valid, GREY, self.precision, self.grid, self.surroundings)
         return self._grey
 
     def band(self, position: int) -> "Image":
         """Return one of the bands on the last axis, as a grey image."""
-        return Image(_in_kernel_layout(self.pixels[..., position]), self.valid, GREY, self.precision, self.grid)
+        pixels = _in_kernel_layout(self.pixels[..., position])
+        surroundings = self.surroundings and self.surroundings._replace(band=position)
+        unfiltered = self.unfiltered and self.unfiltered.band(position)
+        return Image(pixels, self.valid, GREY, self.precision, self.grid, surroundings, unfiltered)
+
+    def remembered(self) -> "Image":
+        """Return the same image as its own surroundings, so that every part cut from it can look past its edge."""
+        return replace(self, surroundings=Surroundings(self.crop, self.shape, whole_box(self.shape)))
+
+    def around(self, margins: Sequence[int]) -> tuple["Image", Box]:
+        """Return this grey part with up to `margins` more pixels on each side of each axis, and its own box there.
+
+        The result has no mask: it is valid wherever the image has data. It ends where the whole image does.
+        """
+        if self.surroundings is None:
+            return self, whole_box(self.shape)
+        read, shape, box, band = self.surroundings
+        wide = widened_box(box, shape, margins)
+        return read(wide).grey if band is None else read(wide).band(band), box_within(wide, box)
 
     def within(self, mask: np.ndarray | None) -> "Image":
         """Return the same image, valid only where `mask` is True."""
         if mask is None:
             return self
-        return _assembled(self.pixels, _both(self.valid, mask), self.channels, self.precision, self.grid)
+        image = _assembled(self.pixels, _both(self.valid, mask), self.channels, self.precision, self.grid)
+        image.surroundings = self.surroundings
+        image.unfiltered = self.unfiltered
+        return image
 
     def crop(self, box: Box, inside: np.ndarray | None = None) -> "Image":
         """Return the part in `box`, valid only where `inside` is True."""
         valid = _both(inside, None if self.valid is None else self.valid[box])
-        return _assembled(self.pixels[box], valid, self.channels, self.precision, self.grid.unplaced)
+        image = _assembled(self.pixels[box], valid, self.channels, self.precision, self.grid.unplaced)
+        if self.surroundings:
+            place = nested_box(self.surroundings.box, clipped_box(box, self.shape))
+            image.surroundings = self.surroundings._replace(box=place)
+        return image
 
     def part(self, box: Box, inside: np.ndarray | None = None) -> "Image | None":
         """Return the crop, trimmed; None if it has no valid pixel."""

@@ -12,9 +12,10 @@ from functools import lru_cache, partial
 import numpy as np
 
 from texturekit.image.channels import Channels
-from texturekit.image.grid import Box, Grid, box_shape, box_within, nested_box, overlap, whole_box
+from texturekit.image.grid import Box, Grid, box_shape, box_within, nested_box, overlap, whole_box, widened_box
 from texturekit.image.image import Image, bounding_box
 from texturekit.image.resampling import (
+    HOLE_REACH,
     SPLINE_MARGIN,
     AveragedAxis,
     ResampledAxis,
@@ -23,7 +24,6 @@ from texturekit.image.resampling import (
     resampled_mask,
     resampled_pixels,
     resampled_spacing,
-    widened_box,
 )
 from texturekit.image.tiling import STRIP_PIXELS, tiles
 
@@ -31,7 +31,6 @@ Inside = Callable[[Box], np.ndarray] | None
 """Marks the pixels to measure in any box of the image as it is stored. None marks them all."""
 
 _BLOCK = 2048  # the side of the stored pixels that are resampled at once
-_HOLE_REACH = 5  # resampling fills an invalid pixel from valid ones this near
 _FIRST_EDGE = 16  # rows. Most edges hold a valid pixel, so the search for one starts thin
 
 
@@ -189,7 +188,7 @@ class ResampledPlane(_RescaledPlane):
         marks = Plane.marks(self, under, inside)
         if not marks.any():
             return None
-        around = widened_box(under, self._stored_shape, self._margin + _HOLE_REACH)
+        around = widened_box(under, self._stored_shape, self._margin + HOLE_REACH)
         image = self.read_stored(around)
         if image.valid is not None:
             marks = marks & image.valid[box_within(around, under)]

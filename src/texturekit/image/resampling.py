@@ -13,7 +13,7 @@ high-throughput image-based phenotyping. Radiology 295(2), 328–338.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
@@ -23,12 +23,13 @@ import numpy as np
 from texturekit._core.errors import InputError
 from texturekit._core.jit import kernel
 from texturekit._core.parallel import ordered_map, spans
-from texturekit.image.grid import Box, Grid, box_shape, clipped_box, nested_box
-from texturekit.image.image import Image, bounding_box
+from texturekit.image.grid import Box, Grid, box_shape, clipped_box, nested_box, whole_box, widened_box
+from texturekit.image.image import Image, Surroundings, bounding_box
 
 MAX_VOXELS = 200_000_000  # about 585³, which the radiomics families measure in 4 GB
 _SLAB_VOXELS = 2**20  # bounds the float64 scratch of each thread
 SPLINE_MARGIN = 16  # a pixel's pull on a cubic spline falls by 2 - √3 a step, so to under 1e-9 here
+HOLE_REACH = 5  # an invalid pixel is filled from valid ones this near
 _SPACING_ERROR = 5e-6  # files hold a spacing to about six digits, which must not add a point to an axis
 _SAME_PLACE = 1e-6  # of a pixel: far more than rounding, so that ties fall the same way in either direction
 SIZE_TOLERANCE = 1.03  # scanners' pixels are a little off their nominal size, such as 0.504 µm for 0.5
@@ -155,7 +156,38 @@ def resample(
     if not valid.any():
         return None
     pixels = resampled_pixels(image, box, positions, cubic=interpolation == "cubic")
-    return Image(pixels, valid, image.channels, image.precision, Grid(spacing=new_spacing)).trimmed()
+    part = Image(pixels, valid, image.channels, image.precision, Grid(spacing=new_spacing))
+    if image.surroundings:
+        whole = _Resampled(image.surroundings.read, tuple(axes), new_spacing, interpolation == "cubic")
+        place = tuple(slice(each.start, each.stop) for each in points)
+        part.surroundings = Surroundings(whole, tuple(axis.new_length for axis in axes), place)
+    return part.trimmed()
+
+
+@dataclass(frozen=True)
+class _Resampled:
+    """Returns any box of a whole image on the new grid, without a mask."""
+
+    read_stored: Callable[[Box], Image]
+    axes: tuple[ResampledAxis, ...]
+    spacing: tuple[float, ...]
+    cubic: bool
+
+    def __call__(self, box: Box) -> Image:
+        _check_size(list(box_shape(box)))
+        positions = [axis.positions(range(span.start, span.stop)) for axis, span in zip(self.axes, box, strict=True)]
+        between = tuple(slice(math.floor(each[0]), math.floor(each[-1]) + 1) for each in positions)
+        margin = (SPLINE_MARGIN if self.cubic else 1) + HOLE_REACH
+        under = widened_box(between, tuple(axis.length for axis in self.axes), margin)
+        image = self.read_stored(under)
+        positions = [each - span.start for each, span in zip(positions, under, strict=True)]
+        all_of_it = whole_box(image.shape)
+        valid = None if image.valid is None else resampled_mask(image.valid, all_of_it, image.shape, positions)
+        if valid is not None and not valid.any():
+            pixels = np.zeros(valid.shape + image.pixels.shape[valid.ndim :], image.pixels.dtype)
+        else:
+            pixels = resampled_pixels(image, all_of_it, positions, self.cubic)
+        return Image(pixels, valid, image.channels, image.precision, Grid(self.spacing))
 
 
 def resampled_spacing(old: tuple[float, ...], spacing: tuple[float, ...]) -> tuple[float, ...]:
@@ -219,12 +251,6 @@ def resampled_pixels(image: Image, box: Box, positions: list[np.ndarray], cubic:
             taps = [_linear_taps(each, length) for each, length in zip(positions, values.shape, strict=True)]
         _interpolate(values, taps, whole, out[(..., *channel)])
     return out
-
-
-def widened_box(box: Box, shape: tuple[int, ...], margin: int) -> Box:
-    return tuple(
-        slice(max(part.start - margin, 0), min(part.stop + margin, n)) for part, n in zip(box, shape, strict=True)
-    )
 
 
 def _is_whole(values: np.ndarray) -> bool:

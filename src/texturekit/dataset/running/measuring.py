@@ -189,6 +189,8 @@ def open_source(
     mask = None if source.mask is None else load_mask(source.mask, image, value)
     if skips_glass:
         mask = tissue_in(tissue_cells(source.image), image.shape, whole_box(image.shape))
+    if settings.looks_around:
+        image = image.remembered()
     return Cutter(image, settings, mask, _regions(source, image, request), request.tile, skips_glass)
 
 

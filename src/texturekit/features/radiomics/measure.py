@@ -85,7 +85,8 @@ def _measure_alike(families: Sequence[Any], images: list[Image]) -> list[np.ndar
 def _levels(grey: Image, options: Any) -> Levels:
     if options.bin_width is None:
         return choose_levels(grey, options.levels, options.value_range)
-    return levels_of_width(grey, options.bin_width, options.value_range or options.keep_range)
+    kept = None if grey.unfiltered else options.keep_range  # it does not bound a filter's response
+    return levels_of_width(grey, options.bin_width, options.value_range or kept)
 
 
 def _with_cooccurrence(regions: list[Region], plan: MatrixPlan, glcm: Any) -> Values:
