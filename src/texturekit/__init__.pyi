@@ -19,5 +19,6 @@ from .selection.task import Selection as Selection
 from .selection.task import select as select
 from .tasks.evaluate import evaluate as evaluate
 from .tasks.extract import extract as extract
+from .tasks.filter_image import filter_image as filter_image
 
 __version__: str

@@ -22,6 +22,16 @@ def read_padded(volume: np.ndarray, box: Box, margins: Sequence[int], padding: s
     return block
 
 
+def with_holes_filled(pixels: np.ndarray, valid: np.ndarray | None, spacing: Sequence[float] | None) -> np.ndarray:
+    """Return the pixels with each invalid one replaced by the nearest valid one, so that holes add no edges."""
+    if valid is None:
+        return pixels
+    from scipy import ndimage
+
+    nearest = ndimage.distance_transform_edt(~valid, spacing, return_distances=False, return_indices=True)
+    return pixels[tuple(nearest)]
+
+
 def _sources(start: int, stop: int, length: int, padding: str) -> np.ndarray:
     """Return the index that each place from `start` to `stop` takes its value from, along one axis."""
     places = np.arange(start, stop)
