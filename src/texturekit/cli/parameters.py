@@ -107,6 +107,10 @@ def measuring(only: Collection[str] | None = None, without: Collection[str] = ()
 
 def _declared(name: str, option: Option) -> Decorator:
     flag = f"--{name.replace('_', '-')}"
+    if name == "filters":  # a filter holds commas, so its flag is repeated
+        return _gathered(
+            None, "--filter", name, multiple=True, metavar=option.metavar, help=f"{option.help} Repeatable."
+        )
     if option.kind is bool:
         return _gathered(None, flag, is_flag=True, default=None, help=option.help)
 

@@ -4,6 +4,7 @@ import logging
 import re
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +13,7 @@ from texturekit._core.columns import Column, find_columns, listed
 from texturekit._core.errors import InputError
 from texturekit.features.names import describe_columns
 from texturekit.features.request import Request
-from texturekit.features.settings import Settings
+from texturekit.features.settings import PIXELS, Settings
 from texturekit.io.manifests import Locator
 from texturekit.io.tables.reading import Table
 
@@ -114,9 +115,10 @@ def _requested_names(names: Sequence[str], request: Request) -> tuple[str, ...] 
     for settings in (request.flat, request.volumes):
         for numbers in [request.band] if request.band else [(), bands]:
             if isinstance(settings, Settings) and all(isinstance(number, int) for number in numbers):
-                wanted = replace(settings, bands=tuple(map(int, numbers))).names
-                if set(wanted) <= set(names):
-                    return wanted
+                for axes, lengths in product((3, 2), (None, PIXELS)):
+                    wanted = replace(settings.for_axes(axes), bands=tuple(map(int, numbers)), lengths=lengths).names
+                    if set(wanted) <= set(names):
+                        return wanted
     return None
 
 

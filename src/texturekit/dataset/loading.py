@@ -24,7 +24,7 @@ from texturekit.dataset.samples import Samples
 from texturekit.dataset.zoom import zooms_for
 from texturekit.features.names import settings_for_columns
 from texturekit.features.request import Request, checked_options
-from texturekit.features.settings import Settings
+from texturekit.features.settings import ORIGINAL, Settings
 
 log = logging.getLogger("texturekit")
 
@@ -107,6 +107,10 @@ def request_for(features: Any, columns: Sequence[str] | None, options: dict[str,
     if settings is None:
         return Request.of(features, **options)
     given = checked_options(options)
+    if "filters" in given:  # a wavelet stands for all its bands, and the columns may need only some filters
+        asked = replace(settings, filters=given["filters"])
+        if any(set(settings.filters or [ORIGINAL]) <= set(asked.for_axes(axes).filters or ()) for axes in (2, 3)):
+            del given["filters"]
     for name in given.keys() & settings.options.keys() - {"band"}:
         if given[name] != settings.options[name]:
             raise InputError(f"the columns' names say that {name} is {settings.options[name]}; leave {name} out")

@@ -16,10 +16,10 @@ def zooms_for(settings: Settings, n_images: int) -> tuple[float, ...]:
     """The factors by which to zoom each of this many training images; none where copies do not repay their cost.
 
     Copies help `multiscale` on photographs. A network already knows about scale, and the instruments that give
-    bands or a spacing keep theirs fixed.
+    bands or a spacing keep theirs fixed. So does whoever chooses the size of a filter.
     """
     plain = [family.name for family in settings.families] == ["multiscale"]
-    fixed_scale = len(settings.bands) > 1 or settings.spacing is not None
+    fixed_scale = len(settings.bands) > 1 or settings.spacing is not None or settings.filters is not None
     return _ZOOMS if plain and not fixed_scale and n_images <= _MOST_IMAGES else ()
 
 

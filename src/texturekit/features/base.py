@@ -42,6 +42,8 @@ class Family:
     """Whether a crop of a texture gives about the same values as the whole."""
     sees_pixels: ClassVar[bool] = True
     """If not, it describes the region itself. It is measured once, on the unfiltered image with all its bands."""
+    view: ClassVar[str] = ""
+    """The fixed filter of `image.views` whose response it is given to measure, if any."""
     surroundings: ClassVar[float] = 0.0
     """How far past a region it looks with `Image.around`, in the voxel size's unit, or else in pixels."""
     has_lengths: ClassVar[bool] = False

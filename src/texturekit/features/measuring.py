@@ -1,4 +1,4 @@
-"""Running the families over some images, and over each of their bands."""
+"""Running the families over some images, over each of their bands, and over each filter's response."""
 
 from collections.abc import Sequence
 from functools import lru_cache, partial
@@ -6,6 +6,7 @@ from functools import lru_cache, partial
 import numpy as np
 
 from texturekit.features.base import Family
+from texturekit.features.settings import ORIGINAL, Settings
 from texturekit.image.image import Image, map_over
 
 
@@ -18,6 +19,36 @@ def measure_families(families: Sequence[Family], bands: tuple[int, ...], images:
     for measured in map_over(images, partial(_measure_group, bands, images), groups.values()):
         blocks |= measured
     return blocks[families[0].name] if len(families) == 1 else np.hstack([blocks[family.name] for family in families])
+
+
+def measure_filtered(settings: Settings, images: Sequence[Image | None]) -> np.ndarray:
+    """Return a row for each image, in the order of `Settings.columns`, where there are filters or `normalise`."""
+    from texturekit.features.filtering import filtered_views
+
+    def measure(families: Sequence[Family], views: Sequence[Image | None], grey: bool) -> np.ndarray:
+        values = measure_families(families, settings.bands, views)
+        return values[:, _without_colour(tuple(families))] if grey and len(settings.bands) < 2 else values
+
+    if not settings.filters:
+        return measure(settings.families, images, grey=True)
+    once = [family for family in settings.families if not family.sees_pixels]
+    each = [family for family in settings.families if family.sees_pixels]
+    filters = [view for view in settings.views if view.spec != ORIGINAL]
+    width = sum(len(settings.columns_of(family, filters[0])) for family in each)
+    filtered = np.full((len(filters), len(images), width), np.nan)
+    for position, rows, views in filtered_views(images, filters, max(family.surroundings for family in each)):
+        filtered[position, rows] = measure(each, views, grey=True)
+        views.clear()  # so that the next responses are made without these in memory
+    blocks = list(filtered)
+    if ORIGINAL in settings.filters:
+        place = [view.spec for view in settings.views].index(ORIGINAL)
+        blocks.insert(place, measure(each, images, grey=settings.normalise))
+    return np.hstack([measure(once, images, grey=False), *blocks] if once else blocks)
+
+
+@lru_cache(maxsize=64)
+def _without_colour(families: tuple[Family, ...]) -> np.ndarray:
+    return np.concatenate(list(map(_grey_columns, families)))
 
 
 def _least_side(family: Family) -> int:
@@ -35,16 +66,25 @@ def _measure_group(
         return blocks
     chosen = list(large_enough.values())
     by_band = len(bands) > 1 and group[0].sees_pixels
-    measured = _measure_bands(group, bands, chosen) if by_band else group[0].measure_together(group, chosen)
+    measured = _measure_bands(group, bands, chosen) if by_band else _measure_views(group, chosen)
     for family, values in zip(group, measured, strict=True):
         blocks[family.name][list(large_enough)] = values
     return blocks
 
 
+def _measure_views(group: list[Family], images: list[Image]) -> list[np.ndarray]:
+    """Return each family's rows: of the images, or of their responses to the filter that the families declare."""
+    if group[0].view:
+        from texturekit.image.views import VIEWS
+
+        images = [VIEWS[group[0].view](image.grey) for image in images]
+    return group[0].measure_together(group, images)
+
+
 def _measure_bands(group: list[Family], bands: tuple[int, ...], images: list[Image]) -> list[np.ndarray]:
     greys = [image.band(position) for image in images for position in range(len(bands))]
     blocks = []
-    for family, values in zip(group, group[0].measure_together(group, greys), strict=True):
+    for family, values in zip(group, _measure_views(group, greys), strict=True):
         block = values[:, _grey_columns(family)].reshape(len(images), -1)
         if _relation_count(family, bands):
             block = np.hstack([block, family.measure_relations(images)])

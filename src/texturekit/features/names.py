@@ -7,8 +7,10 @@ from functools import lru_cache
 from texturekit._core.columns import Column
 from texturekit.features.registry import FAMILIES
 from texturekit.features.request import OPTIONS
-from texturekit.features.settings import Settings
+from texturekit.features.settings import ORIGINAL, PIXELS, Settings
+from texturekit.image.filters.spec import filter_from_tag
 
+_FILTER = "@filter="
 _MOST_BANDS = 65_535  # as in a TIFF file
 
 
@@ -43,7 +45,7 @@ def _settings(names: tuple[str, ...]) -> Settings | None:
 def _least_settings(names: Iterable[str]) -> Settings | None:
     """Return the families that yield any of these names, with the options that their tags give."""
     try:
-        options = _tagged_options(names)
+        options = _tagged_options(names) | _tagged_filters(names)
     except (KeyError, ValueError):
         return None
     missing = {name for name in names if "_" in name}  # ours all have one, and listing them loads their kernels
@@ -58,7 +60,28 @@ def _least_settings(names: Iterable[str]) -> Settings | None:
         if not missing.isdisjoint(settings.names):
             missing.difference_update(settings.names)
             needed.append(settings)
-    return replace(needed[0], families=tuple(each.families[0] for each in needed)) if needed else None
+    if not needed:
+        return None
+    settings = replace(needed[0], families=tuple(each.families[0] for each in needed))
+    if settings.filters and ORIGINAL in settings.filters:
+        once = {
+            column.name for each in settings.families if not each.sees_pixels for column in settings.columns_of(each)
+        }
+        if all(_FILTER in name or name in once for name in names):
+            settings = replace(settings, filters=tuple(spec for spec in settings.filters if spec != ORIGINAL))
+    return settings
+
+
+def _tagged_filters(names: Iterable[str]) -> dict[str, object]:
+    """Return the filters that some names give, and the unit of their lengths. A name that gives none is unfiltered."""
+    tags = dict.fromkeys(name.partition(_FILTER)[2].partition("@")[0] for name in names)
+    if not any(tags):
+        return {}
+    filters = {tag: filter_from_tag(tag) for tag in tags if tag}
+    lengths = None
+    if any(each.has_lengths for each in filters.values()):
+        lengths = PIXELS if any(f"@lengths={PIXELS}" in name for name in names) else ""
+    return {"filters": [filters[tag].spec if tag else ORIGINAL for tag in tags], "lengths": lengths}
 
 
 def _tagged_options(names: Iterable[str]) -> dict[str, object]:
@@ -71,7 +94,7 @@ def _tagged_options(names: Iterable[str]) -> dict[str, object]:
             bands.append(int(text))
         elif option == "bands":
             related = _parse_runs(text)
-        else:
+        elif option not in ("filter", "lengths"):
             options[option] = OPTIONS[option].parse(text, ":")
     return {**options, "band": related or bands or None}
 

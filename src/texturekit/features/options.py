@@ -99,6 +99,12 @@ def several(check: Check, most: int | None = None, distinct: bool = False) -> Ch
     return check_each
 
 
+def switch(name: str, value: Any) -> bool:
+    if value not in (True, False):
+        raise InputError(f"{name} must be True or False, not {value!r}")
+    return bool(value)
+
+
 def _tsallis_order(name: str, value: Any) -> float:
     if not isinstance(value, float | Real) or not 0 <= float(value) <= 10:
         raise InputError(f"Tsallis q must be from 0 to 10, not {value!r}")

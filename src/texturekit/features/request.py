@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING, Any, Self
 
 from texturekit._core.errors import InputError, check_choice
 from texturekit.features.options import Option, declared_options, positive, several, whole
 from texturekit.features.registry import DEFAULT_SET, FAMILIES, SETS, VOLUME_SET
-from texturekit.features.settings import Settings
+from texturekit.features.settings import ORIGINAL, Settings
 from texturekit.image.channels import DEFAULT_RULES, ChannelRules, Channels
 
 if TYPE_CHECKING:
@@ -110,15 +110,15 @@ class Request:
         """The settings where no image is at hand: those for flat images, unless the request is for volumes alone."""
         settings = self.flat if isinstance(self.flat, Settings) else self.volumes
         assert isinstance(settings, Settings)
-        return settings
+        return settings.for_axes(3) if self.volume or settings is not self.flat else settings
 
     def settings_for(self, form: Form) -> Settings:
-        key = len(form.shape), form.channels.numbers
+        key = len(form.shape), form.channels.numbers, form.length_unit
         if key not in self._resolved:
             settings = self.volumes if len(form.shape) == 3 else self.flat
             if isinstance(settings, str):
                 raise JobError(settings)
-            self._resolved[key] = replace(settings, bands=form.channels.numbers)
+            self._resolved[key] = settings.for_form(form)
         return self._resolved[key]
 
     @cached_property
@@ -171,4 +171,20 @@ def _heeding(features: str | Sequence[str], given: Mapping[str, Any]) -> Setting
     for name in options.keys() - settings.options.keys():
         heeding = [each for each in SETS if name in Settings.of(each).options]
         return f"{name} has no effect on these features; it is for the set {', '.join(heeding)}"
-    return settings
+    return _unfilterable(settings) or settings
+
+
+def _unfilterable(settings: Settings) -> str:
+    """Return why the filters or `normalise` cannot serve these settings, or an empty string."""
+    if not (settings.filters or settings.normalise):
+        return ""
+    name = "filters" if settings.filters else "normalise"
+    for family in settings.families:
+        if family.sees_colour:
+            return f"{name} cannot be used with the set {family.name}, which takes colour and not one channel"
+    if settings.filters and not any(family.sees_pixels for family in settings.families):
+        return f"filters have no effect on the set {', '.join(settings.sets)}; add a set that measures values"
+    scales = {ORIGINAL if view.spec.startswith("mean:") else view.spec for view in settings.views}
+    if len(scales) > 1 and settings.options.get("value_range"):
+        return "one value_range cannot suit filters whose responses have different scales; leave it out"
+    return ""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from functools import cached_property, lru_cache
 from itertools import groupby
 from typing import TYPE_CHECKING, Any, Self
@@ -19,21 +19,34 @@ from texturekit.features.options import (
     positive,
     several,
     spell,
+    switch,
     whole,
 )
 from texturekit.features.registry import DEFAULT_SET, FAMILIES, SETS
+from texturekit.image.filters.spec import Filter, parse_filter
 
 if TYPE_CHECKING:
     import numpy as np
 
-    from texturekit.image.image import Image
+    from texturekit.image.image import Form, Image
+
+ORIGINAL = "original"
+PIXELS = "pixels"  # as in `Grid.length_unit`
+
+
+def _filter_specs(name: str, value: Any) -> tuple[str, ...] | None:
+    """Return each filter once, in its standard spelling. The unfiltered image alone is no filter."""
+    given = value if isinstance(value, list | tuple) else [value]
+    specs = tuple(dict.fromkeys(parse_filter(each).spec for each in given))
+    return None if specs in ((), (ORIGINAL,)) else specs
 
 
 @dataclass(frozen=True)
 class Settings:
     """What to measure, and in which bands. `bands` is empty for grey and RGB images.
 
-    `grey` turns RGB images grey first, for a model that learnt from grey ones.
+    `grey` turns RGB images grey first, for a model that learnt from grey ones. `lengths` is the unit in which the
+    filters' and the families' lengths are meant, as `Grid.length_unit` gives it; None until an image settles it.
 
     A column's name ends in the options that differ from their defaults, as in `original_contrast_0@levels=32`, so a
     table or a model always knows how its numbers were made.
@@ -53,6 +66,19 @@ class Settings:
     interpolation: str = Option(
         "linear", str, one_of("linear", "cubic"), "METHOD", "How to resample: linear or cubic."
     ).field()
+    normalise: bool = Option(
+        False, bool, switch, "", "First give the whole image a mean of 0 and a standard deviation of 1."
+    ).field()
+    filters: tuple[str, ...] | None = Option(
+        None,
+        str,
+        _filter_specs,
+        "SPEC",
+        "Measure the response of each of these filters, such as log:sigma=1.5. The unfiltered image is original.",
+        many=True,
+        tagged=False,
+    ).field()
+    lengths: str | None = None
 
     @classmethod
     def of(cls, features: str | Sequence[str] = DEFAULT_SET, **options: Any) -> Self:
@@ -68,16 +94,52 @@ class Settings:
         families = tuple(FAMILIES[name](**checked_for(FAMILIES[name])) for name in names)
         bands = options.get("band")
         numbers = () if bands is None else several(whole(1), distinct=True)("band", bands)
-        return cls(families, numbers, **checked_for(cls))
+        return cls(families, numbers, lengths=options.get("lengths"), **checked_for(cls))
+
+    def for_form(self, form: Form) -> Self:
+        """Return the settings for an image's bands, axes and unit of length."""
+        settings = replace(self.for_axes(len(form.shape)), bands=form.channels.numbers)
+        return replace(settings, lengths=form.length_unit) if self.has_lengths and self.lengths is None else settings
+
+    def for_axes(self, axes: int) -> Self:
+        """Return the settings with a filter for each band that a wavelet has in so many axes."""
+        if not self.filters:
+            return self
+        specs = [view.spec for each in _parsed(self.filters) for view in each.views(axes)]
+        return replace(self, filters=tuple(dict.fromkeys(specs)))
+
+    @cached_property
+    def views(self) -> tuple[Filter, ...]:
+        """The filters that each get columns. Until `for_axes` is called, they are those of a flat image."""
+        return _parsed(self.for_axes(2).filters or ()) if self.filters else ()
+
+    @cached_property
+    def has_lengths(self) -> bool:
+        """Whether the voxel size changes what is measured."""
+        return any(family.has_lengths for family in self.families) or any(view.has_lengths for view in self.views)
+
+    def other_lengths(self, form: Form, whose: str) -> str | None:
+        """Return how an image's unit of length differs from the one that these settings mean, if it does."""
+        own, meant = form.length_unit, self.lengths
+        if meant is None or own == meant:
+            return None
+        if own == PIXELS:
+            unit = meant or "the voxel size's unit"
+            return f"it has no voxel size, and lengths are in {unit} for {whose}; give it with --voxel-size"
+        if meant == PIXELS:
+            return f"it has a voxel size, and lengths are in pixels for {whose}; give those theirs with --voxel-size"
+        return f"its lengths are in {own}, and in {meant} for {whose}" if own and meant else None
 
     def to_document(self) -> dict[str, Any]:
         """Return the settings as JSON values, for a model file."""
-        return {"families": [family.name for family in self.families], **self.options}
+        return {"families": [family.name for family in self.families], **self.options, "lengths": self.lengths}
 
     @classmethod
     def from_document(cls, document: Mapping[str, Any]) -> Self:
         for name in document["families"]:
             check_choice("feature family", name, FAMILIES)
+        if not isinstance(document.get("lengths"), str | None):
+            raise InputError("its unit of length is not text")
         return cls.of_families(document["families"], document)
 
     @property
@@ -101,16 +163,25 @@ class Settings:
 
     @cached_property
     def columns(self) -> tuple[Column, ...]:
-        return tuple(column for family in self.families for column in self.columns_of(family))
+        if not self.filters:
+            return tuple(column for family in self.families for column in self.columns_of(family))
+        once = [(family, None) for family in self.families if not family.sees_pixels]
+        each = [(family, view) for view in self.views for family in self.families if family.sees_pixels]
+        return tuple(column for family, view in (*once, *each) for column in self.columns_of(family, view))
 
     @cached_property
     def names(self) -> tuple[str, ...]:
         return tuple(column.name for column in self.columns)
 
-    def columns_of(self, family: Family) -> tuple[Column, ...]:
+    def columns_of(self, family: Family, view: Filter | None = None) -> tuple[Column, ...]:
+        """Return a family's columns for one filter, or for the unfiltered image."""
         tags = {**family.tags(), **changed_options(self)} if family.tagged else {}
+        spec = "" if view is None or view.spec == ORIGINAL else view.spec
+        if view and spec and (family.tagged or len(self.views) > 1):
+            unit = {"lengths": PIXELS} if family.tagged and view.has_lengths and self.lengths == PIXELS else {}
+            tags = {"filter": view.tag, **unit, **tags}
         suffix = "".join(f"@{name}={spell(value, ':')}" for name, value in tags.items())
-        return _family_columns(family, suffix, self.bands)
+        return _family_columns(family, suffix, self.bands, spec, self.normalise or bool(spec))
 
     @cached_property
     def least_side(self) -> int:
@@ -123,7 +194,7 @@ class Settings:
     @cached_property
     def looks_around(self) -> bool:
         """Whether a part must keep its `Image.surroundings`."""
-        return any(family.surroundings for family in self.families)
+        return bool(self.filters) or any(family.surroundings for family in self.families)
 
     def prepare(self) -> None:
         for family in self.families:
@@ -145,6 +216,8 @@ class Settings:
 
     def check(self, image: Image) -> None:
         """Refuse a whole image that these sets cannot measure."""
+        if self.lengths is not None and (reason := self.other_lengths(image.form, "the training images")):
+            raise InputError(reason)
         shape = image.shape
         if len(shape) == 2 and min(shape) >= self.least_side:
             return
@@ -156,6 +229,18 @@ class Settings:
             able = [name for name, members in SETS.items() if FAMILIES[members[0]].takes_volumes]
             raise InputError(f"it is a volume or stack ({size}), which only these sets measure: {', '.join(able)}")
 
+    def check_filters(self, image: Image) -> None:
+        """Refuse filters that do not suit an image's axes, or whose kernels are too large for its voxels."""
+        from texturekit.image.resampling import NO_SPACING, resampled_spacing
+
+        spacing = image.grid.spacing
+        if self.spacing is not None:
+            if spacing is None:
+                raise InputError(NO_SPACING)
+            spacing = resampled_spacing(spacing, self.spacing)
+        for view in self.views:
+            view.check(len(image.shape), spacing)
+
     def check_pixels(self, image: Image) -> None:
         for family in self._one_of_each_group:
             family.check_pixels(image)
@@ -166,10 +251,12 @@ class Settings:
 
     def measure(self, images: Sequence[Image | None]) -> np.ndarray:
         """Return a row for each trimmed image. None gives NaN, as does a region too small for a family."""
-        from texturekit.features.measuring import measure_families
+        from texturekit.features.measuring import measure_families, measure_filtered
 
         if self.grey and not self.bands:
             images = [image and image.grey for image in images]
+        if self.filters or self.normalise:
+            return measure_filtered(self, images)
         return measure_families(self.families, self.bands, images)
 
 
@@ -181,14 +268,21 @@ def family_names(features: str | Sequence[str]) -> tuple[str, ...]:
     return tuple(dict.fromkeys(family for name in sets for family in SETS[name]))
 
 
-@lru_cache(maxsize=256)
-def _family_columns(family: Family, suffix: str, bands: tuple[int, ...]) -> tuple[Column, ...]:
+@lru_cache(maxsize=64)
+def _parsed(specs: tuple[str, ...]) -> tuple[Filter, ...]:
+    return tuple(map(parse_filter, specs))
+
+
+@lru_cache(maxsize=1024)
+def _family_columns(family: Family, suffix: str, bands: tuple[int, ...], spec: str, grey: bool) -> tuple[Column, ...]:
+    """Return a family's columns under the filter `spec`, if any. If `grey`, colour is gone before it measures."""
     widest = max(family.sets, key=lambda name: len(SETS[name]))
 
     def placed(column: Column, tags: str = "") -> Column:
-        return column._replace(name=column.name + suffix + tags, family=family.name, set=widest)
+        meaning = f"{column.meaning}, after the filter {spec}" if spec else column.meaning
+        return column._replace(name=column.name + suffix + tags, family=family.name, set=widest, meaning=meaning)
 
-    own = list(map(placed, family.columns()))
+    own = [placed(column) for column in family.columns() if not (grey and column.colour)]
     if not bands or not family.sees_pixels:
         return tuple(own)
     if len(bands) > 1:  # each band is grey

@@ -21,6 +21,8 @@ _MICROMETRES = {"µm": 1.0, "mm": 1e3, "m": 1e6}  # inches and centimetres are m
 Box = tuple[slice, ...]
 """A block of an image: one slice, with its start and stop, for each spatial axis."""
 
+PIXELS = "pixels"
+
 # In pixels. Headers keep float32 positions, so grids that are meant to be aligned are out by about this much.
 _TOLERANCE = 1e-3
 
@@ -73,6 +75,13 @@ class Grid:
             return 0.0
         return math.sqrt(self.spacing[-2] * self.spacing[-1]) * _MICROMETRES[self.unit]
 
+    @property
+    def length_unit(self) -> str:
+        """The unit of lengths on this grid: "pixels" without a spacing, and empty if the spacing's is not known."""
+        if self.spacing is None:
+            return PIXELS
+        return "mm" if self.space == "patient" else self.unit
+
     @cached_property
     def unplaced(self) -> "Grid":
         """The grid of a part cut from the image: the same pixel size, and no claim about where it lies."""
@@ -121,6 +130,12 @@ def widened_box(box: Box, shape: tuple[int, ...], margins: int | Sequence[int]) 
         slice(max(span.start - margin, 0), min(span.stop + margin, length))
         for span, margin, length in zip(box, each, shape, strict=True)
     )
+
+
+def box_around(boxes: Sequence[Box]) -> Box:
+    """Return the smallest box that holds some boxes."""
+    axes = zip(*boxes, strict=True)
+    return tuple(slice(min(span.start for span in along), max(span.stop for span in along)) for along in axes)
 
 
 def box_within(outer: Box, box: Box) -> Box:

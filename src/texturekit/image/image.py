@@ -13,7 +13,17 @@ from texturekit._core.errors import InputError
 from texturekit._core.jit import kernel
 from texturekit._core.parallel import Item, Result, ordered_map
 from texturekit.image.channels import GREY, RGB, Channels
-from texturekit.image.grid import UNKNOWN_GRID, Box, Grid, box_within, clipped_box, nested_box, whole_box, widened_box
+from texturekit.image.grid import (
+    PIXELS,
+    UNKNOWN_GRID,
+    Box,
+    Grid,
+    box_within,
+    clipped_box,
+    nested_box,
+    whole_box,
+    widened_box,
+)
 
 THREAD_PIXELS = 2**19  # a smaller image is measured sooner than threads start
 # Pixel sizes within this factor are one magnification. Scanners differ by a tenth, and the next objective by 2.
@@ -27,6 +37,7 @@ class Form(NamedTuple):
     """What a model remembers of an image besides its features.
 
     `unit` is that of its values. `pixel_size` is a micrograph's or a slide's, in µm, and 0 if it declares none.
+    `length_unit` is that of `Grid`.
     """
 
     shape: tuple[int, ...]
@@ -34,6 +45,7 @@ class Form(NamedTuple):
     channels: Channels = GREY
     unit: str = ""
     pixel_size: float = 0.0
+    length_unit: str = PIXELS
 
 
 class Surroundings(NamedTuple):
@@ -82,7 +94,9 @@ class Image:
     @property
     def form(self) -> Form:
         depth = _DEPTHS.get(self.pixels.dtype.char, "float or signed")
-        return Form(self.shape, depth, self.channels, self.grid.value_unit, self.grid.micrometres)
+        return Form(
+            self.shape, depth, self.channels, self.grid.value_unit, self.grid.micrometres, self.grid.length_unit
+        )
 
     @property
     def numbers(self) -> np.ndarray:

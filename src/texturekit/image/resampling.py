@@ -27,6 +27,7 @@ from texturekit.image.grid import Box, Grid, box_shape, clipped_box, nested_box,
 from texturekit.image.image import Image, Surroundings, bounding_box
 
 MAX_VOXELS = 200_000_000  # about 585³, which the radiomics families measure in 4 GB
+NO_SPACING = "spacing needs the size of this image's pixels, which is not known; give it as voxel_size"
 _SLAB_VOXELS = 2**20  # bounds the float64 scratch of each thread
 SPLINE_MARGIN = 16  # a pixel's pull on a cubic spline falls by 2 - √3 a step, so to under 1e-9 here
 HOLE_REACH = 5  # an invalid pixel is filled from valid ones this near
@@ -137,7 +138,7 @@ def resample(
     """
     old_spacing = image.grid.spacing
     if old_spacing is None:
-        raise InputError("spacing needs the size of this image's pixels, which is not known; give it as voxel_size")
+        raise InputError(NO_SPACING)
     new_spacing = resampled_spacing(old_spacing, spacing)
     axes = [
         ResampledAxis(length, new / old) for length, new, old in zip(image.shape, new_spacing, old_spacing, strict=True)

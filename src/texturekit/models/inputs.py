@@ -75,7 +75,7 @@ class ModelInputs:
             shape = _usual_shape(samples)
         depths = sorted({form.depth for form in forms})
         sizes = pixel_size_range(forms) if settings and settings.spacing is None else None
-        units = sorted({form.unit for form in forms} - {""})
+        units = [] if settings and settings.normalise else sorted({form.unit for form in forms} - {""})
         trained_on = _trained_on(samples)
         options = _reading_options(samples, shape)
         covariates = samples.covariates
@@ -196,6 +196,8 @@ class ModelInputs:
         advice = "train with --spacing (spacing= in Python) to use other magnifications"
         if reason := unlike_training(form, len(self.shape or ()), self.value_units, self.pixel_sizes, advice):
             return reason
+        if self.settings and self.settings.normalise:  # the values' own units are gone
+            return None
         if self.depths and form.depth not in self.depths and self._option_in_pixel_units:
             option = self._option_in_pixel_units.replace("_", " ")
             return f"it is {form.depth}, and the model's {option} is in the units of {self.depths[0]} images"

@@ -79,6 +79,12 @@ def choose_window(model: WindowModel, raster: Raster, window: int | None = None)
     reason = inputs.unfit(first_pixel.form)
     if reason:
         raise InputError(f"cannot segment the image: {reason}")
+    if settings.normalise:
+        raise InputError("segment cannot use a model that was trained with normalise, which is for whole images")
+    if reason := settings.other_lengths(first_pixel.form, "the training images"):
+        raise InputError(f"cannot segment the image: {reason}")
+    if settings.filters:
+        settings.check_filters(first_pixel)
     if inputs.needs_colour and raster.channels.kind == "grey":
         raise InputError(f"cannot segment the image: {_GREY}")
     if min(raster.shape) < settings.least_side:

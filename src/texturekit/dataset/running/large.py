@@ -22,9 +22,12 @@ from texturekit.dataset.running.pieces import (
     tiles_of,
 )
 from texturekit.features.settings import Settings
-from texturekit.image.grid import Box, box_shape, box_within, clipped_box, nested_box, part_grid, whole_box
-from texturekit.image.image import Image
+from texturekit.image.channels import GREY
+from texturekit.image.grid import Box, box_around, box_shape, box_within, clipped_box, nested_box, part_grid, whole_box
+from texturekit.image.image import Image, Surroundings
+from texturekit.image.normalising import Standard
 from texturekit.image.planes import AveragedPlane, Bounded, Inside, Plane, ResampledPlane, trimmed_box
+from texturekit.image.resampling import NO_SPACING
 from texturekit.image.tiling import full_cores, tiles
 from texturekit.io.images.failures import MAX_PIXELS
 from texturekit.io.labels.regions import Regions
@@ -115,15 +118,21 @@ class BoxCutter:
     def _plane(self) -> Plane:
         shape = self.raster.levels[self.level] if self.level else self.raster.shape
         stored = Plane(partial(self.raster.read, level=self.level), shape)
+        channels = self.raster.channels
+        if self.settings.normalise:
+            read = stored.read_stored
+            standard = Standard.of(read, shape)
+            stored = Plane(lambda box: standard.applied(read(box)), shape)
+            channels = GREY if channels.kind == "rgb" else channels
         if self.settings.spacing is None or self.steps == (1, 1):
             return stored
         old = part_grid(self.raster.grid, whole_box(shape), np.divide(self.raster.shape, shape).tolist()).spacing
         if old is None:
-            raise InputError("spacing needs the size of this image's pixels, which is not known; give it as voxel_size")
+            raise InputError(NO_SPACING)
         if self.steps:
-            return AveragedPlane(stored, self.raster.channels, old, self.steps)
+            return AveragedPlane(stored, channels, old, self.steps)
         cubic = self.settings.interpolation == "cubic"
-        return ResampledPlane(stored, self.raster.channels, old, self.settings.spacing, cubic)
+        return ResampledPlane(stored, channels, old, self.settings.spacing, cubic)
 
     def _frame(self) -> Box:
         """Return the box from whose first pixel the whole image's tiles start. Resampling trims an image."""
@@ -134,7 +143,28 @@ class BoxCutter:
 
     def _read(self, box: Box, inside: Inside, plane: Plane | None = None) -> Image | None:
         check_whole_size(box_shape(box))
-        return None if 0 in box_shape(box) else (plane or self._plane).read(box, inside)
+        image = None if 0 in box_shape(box) else (plane or self._plane).read(box, inside)
+        if image and self.settings.looks_around:
+            image.surroundings = self._surroundings._replace(box=box)
+        return image
+
+    @cached_property
+    def _surroundings(self) -> Surroundings:
+        return Surroundings(self._unmasked, self._plane.shape, whole_box(self._plane.shape))
+
+    def _unmasked(self, box: Box) -> Image:
+        """Return a box of the plane, whatever the mask."""
+        shape = box_shape(box)
+        if math.prod(shape) > MAX_PIXELS:
+            raise InputError(
+                f"a filter needs {'×'.join(map(str, shape))} of its pixels at once, past the limit of {MAX_PIXELS:,}; "
+                "choose a filter with a shorter reach, or give a larger --spacing"
+            )
+        image = self._plane.read(box, None)
+        if image is None:  # it is all nodata
+            blank = self.header.crop((slice(0, 1), slice(0, 1)))
+            return Image(np.zeros(shape + blank.pixels.shape[2:], np.uint8), np.zeros(shape, bool), blank.channels)
+        return image
 
     def _part(self, box: Box, inside: Inside, plane: Plane | None = None) -> Image | None:
         image = self._read(box, inside, plane)
@@ -202,7 +232,7 @@ class BoxCutter:
         marked = self._plane.valid if exact else self._plane.marks
 
         def count(batch: list[Box]) -> list[int]:
-            around = _around(batch)
+            around = box_around(batch)
             marks = marked(around, inside)
             return [int(np.count_nonzero(marks[box_within(around, box)])) for box in batch]
 
@@ -212,7 +242,7 @@ class BoxCutter:
 
     def _tiles(self, origin: Origin, frame: Box, inside: Inside, boxes: list[Box], least: float) -> list[Piece]:
         shared = _shared_box(boxes)
-        window = shared and self._plane.read(shared, inside)
+        window = shared and self._read(shared, inside)
         pieces: list[Piece] = []
         for box in boxes:
             part = window.part(box_within(shared, box)) if shared and window else self._part(box, inside)
@@ -230,14 +260,9 @@ def check_whole_size(shape: tuple[int, ...]) -> None:
         )
 
 
-def _around(boxes: list[Box]) -> Box:
-    axes = zip(*boxes, strict=True)
-    return tuple(slice(min(span.start for span in along), max(span.stop for span in along)) for along in axes)
-
-
 def _shared_box(boxes: list[Box]) -> Box | None:
     """Return the box around some boxes, if reading it is quicker than reading each."""
-    around = _around(boxes)
+    around = box_around(boxes)
     apart = sum(math.prod(box_shape(box)) + _PIXELS_A_READ for box in boxes)
     return around if math.prod(box_shape(around)) <= min(apart, _MOST_SHARED) else None
 

@@ -26,6 +26,7 @@ from texturekit.features.request import JobError, Request
 from texturekit.features.settings import Settings
 from texturekit.image.grid import Gridded, whole_box
 from texturekit.image.image import Form, Image
+from texturekit.image.normalising import Standard
 from texturekit.io.labels.masks import load_mask, mask_reader
 from texturekit.io.labels.regions import Regions, load_regions
 from texturekit.io.rasters import Raster, load_image
@@ -189,9 +190,13 @@ def open_source(
     mask = None if source.mask is None else load_mask(source.mask, image, value)
     if skips_glass:
         mask = tissue_in(tissue_cells(source.image), image.shape, whole_box(image.shape))
+    regions = _regions(source, image, request)
+    as_read = image if settings.normalise else None
+    if settings.normalise:
+        image = Standard.of(image.crop, image.shape).applied(image)
     if settings.looks_around:
         image = image.remembered()
-    return Cutter(image, settings, mask, _regions(source, image, request), request.tile, skips_glass)
+    return Cutter(image, settings, mask, regions, request.tile, skips_glass, as_read)
 
 
 def _with_marks(cutter: BoxCutter, source: Source, request: Request, checked: bool) -> BoxCutter:
@@ -214,6 +219,13 @@ def _settings(image: Image, request: Request, checked: bool) -> Settings:
         return request.presumed
     settings = request.settings_for(image.form)
     settings.check(image)
+    if settings.filters:
+        try:
+            settings.check_filters(image)
+        except InputError as error:
+            if request.like is not None:  # a model's filters suited its training images, so this one is at fault
+                raise
+            raise JobError(str(error)) from None
     return settings
 
 

@@ -47,18 +47,19 @@ class Cutter:
     regions: Regions | None = None
     tile: int | None = None
     skips_glass: bool = False
+    as_read: Image | None = None  # if `image` is normalised
 
     @property
     def header(self) -> Image:
         """An image with the size, type, channels and grid of this one."""
-        return self.image
+        return self.as_read or self.image
 
     def check_pixels(self) -> None:
         self.settings.check_pixels(self.image.within(self.mask))
 
     def overview(self) -> Image:
         """Return a picture of the whole image, whatever its mask."""
-        return self.image
+        return self.header
 
     def region(self, position: int) -> Image | None:
         """Return a region's pixels, to show."""

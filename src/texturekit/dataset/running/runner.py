@@ -364,6 +364,10 @@ def _difference(form: Form, usual: Form, request: Request) -> str | None:
     """Return why an image's columns would not mean what the other images' do."""
     if form.unit and usual.unit and form.unit != usual.unit:
         return f"its values are in {form.unit}, and those of the other images in {usual.unit}; measure them apart"
+    if form.length_unit != usual.length_unit:
+        reason = request.settings_for(usual).other_lengths(form, "the other images")
+        if reason:
+            return reason
     own, theirs = form.channels, usual.channels
     if own == theirs and len(form.shape) == len(usual.shape):
         return None

@@ -135,9 +135,9 @@ def unpack_arrays(packed: bytes) -> tuple[dict[str, np.ndarray], Any]:
 
 def unpack_form(facts: list[Any]) -> Form:
     """Return the form that was stored among some facts as a list."""
-    shape, depth, channels, unit, pixel_size = facts
+    shape, depth, channels, *units = facts
     kind, numbers, names = channels.values()
-    return Form(tuple(shape), depth, Channels(kind, tuple(numbers), tuple(names)), unit, pixel_size)
+    return Form(tuple(shape), depth, Channels(kind, tuple(numbers), tuple(names)), *units)
 
 
 def work_key(work: Work[Any]) -> bytes | None:

@@ -40,7 +40,7 @@ class _GreyView(_View):
     def measure(self, images: Sequence[Image]) -> np.ndarray:
         from texturekit.features.papers.views import measure_view
 
-        return measure_view(self.name, images, self.q, self.levels, self.value_range)
+        return measure_view(images, self.q, self.levels, self.value_range)
 
 
 class OriginalView(_GreyView):
@@ -51,20 +51,20 @@ class OriginalView(_GreyView):
 
 
 class MeanView(_GreyView):
-    name = "mean"
+    name = view = "mean"
     sets = ("spectral",)
     subject = "the image blurred by a 5×5 box"
 
 
 class GaussianView(_GreyView):
-    name = "gaussian"
+    name = view = "gaussian"
     sets = ("gaussian",)
     subject = "the image blurred by a Gaussian"
 
 
 @dataclass(frozen=True)
 class CannyView(_View):
-    name = "canny"
+    name = view = "canny"
     sets = ("spectral",)
     subject = "the image's edges"
 
@@ -73,7 +73,7 @@ class CannyView(_View):
     def measure(self, images: Sequence[Image]) -> np.ndarray:
         from texturekit.features.papers.views import measure_view
 
-        return measure_view(self.name, images, self.q, levels=2)
+        return measure_view(images, self.q, levels=2)
 
 
 @dataclass(frozen=True)

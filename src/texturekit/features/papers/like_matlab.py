@@ -23,11 +23,11 @@ class MatlabOriginal(OriginalView):
     def tags(self) -> dict[str, Any]:
         return {**super().tags(), "like": "matlab"}
 
-    def view(self, grey: np.ndarray) -> np.ndarray:
+    def filtered(self, grey: np.ndarray) -> np.ndarray:
         return stretched(grey)
 
     def measure(self, images: Sequence[Image]) -> np.ndarray:
-        views = [Image(self.view(_filled(image.grey))) for image in images]
+        views = [Image(self.filtered(_filled(image.grey))) for image in images]
         sums = [cooccurrence_sums(view, self.q, self.levels, (0, _WHITE)) for view in views]
         dimensions = [padded_box_dimension(view.pixels != 0) for view in views]
         return view_rows(sums, dimensions, list(map(lyapunov_exponent, views)), self.q)
@@ -37,7 +37,7 @@ class MatlabMean(MatlabOriginal):
     name = MeanView.name
     subject = MeanView.subject
 
-    def view(self, grey: np.ndarray) -> np.ndarray:
+    def filtered(self, grey: np.ndarray) -> np.ndarray:
         return full_box_mean(stretched(grey))
 
 

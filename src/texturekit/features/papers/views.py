@@ -21,7 +21,7 @@ from texturekit.features.glcm.offsets import ANGLES, PLANE
 from texturekit.features.glcm.statistics import HARALICK_NAMES, from_sums, matrix_sums
 from texturekit.image.image import THREAD_PIXELS, Image
 from texturekit.image.levels import Levels, Range, choose_levels, quantise
-from texturekit.image.views import VIEWS, valid_mean
+from texturekit.image.views import valid_mean
 
 _DIRECTIONS = {
     **{str(angle): f"at {angle}°" for angle in ANGLES},
@@ -49,10 +49,8 @@ def view_columns(view: str, subject: str) -> list[Column]:
     ]
 
 
-def measure_view(
-    view: str, images: Sequence[Image], q: float, levels: int, value_range: Range | None = None
-) -> np.ndarray:
-    """Return a row of `view_columns` for each image."""
+def measure_view(images: Sequence[Image], q: float, levels: int, value_range: Range | None = None) -> np.ndarray:
+    """Return a row of `view_columns` for each image, which the filter stage has filtered."""
     steps: tuple[Callable[[Image], Any], ...] = (
         lyapunov_exponent,
         partial(cooccurrence_sums, q=q, levels=levels, value_range=value_range),
@@ -60,7 +58,7 @@ def measure_view(
     )
 
     def measure(image: Image) -> list[Any]:
-        grey = VIEWS[view](image.grey)
+        grey = image.grey
         if grey.pixels.size < THREAD_PIXELS:
             return [step(grey) for step in steps]
         return list(ordered_map(lambda step: step(grey), steps))

@@ -190,7 +190,13 @@ def _ranked(values: np.ndarray, counts: np.ndarray | None, rank: int) -> float:
 
 
 def resegment(grey: Image, keep_range: Range | None, drop_outliers: float | None) -> Image:
-    """Keep the values in the range, and then those within so many standard deviations of what is left's mean."""
+    """Keep the values in the range, and then those within so many standard deviations of what is left's mean.
+
+    A filter's response keeps the pixels that its unfiltered image keeps.
+    """
+    if grey.unfiltered:
+        kept = resegment(grey.unfiltered, keep_range, drop_outliers)
+        return grey if kept is grey.unfiltered else grey.within(kept.valid)
     if keep_range is not None:
         grey = _keep_between(grey, *keep_range)
     if drop_outliers is not None and (grey.valid is None or grey.valid.any()):

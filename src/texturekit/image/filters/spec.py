@@ -103,6 +103,7 @@ class Filter:
     """A filter with its settings. A `planar` one filters each slice of a volume on its own."""
 
     kind: ClassVar[str]
+    has_lengths: ClassVar[bool] = False  # whether the voxel size changes its kernel
 
     padding: str = _key(_padding, "mirror")
     planar: bool = False
@@ -207,6 +208,7 @@ class LaplacianOfGaussian(Filter):
     """The Laplacian of a Gaussian that is cut off at `truncate` times `sigma`."""
 
     kind = "log"
+    has_lengths = True
 
     sigma: float = _key(_positive)
     truncate: float = _key(_positive, 4.0)
@@ -249,6 +251,7 @@ class Gabor(Filter):
     """
 
     kind = "gabor"
+    has_lengths = True
 
     sigma: float = _key(_positive)
     wavelength: float = _key(_positive)
