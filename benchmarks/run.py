@@ -15,6 +15,7 @@ PARTS = {
     "defects": ("real", "deep", "unseen", "pasted", "speed"),
     "explore": ("quality", "counts", "labelling", "speed", "memory"),
     "false_alarms": ("splits",),
+    "filtered_features": ("tables",),
     "inspection": ("outlines", "latency", "deep"),
     "painted": ("accuracy", "deep", "speed", "memory"),
     "painter": ("latency",),

@@ -13,6 +13,7 @@ from texturekit.dataset.running import measuring
 from texturekit.features import filtering
 from texturekit.features.names import settings_for_columns
 from texturekit.features.settings import Settings
+from texturekit.maps import tiles
 
 LOG = "log:sigma=1.5"
 FLAT_FILTERS = [
@@ -65,6 +66,12 @@ def labels_in(shape=(40, 48)):
     return labels
 
 
+class OnDisk(measuring.Raster):
+    def __init__(self, *arguments):
+        super().__init__(*arguments)
+        self.on_disk = True
+
+
 def two_textures(count=6):
     rough = [noise((32, 32), seed) for seed in range(2 * count)]
     smooth = [ndimage.uniform_filter(each, 3) for each in rough[count:]]
@@ -109,9 +116,9 @@ def test_margins_are_resampled_like_the_whole_image(interpolation):
     options = {"voxel_size": 1, "spacing": 0.5, "interpolation": interpolation, "filters": FLAT_FILTERS}
     mask = np.zeros(image.shape, bool)
     mask[40:48, 88:] = True
-    tiles = tk.extract([image], "statistics", tile=16, **options)
+    tiled = tk.extract([image], "statistics", tile=16, **options)
     part = tk.extract([image], "statistics", masks=[mask], **options)
-    np.testing.assert_allclose(part.iloc[0], tiles.loc[(0, "y80_x176")], rtol=1e-6, atol=1e-6)
+    np.testing.assert_allclose(part.iloc[0], tiled.loc[(0, "y80_x176")], rtol=1e-6, atol=1e-6)
 
 
 @pytest.mark.parametrize("options", [{}, {"normalise": True}, {"voxel_size": 1, "spacing": 0.8}])
@@ -121,7 +128,7 @@ def test_a_file_that_is_read_in_boxes_gives_the_same(tmp_path, monkeypatch, cut,
     tifffile.imwrite(tmp_path / "a.tif", image, tile=(16, 16))
     held = tk.extract([image], "statistics", filters=FLAT_FILTERS, **cut, **options)
     monkeypatch.setattr(measuring, "_MOST_HELD", 0)
-    monkeypatch.setattr(measuring.Raster, "on_disk", True)
+    monkeypatch.setattr(measuring, "Raster", OnDisk)
     monkeypatch.setattr(measuring, "Cutter", None)
     in_boxes = tk.extract([str(tmp_path / "a.tif")], "statistics", filters=FLAT_FILTERS, **cut, **options)
     np.testing.assert_allclose(in_boxes, held, rtol=1e-6, atol=1e-6)
@@ -214,6 +221,37 @@ def test_images_with_and_without_a_voxel_size_are_never_mixed(tmp_path):
     with pytest.raises(tk.InputError, match=r"c\.tif: it has no voxel size"):
         tk.extract(str(tmp_path), "statistics", filters=LOG)
     assert len(tk.extract(str(tmp_path), "statistics", filters="mean:size=3")) == 3
+
+
+@pytest.mark.parametrize("filters", [FLAT_FILTERS[:2], FLAT_FILTERS[2:3]])
+def test_a_map_of_strips_equals_the_map_of_the_whole_response(filters, monkeypatch):
+    monkeypatch.setattr(tiles, "_LEAST_STRIP_PIXELS", 1)
+    monkeypatch.setattr(tiles, "_STRIP_VALUES", 1)
+    image = noise() / 3
+    image[10:25, 5:15] = np.nan
+    options = {"window": 5, "features": "contrast", "mask": labels_in() != 2}
+    maps = tk.texture_map(image, filters=filters, normalise=True, **options)
+    standard = (image - np.nanmean(image)) / np.nanstd(image)
+    for spec, (name, values) in zip(filters, maps.items(), strict=True):
+        assert name.startswith(f"contrast@filter={spec[:3]}")
+        np.testing.assert_allclose(values, tk.texture_map(tk.filter_image(standard, spec), **options)["contrast"])
+
+
+def test_commands_take_a_folder_or_its_table_alike(cli, tmp_path):
+    for number, (image, label) in enumerate(zip(*two_textures(), strict=True)):
+        (tmp_path / "data" / label).mkdir(parents=True, exist_ok=True)
+        tifffile.imwrite(tmp_path / "data" / label / f"{number}.tif", image)
+    options = ("--features", "statistics", "--filter", "laws:kernels=L5E5,invariant", "--filter", LOG)
+    assert cli("extract", "data", "-o", "plain.csv", *options)[0] == 0
+    assert cli("extract", "data", "-o", "table.csv", *options, "--normalise")[0] == 0
+    expected = tk.extract("data", "statistics", filters=options[3::2], normalise=True)
+    np.testing.assert_allclose(pd.read_csv("table.csv")[expected.columns], expected, atol=1e-9)
+    assert cli("train", "data", "-o", "folder.tkm", *options, "--normalise")[0] == 0
+    assert cli("train", "table.csv", "-o", "table.tkm", *options, "--normalise")[0] == 0
+    answers = [tk.load_model(name).predict_proba(list(expected.index)) for name in ("folder.tkm", "table.tkm")]
+    np.testing.assert_allclose(*answers, atol=1e-4)
+    status, _, errors = cli("extract", "data", "-o", "none.csv", "--filter", "log:sigma=100")
+    assert status and len(errors) == 1 and "limit" in errors[0]
 
 
 def test_a_saved_model_measures_as_it_learnt(tmp_path):

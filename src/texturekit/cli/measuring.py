@@ -82,7 +82,9 @@ def _offsets(context: click.Context, parameter: click.Parameter, texts: tuple[st
     "--stride", default=1, show_default=True, metavar="PIXELS", help="Measure one window for each square of this side."
 )
 @parameters.mask
-@parameters.measuring(only=("band", "mask_value", "channel_axis", "levels", "value_range", "distances", "q"))
+@parameters.measuring(
+    only=("band", "mask_value", "channel_axis", "levels", "value_range", "distances", "q", "normalise", "filters")
+)
 @click.option("--preview", metavar="FIGURE", help="Also draw the maps.")
 @parameters.running(cache=False, scheduler=True)
 @parameters.json

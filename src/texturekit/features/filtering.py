@@ -11,6 +11,7 @@ from itertools import groupby
 
 import numpy as np
 
+from texturekit.image.filters.padding import with_holes_filled
 from texturekit.image.filters.responses import responses
 from texturekit.image.filters.spec import Filter, Simoncelli
 from texturekit.image.grid import Box, box_around, box_shape, box_within, widened_box
@@ -161,15 +162,22 @@ def _filled(whole: Surroundings, box: Box, margins: list[int]) -> Image:
     image = _without_colour(whole.read(box))
     if image.valid is None:
         return image
-    from scipy.ndimage import distance_transform_edt
-
-    # A hole that matters is within reach of a measured pixel, so its nearest data is no further off than that.
-    wide = widened_box(box, whole.shape, math.ceil(math.hypot(*margins)))
+    wide = widened_box(box, whole.shape, hole_margins(margins, image.grid.spacing))
     around = image if wide == box else _without_colour(whole.read(wide))
     if around.valid is None or not around.valid.any():
         return replace(image, pixels=np.zeros_like(image.pixels))
-    nearest = distance_transform_edt(~around.valid, return_distances=False, return_indices=True)
-    return replace(image, pixels=around.pixels[tuple(along[box_within(wide, box)] for along in nearest)])
+    filled = with_holes_filled(around.pixels, around.valid, image.grid.spacing)
+    return replace(image, pixels=filled[box_within(wide, box)].copy())
+
+
+def hole_margins(reach: Sequence[int], spacing: Sequence[float] | None) -> list[int]:
+    """Return how far from a hole its nearest data can be, along each axis.
+
+    A hole matters only if it is within `reach` of a measured pixel, and that pixel holds data.
+    """
+    sides = spacing or [1] * len(reach)
+    distance = math.hypot(*np.multiply(reach, sides))
+    return [math.ceil(distance / side) for side in sides]
 
 
 def _without_colour(image: Image) -> Image:

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Sequence
 from concurrent.futures import Executor
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,10 +14,14 @@ from texturekit._core.progress import progress
 from texturekit.image.levels import Range
 from texturekit.io.images.reading import Reading, as_bands
 from texturekit.io.outputs import claim_output
+from texturekit.io.rasters import Raster
 from texturekit.io.slides import open_tissue
 from texturekit.io.sources import MaskValue
 from texturekit.io.writing import TIFF_OUTPUT_ENDINGS, map_writer
 from texturekit.maps.tiles import Mapper, checked_windows
+
+if TYPE_CHECKING:
+    from texturekit.maps.filtering import MapFilters
 
 
 @shared_parameters()
@@ -35,6 +39,8 @@ def texture_map(
     mask_value: MaskValue = None,
     band: Any = None,
     channel_axis: int | None = None,
+    filters: str | Sequence[str] | None = None,
+    normalise: bool = False,
     stride: int = 1,
     q: float = 0.1,
     jobs: int | None = None,
@@ -72,6 +78,10 @@ def texture_map(
         The bands to map, by name or counted from 1. The default is all.
     channel_axis : int, optional
         The axis of an array that runs over its bands.
+    filters : str or list of str, optional
+        Map the response of each of these filters, such as "log:sigma=1.5". A map's name then gives its filter.
+    normalise : bool, default False
+        First give the whole image a mean of 0 and a standard deviation of 1.
     stride : int, default 1
         Each square of this side takes the value of its middle pixel, which saves time.
     q : float, default 0.1
@@ -93,12 +103,20 @@ def texture_map(
     """
     windows = checked_windows(window, features, levels, offsets, distances, symmetric, stride, q)
     raster = open_tissue(image, Reading(as_bands(band), channel_axis=channel_axis), mask, mask_value)
-    mapper = Mapper(raster, windows, executor)
+    mapper = Mapper(raster, windows, executor, _map_filters(raster, filters, normalise, value_range))
     maps = np.empty((len(mapper.names), *raster.shape), np.float32)
     with using_jobs(jobs):
         for rows, strip in mapper.strips(mapper.value_ranges(value_range)):
             maps[:, rows] = strip
     return dict(zip(mapper.names, maps, strict=True))
+
+
+def _map_filters(raster: Raster, filters: Any, normalise: bool, value_range: Range | None) -> "MapFilters | None":
+    if filters is None and normalise is False:
+        return None
+    from texturekit.maps.filtering import MapFilters
+
+    return MapFilters.of(raster, filters=filters, normalise=normalise, value_range=value_range)
 
 
 class WrittenMaps(NamedTuple):
@@ -123,6 +141,8 @@ def write_maps(
     mask_value: MaskValue = None,
     band: Any = None,
     channel_axis: int | None = None,
+    filters: str | Sequence[str] | None = None,
+    normalise: bool = False,
     stride: int = 1,
     q: float = 0.1,
     executor: Executor | None = None,
@@ -136,7 +156,7 @@ def write_maps(
 
     with claim_output(output, TIFF_OUTPUT_ENDINGS, (image, mask)), claim_output(preview, figure_endings, (image, mask)):
         raster = open_tissue(image, Reading(as_bands(band), channel_axis=channel_axis), mask, mask_value)
-        mapper = Mapper(raster, windows, executor)
+        mapper = Mapper(raster, windows, executor, _map_filters(raster, filters, normalise, value_range))
         value_ranges = mapper.value_ranges(value_range)
         height, width = raster.shape
         figure = MapPreview((height, width), mapper.names) if preview else None

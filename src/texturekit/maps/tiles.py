@@ -6,13 +6,13 @@ pixel would otherwise leave all the others in a single level.
 
 import logging
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 from itertools import product
 from math import ceil
-from typing import NamedTuple, TypeVar
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -27,6 +27,9 @@ from texturekit.image.limits import MAX_LEVELS, checked_range
 from texturekit.image.tiling import Tile, strips
 from texturekit.io.rasters import ImageReader, Raster
 from texturekit.maps.windows import Windows
+
+if TYPE_CHECKING:
+    from texturekit.maps.filtering import MapFilters
 
 OUTLIER_SHARE = 0.002  # at each end. Anything commoner is more likely to be what the image is about
 _SAMPLE_SIZE = 2**14  # puts about 30 values beyond each percentile
@@ -115,23 +118,29 @@ class _Strip(NamedTuple):
     """A tile of full rows, and the call that reads it."""
 
     tile: Tile
-    reader: ImageReader
+    read: Callable[[], Iterable[Image]]  # the strip itself, or each filter's response in it
 
     def bands(self) -> Iterator[Image]:
-        """Return a grey image for each band. RGB has one, its luma."""
-        image = self.reader()
-        if image.channels.kind != "bands":
-            return iter([image.grey])
-        return map(image.band, range(len(image.channels.numbers)))
+        """Return a grey image for each band of each response. RGB has one, its luma."""
+        for image in self.read():
+            if image.channels.kind == "bands":
+                yield from map(image.band, range(len(image.channels.numbers)))
+            else:
+                yield image.grey
+
+
+def _alone(reader: ImageReader) -> list[Image]:
+    return [reader()]
 
 
 @dataclass(frozen=True)
 class Mapper:
-    """The maps of one raster: each statistic of `windows`, for each band in turn."""
+    """The maps of one raster: each statistic of `windows`, for each filter and band in turn."""
 
     raster: Raster
     windows: Windows
     executor: Executor | None = None
+    filters: "MapFilters | None" = None
 
     @property
     def band_numbers(self) -> tuple[int, ...]:
@@ -140,14 +149,19 @@ class Mapper:
         return channels.numbers if channels.kind == "bands" else ()
 
     @property
+    def tags(self) -> list[str]:
+        """What the maps' names end in, for each grey image that is mapped."""
+        bands = [f"@band={number}" for number in self.band_numbers] or [""]
+        return [view + band for view in (self.filters.tags if self.filters else [""]) for band in bands]
+
+    @property
     def names(self) -> list[str]:
-        tags = [f"@band={number}" for number in self.band_numbers] or [""]
-        return [name + tag for tag in tags for name in self.windows.names]
+        return [name + tag for tag in self.tags for name in self.windows.names]
 
     def value_ranges(self, given: Range | None) -> list[Range]:
         """Return what each band's levels span."""
         if given is not None:
-            return [checked_range(given)] * (len(self.band_numbers) or 1)
+            return [checked_range(given)] * len(self.tags)
         step = sample_step(self.raster.shape)
         surveys = self._surveys(step)
         if is_too_sparse(surveys[0], step):
@@ -160,7 +174,7 @@ class Mapper:
         for band, parts in enumerate(zip(*self._each_strip(partial(_spans_within, limits), 0), strict=True)):
             span = min(low for low, _ in parts), max(high for _, high in parts)
             if outliers_dominate(surveys[band], span):
-                where = f" of band {self.band_numbers[band]}" if self.band_numbers else ""
+                where = " of" + self.tags[band].replace("@", " ").replace("=", " ") if self.tags[band] else ""
                 log.warning(
                     "a few outliers take most of the range%s, %g to %g. So percentiles set them aside, and the levels "
                     "span %g to %g; give --value-range to choose",
@@ -181,14 +195,21 @@ class Mapper:
     def _strip_height(self) -> int:
         height, width = self.raster.shape
         stride = self.windows.stride
-        n_planes = (len(self.band_numbers) or 1) * (len(self.windows.names) + _WORKING_PLANES)
+        if self.filters and self.filters.margins is None:  # each strip would filter the whole image
+            return ceil(height / stride) * stride
+        n_planes = len(self.tags) * (len(self.windows.names) + _WORKING_PLANES)
         most = min(_STRIP_VALUES // (width * n_planes), ceil(height / job_count()))
-        least = max(_LEAST_STRIP_PIXELS // (width * (len(self.band_numbers) or 1)), self.windows.size // 2)
+        least = max(_LEAST_STRIP_PIXELS // (width * len(self.tags)), self.windows.size // 2)
         return max(max(most, least) // stride, 1) * stride
 
     def _each_strip(self, function: Callable[[_Strip], Result], margin: int) -> Iterator[Result]:
         tiles = strips(self.raster.shape, self._strip_height(), margin)
-        return ordered_map(function, (_Strip(tile, self.raster.reader(tile.box)) for tile in tiles), self.executor)
+        return ordered_map(function, map(self._strip, tiles), self.executor)
+
+    def _strip(self, tile: Tile) -> _Strip:
+        if self.filters:
+            return _Strip(tile, self.filters.strip(tile.box))
+        return _Strip(tile, partial(_alone, self.raster.reader(tile.box)))
 
 
 def checked_windows(
