@@ -268,6 +268,21 @@ def test_a_saved_model_measures_as_it_learnt(tmp_path):
             model.set_params(voxel_size=2).predict(images)
 
 
+def test_a_model_that_normalises_ignores_gain_and_number_type():
+    images, labels = two_textures()
+    model = tk.TextureClassifier("multiscale,statistics", normalise=True).fit(images, labels)
+    brighter = [image.astype(np.uint16) * 4 + 100 for image in images]
+    np.testing.assert_allclose(model.predict_proba(brighter), model.predict_proba(images), atol=1e-4)
+
+
+def test_peaks_see_the_response_around_the_region_and_shape_is_measured_once():
+    image, regions = noise(), [labels_in()]
+    table = tk.extract([image], "peaks,shape", regions=regions, filters=["mean:size=3", LOG])
+    shape = tk.extract([image], "shape", regions=regions)
+    peaks = [tk.extract([tk.filter_image(image, spec)], "peaks", regions=regions) for spec in ("mean:size=3", LOG)]
+    np.testing.assert_allclose(table, np.hstack([shape, *peaks]))
+
+
 def test_a_model_in_millimetres_refuses_an_image_without_a_voxel_size():
     images, labels = two_textures()
     model = tk.TextureClassifier().fit(tk.extract(images, "statistics", filters=LOG, voxel_size=0.5), labels)

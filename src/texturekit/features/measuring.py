@@ -6,7 +6,8 @@ from functools import lru_cache, partial
 import numpy as np
 
 from texturekit.features.base import Family
-from texturekit.features.settings import ORIGINAL, Settings
+from texturekit.features.settings import Settings
+from texturekit.image.filters.spec import Original
 from texturekit.image.image import Image, map_over
 
 
@@ -27,22 +28,20 @@ def measure_filtered(settings: Settings, images: Sequence[Image | None]) -> np.n
 
     def measure(families: Sequence[Family], views: Sequence[Image | None], grey: bool) -> np.ndarray:
         values = measure_families(families, settings.bands, views)
-        return values[:, _without_colour(tuple(families))] if grey and len(settings.bands) < 2 else values
+        return values.compress(_without_colour(tuple(families)), axis=1) if grey and len(settings.bands) < 2 else values
 
     if not settings.filters:
         return measure(settings.families, images, grey=True)
     once = [family for family in settings.families if not family.sees_pixels]
     each = [family for family in settings.families if family.sees_pixels]
-    filters = [view for view in settings.views if view.spec != ORIGINAL]
-    width = sum(len(settings.columns_of(family, filters[0])) for family in each)
-    filtered = np.full((len(filters), len(images), width), np.nan)
+    filters = [view for view in settings.views if not isinstance(view, Original)]
+    filtered = np.full((len(filters), len(images), settings.filtered_width), np.nan)
     for position, rows, views in filtered_views(images, filters, max(family.surroundings for family in each)):
         filtered[position, rows] = measure(each, views, grey=True)
         views.clear()  # so that the next responses are made without these in memory
     blocks = list(filtered)
-    if ORIGINAL in settings.filters:
-        place = [view.spec for view in settings.views].index(ORIGINAL)
-        blocks.insert(place, measure(each, images, grey=settings.normalise))
+    if len(filters) < len(settings.views):
+        blocks.insert(settings.views.index(Original()), measure(each, images, grey=settings.normalise))
     return np.hstack([measure(once, images, grey=False), *blocks] if once else blocks)
 
 

@@ -105,7 +105,7 @@ class Request:
         own = _own(checked_options(options))
         return cls(settings, settings, like, rules, **{"band": settings.bands or None, **own})
 
-    @property
+    @cached_property
     def presumed(self) -> Settings:
         """The settings where no image is at hand: those for flat images, unless the request is for volumes alone."""
         settings = self.flat if isinstance(self.flat, Settings) else self.volumes

@@ -23,7 +23,7 @@ from texturekit.features.options import (
     whole,
 )
 from texturekit.features.registry import DEFAULT_SET, FAMILIES, SETS
-from texturekit.image.filters.spec import Filter, parse_filter
+from texturekit.image.filters.spec import Filter, Original, parse_filter
 
 if TYPE_CHECKING:
     import numpy as np
@@ -37,7 +37,7 @@ PIXELS = "pixels"  # as in `Grid.length_unit`
 def _filter_specs(name: str, value: Any) -> tuple[str, ...] | None:
     """Return each filter once, in its standard spelling. The unfiltered image alone is no filter."""
     given = value if isinstance(value, list | tuple) else [value]
-    specs = tuple(dict.fromkeys(parse_filter(each).spec for each in given))
+    specs = tuple(dict.fromkeys(_standard_spec(each) if isinstance(each, str) else parse_filter(each).spec for each in given))
     return None if specs in ((), (ORIGINAL,)) else specs
 
 
@@ -105,13 +105,18 @@ class Settings:
         """Return the settings with a filter for each band that a wavelet has in so many axes."""
         if not self.filters:
             return self
-        specs = [view.spec for each in _parsed(self.filters) for view in each.views(axes)]
-        return replace(self, filters=tuple(dict.fromkeys(specs)))
+        return replace(self, filters=tuple(view.spec for view in _views(self.filters, axes)))
 
     @cached_property
     def views(self) -> tuple[Filter, ...]:
         """The filters that each get columns. Until `for_axes` is called, they are those of a flat image."""
-        return _parsed(self.for_axes(2).filters or ()) if self.filters else ()
+        return _views(self.filters or (), 2)
+
+    @cached_property
+    def filtered_width(self) -> int:
+        """The number of columns that each filter but `original` gets."""
+        view = next(view for view in self.views if not isinstance(view, Original))
+        return sum(len(self.columns_of(family, view)) for family in self.families if family.sees_pixels)
 
     @cached_property
     def has_lengths(self) -> bool:
@@ -127,7 +132,7 @@ class Settings:
             unit = meant or "the voxel size's unit"
             return f"it has no voxel size, and lengths are in {unit} for {whose}; give it with --voxel-size"
         if meant == PIXELS:
-            return f"it has a voxel size, and lengths are in pixels for {whose}; give those theirs with --voxel-size"
+            return f"it has a voxel size, and lengths are in pixels for {whose}; give all images a size, or none"
         return f"its lengths are in {own}, and in {meant} for {whose}" if own and meant else None
 
     def to_document(self) -> dict[str, Any]:
@@ -269,8 +274,13 @@ def family_names(features: str | Sequence[str]) -> tuple[str, ...]:
 
 
 @lru_cache(maxsize=64)
-def _parsed(specs: tuple[str, ...]) -> tuple[Filter, ...]:
-    return tuple(map(parse_filter, specs))
+def _views(specs: tuple[str, ...], axes: int) -> tuple[Filter, ...]:
+    return tuple(dict.fromkeys(view for spec in specs for view in parse_filter(spec).views(axes)))
+
+
+@lru_cache(maxsize=64)  # a small region takes less time to measure than its filter to parse
+def _standard_spec(text: str) -> str:
+    return parse_filter(text).spec
 
 
 @lru_cache(maxsize=1024)

@@ -1,7 +1,7 @@
 """One image or volume in the form that kernels take, with its valid pixels."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import reduce
 from typing import NamedTuple
 
@@ -125,7 +125,8 @@ class Image:
 
     def remembered(self) -> "Image":
         """Return the same image as its own surroundings, so that every part cut from it can look past its edge."""
-        return replace(self, surroundings=Surroundings(self.crop, self.shape, whole_box(self.shape)))
+        itself = Surroundings(self.crop, self.shape, whole_box(self.shape))
+        return Image(self.pixels, self.valid, self.channels, self.precision, self.grid, itself)
 
     def around(self, margins: Sequence[int]) -> tuple["Image", Box]:
         """Return this grey part with up to `margins` more pixels on each side of each axis, and its own box there.
