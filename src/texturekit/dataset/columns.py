@@ -13,7 +13,8 @@ from texturekit._core.columns import Column, find_columns, listed
 from texturekit._core.errors import InputError
 from texturekit.features.names import describe_columns
 from texturekit.features.request import Request
-from texturekit.features.settings import PIXELS, Settings
+from texturekit.features.settings import Settings
+from texturekit.image.limits import PIXELS
 from texturekit.io.manifests import Locator
 from texturekit.io.tables.reading import Table
 

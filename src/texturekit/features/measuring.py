@@ -6,8 +6,7 @@ from functools import lru_cache, partial
 import numpy as np
 
 from texturekit.features.base import Family
-from texturekit.features.settings import Settings
-from texturekit.image.filters.spec import Original
+from texturekit.image.filters.spec import Filter, Original
 from texturekit.image.image import Image, map_over
 
 
@@ -22,32 +21,37 @@ def measure_families(families: Sequence[Family], bands: tuple[int, ...], images:
     return blocks[families[0].name] if len(families) == 1 else np.hstack([blocks[family.name] for family in families])
 
 
-def measure_filtered(settings: Settings, images: Sequence[Image | None]) -> np.ndarray:
-    """Return a row for each image, in the order of `Settings.columns`, where there are filters or `normalise`."""
+def measure_in_grey(families: Sequence[Family], bands: tuple[int, ...], images: Sequence[Image | None]) -> np.ndarray:
+    """Like `measure_families`, without the colour columns, which normalising and filtering leave empty."""
+    values = measure_families(families, bands, images)
+    if len(bands) > 1:  # there are none
+        return values
+    return values.compress(np.concatenate(list(map(_grey_columns, families))), axis=1)
+
+
+def measure_filtered(
+    families: Sequence[Family],
+    bands: tuple[int, ...],
+    images: Sequence[Image | None],
+    views: Sequence[Filter],
+    normalised: bool,
+) -> np.ndarray:
+    """Return a row for each image: first the families that are measured once, and then the others for each filter."""
     from texturekit.features.filtering import filtered_views
 
-    def measure(families: Sequence[Family], views: Sequence[Image | None], grey: bool) -> np.ndarray:
-        values = measure_families(families, settings.bands, views)
-        return values.compress(_without_colour(tuple(families)), axis=1) if grey and len(settings.bands) < 2 else values
-
-    if not settings.filters:
-        return measure(settings.families, images, grey=True)
-    once = [family for family in settings.families if not family.sees_pixels]
-    each = [family for family in settings.families if family.sees_pixels]
-    filters = [view for view in settings.views if not isinstance(view, Original)]
-    filtered = np.full((len(filters), len(images), settings.filtered_width), np.nan)
-    for position, rows, views in filtered_views(images, filters, max(family.surroundings for family in each)):
-        filtered[position, rows] = measure(each, views, grey=True)
-        views.clear()  # so that the next responses are made without these in memory
+    once = [family for family in families if not family.sees_pixels]
+    each = [family for family in families if family.sees_pixels]
+    filters = [view for view in views if not isinstance(view, Original)]
+    width = sum(_width(family, bands) if len(bands) > 1 else _grey_columns(family).sum() for family in each)
+    filtered = np.full((len(filters), len(images), width), np.nan)
+    for position, rows, responses in filtered_views(images, filters, max(family.surroundings for family in each)):
+        filtered[position, rows] = measure_in_grey(each, bands, responses)
+        responses.clear()  # so that the next ones are made without these in memory
     blocks = list(filtered)
-    if len(filters) < len(settings.views):
-        blocks.insert(settings.views.index(Original()), measure(each, images, grey=settings.normalise))
-    return np.hstack([measure(once, images, grey=False), *blocks] if once else blocks)
-
-
-@lru_cache(maxsize=64)
-def _without_colour(families: tuple[Family, ...]) -> np.ndarray:
-    return np.concatenate(list(map(_grey_columns, families)))
+    if len(filters) < len(views):
+        measure = measure_in_grey if normalised else measure_families
+        blocks.insert(views.index(Original()), measure(each, bands, images))
+    return np.hstack([measure_families(once, bands, images), *blocks] if once else blocks)
 
 
 def _least_side(family: Family) -> int:

@@ -7,8 +7,9 @@ from functools import lru_cache
 from texturekit._core.columns import Column
 from texturekit.features.registry import FAMILIES
 from texturekit.features.request import OPTIONS
-from texturekit.features.settings import ORIGINAL, PIXELS, Settings
+from texturekit.features.settings import ORIGINAL, Settings
 from texturekit.image.filters.spec import filter_from_tag
+from texturekit.image.limits import PIXELS
 
 _FILTER = "@filter="
 _MOST_BANDS = 65_535  # as in a TIFF file

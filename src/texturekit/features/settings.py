@@ -23,7 +23,8 @@ from texturekit.features.options import (
     whole,
 )
 from texturekit.features.registry import DEFAULT_SET, FAMILIES, SETS
-from texturekit.image.filters.spec import Filter, Original, parse_filter
+from texturekit.image.filters.spec import Filter, parse_filter
+from texturekit.image.limits import PIXELS
 
 if TYPE_CHECKING:
     import numpy as np
@@ -31,13 +32,14 @@ if TYPE_CHECKING:
     from texturekit.image.image import Form, Image
 
 ORIGINAL = "original"
-PIXELS = "pixels"  # as in `Grid.length_unit`
 
 
 def _filter_specs(name: str, value: Any) -> tuple[str, ...] | None:
     """Return each filter once, in its standard spelling. The unfiltered image alone is no filter."""
     given = value if isinstance(value, list | tuple) else [value]
-    specs = tuple(dict.fromkeys(_standard_spec(each) if isinstance(each, str) else parse_filter(each).spec for each in given))
+    if not all(isinstance(each, str) for each in given):
+        raise InputError(f"{name} must be a text such as 'log:sigma=1.5', or a list of them")
+    specs = tuple(dict.fromkeys(map(_standard_spec, given)))
     return None if specs in ((), (ORIGINAL,)) else specs
 
 
@@ -111,12 +113,6 @@ class Settings:
     def views(self) -> tuple[Filter, ...]:
         """The filters that each get columns. Until `for_axes` is called, they are those of a flat image."""
         return _views(self.filters or (), 2)
-
-    @cached_property
-    def filtered_width(self) -> int:
-        """The number of columns that each filter but `original` gets."""
-        view = next(view for view in self.views if not isinstance(view, Original))
-        return sum(len(self.columns_of(family, view)) for family in self.families if family.sees_pixels)
 
     @cached_property
     def has_lengths(self) -> bool:
@@ -256,12 +252,14 @@ class Settings:
 
     def measure(self, images: Sequence[Image | None]) -> np.ndarray:
         """Return a row for each trimmed image. None gives NaN, as does a region too small for a family."""
-        from texturekit.features.measuring import measure_families, measure_filtered
+        from texturekit.features.measuring import measure_families, measure_filtered, measure_in_grey
 
         if self.grey and not self.bands:
             images = [image and image.grey for image in images]
-        if self.filters or self.normalise:
-            return measure_filtered(self, images)
+        if self.filters:
+            return measure_filtered(self.families, self.bands, images, self.views, self.normalise)
+        if self.normalise:
+            return measure_in_grey(self.families, self.bands, images)
         return measure_families(self.families, self.bands, images)
 
 

@@ -14,14 +14,13 @@ from typing import Any, Literal, Protocol
 import numpy as np
 
 from texturekit._core.errors import InputError
+from texturekit.image.limits import PIXELS
 
 _FLOAT32_NOISE = 3e-7  # a few roundings, as a share of the value
 _MICROMETRES = {"µm": 1.0, "mm": 1e3, "m": 1e6}  # inches and centimetres are mostly a photograph's dpi
 
 Box = tuple[slice, ...]
 """A block of an image: one slice, with its start and stop, for each spatial axis."""
-
-PIXELS = "pixels"
 
 # In pixels. Headers keep float32 positions, so grids that are meant to be aligned are out by about this much.
 _TOLERANCE = 1e-3

@@ -24,6 +24,7 @@ from texturekit.image.grid import (
     whole_box,
     widened_box,
 )
+from texturekit.image.limits import PIXELS
 
 THREAD_PIXELS = 2**19  # a smaller image is measured sooner than threads start
 # Pixel sizes within this factor are one magnification. Scanners differ by a tenth, and the next objective by 2.

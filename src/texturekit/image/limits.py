@@ -5,6 +5,7 @@ from typing import Any
 
 from texturekit._core.errors import InputError
 
+PIXELS = "pixels"  # the unit of lengths in an image that has no voxel size
 MAX_LEVELS = 4096  # all the values of a 12-bit image; a co-occurrence matrix then has 17 million cells
 
 
