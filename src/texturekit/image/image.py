@@ -14,7 +14,6 @@ from texturekit._core.jit import kernel
 from texturekit._core.parallel import Item, Result, ordered_map
 from texturekit.image.channels import GREY, RGB, Channels
 from texturekit.image.grid import (
-    PIXELS,
     UNKNOWN_GRID,
     Box,
     Grid,
