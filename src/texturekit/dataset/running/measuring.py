@@ -25,7 +25,7 @@ from texturekit.dataset.zoom import zoomed
 from texturekit.features.request import JobError, Request
 from texturekit.features.settings import Settings
 from texturekit.image.grid import Gridded, whole_box
-from texturekit.image.image import Form, Image
+from texturekit.image.image import Form, Image, Surroundings, bounding_box
 from texturekit.image.normalising import Standard
 from texturekit.io.labels.masks import load_mask, mask_reader
 from texturekit.io.labels.regions import Regions, load_regions
@@ -184,6 +184,8 @@ def open_source(
                 raster, level, request.presumed, None, None, request.tile, skips_glass, most_tiles, steps
             )
             return _with_marks(cutter, source, request, checked)
+    if checked and _needs_only_its_box(source, request):
+        return _box_of_mask(raster or Raster(item, request.reading), source, request)
     image = load_image(item, request.reading) if raster is None else raster.whole()
     settings = _settings(image, request, checked)
     value = mask_value_of(source, request)
@@ -197,6 +199,24 @@ def open_source(
     if settings.looks_around:
         image = image.remembered()
     return Cutter(image, settings, mask, regions, request.tile, skips_glass, as_read)
+
+
+def _needs_only_its_box(source: Source, request: Request) -> bool:
+    """Return whether one masked region is filtered on the stored grid, so that the rest of the image plays no part."""
+    settings = request.presumed
+    is_one_region = source.mask is not None and source.regions is None and request.tile is None
+    return is_one_region and bool(settings.filters) and settings.spacing is None and not settings.normalise
+
+
+def _box_of_mask(raster: Raster, source: Source, request: Request) -> Cutter:
+    """Read the box about the mask, and leave each filter to read its margin. A lesion is a tiny part of a scan."""
+    header = raster.placeholder()
+    settings = _settings(header, request, checked=True)
+    mask = load_mask(source.mask, raster, mask_value_of(source, request))
+    box = bounding_box(mask) or whole_box(raster.shape)
+    image = raster.read(box)
+    image.surroundings = Surroundings(raster.read, raster.shape, box)
+    return Cutter(image, settings, mask[box], as_read=header)
 
 
 def _with_marks(cutter: BoxCutter, source: Source, request: Request, checked: bool) -> BoxCutter:

@@ -47,7 +47,7 @@ class Cutter:
     regions: Regions | None = None
     tile: int | None = None
     skips_glass: bool = False
-    as_read: Image | None = None  # if `image` is normalised
+    as_read: Image | None = None  # if `image` is normalised, or only a box of it
 
     @property
     def header(self) -> Image:
