@@ -16,6 +16,7 @@ PARTS = {
     "explore": ("quality", "counts", "labelling", "speed", "memory"),
     "false_alarms": ("splits",),
     "filtered_features": ("tables",),
+    "filter_speed": ("lesion", "scan", "block"),
     "inspection": ("outlines", "latency", "deep"),
     "painted": ("accuracy", "deep", "speed", "memory"),
     "painter": ("latency",),

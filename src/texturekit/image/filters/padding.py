@@ -1,13 +1,26 @@
 """Read a box with a margin: real pixels where the image has them, and padding past its edge."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import product
 
 import numpy as np
 
 from texturekit._core.jit import kernel, unsigned
 from texturekit.image.grid import Box
 
+_TILE_RADII = 4  # a tile is at least this many radii wide, or most of the work would go into its margins
 _OUTSIDE = -1  # the index that stands for a zero of the padding
+
+
+def tiles(box: Box, radii: Sequence[int], least_shape: Sequence[int]) -> Iterator[Box]:
+    """Cut a box into even tiles, of at least the given shape where the box allows it."""
+    cuts = []
+    for span, radius, least in zip(box, radii, least_shape, strict=True):
+        length = span.stop - span.start
+        count = max(length // max(least, _TILE_RADII * radius), 1)
+        edges = [span.start + length * part // count for part in range(count + 1)]
+        cuts.append(list(map(slice, edges, edges[1:])))
+    return product(*cuts)
 
 
 def read_padded(volume: np.ndarray, box: Box, margins: Sequence[int], padding: str) -> np.ndarray:

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from texturekit.image.filters import taps
+from texturekit.image.filters.gabor import gabor_response
 from texturekit.image.filters.separable import convolve
 from texturekit.image.filters.spec import Filter, Gabor, LaplacianOfGaussian, Laws, Mean, Simoncelli, Spacing, Wavelet
 from texturekit.image.grid import Box, box_within, clipped_box
@@ -41,11 +42,9 @@ def _response(volume: np.ndarray, view: Filter, sides: tuple[float, ...], box: B
         case Wavelet():
             return convolve(volume, taps.wavelet_kernels(view), box, view.padding)
         case Gabor():
-            from texturekit.image.filters.fourier import gabor_response
-
             return gabor_response(volume, view, (1.0, *sides)[-3:], box)
         case Simoncelli():
-            from texturekit.image.filters.fourier import simoncelli_response
+            from texturekit.image.filters.simoncelli import simoncelli_response  # SciPy is slow to load
 
             return simoncelli_response(volume, view, len(sides), box)
     return volume[box].astype(np.float64)

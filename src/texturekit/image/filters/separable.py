@@ -5,20 +5,18 @@ exactly 0 on a flat region, and a large offset in the values costs no precision.
 whichever box it is computed in.
 """
 
-from collections.abc import Iterator, Sequence
-from itertools import product
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from texturekit._core.jit import inner_kernel, kernel, signed, unsigned
-from texturekit.image.filters.padding import read_padded
+from texturekit.image.filters.padding import read_padded, tiles
 from texturekit.image.grid import Box, box_shape, box_within
 
 _GROUP = 4  # taps that one loop applies, so that the sum is loaded and stored less often
 _RUN = 512  # voxels whose sums stay in the fastest cache while all the taps are applied
 _TILE = (32, 32, 512)  # slices, rows and columns of a tile whose passes stay in the processor's cache
-_TILE_RADII = 4  # a tile is at least this many radii wide, or most of the work would go into its margins
 _SUM, _MAX, _MAX_SIZE = range(3)
 _POOLINGS = {"sum": _SUM, "max": _MAX, "max size": _MAX_SIZE}
 _ROUNDING = 1e-9  # taps whose sum is below this share of their size are meant to sum to zero
@@ -66,21 +64,11 @@ def separable(kernels: Sequence[Sequence[np.ndarray]], divisor: float = 1.0, poo
 def convolve(volume: np.ndarray, kernels: Separable, box: Box, padding: str) -> np.ndarray:
     """Return the pooled response in a box of a volume."""
     response = np.empty(box_shape(box))
-    for tile in _tiles(box, kernels.radii):
+    for tile in tiles(box, kernels.radii, _TILE):
         block = read_padded(volume, tile, kernels.radii, padding)
         corner = tuple(span.start for span in box_within(box, tile))
         _convolve_block(block, *kernels, corner, response)
     return response
-
-
-def _tiles(box: Box, radii: tuple[int, ...]) -> Iterator[Box]:
-    cuts = []
-    for span, radius, least in zip(box, radii, _TILE, strict=True):
-        length = span.stop - span.start
-        count = max(length // max(least, _TILE_RADII * radius), 1)
-        edges = [span.start + length * part // count for part in range(count + 1)]
-        cuts.append(list(map(slice, edges, edges[1:])))
-    return product(*cuts)
 
 
 @kernel
