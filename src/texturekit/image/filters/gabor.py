@@ -12,7 +12,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from texturekit._core.jit import kernel
+from texturekit._core.jit import kernel, unsigned
 from texturekit.image.filters.padding import read_padded, tiles
 from texturekit.image.filters.spec import Gabor
 from texturekit.image.grid import Box, box_shape, box_within
@@ -128,4 +128,6 @@ def _add_moduli(pairs: np.ndarray, top: int, left: int, scale: float, total: np.
     for y in range(len(total)):
         row = pairs[top + y, 2 * left :]
         for x in range(total.shape[1]):
-            total[y, x] += scale * np.sqrt(row[2 * x] * row[2 * x] + row[2 * x + 1] * row[2 * x + 1])
+            real = row[unsigned(2 * x)]
+            imaginary = row[unsigned(2 * x + 1)]
+            total[y, x] += scale * np.sqrt(real * real + imaginary * imaginary)

@@ -5,10 +5,12 @@ from itertools import product
 
 import numpy as np
 
-from texturekit._core.jit import kernel, unsigned
+from texturekit._core.jit import inlined_kernel, inner_kernel, kernel, unsigned
+from texturekit.image.filters.spec import PADDINGS
 from texturekit.image.grid import Box
 
-_TILE_RADII = 4  # a tile is at least this many radii wide, or most of the work would go into its margins
+TILE_RADII = 4  # a tile is at least this many radii wide, or most of the work would go into its margins
+_ZERO, _NEAREST, _PERIODIC = map(PADDINGS.index, ("zero", "nearest", "periodic"))
 _OUTSIDE = -1  # the index that stands for a zero of the padding
 
 
@@ -17,7 +19,7 @@ def tiles(box: Box, radii: Sequence[int], least_shape: Sequence[int]) -> Iterato
     cuts = []
     for span, radius, least in zip(box, radii, least_shape, strict=True):
         length = span.stop - span.start
-        count = max(length // max(least, _TILE_RADII * radius), 1)
+        count = max(length // max(least, TILE_RADII * radius), 1)
         edges = [span.start + length * part // count for part in range(count + 1)]
         cuts.append(list(map(slice, edges, edges[1:])))
     return product(*cuts)
@@ -25,13 +27,9 @@ def tiles(box: Box, radii: Sequence[int], least_shape: Sequence[int]) -> Iterato
 
 def read_padded(volume: np.ndarray, box: Box, margins: Sequence[int], padding: str) -> np.ndarray:
     """Return a box of a C-contiguous volume and the margins around it, in float64."""
-    zs, ys, xs = (
-        _sources(span.start - margin, span.stop + margin, length, padding)
-        for span, margin, length in zip(box, margins, volume.shape, strict=True)
-    )
-    block = np.empty((len(zs), len(ys), len(xs)))
-    first = box[2].start - margins[2]
-    _gather(volume, zs, ys, xs, max(-first, 0), min(volume.shape[2] - first, len(xs)), block)
+    corner = tuple(span.start - margin for span, margin in zip(box, margins, strict=True))
+    block = np.empty([span.stop + margin - start for span, margin, start in zip(box, margins, corner, strict=True)])
+    _read_block(volume, corner, PADDINGS.index(padding), block)
     return block
 
 
@@ -45,37 +43,46 @@ def with_holes_filled(pixels: np.ndarray, valid: np.ndarray | None, spacing: Seq
     return pixels[tuple(nearest)]
 
 
-def _sources(start: int, stop: int, length: int, padding: str) -> np.ndarray:
-    """Return the index that each place from `start` to `stop` takes its value from, along one axis."""
-    places = np.arange(start, stop)
-    if start >= 0 and stop <= length:
-        return places
-    if padding == "periodic":
-        return places % length
-    if padding == "mirror":  # the edge voxel is repeated: b a | a b c
-        places %= 2 * length
-        return np.minimum(places, 2 * length - 1 - places)
-    nearest = np.minimum(np.maximum(places, 0), length - 1)
-    return nearest if padding == "nearest" else np.where(nearest == places, places, _OUTSIDE)
+@inlined_kernel
+def _source(place: int, length: int, padding: int) -> int:
+    """Return the index that a place on an axis takes its value from."""
+    if 0 <= place < length:
+        return place
+    if padding == _ZERO:
+        return _OUTSIDE
+    if padding == _NEAREST:
+        return 0 if place < 0 else length - 1
+    if padding == _PERIODIC:
+        return place % length
+    if not -length <= place < 2 * length:  # a division is slow, and only a kernel wider than the image needs it
+        place %= 2 * length
+    return -1 - place if place < 0 else min(place, 2 * length - 1 - place)  # the edge is repeated: b a | a b c
+
+
+@inner_kernel
+def read_slice(volume: np.ndarray, z: int, top: int, left: int, padding: int, out: np.ndarray) -> None:
+    """Fill `out` from slice z of the padded volume, starting at (top, left). Some of its columns are real ones."""
+    depth, height, width = volume.shape
+    rows, columns = out.shape
+    start = max(-left, 0)
+    stop = min(width - left, columns)
+    plane = _source(z, depth, padding)
+    for y in range(rows):
+        row = _source(top + y, height, padding)
+        if plane == _OUTSIDE or row == _OUTSIDE:
+            for x in range(columns):
+                out[y, x] = 0.0
+            continue
+        pixels = volume[plane, row]
+        for step in range(unsigned(stop - start)):
+            out[y, unsigned(start) + step] = pixels[unsigned(left + start) + step]
+        for margin in range(columns - (stop - start)):
+            place = margin if margin < start else margin + stop - start
+            column = _source(left + place, width, padding)
+            out[y, place] = 0.0 if column == _OUTSIDE else pixels[column]
 
 
 @kernel
-def _gather(
-    volume: np.ndarray, zs: np.ndarray, ys: np.ndarray, xs: np.ndarray, start: int, stop: int, block: np.ndarray
-) -> None:
-    """Copy the indexed voxels. The columns from `start` to `stop` lie side by side in the volume."""
-    for z in range(len(zs)):
-        for y in range(len(ys)):
-            if zs[z] == _OUTSIDE or ys[y] == _OUTSIDE:
-                for x in range(len(xs)):
-                    block[z, y, x] = 0.0
-                continue
-            plane = unsigned(zs[z])
-            row = unsigned(ys[y])
-            first = unsigned(xs[start])
-            for step in range(unsigned(stop - start)):
-                block[z, y, unsigned(start) + step] = volume[plane, row, first + step]
-            for x in range(start):
-                block[z, y, x] = 0.0 if xs[x] == _OUTSIDE else volume[plane, row, xs[x]]
-            for x in range(stop, len(xs)):
-                block[z, y, x] = 0.0 if xs[x] == _OUTSIDE else volume[plane, row, xs[x]]
+def _read_block(volume: np.ndarray, corner: tuple[int, int, int], padding: int, block: np.ndarray) -> None:
+    for z in range(len(block)):
+        read_slice(volume, corner[0] + z, corner[1], corner[2], padding, block[z])

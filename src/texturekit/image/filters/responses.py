@@ -51,7 +51,7 @@ def _response(volume: np.ndarray, view: Filter, sides: tuple[float, ...], box: B
 
 
 def _laws_energy(volume: np.ndarray, laws: Laws, radius: int, box: Box) -> np.ndarray:
-    """Return the mean size of the response within `radius`. Past the image's edge, it is the response that is padded."""
+    """Return the mean size of the response within `radius`. The response is padded as the image is."""
     window = taps.mean_kernels(2 * radius + 1, len(laws.names))
     around = []
     for span, margin, length in zip(box, window.radii, volume.shape, strict=True):

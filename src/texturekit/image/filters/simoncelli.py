@@ -15,6 +15,7 @@ from texturekit.image.filters.padding import read_padded
 from texturekit.image.filters.spec import Simoncelli
 from texturekit.image.grid import Box, box_shape
 
+_SLAB_VOXELS = 2**16  # few enough to stay in the processor's cache
 _MARGIN_PERIODS = 2  # of the band's central wave, after which the kernel has nearly died away
 
 
@@ -35,26 +36,33 @@ def simoncelli_response(volume: np.ndarray, simoncelli: Simoncelli, n_axes: int,
     kept = gains.shape[2]
 
     spectrum = np.empty((depth, height, kept), np.complex64)
-    for z, place in enumerate(range(spans[0].start, spans[0].stop)):
-        pixels = read_padded(volume, (slice(place, place + 1), spans[1], spans[2]), (0, 0, 0), simoncelli.padding)[0]
+    for slab in _slabs(depth, height * width):
+        places = slice(spans[0].start + slab.start, spans[0].start + slab.stop)
+        pixels = read_padded(volume, (places, spans[1], spans[2]), (0, 0, 0), simoncelli.padding)
         # The band has no constant part. Taking one away saves float32's digits, and leaves a flat image exactly 0.
-        constant = volume[place if n_axes == 2 else 0, 0, 0]
-        rows = fft.rfft(np.subtract(pixels, float(constant), out=pixels).astype(np.float32))
-        spectrum[z] = fft.fft(rows[:, :kept], axis=0, overwrite_x=True)
+        pixels -= volume[places if n_axes == 2 else slice(1), :1, :1]
+        rows = fft.rfft(pixels.astype(np.float32))
+        spectrum[slab] = fft.fft(rows[..., :kept], axis=1, overwrite_x=True)
 
     if n_axes == 2:
         spectrum *= gains
     else:
-        for y in range(height):
-            across = fft.fft(np.ascontiguousarray(spectrum[:, y]), axis=0, overwrite_x=True)
-            across *= gains[:, y]
-            spectrum[:, y] = fft.ifft(across, axis=0, overwrite_x=True)
+        for slab in _slabs(height, depth * kept):
+            across = fft.fft(spectrum[:, slab], axis=0)
+            across *= gains[:, slab]
+            spectrum[:, slab] = fft.ifft(across, axis=0, overwrite_x=True)
 
     response = np.empty(box_shape(box))
-    for target, filtered in zip(response, spectrum[inner[0]], strict=True):
-        rows = fft.ifft(filtered, axis=0, overwrite_x=True)[inner[1]]
-        target[:] = fft.irfft(rows, width)[:, inner[2]]
+    for slab in _slabs(len(response), height * width):
+        rows = fft.ifft(spectrum[inner[0]][slab], axis=1, overwrite_x=True)[:, inner[1]]
+        response[slab] = fft.irfft(rows, width)[..., inner[2]]
     return response
+
+
+def _slabs(count: int, area: int) -> list[slice]:
+    """Group `count` slices of `area` voxels each into slabs."""
+    step = max(_SLAB_VOXELS // area, 1)
+    return [slice(start, min(start + step, count)) for start in range(0, count, step)]
 
 
 def _padded_span(length: int, simoncelli: Simoncelli) -> slice:

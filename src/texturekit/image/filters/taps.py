@@ -67,7 +67,8 @@ def wavelet_kernels(wavelet: Wavelet) -> Separable:
     assert wavelet.band is not None
     band = wavelet.band[::-1]
     taps = {letter: _wavelet_taps(wavelet.name, wavelet.level, letter) for letter in "LH"}
-    scale = np.abs(taps["L"]).max()  # this makes Haar's taps whole numbers
+    sizes = np.unique(np.abs(taps["L"][taps["L"] != 0]))
+    scale = sizes[0] if len(sizes) == 1 else 1.0  # this makes Haar's taps whole numbers
     taps = {letter: values / scale for letter, values in taps.items()}
     kernels = [[taps[letter] for letter in band]]
     if wavelet.invariant and sorted(band) == ["H", "L"]:
