@@ -144,8 +144,7 @@ def test_a_flat_image_has_no_simoncelli_response():
 def test_whole_numbers_are_not_rounded_off_a_bins_edge():
     pixels = noise(np.random.default_rng(6), (40, 40))
     assert not (tk.filter_image(pixels * 25, "mean:size=5") % 1).any()
-    halves = 2 * tk.filter_image(pixels, "wavelet:name=haar")
-    np.testing.assert_allclose(halves, halves.round(), rtol=2.0**-50, atol=0)
+    assert not (tk.filter_image(pixels * 2, "wavelet:name=haar") % 1).any()
 
 
 def test_kernels_and_bands_are_named_from_x_and_angles_turn_towards_the_rows():

@@ -37,7 +37,7 @@ class Separable(NamedTuple):
     counts: np.ndarray
     pooling: int
     divisor: float
-    radii: tuple[int, ...]
+    radii: tuple[int, int, int]
 
 
 def separable(kernels: Sequence[Sequence[np.ndarray]], divisor: float = 1.0, pooling: str = "sum") -> Separable:

@@ -68,8 +68,10 @@ def wavelet_kernels(wavelet: Wavelet) -> Separable:
     band = wavelet.band[::-1]
     taps = {letter: _wavelet_taps(wavelet.name, wavelet.level, letter) for letter in "LH"}
     sizes = np.unique(np.abs(taps["L"][taps["L"] != 0]))
-    scale = sizes[0] if len(sizes) == 1 else 1.0  # this makes Haar's taps whole numbers
-    taps = {letter: values / scale for letter, values in taps.items()}
+    divisor = 1.0
+    if len(sizes) == 1:  # Haar's taps are whole numbers, but for a factor of √2 at each level
+        taps = {letter: values / sizes[0] for letter, values in taps.items()}
+        divisor = 2 ** (wavelet.level * len(band) / 2)
     kernels = [[taps[letter] for letter in band]]
     if wavelet.invariant and sorted(band) == ["H", "L"]:
         kernels = _rotations(kernels[0])
@@ -78,7 +80,7 @@ def wavelet_kernels(wavelet: Wavelet) -> Separable:
         # that of the taps and their reverse along each axis, which leaves at most 3 kernels of the 24.
         even = {letter: (values + values[::-1]) / 2 for letter, values in taps.items()}
         kernels = [[even[letter] for letter in order] for order in sorted(set(permutations(band)))]
-    return separable(kernels, len(kernels) / scale ** len(band))
+    return separable(kernels, len(kernels) * divisor)
 
 
 def _wavelet_taps(name: str, level: int, letter: str) -> np.ndarray:
