@@ -24,6 +24,7 @@ PARTS = {
     "readers": ("files", "labels"),
     "regression": ("grains", "errors", "speed"),
     "scale": ("startup", "memory", "dask"),
+    "shape": ("volumes", "flat"),
     "slides": ("regions", "tiles", "memory"),
     "unfamiliar": ("pairs", "few", "specimens", "new_class"),
 }

@@ -1,6 +1,6 @@
 """Every feature family, and the sets that users name."""
 
-from texturekit.features import deep, multiscale, papers, radiomics
+from texturekit.features import deep, multiscale, papers, radiomics, shape
 from texturekit.features.base import Family
 
 # A set's columns come in this order.
@@ -20,6 +20,11 @@ _DECLARATIONS = (
     radiomics.DistanceZone,
     radiomics.ToneDifference,
     radiomics.Dependence,
+    shape.Geometry,
+    shape.Outline,
+    shape.Spatial,
+    radiomics.Peaks,
+    radiomics.IntensityVolume,
     deep.Deep,
 )
 

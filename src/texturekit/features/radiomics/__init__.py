@@ -1,4 +1,4 @@
-"""The `radiomics` set: eight intensity and texture families, as IBSI defines them [1]_.
+"""The `radiomics` set: eight intensity and texture families, as IBSI defines them [1]_. Also `peaks` and `ivh`.
 
 References
 ----------
@@ -7,6 +7,7 @@ References
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar
@@ -15,7 +16,7 @@ from texturekit._core.columns import Column
 from texturekit._core.errors import InputError
 from texturekit.features.base import Family
 from texturekit.features.glcm.offsets import AGGREGATES
-from texturekit.features.options import LEVELS, VALUE_RANGE, Option, Q, interval, one_of, positive, several, whole
+from texturekit.features.options import LEVELS, VALUE_RANGE, Option, Q, interval, one_of, positive, several, spell, whole
 from texturekit.features.radiomics import catalogue
 from texturekit.features.radiomics.catalogue import Definition
 
@@ -40,22 +41,32 @@ NAMES = Option(
     tagged=False,
 )
 
+
+def _bins(name: str, value: Any) -> str:
+    kind, _, text = str(value).partition(":")
+    try:
+        number = whole(2, _MOST_BINS)(name, int(text)) if kind == "count" else positive(name, float(text))
+        one_of("count", "width")(name, kind)
+    except ValueError:
+        raise InputError(f"{name} must be like width:2.5 or count:1000, not {value!r}") from None
+    return f"{kind}:{spell(number, '')}"
+
+
+IVH_BINS = Option(None, str, _bins, "width:W|count:N", "Bin the values of the intensity-volume histogram.")
+
+_MOST_BINS = 10**9
 _MOST_STRETCH = 1.25  # of a voxel's longest side over its shortest; beyond it, a step's length depends on its direction
 
 
 @dataclass(frozen=True)
-class _Radiomics(Family):
-    """The families share their binning and much of their counting, so they are measured together."""
+class Catalogued(Family):
+    """A family whose columns have readable names, or else IBSI's tags."""
 
-    group = "radiomics"
     takes_volumes = True
     takes_thin_regions = True
     features: ClassVar[tuple[Definition, ...]]
     ibsi_prefix: ClassVar[str]
 
-    keep_range: tuple[float, float] | None = KEEP_RANGE.field()
-    drop_outliers: float | None = DROP_OUTLIERS.field()
-    aggregate: str = AGGREGATE.field()
     names: str = NAMES.field()
 
     @property
@@ -65,10 +76,6 @@ class _Radiomics(Family):
     @property
     def ibsi_suffix(self) -> str:
         return ""
-
-    def tags(self) -> dict[str, Any]:
-        """Every family takes an aggregate, but it changes only those that look at neighbours."""
-        return {name: value for name, value in super().tags().items() if name != "aggregate"}
 
     @property
     def chosen(self) -> Sequence[Definition]:
@@ -81,11 +88,38 @@ class _Radiomics(Family):
             return [Column(f"{self.ibsi_prefix}_{each.tag}{self.ibsi_suffix}", meaning=each.meaning) for each in chosen]
         return [Column(f"{self.name}_{each.name}", meaning=each.meaning) for each in chosen]
 
+
+@dataclass(frozen=True)
+class Resegmented(Catalogued):
+    """A family that measures IBSI's intensity mask: the valid pixels whose values are kept."""
+
+    keep_range: tuple[float, float] | None = KEEP_RANGE.field()
+    drop_outliers: float | None = DROP_OUTLIERS.field()
+
+    def kept(self, image: Image) -> Image:
+        """Return the image in grey, valid only at the kept pixels."""
+        from texturekit.features.radiomics.intensities import resegment
+
+        return resegment(image.grey, self.keep_range, self.drop_outliers)
+
     def check_pixels(self, image: Image) -> None:
         if self.keep_range is not None or self.drop_outliers is not None:
             from texturekit.features.radiomics.intensities import check_some_are_kept
 
             check_some_are_kept(image, self.keep_range, self.drop_outliers)
+
+
+@dataclass(frozen=True)
+class _Radiomics(Resegmented):
+    """The families share their binning and much of their counting, so they are measured together."""
+
+    group = "radiomics"
+
+    aggregate: str = AGGREGATE.field()
+
+    def tags(self) -> dict[str, Any]:
+        """Every family takes an aggregate, but it changes only those that look at neighbours."""
+        return {name: value for name, value in super().tags().items() if name != "aggregate"}
 
     def measure(self, images: Sequence[Image]) -> np.ndarray:
         return self.measure_together([self], images)[0]
@@ -209,3 +243,41 @@ class Dependence(_Texture):
     sets = ("ngldm", "radiomics")
     features = catalogue.NGLDM
     ibsi_prefix = "ngl"
+
+
+class Peaks(Resegmented):
+    name = "peaks"
+    sets = ("peaks",)
+    features = catalogue.PEAKS
+    ibsi_prefix = "loc"
+    in_pixel_units = True
+    has_lengths = True
+    surroundings = 10 * math.cbrt(3 / (4 * math.pi))  # the radius of a ball of 1 cm³, in mm
+
+    def measure(self, images: Sequence[Image]) -> np.ndarray:
+        import numpy as np
+
+        from texturekit.features.radiomics.peaks import intensity_peaks
+
+        return np.array([intensity_peaks(image.grey, self.kept(image), self.surroundings) for image in images])
+
+
+@dataclass(frozen=True)
+class IntensityVolume(Resegmented):
+    name = "ivh"
+    sets = ("ivh",)
+    features = catalogue.IVH
+    ibsi_prefix = "ivh"
+    in_pixel_units = True
+
+    ivh_bins: str | None = IVH_BINS.field()
+
+    def measure(self, images: Sequence[Image]) -> np.ndarray:
+        import numpy as np
+
+        from texturekit.features.radiomics.ivh import ivh_features
+
+        # The kept range does not bound a filter's response.
+        spans = [None if image.unfiltered else self.keep_range for image in images]
+        pairs = zip(images, spans, strict=True)
+        return np.array([ivh_features(self.kept(image), span, self.ivh_bins) for image, span in pairs])

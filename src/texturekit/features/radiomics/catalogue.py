@@ -136,3 +136,17 @@ NGTDM = (
     Definition("complexity", "complexity", "how many large, rapid changes of level there are"),
     Definition("strength", "strength", "how distinct and large the texture's patches are"),
 )
+
+PEAKS = (
+    Definition("local", "peak_loc", "the mean value in a ball about the brightest voxel"),
+    Definition("global", "peak_glob", "the greatest mean value in a ball about any voxel"),
+)
+
+IVH = (
+    Definition("volume_at_10", "v10", "the share of the voxels above the lowest tenth of the range"),
+    Definition("volume_at_90", "v90", "the share of the voxels in the highest tenth of the range"),
+    Definition("intensity_at_10", "i10", "the least value that at most a tenth of the voxels reach"),
+    Definition("intensity_at_90", "i90", "the least value that at most nine tenths of the voxels reach"),
+    Definition("volume_difference", "diff_v10_v90", "the share of the voxels in the middle 80 % of the range"),
+    Definition("intensity_difference", "diff_i10_i90", "the spread of the middle 80 % of the voxels"),
+)
