@@ -5,7 +5,7 @@ import csv
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from scipy import ndimage, special
+from scipy import ndimage
 from scipy.spatial import ConvexHull
 from scipy.spatial.distance import pdist
 from skimage.measure import marching_cubes, mesh_surface_area, regionprops
@@ -14,7 +14,6 @@ import texturekit as tk
 from reference import shape as reference
 from texturekit.features.names import settings_for_columns
 from texturekit.features.shape import spatial
-from texturekit.features.shape.geometry import ellipsoid_area
 
 IBSI_SETTINGS = {
     "digital_phantom": "",
@@ -89,12 +88,6 @@ def test_the_mesh_does_not_depend_on_the_order_or_direction_of_the_axes():
     for mask, _, rng in random_masks(3, 40):
         turned = np.flip(mask, rng.integers(3)).transpose(rng.permutation(3))
         assert_allclose(measure("geometry", turned), measure("geometry", mask), rtol=1e-9, atol=1e-6)
-
-
-@pytest.mark.parametrize("axes", [(1, 1, 1), (5, 3, 2), (900, 2, 2), (40, 40, 0.01)])
-def test_an_ellipsoids_area(axes):
-    a, b, c = axes
-    assert ellipsoid_area(*axes) == pytest.approx(4 * np.pi * special.elliprg((a * b) ** 2, (a * c) ** 2, (b * c) ** 2))
 
 
 def test_a_voxel_a_line_and_a_sheet_have_what_is_defined():

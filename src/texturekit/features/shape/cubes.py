@@ -44,11 +44,20 @@ def cube_volumes() -> np.ndarray:
 
 @cache
 def _triangles() -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Return each triangle's pattern, its outward normal with the length of its area, and its mean z."""
-    found = [(pattern, each) for pattern in range(N_PATTERNS) for loop in _loops(pattern) for each in _cover(loop)]
-    patterns, triangles = zip(*found, strict=True)
-    a, b, c = np.array(triangles).transpose(1, 0, 2)
-    return np.array(patterns), np.cross(b - a, c - a) / 2, (a + b + c)[:, 0] / 3
+    """Return each triangle's pattern, its outward normal with the length of its area, and its mean z.
+
+    Covers that tie share their loop equally, so that turning or mirroring a mask changes nothing.
+    """
+    found = [
+        (pattern, triangle, 1 / len(covers))
+        for pattern in range(N_PATTERNS)
+        for covers in map(_covers, _loops(pattern))
+        for cover in covers
+        for triangle in cover
+    ]
+    patterns, triangles, shares = map(np.array, zip(*found, strict=True))
+    a, b, c = triangles.transpose(1, 0, 2)
+    return patterns, np.cross(b - a, c - a) / 2 * shares[:, None], (a + b + c)[:, 0] / 3
 
 
 def _loops(pattern: int) -> Iterator[tuple[Point, ...]]:
@@ -75,15 +84,19 @@ def _middle(corner: int, other: int) -> Point:
 
 
 @cache
-def _cover(loop: tuple[Point, ...]) -> tuple[Triangle, ...]:
-    """Cut a loop into the triangles with the greatest area, as the classic algorithm does for the common patterns."""
+def _covers(loop: tuple[Point, ...]) -> list[tuple[Triangle, ...]]:
+    """Return the ways to cut a loop into triangles with the greatest area, as the classic algorithm mostly does."""
     if len(loop) < 3:
-        return ()
-    choices = (
-        (*_cover(loop[: apex + 1]), (loop[0], loop[apex], loop[-1]), *_cover(loop[apex:]))
+        return [()]
+    choices = [
+        (*before, (loop[0], loop[apex], loop[-1]), *after)
         for apex in range(1, len(loop) - 1)
-    )
-    return max(choices, key=lambda triangles: round(sum(map(_area, triangles)), 9))
+        for before in _covers(loop[: apex + 1])
+        for after in _covers(loop[apex:])
+    ]
+    areas = [sum(map(_area, triangles)) for triangles in choices]
+    greatest = max(areas)
+    return [triangles for triangles, area in zip(choices, areas, strict=True) if math.isclose(area, greatest)]
 
 
 @cache

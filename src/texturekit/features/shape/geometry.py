@@ -10,7 +10,7 @@ from texturekit.features.shape.mesh import Scan, mask_and_spacing, scan_mask
 from texturekit.image.image import Image
 
 _ROUNDING = 1e-12  # a variance under this share of the greatest is 0
-_DUPLICATIONS = 30  # each quarters the spread of Carlson's arguments
+_LAST_DEGREE = 20  # of the series for an ellipsoid's area, as IBSI sets it
 
 
 def geometry_features(image: Image) -> tuple[float, ...]:
@@ -44,7 +44,7 @@ def geometry_features(image: Image) -> tuple[float, ...]:
         volume / (depth * height * width),
         area / (2 * (depth * height + height * width + width * depth)),
         volume / (math.pi / 6 * major * minor * least) if least else math.nan,
-        area / ellipsoid_area(major / 2, minor / 2, least / 2) if least else math.nan,
+        area / _ellipsoid_area(major / 2, minor / 2, least / 2) if least else math.nan,
         volume / hull.volume,
         area / hull.area,
     )
@@ -59,21 +59,15 @@ def _axis_lengths(scan: Scan, spacing: tuple[float, ...]) -> list[float]:
     return [4 * math.sqrt(each) if each > _ROUNDING * variances[0] else 0.0 for each in variances]
 
 
-def ellipsoid_area(a: float, b: float, c: float) -> float:
-    """Return the area of the ellipsoid with semi-axes a ≥ b ≥ c > 0, from Carlson's elliptic integrals [1]_.
+def _ellipsoid_area(a: float, b: float, c: float) -> float:
+    """Return IBSI's series of Legendre polynomials for the ellipsoid with semi-axes a ≥ b ≥ c.
 
-    IBSI's series tends to the same value, but slowly for a thin ellipsoid. SciPy's integrals take long to import.
-
-    References
-    ----------
-    .. [1] B. C. Carlson, "Numerical computation of real or complex elliptic integrals", Numerical Algorithms 10, 1995.
+    It is the standard, but not the true area, for which the first eccentricity would be that of b and c.
     """
-    first_x, first_y, first_z = (b * c) ** 2, (a * b) ** 2, (a * c) ** 2
-    x, y, z = first_x, first_y, first_z
-    second_kind = 0.0
-    for step in range(_DUPLICATIONS):
-        shift = math.sqrt(x * y) + math.sqrt(y * z) + math.sqrt(z * x)
-        second_kind += 3 / (4**step * math.sqrt(z) * (z + shift))
-        x, y, z = (x + shift) / 4, (y + shift) / 4, (z + shift) / 4
-    first_kind = 1 / math.sqrt(z)
-    return 2 * math.pi * (first_z * first_kind - (first_x - first_z) * (first_y - first_z) * second_kind / 3 + b * b)
+    first, second = 1 - (b / a) ** 2, 1 - (c / a) ** 2  # the squared eccentricities
+    total, term, earlier = 0.0, 1.0, 0.0
+    for n in range(_LAST_DEGREE + 1):
+        total += term / (1 - 4 * n * n)
+        # Bonnet's recursion, with the powers of the eccentricities taken in, so that a ball divides nothing by 0.
+        term, earlier = ((2 * n + 1) * (first + second) / 2 * term - n * first * second * earlier) / (n + 1), term
+    return 4 * math.pi * a * b * total
