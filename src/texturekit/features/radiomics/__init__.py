@@ -16,7 +16,18 @@ from texturekit._core.columns import Column
 from texturekit._core.errors import InputError
 from texturekit.features.base import Family
 from texturekit.features.glcm.offsets import AGGREGATES
-from texturekit.features.options import LEVELS, VALUE_RANGE, Option, Q, interval, one_of, positive, several, spell, whole
+from texturekit.features.options import (
+    LEVELS,
+    VALUE_RANGE,
+    Option,
+    Q,
+    interval,
+    one_of,
+    positive,
+    several,
+    spell,
+    whole,
+)
 from texturekit.features.radiomics import catalogue
 from texturekit.features.radiomics.catalogue import Definition
 
