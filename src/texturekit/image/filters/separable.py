@@ -201,9 +201,13 @@ def _pool(values: np.ndarray, pooling: int, pooled: np.ndarray) -> None:
 def _write_slice(
     pooled: np.ndarray, pitch: int, divisor: float, out: np.ndarray, top: int, left: int, rows: int, columns: int
 ) -> None:
-    if divisor != 1:
-        for i in range(rows * pitch):
-            pooled[i] /= divisor
+    count = unsigned(min(columns, out.shape[1] - left))
     for y in range(min(rows, len(out) - top)):
-        for x in range(unsigned(min(columns, out.shape[1] - left))):
-            out[unsigned(top + y), unsigned(left) + x] = pooled[unsigned(y * pitch) + x]
+        row = pooled[y * pitch :]
+        target = out[top + y, left:]
+        if divisor == 1:  # a division takes as long as several taps
+            for x in range(count):
+                target[x] = row[x]
+        else:
+            for x in range(count):
+                target[x] = row[x] / divisor
