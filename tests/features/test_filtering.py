@@ -204,7 +204,7 @@ def test_names_give_the_filter():
         ({"filters": "laws:kernels=L5E5E5"}, "names 3 axes"),
         ({"filters": LOG, "spacing": 1}, "voxel_size"),
         ({"filters": LOG, "features": "deep"}, "the set deep"),
-        ({"filters": LOG, "features": "shape"}, "no effect"),
+        ({"filters": LOG, "features": "outline"}, "no effect"),
         ({"filters": ["original", LOG], "features": "glcm", "value_range": (0, 255)}, "value_range"),
         ({"normalise": "no"}, "True or False"),
     ],
@@ -277,8 +277,8 @@ def test_a_model_that_normalises_ignores_gain_and_number_type():
 
 def test_peaks_see_the_response_around_the_region_and_shape_is_measured_once():
     image, regions = noise(), [labels_in()]
-    table = tk.extract([image], "peaks,shape", regions=regions, filters=["mean:size=3", LOG])
-    shape = tk.extract([image], "shape", regions=regions)
+    table = tk.extract([image], "peaks,outline", regions=regions, filters=["mean:size=3", LOG])
+    shape = tk.extract([image], "outline", regions=regions)
     peaks = [tk.extract([tk.filter_image(image, spec)], "peaks", regions=regions) for spec in ("mean:size=3", LOG)]
     np.testing.assert_allclose(table, np.hstack([shape, *peaks]))
 
