@@ -18,7 +18,7 @@ class Scan(NamedTuple):
     """What one pass finds in a mask of three axes.
 
     `patterns` counts the cubes of each pattern. `moments` holds the sums of the products of (1, z, y, x) over the
-    voxels. `ends[0]` has each row's least x, and `ends[1]` its greatest x, negated; both are `EMPTY_ROW` if it has none.
+    voxels. `ends[0]` has each row's least x, and `ends[1]` its greatest x, negated; or else `EMPTY_ROW`.
     """
 
     patterns: np.ndarray
