@@ -20,6 +20,7 @@ PARTS = {
     "inspection": ("outlines", "latency", "deep"),
     "painted": ("accuracy", "deep", "speed", "memory"),
     "painter": ("latency",),
+    "pyradiomics_file": ("speed",),
     "radiomics_speed": ("arrays", "files", "large", "threads"),
     "readers": ("files", "labels"),
     "regression": ("grains", "errors", "speed"),

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from texturekit.dataset.running.runner import Runner
     from texturekit.report.tables import TextTable
 
-_INPUT_PARAMETERS = ("model", "data", "image", "test", "labels", "masks", "regions")
+_INPUT_PARAMETERS = ("model", "data", "image", "test", "labels", "masks", "regions", "pyradiomics")
 
 
 class Job:

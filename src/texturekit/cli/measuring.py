@@ -41,6 +41,9 @@ def manifest(data: str, output: str | None, running: dict[str, Any], **options: 
 @parameters.output("TABLE", "A .csv or .parquet file.")
 @parameters.regions
 @parameters.group_by
+@click.option(
+    "--pyradiomics", metavar="PARAMS.yaml", help="Give pyradiomics' columns and values for this parameter file."
+)
 @parameters.measuring()
 @parameters.running(scheduler=True)
 @parameters.json

@@ -86,7 +86,10 @@ def feature_columns(table: Table, names: Sequence[str], wanted: Wanted) -> list[
         positions = find_columns(chosen, [column.name for column in described])
         return [described[position] for position in dict.fromkeys(positions)]
 
-    first_of_ours = next((position for position, column in enumerate(described) if column.family), 0)
+    # In a table that `extract --pyradiomics` wrote, the notes stand before pyradiomics' columns.
+    starts_as_ours = table.header[0] == "path"
+    measured = (column.family or (starts_as_ours and _PYRADIOMICS.fullmatch(column.name)) for column in described)
+    first_of_ours = next((position for position, is_measured in enumerate(measured) if is_measured), 0)
     _name_unused(names[:first_of_ours], "stand before the measured columns")
     position_of = {name: position for position, name in enumerate(table.names)}
     foreign = {

@@ -50,6 +50,7 @@ class InputReader:
     `masks` and `regions` are each a file, a folder of files named like the images, or a list with one for each image.
     `target` names the column to predict, which is `numeric` or holds classes. `wanted` is None if only images will do.
     `y_name` is the name of the Series that holds the targets, whose column is then no feature. Nor are `notes`.
+    With `batch_file`, a table may be one of pyradiomics' batch files.
     """
 
     request: Request
@@ -60,6 +61,7 @@ class InputReader:
     wanted: Wanted | None = None
     y_name: Any = None
     notes: Sequence[str] = ()
+    batch_file: bool = False
 
     def __post_init__(self) -> None:
         self._marks = {
@@ -125,6 +127,8 @@ class InputReader:
         return self._table(read_table(path, [self.target] if self.target else columns or ()))
 
     def _table(self, table: Table) -> Dataset:
+        if self.batch_file and {"Image", "Mask", "Label"} <= set(table.header):
+            table = _with_label_as_mask_value(table)
         target = table.header[table.position(self.target)] if self.target else None
         cells: dict[str, list[Any]] = {role: table.text[role] for role in ("group", "split") if role in table.text}
         if target and self.numeric:
@@ -314,6 +318,18 @@ def _mask_value(cell: str) -> int | str | None:
             cell = str(as_mask_value(ast.literal_eval(cell)))
     whole = re.fullmatch(r"([+-]?\d{1,20})([.,]0*)?", cell)
     return int(whole[1]) if whole else cell or None
+
+
+def _with_label_as_mask_value(table: Table) -> Table:
+    """Read `Label` as pyradiomics does. A table that has a `mask_value` too stays as it is."""
+    if "mask_value" in table.roles:
+        return table
+    renamed = {"label": "mask_value"}
+    return replace(
+        table,
+        roles={renamed.get(role, role): position for role, position in table.roles.items()},
+        text={renamed.get(role, role): cells for role, cells in table.text.items()},
+    )
 
 
 def _refuse_mask_values_as_labels(dataset: Dataset, table: Table) -> None:

@@ -66,6 +66,7 @@ def load_dataset(
     training: bool = False,
     expand: bool = False,
     folder_labels: bool = True,
+    batch_file: bool = False,
 ) -> Dataset:
     """Read a folder, a manifest, a feature table, a DataFrame, an array or a list, and infer what it leaves unsaid.
 
@@ -84,6 +85,7 @@ def load_dataset(
     training : keep only the rows that a model may learn from.
     expand : take a list of paths as several inputs, each a file, a folder or a table.
     folder_labels : keep the labels that come from the names of folders.
+    batch_file : in a table with pyradiomics' columns `Image,Mask,Label`, take `Label` as the mask's value.
     """
     if class_column and (target or task == "numbers"):
         raise InputError("class_column does not go with target; leave one out")
@@ -93,7 +95,9 @@ def load_dataset(
         raise InputError("groups does not go with group_by; leave one out")
     notes = [name for name in (*covariates, group_by) if name and name != NO_GROUPS]
     y_name = getattr(y, "name", None)
-    reader = InputReader(request, masks, regions, target or class_column, task == "numbers", wanted, y_name, notes)
+    reader = InputReader(
+        request, masks, regions, target or class_column, task == "numbers", wanted, y_name, notes, batch_file
+    )
     # What is given to `fit` as a list, or with `y`, has been chosen already, often by cross-validation.
     sides_from_paths = not training or is_path(data) or (hasattr(data, "columns") and y is None)
     parts = [_placed(part, y, task, reader, sides_from_paths, defect_masks) for part in reader.read(data, expand)]

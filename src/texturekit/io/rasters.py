@@ -101,6 +101,10 @@ class Raster:
         """Return every pixel, whatever the mask."""
         return _decode(self._stored, self._selection, self.grid)
 
+    def stored_values(self) -> np.ndarray:
+        """Return every pixel in the number type that its reader gives, whether it is valid or not."""
+        return self._selection.read(self._stored).values
+
     def placeholder(self) -> Image:
         """Return an image with this one's size, type, channels and grid. Its pixels take no memory."""
         first = self._unsimplified((slice(0, 1),) * len(self.shape))

@@ -1,6 +1,6 @@
 """Tables of features."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import Executor
 from contextlib import closing
 from dataclasses import replace
@@ -32,6 +32,7 @@ def extract(
     *,
     masks: Any = None,
     regions: Any = None,
+    pyradiomics: PathLike | Mapping[str, Any] | None = None,
     jobs: int | None = None,
     executor: Executor | None = None,
     cache: bool | int = False,
@@ -44,6 +45,9 @@ def extract(
     ----------
     images : list of arrays or paths, or path
         The images, or one file, folder or manifest of them.
+    pyradiomics : path or dict, optional
+        A pyradiomics parameter file, or its content. The columns and values are then those of pyradiomics 3.0.1,
+        and `features` and the options of measuring are refused.
 
     Returns
     -------
@@ -67,10 +71,11 @@ def extract(
     """
     import pandas as pd
 
+    runner = _measuring_by(pyradiomics, Runner(executor, cache, on_failure), features, options)
     request = Request.of(features, **options)
-    dataset = load_dataset(images, request=request, masks=masks, regions=regions)
+    dataset = load_dataset(images, request=request, masks=masks, regions=regions, batch_file=pyradiomics is not None)
     with using_jobs(jobs):
-        samples = measure_samples(dataset, request, Runner(executor, cache, on_failure), keep_empty=True)
+        samples = measure_samples(dataset, request, runner, keep_empty=True)
 
     levels = {"path": samples.paths} if is_path(images) else {"image": samples.source.tolist()}
     levels |= {name: cells for name, cells in (("region", samples.region), ("tile", samples.tile)) if cells}
@@ -83,6 +88,15 @@ def extract(
     table = pd.DataFrame(samples.values, index, _column_index(samples.settings).copy(), copy=False)
     attach_origins(table, replace(samples, dataset=dataset.without_arrays()).as_dataset)
     return table
+
+
+def _measuring_by(pyradiomics: Any, runner: Runner, features: Any, options: Mapping[str, Any]) -> Runner:
+    """Return a runner that follows the pyradiomics parameters, if there are any."""
+    if pyradiomics is None:
+        return runner
+    from texturekit.pyradiomics.running import with_pyradiomics
+
+    return with_pyradiomics(runner, pyradiomics, features, options)
 
 
 @lru_cache(maxsize=16)
@@ -108,11 +122,21 @@ def write_features(
     masks: PathLike | None = None,
     regions: PathLike | None = None,
     group_by: str | None = None,
+    pyradiomics: PathLike | None = None,
     **options: Any,
 ) -> Written:
     """`extract`, streamed to a CSV or Parquet file in bounded memory. Each row starts with what is known of it."""
+    runner = _measuring_by(pyradiomics, runner, features, options)
     request = Request.of(features, **options)
-    dataset = load_dataset(inputs, request=request, masks=masks, regions=regions, group_by=group_by, expand=True)
+    dataset = load_dataset(
+        inputs,
+        request=request,
+        masks=masks,
+        regions=regions,
+        group_by=group_by,
+        expand=True,
+        batch_file=pyradiomics is not None,
+    )
     n_images = 0
     n_rows = 0
 

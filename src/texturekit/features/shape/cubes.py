@@ -42,6 +42,11 @@ def cube_volumes() -> np.ndarray:
     return under_surface - shadows[np.arange(N_PATTERNS) & _UPPER_CORNERS]
 
 
+def pattern_triangles(pattern: int) -> list[Triangle]:
+    """Return the triangles of a pattern's surface. Of covers that tie, this takes the first."""
+    return [triangle for loop in _loops(pattern) for triangle in _covers(loop)[0]]
+
+
 @cache
 def _triangles() -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Return each triangle's pattern, its outward normal with the length of its area, and its mean z.
