@@ -109,7 +109,7 @@ def _sums_by_pairs(scores: np.ndarray, inside: np.ndarray, count: int, steps: np
                     near += weight
                     first += weight * values[j]
                     second += weight * values[j] * values[j]
-                weights += near
+                weights += np.float64(near)
                 products += first * values[i]
                 squares += (second + near * values[i] * values[i]) / 2
                 i += 1
