@@ -54,7 +54,7 @@ def random_box(rng, shape):
 
 
 def assert_close(found, expected, view):
-    digits = 1e-5 if view.kind in ("gabor", "simoncelli") else 1e-11  # these two are computed in float32
+    digits = 1e-5 if view.kind == "simoncelli" else 1e-11  # it is computed in float32
     np.testing.assert_allclose(found, expected, rtol=0, atol=digits * max(np.abs(expected).max(), 1000))
 
 

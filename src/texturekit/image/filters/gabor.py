@@ -70,12 +70,12 @@ def _bank(gabor: Gabor, sides: tuple[float, float], size: tuple[int, int]) -> _B
         flat_gain += abs(weights.sum())
         padded = np.zeros(size, np.complex128)
         padded[: len(y), : len(x)] = weights / padded.size  # the inverse transform does not divide
-        spectra.append(_transformed(padded).astype(np.complex64))
+        spectra.append(_transformed(padded))
     return _Bank(spectra, flat_gain)
 
 
 def _transformed(values: np.ndarray, flags: int = 0) -> np.ndarray:
-    """Take the Fourier transform of a complex image in place. OpenCV's is twice as fast as SciPy's."""
+    """Take the Fourier transform of a complex image in place. OpenCV's is faster than SciPy's."""
     pairs = values[..., None].view(values.real.dtype)
     cv2.dft(pairs, pairs, flags)
     return values
@@ -90,7 +90,7 @@ def _summed_moduli(block: np.ndarray, bank: _Bank, shape: tuple[int, ...]) -> np
     spectrum = np.empty_like(bank.spectra[0])
     product = np.empty_like(spectrum)
     for pixels, total in zip(block, sums, strict=True):
-        # The transform is in float32, for speed. Values from -1 to 1 make the best use of its few digits.
+        # Values from -1 to 1 keep the transform's rounding small, and the squares of its results in range.
         low, high, _, _ = cv2.minMaxLoc(pixels)
         middle = (low + high) / 2
         scale = max(high - middle, abs(middle) * 2**-24) or 1.0
@@ -100,7 +100,7 @@ def _summed_moduli(block: np.ndarray, bank: _Bank, shape: tuple[int, ...]) -> np
         spectrum[0, 0] += middle / scale * spectrum.size
         for gains in bank.spectra:
             _transformed(np.multiply(spectrum, gains, out=product), cv2.DFT_INVERSE)
-            _add_moduli(product.view(np.float32), top, left, scale, total)
+            _add_moduli(product.view(np.float64), top, left, scale, total)
         flat = _flat_windows(pixels, top, left)
         if flat is not None:  # rounding would give these a faint texture, which binning could stretch
             total[flat] = bank.flat_gain * np.abs(pixels[top:, left:][flat])
