@@ -66,6 +66,13 @@ def labels_in(shape=(40, 48)):
     return labels
 
 
+def assert_same_features(table, expected):
+    """Gabor's and Simoncelli's filters work in float32, whose rounding depends on the box."""
+    tolerance = np.where(table.columns.str.contains("gabor|simoncelli"), 1e-4, 1e-6)
+    assert table.shape == expected.shape
+    assert np.isclose(table.to_numpy(), np.asarray(expected), rtol=tolerance, atol=tolerance, equal_nan=True).all()
+
+
 class OnDisk(measuring.Raster):
     def __init__(self, *arguments):
         super().__init__(*arguments)
@@ -107,7 +114,7 @@ def test_a_part_equals_that_part_of_the_whole_response(cut, most_waiting, monkey
     image = noise()
     together = tk.extract([image], "statistics", filters=FLAT_FILTERS, **cut)
     apart = [tk.extract([np.asarray(tk.filter_image(image, spec))], "statistics", **cut) for spec in FLAT_FILTERS]
-    np.testing.assert_allclose(together, np.hstack(apart), rtol=1e-6, atol=1e-6)
+    assert_same_features(together, np.hstack(apart))
 
 
 @pytest.mark.parametrize("interpolation", ["linear", "cubic"])
@@ -118,7 +125,7 @@ def test_margins_are_resampled_like_the_whole_image(interpolation):
     mask[40:48, 88:] = True
     tiled = tk.extract([image], "statistics", tile=16, **options)
     part = tk.extract([image], "statistics", masks=[mask], **options)
-    np.testing.assert_allclose(part.iloc[0], tiled.loc[(0, "y80_x176")], rtol=1e-6, atol=1e-6)
+    assert_same_features(part, tiled.loc[[(0, "y80_x176")]])
 
 
 @pytest.mark.parametrize("options", [{}, {"normalise": True}, {"voxel_size": 1, "spacing": 0.8}])
@@ -131,7 +138,7 @@ def test_a_file_that_is_read_in_boxes_gives_the_same(tmp_path, monkeypatch, cut,
     monkeypatch.setattr(measuring, "Raster", OnDisk)
     monkeypatch.setattr(measuring, "Cutter", None)
     in_boxes = tk.extract([str(tmp_path / "a.tif")], "statistics", filters=FLAT_FILTERS, **cut, **options)
-    np.testing.assert_allclose(in_boxes, held, rtol=1e-6, atol=1e-6)
+    assert_same_features(in_boxes, held)
 
 
 def test_a_pixel_without_data_is_seen_as_the_nearest_that_has_some():
