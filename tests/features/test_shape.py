@@ -198,3 +198,26 @@ def test_the_columns_say_how_they_were_made():
     options = {"keep_range": (0.1, 1), "ivh_bins": "width:0.05", "spacing": 2, "voxel_size": 1, "volume": True}
     names = list(tk.extract([volume], "shape,peaks,ivh", masks=[volume > 0.2], **options).columns)
     assert list(settings_for_columns(names).names) == names
+
+
+def test_a_flat_region_has_no_columns_of_a_volume():
+    image = np.arange(81.0).reshape(9, 9)
+    table = tk.extract([np.ma.masked_greater(image, 40)], features="shape")
+    assert table["outline_area"].tolist() == [41]
+    assert not table.columns.str.startswith("geometry").any()
+    with pytest.raises(tk.InputError, match="use the set outline"):
+        tk.extract([np.ma.masked_greater(image, 40)], features="geometry")
+
+
+def test_an_image_with_no_mask_has_no_shape():
+    with pytest.raises(tk.InputError, match="no mask"):
+        tk.extract([np.arange(81.0).reshape(9, 9)], features="shape")
+
+
+def test_a_table_with_ibsis_names_is_not_measured_again(tmp_path):
+    rng = np.random.default_rng(0)
+    for number in range(12):
+        (tmp_path / "ab"[number % 2]).mkdir(exist_ok=True)
+        np.save(tmp_path / "ab"[number % 2] / f"{number}.npy", rng.normal(size=(16, 16)))
+    table = tk.extract(tmp_path, features="statistics,glrlm", names="ibsi")
+    assert tk.evaluate(table).n_features == table.columns.str.match("stat_|rlm_").sum()

@@ -32,6 +32,9 @@ class Family:
     group: ClassVar[str] = ""
     """Families of one group share their work, in `measure_together`."""
     takes_volumes: ClassVar[bool] = False
+    takes_flat: ClassVar[bool] = True
+    needs_mask: ClassVar[bool] = False
+    """Whether it describes a region's form, which a whole frame does not have."""
     takes_thin_regions: ClassVar[bool] = False
     """Whether it measures what it can of a region narrower than `least_side`, and leaves NaN for the rest."""
     sees_colour: ClassVar[bool] = False

@@ -1,16 +1,19 @@
 """The one place where a column's name is parsed: from names back to their facts, and to the settings that made them."""
 
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from functools import lru_cache
+from functools import cache, lru_cache
 
 from texturekit._core.columns import Column
+from texturekit.features.radiomics import Catalogued
 from texturekit.features.registry import FAMILIES
 from texturekit.features.request import OPTIONS
 from texturekit.features.settings import ORIGINAL, Settings
 from texturekit.image.filters.spec import filter_from_tag
 from texturekit.image.limits import PIXELS
 
+_IBSI_ENDING = re.compile(r"(_(2|2_5|3)D(_avg|_comb)?)?(@.*)?$")
 _FILTER = "@filter="
 _MOST_BANDS = 65_535  # as in a TIFF file
 
@@ -30,6 +33,17 @@ def _described(names: tuple[str, ...]) -> tuple[Column, ...]:
         if settings := _least_settings(alike):
             known |= {column.name: column for column in settings.columns if column.name in alike}
     return tuple(known.get(name) or Column(name) for name in names)
+
+
+def is_ibsi_name(name: str) -> bool:
+    """Say whether `--names ibsi` writes this column. Such a name does not tell the settings that made it."""
+    return _IBSI_ENDING.sub("", name) in _ibsi_stems()
+
+
+@cache
+def _ibsi_stems() -> set[str]:
+    families = [family for family in FAMILIES.values() if issubclass(family, Catalogued)]
+    return {f"{family.ibsi_prefix}_{each.tag}" for family in families for each in family.features if each.tag}
 
 
 def settings_for_columns(names: Sequence[str]) -> Settings | None:

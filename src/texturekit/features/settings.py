@@ -104,10 +104,10 @@ class Settings:
         return replace(settings, lengths=form.length_unit) if self.has_lengths and self.lengths is None else settings
 
     def for_axes(self, axes: int) -> Self:
-        """Return the settings with a filter for each band that a wavelet has in so many axes."""
-        if not self.filters:
-            return self
-        return replace(self, filters=tuple(view.spec for view in _views(self.filters, axes)))
+        """Return the settings for so many axes: the families that apply, and a filter for each band of a wavelet."""
+        families = tuple(family for family in self.families if axes == 3 or family.takes_flat)
+        filters = self.filters and tuple(view.spec for view in _views(self.filters, axes))
+        return replace(self, families=families or self.families, filters=filters)
 
     @cached_property
     def views(self) -> tuple[Filter, ...]:
@@ -220,6 +220,8 @@ class Settings:
         if self.lengths is not None and (reason := self.other_lengths(image.form, "the training images")):
             raise InputError(reason)
         shape = image.shape
+        if len(shape) == 2 and not any(family.takes_flat for family in self.families):
+            raise InputError(f"it is flat, and the set {self.sets[0]} measures volumes; use the set outline")
         if len(shape) == 2 and min(shape) >= self.least_side:
             return
         size = "×".join(map(str, shape))
@@ -229,6 +231,11 @@ class Settings:
         if not all(family.takes_volumes for family in self.families):
             able = [name for name, members in SETS.items() if FAMILIES[members[0]].takes_volumes]
             raise InputError(f"it is a volume or stack ({size}), which only these sets measure: {', '.join(able)}")
+
+    def check_unmasked(self) -> None:
+        """Refuse to measure an image that has neither a mask nor regions, if a family needs one."""
+        if any(family.needs_mask for family in self.families):
+            raise InputError("it has no mask, so there is no shape to measure; give --mask or --regions")
 
     def check_filters(self, image: Image) -> None:
         """Refuse filters that do not suit an image's axes, or whose kernels are too large for its voxels."""

@@ -5,10 +5,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from texturekit.image.grid import Box, box_within
+from texturekit.image.grid import Box, box_within, widened_box
 from texturekit.pyradiomics.laplacian import laplacian_of_gaussian
 from texturekit.pyradiomics.parameters import ImageType
-from texturekit.pyradiomics.preparing import grown
 from texturekit.pyradiomics.scans import Scan, simple_itk
 from texturekit.pyradiomics.wavelets import wavelet_bands
 
@@ -43,5 +42,5 @@ def _rescaled(name: str, values: np.ndarray, greatest: float) -> np.ndarray:
 def _gradient(scan: Scan, box: Box, use_spacing: bool) -> np.ndarray:
     magnitude = simple_itk().GradientMagnitudeImageFilter()
     magnitude.SetUseImageSpacing(use_spacing)
-    around = grown(box, 1, scan.voxels.shape)
+    around = widened_box(box, scan.voxels.shape, 1)
     return scan.cropped(around).filtered(magnitude)[box_within(around, box)]

@@ -15,8 +15,7 @@ import math
 import numpy as np
 
 from texturekit._core.jit import inner_kernel, kernel, unsigned
-from texturekit.image.grid import Box, box_shape, box_within
-from texturekit.pyradiomics.preparing import grown
+from texturekit.image.grid import Box, box_shape, box_within, widened_box
 from texturekit.pyradiomics.scans import Scan
 
 # The fit of [2], for a sigma of 1.
@@ -36,7 +35,7 @@ def laplacian_of_gaussian(scan: Scan, box: Box, sigma: float) -> np.ndarray | No
     """
     if (scan.size < np.maximum(np.ceil(sigma / scan.spacing) + 1, _LEAST_LENGTH)).any():
         return None
-    around = grown(box, math.ceil(_REACH * sigma / scan.spacing.min()), scan.voxels.shape)
+    around = widened_box(box, scan.voxels.shape, math.ceil(_REACH * sigma / scan.spacing.min()))
     wanted = box_within(around, box)
     voxels = np.array(scan.voxels[around], np.result_type(scan.voxels, np.float32), order="C")
     spacing = scan.spacing[::-1]

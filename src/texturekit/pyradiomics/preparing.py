@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from texturekit._core.errors import InputError
-from texturekit.image.grid import Box
+from texturekit.image.grid import Box, widened_box
 from texturekit.image.image import bounding_box
 from texturekit.pyradiomics.parameters import Setting
 from texturekit.pyradiomics.scans import Scan, simple_itk
@@ -66,14 +66,6 @@ def prepare(scan: Scan, mask: Scan, setting: Setting) -> Prepared:
     return Prepared(scan, box, np.ascontiguousarray(inside[box]), np.ascontiguousarray(outline[box]))
 
 
-def grown(box: Box, margin: int, shape: tuple[int, ...]) -> Box:
-    """Return a box with a margin around it, as far as the image reaches."""
-    return tuple(
-        slice(max(span.start - margin, 0), min(span.stop + margin, length))
-        for span, length in zip(box, shape, strict=True)
-    )
-
-
 def _box(inside: np.ndarray) -> Box:
     box = bounding_box(inside)
     if box is None:
@@ -95,7 +87,7 @@ def _checked_box(inside: np.ndarray, setting: Setting) -> Box:
 
 
 def _cropped(scan: Scan, inside: np.ndarray, margin: int) -> tuple[Scan, np.ndarray]:
-    box = grown(_box(inside), margin, inside.shape)
+    box = widened_box(_box(inside), inside.shape, margin)
     return scan.cropped(box), inside[box]
 
 

@@ -192,6 +192,8 @@ def open_source(
     mask = None if source.mask is None else load_mask(source.mask, image, value)
     if skips_glass:
         mask = tissue_in(tissue_cells(source.image), image.shape, whole_box(image.shape))
+    if checked and mask is None and source.regions is None and image.valid is None:
+        settings.check_unmasked()
     regions = _regions(source, image, request)
     as_read = image if settings.normalise else None
     if settings.normalise:
@@ -224,6 +226,8 @@ def _with_marks(cutter: BoxCutter, source: Source, request: Request, checked: bo
     raster = cutter.raster
     settings = _settings(cutter.header, request, checked)
     value = mask_value_of(source, request)
+    if checked and source.mask is None and source.regions is None and not cutter.skips_glass:
+        settings.check_unmasked()
     mask = None
     if source.mask is not None:
         mask = raster.mask_at(cutter.level, mask_reader(source.mask, raster, value))

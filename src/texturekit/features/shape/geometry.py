@@ -4,7 +4,6 @@ import math
 
 import numpy as np
 
-from texturekit.features.shape.catalogue import GEOMETRY
 from texturekit.features.shape.hull import convex_hull, longest_distance
 from texturekit.features.shape.mesh import Scan, mask_and_spacing, scan_mask
 from texturekit.image.image import Image
@@ -14,9 +13,7 @@ _LAST_DEGREE = 20  # of the series for an ellipsoid's area, as IBSI sets it
 
 
 def geometry_features(image: Image) -> tuple[float, ...]:
-    """Return the features of `GEOMETRY`. They are NaN for a flat image, which has no thickness."""
-    if len(image.shape) == 2:
-        return (math.nan,) * len(GEOMETRY)
+    """Return the features of `GEOMETRY`."""
     mask, spacing = mask_and_spacing(image)
     scan = scan_mask(mask)
     volume = scan.volume(spacing)
