@@ -186,7 +186,9 @@ def test_normalise_standardises_the_whole_image_and_not_the_mask():
 @pytest.mark.parametrize("features", ["haralick", "glcm,statistics", "statistics,shape"])
 @pytest.mark.parametrize("filters", [[LOG], ["wavelet:name=haar", "original"], ["original", *FLAT_FILTERS]])
 def test_names_parse_back(features, filters):
-    names = tuple(tk.extract([noise()], features, filters=filters, normalise=True).columns)
+    names = tuple(
+        tk.extract([np.ma.masked_equal(noise(), noise().max())], features, filters=filters, normalise=True).columns
+    )
     assert len(set(names)) == len(names)
     assert set(settings_for_columns(names).names) == set(names)
 

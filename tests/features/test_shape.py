@@ -203,7 +203,7 @@ def test_the_columns_say_how_they_were_made():
 def test_a_flat_region_has_no_columns_of_a_volume():
     image = np.arange(81.0).reshape(9, 9)
     table = tk.extract([np.ma.masked_greater(image, 40)], features="shape")
-    assert table["outline_area"].tolist() == [41]
+    assert table["outline_area@lengths=pixels"].tolist() == [41]
     assert not table.columns.str.startswith("geometry").any()
     with pytest.raises(tk.InputError, match="use the set outline"):
         tk.extract([np.ma.masked_greater(image, 40)], features="geometry")
@@ -221,3 +221,13 @@ def test_a_table_with_ibsis_names_is_not_measured_again(tmp_path):
         np.save(tmp_path / "ab"[number % 2] / f"{number}.npy", rng.normal(size=(16, 16)))
     table = tk.extract(tmp_path, features="statistics,glrlm", names="ibsi")
     assert tk.evaluate(table).n_features == table.columns.str.match("stat_|rlm_").sum()
+
+
+def test_a_model_from_a_table_keeps_the_unit_of_its_lengths():
+    images = [np.ma.masked_greater(np.arange(81.0).reshape(9, 9), count) for count in range(20, 70, 5)]
+    in_units = tk.extract(images, features="outline", voxel_size=0.5).filter(like="outline")
+    model = tk.TextureClassifier().fit(in_units, ["small"] * 5 + ["large"] * 5)
+    with pytest.raises(tk.InputError, match="no voxel size"):
+        model.predict(images)
+    with pytest.raises(tk.InputError, match="outline_area"):
+        model.predict(tk.extract(images, features="outline"))

@@ -13,6 +13,7 @@ import SimpleITK as sitk
 import texturekit as tk
 from pyradiomics.cases import CASES, VALUES, summary, write_scans
 from texturekit.pyradiomics.laplacian import laplacian_of_gaussian
+from texturekit.pyradiomics.parameters import load_parameters
 from texturekit.pyradiomics.preparing import _by_spline_matrices, _interpolated
 from texturekit.pyradiomics.scans import Scan
 from texturekit.pyradiomics.wavelets import _bands
@@ -158,3 +159,13 @@ def test_our_options_of_measuring_are_refused(option):
 def test_masks_that_pyradiomics_refuses_fail(scans, mask, setting, words):
     with pytest.raises(tk.InputError, match=words):
         tk.extract(scans / "mr.nrrd", masks=scans / mask, pyradiomics={"setting": setting})
+
+
+def test_a_file_is_read_as_yaml_1_2(tmp_path):
+    file = tmp_path / "p.yaml"
+    file.write_text("setting:\n  binWidth: 010\n  geometryTolerance: 1e-4")
+    setting = load_parameters(file).setting
+    assert (setting.binWidth, setting.geometryTolerance) == (10, 1e-4)
+    file.write_text("setting:\n  binWidth: 10\nsetting:\n  label: 1")
+    with pytest.raises(tk.InputError, match="duplicate key"):
+        load_parameters(file)

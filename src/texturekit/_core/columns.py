@@ -23,7 +23,8 @@ def find_columns(wanted: Sequence[str], names: Sequence[str]) -> list[int]:
     """Return the positions of `wanted` in `names`. Letter case matters only where two names differ in nothing else."""
     position = {name.lower(): i for i, name in enumerate(names)} | {name: i for i, name in enumerate(names)}
     if missing := [name for name in wanted if name not in position and name.lower() not in position]:
-        raise InputError(f"no column is named {listed(missing)}; there are {listed(names)}")
+        hint = f"there are {listed(names)}" if names else "measure them first, and give that table of features"
+        raise InputError(f"no column is named {listed(missing)}; {hint}")
     return [position[name] if name in position else position[name.lower()] for name in wanted]
 
 

@@ -78,6 +78,8 @@ def _least_settings(names: Iterable[str]) -> Settings | None:
     if not needed:
         return None
     settings = replace(needed[0], families=tuple(each.families[0] for each in needed))
+    if settings.has_lengths and settings.lengths is None:
+        settings = replace(settings, lengths="")  # those of a voxel size, in a unit that the names do not give
     if settings.filters and ORIGINAL in settings.filters:
         once = {
             column.name for each in settings.families if not each.sees_pixels for column in settings.columns_of(each)
@@ -88,15 +90,11 @@ def _least_settings(names: Iterable[str]) -> Settings | None:
 
 
 def _tagged_filters(names: Iterable[str]) -> dict[str, object]:
-    """Return the filters that some names give, and the unit of their lengths. A name that gives none is unfiltered."""
+    """Return the filters that some names give. A name that gives none is unfiltered."""
     tags = dict.fromkeys(name.partition(_FILTER)[2].partition("@")[0] for name in names)
     if not any(tags):
         return {}
-    filters = {tag: filter_from_tag(tag) for tag in tags if tag}
-    lengths = None
-    if any(each.has_lengths for each in filters.values()):
-        lengths = PIXELS if any(f"@lengths={PIXELS}" in name for name in names) else ""
-    return {"filters": [filters[tag].spec if tag else ORIGINAL for tag in tags], "lengths": lengths}
+    return {"filters": [filter_from_tag(tag).spec if tag else ORIGINAL for tag in tags]}
 
 
 def _tagged_options(names: Iterable[str]) -> dict[str, object]:
@@ -109,7 +107,9 @@ def _tagged_options(names: Iterable[str]) -> dict[str, object]:
             bands.append(int(text))
         elif option == "bands":
             related = _parse_runs(text)
-        elif option not in ("filter", "lengths"):
+        elif option == "lengths":
+            options[option] = PIXELS
+        elif option != "filter":
             options[option] = OPTIONS[option].parse(text, ":")
     return {**options, "band": related or bands or None}
 

@@ -178,9 +178,10 @@ class Settings:
         """Return a family's columns for one filter, or for the unfiltered image."""
         tags = {**family.tags(), **changed_options(self)} if family.tagged else {}
         spec = "" if view is None or view.spec == ORIGINAL else view.spec
+        if family.tagged and self.lengths == PIXELS and (family.has_lengths or (view and view.has_lengths)):
+            tags = {"lengths": PIXELS, **tags}
         if view and spec and (family.tagged or len(self.views) > 1):
-            unit = {"lengths": PIXELS} if family.tagged and view.has_lengths and self.lengths == PIXELS else {}
-            tags = {"filter": view.tag, **unit, **tags}
+            tags = {"filter": view.tag, **tags}
         suffix = "".join(f"@{name}={spell(value, ':')}" for name, value in tags.items())
         return _family_columns(family, suffix, self.bands, spec, self.normalise or bool(spec))
 

@@ -4,7 +4,6 @@ import json
 import logging
 import math
 import os
-import re
 import reprlib
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field, fields, replace
@@ -47,7 +46,6 @@ _INERT = (  # these change no value, as the image types that read them are refus
     "lbp3DIcosphereRadius",
     "lbp3DIcosphereSubdivision",
 )
-_EXPONENT_FORM = re.compile(r"[+-]?\d+\.?\d*[eE][+-]?\d+")  # a number in YAML 1.2, which PyYAML leaves as text
 _MOST_FILE_BYTES = 2**20
 _MOST_DISTANCE = 32  # which has 12,289 directions
 _MOST_WAVELET_LEVELS = 32
@@ -58,8 +56,6 @@ Check = Callable[[str, Any], Any]
 
 def _number(name: str, value: Any) -> float:
     """Check a number. A whole one stays whole, since a sigma of 1 and one of 1.0 name different columns."""
-    if isinstance(value, str) and _EXPONENT_FORM.fullmatch(value):
-        value = float(value)
     if isinstance(value, bool) or not isinstance(value, Real) or not -math.inf <= float(value) <= math.inf:
         raise InputError(f"{name} must be a number, not {reprlib.repr(value)}")
     return value if isinstance(value, int) else float(value)
@@ -228,7 +224,7 @@ def load_parameters(given: str | os.PathLike[str] | Mapping[str, Any]) -> Parame
 
 
 def _read(path: Path) -> Any:
-    yaml = import_extra("yaml", "medical")
+    yaml = import_extra("ruamel.yaml", "medical")
     if fault := file_fault(str(path)):
         raise InputError(fault)
     try:
@@ -238,7 +234,9 @@ def _read(path: Path) -> Any:
     except OSError as error:
         raise InputError(failure_reason(error)) from error
     try:
-        return json.loads(content) if path.suffix.lower() == ".json" else yaml.safe_load(content)
+        if path.suffix.lower() == ".json":
+            return json.loads(content)
+        return yaml.YAML(typ="safe", pure=True).load(content)  # YAML 1.2, as pyradiomics reads it: 010 is ten
     except (yaml.YAMLError, ValueError, RecursionError) as error:
         raise InputError(f"it is not plain YAML or JSON: {' '.join(str(error).split())}") from error
 
