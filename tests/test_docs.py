@@ -40,6 +40,6 @@ def test_examples_run(page, tour, tmp_path):
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere_and_no_example_escapes(page):
     text = page.read_text(encoding="utf-8")
-    assert set(re.findall(r"^```(\w*)$", text, re.M)[::2]) <= {"bash", "python", "text"}
+    assert set(re.findall(r"^```(\S*)", text, re.M)[::2]) <= {"bash", "python", "text", "{toctree}", "{include}"}
     for target in re.findall(r"\]\((?!http)([^)#]+)", text):
         assert (page.parent / target).exists(), target

@@ -7,12 +7,17 @@ import click
 from texturekit._core.errors import InputError, check_choice
 from texturekit.cli import parameters
 from texturekit.cli.console import notice
+from texturekit.cli.help import Command
 from texturekit.cli.job import started, write_report
 
 _INTERRUPTED = 130  # the shell's exit status for Ctrl-C
 
 
-@click.command(short_help="Score on images held out of training.")
+@click.command(
+    cls=Command,
+    short_help="Score on images held out of training.",
+    common="--target --defects --labels --features --group-by --report",
+)
 @parameters.data
 @parameters.classifier
 @parameters.pca
@@ -56,7 +61,7 @@ def evaluate(data: str, predictions: str | None, report: str | None, running: di
     return job.finish(result.to_dict() if job.json else {})
 
 
-@click.command(short_help="Find the best few features.")
+@click.command(cls=Command, short_help="Find the best few features.", common="--size --search --samples --features --top")
 @parameters.data
 @click.option("--size", type=int, required=True, metavar="K", help="Features in a subset.")
 @click.option(
@@ -96,7 +101,11 @@ def select(data: str, running: dict[str, Any], **options: Any) -> int:
     return _INTERRUPTED if selection.interrupted else status
 
 
-@click.command(short_help="Find clusters, outliers and copies, with no labels.")
+@click.command(
+    cls=Command,
+    short_help="Find clusters, outliers and copies, with no labels.",
+    common="--output --labels --clusters --features",
+)
 @parameters.inputs
 @parameters.output("PAGE.html", "One self-contained page.")
 @click.option("--clusters", type=int, metavar="K", help="The number of clusters.  [default: chosen from the images]")
@@ -124,7 +133,11 @@ def explore(inputs: tuple[str, ...], output: str, table: str | None, running: di
     return job.finish({**result.to_dict(), "output": output, "table": table}, f"Wrote {written}")
 
 
-@click.command(short_help="Rerun a paper's experiments on any labelled images.")
+@click.command(
+    cls=Command,
+    short_help="Rerun a paper's experiments on any labelled images.",
+    common="--like-matlab --splits --samples --report",
+)
 @click.argument("study", metavar="spectral|correlative")
 @parameters.data
 @click.option("--splits", type=int, metavar="N", help="spectral: random splits for each case.  [default: 10000]")

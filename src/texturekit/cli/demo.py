@@ -9,12 +9,13 @@ import click
 from texturekit._core.errors import InputError, check_whole
 from texturekit.cli import parameters
 from texturekit.cli.analysing import evaluate
+from texturekit.cli.help import Command
 from texturekit.cli.modelling import predict, train
 
 _PER_CLASS = 20
 
 
-@click.command(short_help="Try it on synthetic textures.")
+@click.command(cls=Command, short_help="Try it on synthetic textures.", common="--keep")
 @click.option("--keep", metavar="FOLDER", help="Keep the model, and images for every task, in this new folder.")
 @parameters.running(cache=False)
 @parameters.seed

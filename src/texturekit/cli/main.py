@@ -15,19 +15,24 @@ from texturekit._core.errors import InputError, describe_bug
 from texturekit.cli.analysing import evaluate, explore, reproduce, select
 from texturekit.cli.console import Notices, notice
 from texturekit.cli.demo import demo
+from texturekit.cli.help import Group
 from texturekit.cli.measuring import extract, inspect, manifest, texture_map
 from texturekit.cli.modelling import predict, train
 from texturekit.cli.painting import paint
 from texturekit.cli.segmenting import segment
 
-_COMMANDS = (
-    *(demo, evaluate, explore, extract, inspect, manifest, paint),
-    *(predict, reproduce, segment, select, texture_map, train),
-)
+_COMMANDS = {
+    "Start here": (demo,),
+    "Learn classes, a number or defects": (evaluate, train, predict, select),
+    "Segment": (paint, segment),
+    "Measure": (extract, texture_map, inspect),
+    "Study your data": (explore, manifest, reproduce),
+}
 
 
 @click.group(
-    commands=_COMMANDS,
+    cls=Group,
+    sections=_COMMANDS,
     invoke_without_command=True,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
 )

@@ -6,10 +6,13 @@ import click
 
 from texturekit._core.errors import InputError
 from texturekit.cli import parameters
+from texturekit.cli.help import Command
 from texturekit.cli.job import claimed, started
 
 
-@click.command(short_help="Show how the data is understood.")
+@click.command(
+    cls=Command, short_help="Show how the data is understood.", common="--output --target --defects --group-by"
+)
 @parameters.data
 @parameters.output("TABLE", "A .csv or .parquet file.  [default: CSV on stdout]", required=False)
 @parameters.class_column
@@ -36,7 +39,9 @@ def manifest(data: str, output: str | None, running: dict[str, Any], **options: 
     return job.finish(result, f"Wrote {output}" if output else "")
 
 
-@click.command(short_help="Write a table of features.")
+@click.command(
+    cls=Command, short_help="Write a table of features.", common="--output --features --mask --regions --pyradiomics"
+)
 @parameters.inputs
 @parameters.output("TABLE", "A .csv or .parquet file.")
 @parameters.regions
@@ -67,7 +72,12 @@ def _offsets(context: click.Context, parameter: click.Parameter, texts: tuple[st
         raise click.ClickException(f"--offsets takes whole numbers with a comma between, not {texts}") from error
 
 
-@click.command("map", short_help="Map co-occurrence statistics over a sliding window.")
+@click.command(
+    "map",
+    cls=Command,
+    short_help="Map co-occurrence statistics over a sliding window.",
+    common="--output --window --features --stride --preview",
+)
 @parameters.image
 @parameters.output("MAPS.tif", "A float32 TIFF with a named band for each statistic, and each band of the image.")
 @click.option("--window", default=15, show_default=True, metavar="PIXELS", help="The window's side, an odd number.")
@@ -101,7 +111,7 @@ def texture_map(image: str, output: str, running: dict[str, Any], **options: Any
     return job.finish(written._asdict(), f"Wrote {output}: {listed(written.bands, 27)}")
 
 
-@click.command(short_help="Draw what the papers' features see in an image.")
+@click.command(cls=Command, short_help="Draw what the papers' features see in an image.", common="--output --mask")
 @parameters.image
 @parameters.output("FIGURE", "A .png, .jpg, .pdf or .svg file.")
 @parameters.measuring(only=("masks", "mask_value", "band", "channel_axis", "levels", "value_range", "max_lag"))

@@ -10,6 +10,7 @@ from click.core import ParameterSource
 
 from texturekit._core.errors import InputError
 from texturekit.cli import parameters
+from texturekit.cli.help import Command
 from texturekit.cli.job import claimed, input_paths, started
 
 if TYPE_CHECKING:
@@ -26,7 +27,9 @@ _EXCLUDED = {
 _NEEDED = {"window": "labels", "false_alarms": "defects"}
 
 
-@click.command(short_help="Train a model and save it.")
+@click.command(
+    cls=Command, short_help="Train a model and save it.", common="--output --target --defects --labels --features"
+)
 @parameters.data
 @parameters.output("MODEL", "The model file, such as rocks.tkm.")
 @parameters.class_column
@@ -87,7 +90,7 @@ def _check_name(output: str) -> None:
         raise InputError(f"{output} is the name of an image or a table; name the model something like model.tkm")
 
 
-@click.command(short_help="Apply a model to images.")
+@click.command(cls=Command, short_help="Apply a model to images.", common="--output --heatmaps --outlines")
 @parameters.model
 @parameters.inputs
 @parameters.output("TABLE", "A .csv or .parquet file.  [default: CSV on stdout]", required=False)

@@ -8,11 +8,16 @@ import click
 
 from texturekit._core.errors import InputError, import_extra
 from texturekit.cli import parameters
+from texturekit.cli.help import Command
 
 _START_QT = "from qtpy.QtGui import QGuiApplication; QGuiApplication([])"
 
 
-@click.command(short_help="Paint classes on images, and watch the segmentation follow.")
+@click.command(
+    cls=Command,
+    short_help="Paint classes on images, and watch the segmentation follow.",
+    common="--labels --output --features",
+)
 @click.argument("images", metavar="IMAGES")
 @click.option(
     "--labels", metavar="FOLDER", help="Where the strokes are kept.  [default: a hidden folder by the images]"

@@ -5,10 +5,13 @@ from typing import Any
 import click
 
 from texturekit.cli import parameters
+from texturekit.cli.help import Command
 from texturekit.cli.job import started
 
 
-@click.command(short_help="Give each pixel a class, and each class its share.")
+@click.command(
+    cls=Command, short_help="Give each pixel a class, and each class its share.", common="--output --table --polygons"
+)
 @parameters.model
 @parameters.inputs
 @parameters.output(
