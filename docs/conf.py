@@ -18,7 +18,6 @@ extensions = ["myst_parser", "sphinx.ext.autodoc", "numpydoc"]
 myst_enable_extensions = ["deflist"]
 myst_heading_anchors = 4  # the anchors that GitHub makes, so that one link serves the site and the repository
 smartquotes = False  # it would turn the -- of an option into a dash
-suppress_warnings = ["toc.empty_glob"]
 
 default_role = "literal"
 autodoc_typehints = "none"  # the docstrings give the types

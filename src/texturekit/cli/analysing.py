@@ -61,7 +61,9 @@ def evaluate(data: str, predictions: str | None, report: str | None, running: di
     return job.finish(result.to_dict() if job.json else {})
 
 
-@click.command(cls=Command, short_help="Find the best few features.", common="--size --search --samples --features --top")
+@click.command(
+    cls=Command, short_help="Find the best few features.", common="--size --search --samples --features --top"
+)
 @parameters.data
 @click.option("--size", type=int, required=True, metavar="K", help="Features in a subset.")
 @click.option(
