@@ -35,9 +35,13 @@ def haralick():
         ours, *theirs = race(*(lambda call=call: [call(image, levels=levels) for image in images] for call in calls))
         return ours / len(images), min(theirs) / len(images)
 
-    heading("Haralick statistics", *VERSUS)
+    # Once it has freed a large block, glibc keeps its pages, as in any long job. The peers' temporaries gain most.
+    np.empty(31 * 2**20, np.uint8)
+    heading("Haralick statistics, with a warm allocator", *VERSUS)
     kth = [peers.read(path) for path in sorted(data("kth_tips").glob("*/*scale_3_im_[15]_*"))]
-    versus("`tk.haralick`, KTH-TIPS 200×200, 64 levels", "the faster of mahotas and scikit-image", *times(kth, 64))
+    for levels in (64, 256):
+        work = f"`tk.haralick`, KTH-TIPS 200×200, {levels} levels"
+        versus(work, "the faster of mahotas and scikit-image", *times(kth, levels))
     heading(
         "The same ratio by size and levels, on Kylberg images",
         "Side",

@@ -90,8 +90,10 @@ def test_counts_and_statistics_match_the_reference(seed, levels, symmetric, volu
     expected = [glcm.count(quantised, levels, offset, symmetric) for offset in offsets]
     assert_array_equal(tk.cooccurrence(image, value_range=value_range, **options), expected)
     expected = list(map(glcm.statistics, expected))
-    for name, values in tk.haralick(image, features=glcm.NAMES, value_range=value_range, **options).items():
-        assert_allclose(values, [one[name] for one in expected], rtol=1e-8, atol=1e-6, err_msg=name)
+    # Without the maximal correlation, whole matrices are added up, and not lists of their cells.
+    for names in (glcm.NAMES, [name for name in glcm.NAMES if name != "maximal_correlation_coefficient"]):
+        for name, values in tk.haralick(image, features=names, value_range=value_range, **options).items():
+            assert_allclose(values, [one[name] for one in expected], rtol=1e-8, atol=1e-6, err_msg=name)
 
 
 @pytest.mark.parametrize("levels", [2, 8, 16, 32, 64, 256])
@@ -101,8 +103,9 @@ def test_large_images_in_bands(levels, jobs):
     offsets = [*glcm.PLANE, (7, -3)]
     expected = [glcm.count(np.minimum(image.astype(int) * levels // 255, levels - 1), levels, o) for o in offsets]
     assert_array_equal(tk.cooccurrence(image, levels=levels, offsets=offsets, jobs=jobs), expected)
-    entropy = tk.haralick(image, levels=levels, offsets=offsets, jobs=jobs)["entropy"]
-    assert_allclose(entropy, [glcm.statistics(matrix)["entropy"] for matrix in expected])
+    expected = list(map(glcm.statistics, expected))
+    for name, values in tk.haralick(image, levels=levels, offsets=offsets, jobs=jobs).items():
+        assert_allclose(values, [one[name] for one in expected], rtol=1e-7, atol=1e-6, err_msg=name)
 
 
 @given(seeds, st.sampled_from([2, 4, 7]), st.booleans())

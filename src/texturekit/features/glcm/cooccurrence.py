@@ -105,16 +105,25 @@ def default_offsets(grey: Image) -> Offsets:
 
 
 def count_pairs(grey: Image, levels: Levels, offsets: Offsets, symmetric: bool) -> np.ndarray:
-    """Return a co-occurrence matrix for each offset. A large image is counted in strips, on threads."""
+    """Return a co-occurrence matrix for each offset."""
+    counts = pair_tables(grey, levels, offsets, folded=False)[:, 1:, 1:]
+    return counts + counts.swapaxes(1, 2) if symmetric else counts.copy()
+
+
+def pair_tables(grey: Image, levels: Levels, offsets: Offsets, folded: bool) -> np.ndarray:
+    """Return the tables of `tally`, whose row and column 0 hold the pairs that have an invalid pixel.
+
+    A large image is counted in strips, on threads.
+    """
     if len(offsets) * levels.number**2 > MAX_CELLS:
         raise InputError(f"the matrices would pass the limit of {MAX_CELLS:,} cells; use fewer levels or offsets")
     size = grey.pixels.size
     length = len(grey.pixels)
     if size < 2 * THREAD_PIXELS:
-        return _count_strip(grey, levels, offsets, symmetric, slice(0, length))
+        return _count_strip(grey, levels, offsets, folded, slice(0, length))
     n_strips = max(min(job_count(), size // THREAD_PIXELS), -(-size // _STRIP_PIXELS))
     strips = spans(length, -(-length // n_strips))
-    counted = ordered_map(partial(_count_strip, grey, levels, offsets, symmetric), strips)
+    counted = ordered_map(partial(_count_strip, grey, levels, offsets, folded), strips)
     total = next(counted).astype(np.int64)
     for counts in counted:
         total += counts
@@ -140,14 +149,14 @@ def _steps(shape: tuple[int, ...], offsets: Offsets) -> _Steps:
     return _Steps(shape, np.array(reach), np.array([(z * height + y) * width + x for z, y, x in clipped]))
 
 
-def _count_strip(grey: Image, levels: Levels, offsets: Offsets, symmetric: bool, strip: slice) -> np.ndarray:
+def _count_strip(grey: Image, levels: Levels, offsets: Offsets, folded: bool, strip: slice) -> np.ndarray:
     """Count the pairs whose first pixel lies in a strip of the first axis."""
     shape, reach, steps = _steps(grey.pixels.shape, offsets)
     values = grey.numbers.reshape(shape)
     valid = None if grey.valid is None else grey.valid.reshape(shape)
-    counts = np.empty((len(offsets), levels.number, levels.number), np.uint32)
-    _count(values, valid, *levels, strip.start, strip.stop, reach, steps, bool(symmetric), counts)
-    return counts
+    tables = np.zeros((len(offsets), levels.number + 1, levels.number + 1), np.uint32)
+    _count(values, valid, *levels, strip.start, strip.stop, reach, steps, bool(folded), tables)
+    return tables
 
 
 @kernel
@@ -162,8 +171,8 @@ def _count(
     stop: int,
     reach: np.ndarray,
     steps: np.ndarray,
-    symmetric: bool,
-    counts: np.ndarray,
+    folded: bool,
+    tables: np.ndarray,
 ) -> None:
     """Frame the slices from `start` to `stop`, with those within reach of them, and tally their pairs."""
     margin = reach[0] + 1  # in slices; a step along the other axes can cross into one more
@@ -171,20 +180,5 @@ def _count(
     width = values.shape[2] + reach[2]
     framed = np.empty((stop - start + 2 * margin, height, width), np.uint16)
     quantise_framed(values, valid, number, low, scale, guard, start - margin, framed)
-    tables = np.zeros((steps.size, number + 1, number + 1), np.uint32)
     margin_size = margin * height * width
-    tally(framed.reshape(-1), margin_size, framed.size - margin_size, steps, tables)
-    _drop_the_frame(tables, symmetric, counts)
-
-
-@kernel
-def _drop_the_frame(tables: np.ndarray, symmetric: bool, counts: np.ndarray) -> None:
-    """Copy the tables into `counts`, without level 0, which marks the frame and invalid pixels."""
-    levels = counts.shape[1]
-    for k in range(len(counts)):
-        for i in range(levels):
-            for j in range(levels):
-                counts[k, i, j] = tables[k, i + 1, j + 1]
-            if symmetric:
-                for j in range(levels):
-                    counts[k, i, j] += tables[k, j + 1, i + 1]
+    tally(framed.reshape(-1), margin_size, framed.size - margin_size, steps, folded, tables)

@@ -60,12 +60,15 @@ def add_cells(terms: Sequence[SparseCounts]) -> SparseCounts:
 
 
 @kernel
-def pair_cells(matrices: np.ndarray, symmetric: bool) -> SparseCounts:
-    """Return co-occurrence matrices as sparse ones. With `symmetric`, each pair is held once, above the diagonal."""
+def pair_cells(matrices: np.ndarray, first: int, symmetric: bool) -> SparseCounts:
+    """Return co-occurrence matrices as sparse ones. With `symmetric`, each pair is held once, above the diagonal.
+
+    The rows and columns before `first` are left out.
+    """
     starts = np.zeros(len(matrices) + 1, np.int64)
     cells = SparseCounts(starts, np.empty(matrices.size + 1, np.int64), np.empty(matrices.size + 1, np.int64))
     for m in range(len(matrices)):
-        starts[m + 1] = list_pairs(matrices[m], signed(0), symmetric, cells, starts[m])
+        starts[m + 1] = list_pairs(matrices[m], first, symmetric, cells, starts[m])
     return cells
 
 
@@ -102,8 +105,11 @@ def move_row(row: np.ndarray, number: int, cells: SparseCounts, found: int) -> i
 
 
 @kernel
-def tally(framed: np.ndarray, start: int, stop: int, steps: np.ndarray, tables: np.ndarray) -> None:
-    """Count pairs: tables[k, framed[p], framed[p + steps[k]]] += 1, for each p from `start` to `stop`."""
+def tally(framed: np.ndarray, start: int, stop: int, steps: np.ndarray, folded: bool, tables: np.ndarray) -> None:
+    """Count pairs: tables[k, framed[p], framed[p + steps[k]]] += 1, for each p from `start` to `stop`.
+
+    If `folded`, the lower of a pair's two levels gives its row, so all counts lie on or above the diagonal.
+    """
     side = tables.shape[1]
     by_triples = side**3 <= _MOST_TRIPLES and side**3 * _PIXELS_A_TRIPLE <= stop - start
     flat = _is_often_flat(framed, start, stop)
@@ -117,20 +123,32 @@ def tally(framed: np.ndarray, start: int, stop: int, steps: np.ndarray, tables: 
         done[a] = True
         near, far, between = _partners(steps, done, a) if by_triples else (a, -1, -1)
         if far < 0 and side * side <= 2**16:
-            _tally_codes(framed, start, stop, steps[a : a + 1], side, flat, short_codes, tables[a].reshape(-1))
+            _tally_codes(framed, start, stop, steps[a : a + 1], side, flat, folded, short_codes, tables[a].reshape(-1))
             continue
         if far < 0:
-            _tally_codes(framed, start, stop, steps[a : a + 1], side, flat, codes, tables[a].reshape(-1))
+            _tally_codes(framed, start, stop, steps[a : a + 1], side, flat, folded, codes, tables[a].reshape(-1))
             continue
         both[0] = steps[near]
         both[1] = steps[far]
         triples = np.zeros((side, side, side), np.uint32)
-        _tally_codes(framed, start, stop, both, side, flat, codes, triples.reshape(-1))
+        _tally_codes(framed, start, stop, both, side, flat, folded, codes, triples.reshape(-1))
         unwanted = np.zeros((side, side), np.uint32)
         _add_margins(triples, tables[near], tables[far], tables[between] if between >= 0 else unwanted)
         if between >= 0:  # these pairs began one near step on, so the two ends need putting right
             _add_pairs(framed, start, steps[near], steps[between], signed(1), tables[between])
             _add_pairs(framed, stop, steps[near], steps[between], signed(-1), tables[between])
+    if folded and by_triples:
+        _fold(tables)
+
+
+@inner_kernel
+def _fold(tables: np.ndarray) -> None:
+    """Move each count below the diagonal to its mirror image above it."""
+    for k in range(len(tables)):
+        for i in range(tables.shape[1]):
+            for j in range(i):
+                tables[k, j, i] += tables[k, i, j]
+                tables[k, i, j] = 0
 
 
 @inner_kernel
@@ -174,10 +192,14 @@ def _tally_codes(
     steps: np.ndarray,
     side: int,
     flat: bool,
+    folded: bool,
     codes: np.ndarray,
     table: np.ndarray,
 ) -> None:
-    """Count pairs, or with two steps triples. Their cells' numbers come from a vector loop, a chunk at a time."""
+    """Count pairs, or with two steps triples. Their cells' numbers come from a vector loop, a chunk at a time.
+
+    Only pairs are `folded`.
+    """
     width = codes.dtype.type(side)
     apart = _copies_apart(table.size, stop - start, flat)
     copies = np.zeros(COPIES * apart, np.uint32) if apart else table
@@ -185,7 +207,10 @@ def _tally_codes(
         length = min(_CHUNK, stop - first)
         own = framed[first:]
         nears = framed[first + steps[0] :]
-        if steps.size == 1:
+        if steps.size == 1 and folded:
+            for i in range(length):
+                codes[i] = min(own[i], nears[i]) * width + max(own[i], nears[i])
+        elif steps.size == 1:
             for i in range(length):
                 codes[i] = own[i] * width + nears[i]
         else:

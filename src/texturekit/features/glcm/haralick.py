@@ -9,7 +9,7 @@ from texturekit._core.docstrings import shared_parameters
 from texturekit._core.errors import InputError, check_choice
 from texturekit._core.jit import kernel
 from texturekit._core.parallel import using_jobs
-from texturekit.features.glcm.cooccurrence import PAIR_PARAMETERS, count_pairs, default_offsets, load_grey
+from texturekit.features.glcm.cooccurrence import PAIR_PARAMETERS, default_offsets, load_grey, pair_tables
 from texturekit.features.glcm.offsets import AGGREGATES, IN_SLICE, Aggregate, checked_distances, resolve_offsets
 from texturekit.features.glcm.statistics import checked_names, checked_q, matrix_statistics
 from texturekit.image.image import Image
@@ -76,7 +76,7 @@ def haralick(
     with using_jobs(jobs):
         if aggregate is None:
             steps = resolve_offsets(offsets, distances, default_offsets(grey))
-            values = matrix_statistics(count_pairs(grey, scale, steps, False), names, q, symmetric)
+            values = matrix_statistics(pair_tables(grey, scale, steps, symmetric), names, q, symmetric, first=1)
         elif offsets is not None:
             raise InputError("an aggregate sets its own directions; give distances, not offsets")
         else:
@@ -98,10 +98,10 @@ def _pooled(
     steps = resolve_offsets(None, (distance,), directions)
 
     def measure(part: Image) -> np.ndarray:
-        counts = count_pairs(part, levels, steps, False)
+        counts = pair_tables(part, levels, steps, symmetric)
         if aggregate.merged:
             counts = counts.sum(axis=0, dtype=np.int64, keepdims=True)
-        return matrix_statistics(counts, names, q, symmetric)
+        return matrix_statistics(counts, names, q, symmetric, first=1)
 
     if is_volume and aggregate.by_slice:
         values = np.hstack([measure(grey.crop((slice(z, z + 1),))) for z in range(grey.shape[0])])

@@ -18,8 +18,8 @@ from functools import lru_cache
 import numpy as np
 
 from texturekit._core.errors import check_choice
-from texturekit._core.jit import inner_kernel, kernel, signed, summing_kernel, unsigned
-from texturekit.features.glcm.counts import COLUMN_BITS, COLUMN_MASK, SparseCounts, pair_cells
+from texturekit._core.jit import inlined_kernel, inner_kernel, kernel, signed, summing_kernel, unsigned
+from texturekit.features.glcm.counts import COLUMN_BITS, COLUMN_MASK, COPIES, SparseCounts, increment, pair_cells
 from texturekit.features.glcm.maximal_correlation import maximal_correlations
 from texturekit.features.options import Q
 
@@ -106,6 +106,7 @@ SUMS_NEEDED: dict[Statistic, tuple[int, ...]] = {
 TABULATED = 4096  # counts below this, which are nearly all, have their logarithms looked up
 _WHOLE_MATRIX = "maximal_correlation_coefficient"
 _N_WEIGHTS = D_VARIANCE - D1 + 1
+_SMALL_COUNT = 256  # the cells with less are tallied by their count, so each count's terms are looked up once
 _ROUNDING = 1e-12  # of an entropy, in bits
 _TSALLIS_ROUNDING = 1e-13
 
@@ -143,12 +144,17 @@ def count_terms(length: int, q: float) -> np.ndarray:
     return np.stack([c * np.log2(np.maximum(c, 1)), c**2, np.where(c > 0, c**q, 0)], axis=1)
 
 
-def matrix_statistics(counts: np.ndarray, names: tuple[str, ...], q: float, symmetric: bool = False) -> np.ndarray:
-    """Return a row for each name and a column for each matrix. `symmetric` first adds each to its transpose."""
+def matrix_statistics(
+    counts: np.ndarray, names: tuple[str, ...], q: float, folded: bool = False, first: int = 0
+) -> np.ndarray:
+    """Return a row for each name and a column for each matrix. The rows and columns before `first` are left out.
+
+    A `folded` matrix stands for a symmetric one. It holds each pair once, on or above its diagonal.
+    """
     if _WHOLE_MATRIX not in names:
-        return from_sums(matrix_sums(counts, q, symmetric), names, q)
-    levels = np.full(len(counts), counts.shape[1])
-    return cell_statistics(pair_cells(counts, bool(symmetric)), levels, names, q, bool(symmetric))
+        return from_sums(matrix_sums(counts, q, folded, first), names, q)
+    levels = np.full(len(counts), counts.shape[1] - first)
+    return cell_statistics(pair_cells(counts, first, bool(folded)), levels, names, q, bool(folded))
 
 
 def cell_statistics(
@@ -163,10 +169,10 @@ def cell_statistics(
     return values
 
 
-def matrix_sums(counts: np.ndarray, q: float, symmetric: bool = False) -> np.ndarray:
+def matrix_sums(counts: np.ndarray, q: float, folded: bool = False, first: int = 0) -> np.ndarray:
     """Return a row for each sum, and a column for each matrix."""
     sums = np.empty((N_SUMS, len(counts)))
-    _sum_matrices(counts, bool(symmetric), count_terms(TABULATED, q), q, sums)
+    _sum_matrices(counts, first, bool(folded), count_terms(TABULATED, q), q, sums)
     return sums
 
 
@@ -190,11 +196,106 @@ def _fill_weights(levels: int, weights: np.ndarray) -> None:
 
 
 @kernel
-def _sum_matrices(counts: np.ndarray, symmetric: bool, terms: np.ndarray, q: float, sums: np.ndarray) -> None:
-    levels = np.empty(len(counts), np.int64)
-    for m in range(levels.size):
-        levels[m] = counts.shape[1]
-    _sum_cells(pair_cells(counts, symmetric), levels, symmetric, terms, q, sums)
+def _sum_matrices(counts: np.ndarray, first: int, folded: bool, terms: np.ndarray, q: float, sums: np.ndarray) -> None:
+    """Fill `sums` as `_sum_cells` does. Whole rows suit vector loops, which is quicker than listing their cells."""
+    levels = counts.shape[1] - first
+    weights = np.empty((_N_WEIGHTS, levels))
+    _fill_weights(levels, weights)
+    histograms = np.zeros((4, 2 * levels), np.int64)
+    margins = np.zeros((4, 2 * levels), counts.dtype)
+    by_count = np.zeros(COPIES * _SMALL_COUNT, np.uint32)
+    copies = 1 + folded
+    for m in range(len(counts)):
+        for each in (CELL_LOG, CELL_SQUARE, CELL_POWER, CELL_MAX):
+            sums[each, m] = 0.0
+        _sum_rows(counts[m], first, folded, margins, by_count, terms, q, sums, m)
+        for count in range(1, min(signed(sums[CELL_MAX, m]) + 1, _SMALL_COUNT)):
+            cells = 0
+            for place in range(count, by_count.size, _SMALL_COUNT):
+                cells += by_count[place]
+                by_count[place] = 0
+            _add_cells(count, copies * cells, terms, q, sums, m)
+        for level in range(levels):
+            of_i, of_j = signed(margins[0, level]), signed(margins[1, level])
+            histograms[0, level] = of_i + folded * of_j
+            histograms[1, level] = of_j + folded * of_i
+        for k in range(2 * levels - 1):
+            histograms[2, k] = copies * signed(margins[2, k])
+            histograms[3, abs(k - (levels - 1))] += copies * signed(margins[3, k])
+        margins[:] = 0
+        _sum_histograms(histograms, levels, weights, terms, sums, m)
+
+
+@inner_kernel
+def _sum_rows(
+    matrix: np.ndarray,
+    first: int,
+    folded: bool,
+    margins: np.ndarray,
+    by_count: np.ndarray,
+    terms: np.ndarray,
+    q: float,
+    sums: np.ndarray,
+    m: int,
+) -> None:
+    """Add up `margins`, the histograms of i, j, i + j and j - i + levels - 1. Add each cell to `by_count` or `sums`."""
+    levels = len(matrix) - first
+    for i in range(levels):
+        row = matrix[first + i, first:]
+        diagonal = i if folded else 0
+        start, stop, total, largest = _occupied(row[diagonal:])
+        if not total:
+            continue
+        start += diagonal
+        band = row[start : diagonal + stop]
+        margins[0, i] = total
+        of_j, of_s, of_d = margins[1, start:], margins[2, i + start :], margins[3, levels - 1 - i + start :]
+        for k in range(band.size):
+            count = band[k]
+            of_j[k] += count
+            of_s[k] += count
+            of_d[k] += count
+        sums[CELL_MAX, m] = max(sums[CELL_MAX, m], largest)
+        if folded and start == i:  # counted both ways, these pairs fill one cell twice, and not two mirrored cells
+            _add_cells(2 * signed(band[0]), signed(1), terms, q, sums, m)
+            sums[CELL_MAX, m] = max(sums[CELL_MAX, m], 2 * signed(band[0]))
+            band = band[1:]
+        if largest < _SMALL_COUNT:
+            increment(band, band.size, by_count, signed(_SMALL_COUNT))
+            continue
+        for k in range(band.size):
+            if band[k] < _SMALL_COUNT:
+                by_count[k % COPIES * _SMALL_COUNT + band[k]] += 1
+            else:
+                _add_cells(signed(band[k]), 1 + folded, terms, q, sums, m)
+
+
+@inlined_kernel
+def _occupied(row: np.ndarray) -> tuple[int, int, int, int]:
+    """Return where a row's occupied cells start and stop, their total and the largest. Narrow types fill vectors."""
+    number = row.dtype.type
+    start, stop = np.int32(row.size), np.int32(0)
+    total, largest = number(0), number(0)
+    for k in range(row.size):
+        count = row[k]
+        start = min(start, np.int32(k) if count else np.int32(row.size))
+        stop = max(stop, np.int32(k + 1) if count else np.int32(0))
+        total = number(total + count)
+        largest = max(largest, count)
+    return signed(start), signed(stop), signed(total), signed(largest)
+
+
+@inlined_kernel
+def _add_cells(count: int, cells: int, terms: np.ndarray, q: float, sums: np.ndarray, m: int) -> None:
+    """Add to column m so many cells that each hold this count."""
+    sums[CELL_LOG, m] += cells * count_log(count, terms)
+    sums[CELL_SQUARE, m] += cells * float(count) * count
+    sums[CELL_POWER, m] += cells * _count_power(count, terms, q)
+
+
+@inlined_kernel
+def _count_power(count: int, terms: np.ndarray, q: float) -> float:
+    return terms[unsigned(count), 2] if count < TABULATED else float(count) ** q
 
 
 @kernel
@@ -231,7 +332,7 @@ def _sum_cells(
             largest = max(largest, c)
             logs += copies * count_log(c, terms)
             squares += copies * c * c
-            powers += copies * (terms[unsigned(c), 2] if c < TABULATED else float(c) ** q)
+            powers += copies * _count_power(c, terms, q)
         sums[CELL_LOG, m] = logs
         sums[CELL_SQUARE, m] = squares
         sums[CELL_POWER, m] = powers

@@ -15,7 +15,7 @@ import numpy as np
 from texturekit._core.columns import Column
 from texturekit._core.jit import kernel, unsigned
 from texturekit._core.parallel import ordered_map
-from texturekit.features.glcm.cooccurrence import count_pairs
+from texturekit.features.glcm.cooccurrence import pair_tables
 from texturekit.features.glcm.haralick import with_mean_and_range
 from texturekit.features.glcm.offsets import ANGLES, PLANE
 from texturekit.features.glcm.statistics import HARALICK_NAMES, from_sums, matrix_sums
@@ -69,8 +69,8 @@ def measure_view(images: Sequence[Image], q: float, levels: int, value_range: Ra
 
 def cooccurrence_sums(grey: Image, q: float, levels: int, value_range: Range | None) -> np.ndarray:
     """Return the sums of the four directions' matrices, which in the paper are not symmetric."""
-    counts = count_pairs(grey, choose_levels(grey, levels, value_range), PLANE, symmetric=False)
-    return matrix_sums(counts, q)
+    tables = pair_tables(grey, choose_levels(grey, levels, value_range), PLANE, folded=False)
+    return matrix_sums(tables, q, first=1)
 
 
 def view_rows(

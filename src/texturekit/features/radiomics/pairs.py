@@ -57,7 +57,7 @@ def _count_places(grey: np.ndarray, parts: Parts, merged: bool, pairs: SparseCou
     for part in range(parts.starts.size):
         side = parts.levels[part] + 1
         tables = np.zeros((directions, side, side), np.uint32)
-        tally(grey, parts.starts[part], parts.stops[part], parts.steps[part], tables)
+        tally(grey, parts.starts[part], parts.stops[part], parts.steps[part], np.bool_(False), tables)
         flat = tables.reshape(directions, -1)
         for direction in range(1, directions if merged else 0):
             for cell in range(side * side):
