@@ -23,7 +23,7 @@ def demo(keep: str | None, running: dict[str, int], seed: int) -> int:
     """Evaluate, train and predict on a small set of synthetic textures."""
     import numpy as np
 
-    from texturekit.studies.synthetic import PATTERNS, write_grains, write_parts, write_scene, write_set
+    from texturekit.studies.synthetic import PATTERNS, write_cohort, write_grains, write_parts, write_scene, write_set
 
     rng = np.random.default_rng(check_whole("seed", seed, 0))
     unshown = ["--no-cache", *(f"--{name}={value}" for name, value in running.items())]
@@ -37,6 +37,8 @@ def demo(keep: str | None, running: dict[str, int], seed: int) -> int:
             write_scene(folder, rng)
             write_parts(folder / "parts", rng)
             write_grains(folder / "grains", rng)
+            write_cohort(folder / "cohort", rng)
+            write_grains(folder / "new_grains", rng, count=3)
         stack.enter_context(chdir(folder))
         print(f"Made {_PER_CLASS * len(PATTERNS)} synthetic textures, varied in rotation, scale and light.")
         _run(evaluate, "textures", [*unshown, f"--seed={seed}"])

@@ -1,4 +1,4 @@
-"""Synthetic textures and parts with flaws, for the demo, the examples and the tests."""
+"""Synthetic textures, flawed parts and scans of lesions, for the demo, the examples and the tests."""
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -6,10 +6,14 @@ from pathlib import Path
 import cv2
 import numpy as np
 
+from texturekit.io.labels.class_names import write_class_names
+
 Pattern = Callable[[np.ndarray, np.ndarray, np.random.Generator], np.ndarray]
 """Values at the coordinates u and v, in which a texture's elements are about one unit across."""
 
 FLAWS = ("blot", "blur", "crack", "foreign", "scratch", "stain")
+
+_VOXEL_MM = (1, 1, 2)  # x, y, z. As in most CT scans, the slices are thicker than the pixels are wide.
 
 
 def _noise(u: np.ndarray, v: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -72,7 +76,8 @@ def write_grains(folder: Path, rng: np.random.Generator, count: int = 60, side: 
 
 
 def write_scene(folder: Path, rng: np.random.Generator, shape: tuple[int, int] = (480, 640)) -> None:
-    """Write one image of four textures, a label image of its regions, and one with a stroke painted in each."""
+    """Write an image of four textures, label images of its regions and of a stroke in each, and the classes' names."""
+    names = ("weave", "pores", "fibres", "veins")
     y, x = np.indices(shape)
     middles = np.array([(0.25, 0.2), (0.3, 0.72), (0.78, 0.3), (0.8, 0.8)]) * shape
     bent_y = y + 25 * np.sin(x / 55)
@@ -81,9 +86,10 @@ def write_scene(folder: Path, rng: np.random.Generator, shape: tuple[int, int] =
     painted = np.zeros(shape, np.uint8)
     for number, (row, column) in enumerate(middles, 1):
         painted[(abs(y - row - 30 * np.sin((x - column) / 25)) < 3) & (abs(x - column) < 90)] = number
-    scene = np.choose(region, [texture(name, shape, rng) for name in ("weave", "pores", "fibres", "veins")])
+    scene = np.choose(region, [texture(name, shape, rng) for name in names])
     for name, image in (("scene", scene), ("regions", region + 1), ("painted", painted)):
         _write_png(folder / f"{name}.png", image)
+    write_class_names(folder, dict(enumerate(names, 1)))
 
 
 def _write_png(path: Path, image: np.ndarray) -> None:
@@ -146,3 +152,48 @@ def write_parts(folder: Path, rng: np.random.Generator, n_good: int = 40, n_each
             image, mask = paste_flaw(good_part(rng), kind, rng)
             _write_png(folder / "test" / kind / f"{number:03}.png", image)
             _write_png(folder / "ground_truth" / kind / f"{number:03}_mask.png", mask * np.uint8(255))
+
+
+def write_cohort(folder: Path, rng: np.random.Generator, n_patients: int = 40) -> None:
+    """Write two CT-like volumes for each patient, a mask of each one's lesion, and a manifest `cases.csv`.
+
+    Malignant lesions tend to be larger and more mottled than benign ones. Neither alone separates the two kinds.
+    """
+    import tifffile
+
+    size_x, size_y, size_z = _VOXEL_MM
+    geometry = {"resolution": (1 / size_x, 1 / size_y), "metadata": {"axes": "ZYX", "spacing": size_z, "unit": "mm"}}
+    for name in ("scans", "masks"):
+        (folder / name).mkdir(parents=True)
+    lines = ["path,mask,label,patient"]
+    for number in range(1, n_patients + 1):
+        malignant = number % 5 in (0, 2)
+        radius_mm = rng.normal(10.5 if malignant else 9.5, 1.2)
+        mottle = rng.normal(26 if malignant else 15, 5)
+        for visit in "ab":
+            name = f"p{number:02}{visit}.tif"
+            scan, mask = _lesion(radius_mm, mottle, rng)
+            tifffile.imwrite(folder / "scans" / name, scan, imagej=True, **geometry)
+            tifffile.imwrite(folder / "masks" / name, mask, imagej=True, **geometry)
+            lines.append(f"scans/{name},masks/{name},{'malignant' if malignant else 'benign'},p{number:02}")
+    (folder / "cases.csv").write_text("\n".join(lines) + "\n")
+
+
+def _lesion(radius_mm: float, mottle: float, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+    """Draw a noisy scan of one lumpy lesion, and its mask. `mottle` is the standard deviation of its patches."""
+    z, y, x = np.ogrid[-16 : 16 : _VOXEL_MM[2], -18 : 18 : _VOXEL_MM[1], -18 : 18 : _VOXEL_MM[0]]
+    distance = np.sqrt(x**2 + y**2 + z**2)
+    mask = distance < radius_mm * (1 + 0.12 * _smooth_noise(distance.shape, 4, rng))
+    inside = 90 + mottle * _smooth_noise(distance.shape, 1.5, rng)
+    scan = np.where(mask, inside, 20) + 12 * rng.standard_normal(distance.shape)
+    return scan.round().astype(np.int16), mask.astype(np.uint8)
+
+
+def _smooth_noise(shape: tuple[int, ...], sigma_mm: float, rng: np.random.Generator) -> np.ndarray:
+    """Return a volume of Gaussian-blurred noise with a standard deviation of 1."""
+    w = np.fft.fftfreq(shape[0], _VOXEL_MM[2])[:, None, None]
+    v = np.fft.fftfreq(shape[1], _VOXEL_MM[1])[:, None]
+    u = np.fft.rfftfreq(shape[2], _VOXEL_MM[0])
+    blur = np.exp(-2 * (np.pi * sigma_mm) ** 2 * (u**2 + v**2 + w**2))
+    noise = np.fft.irfftn(blur * np.fft.rfftn(rng.standard_normal(shape)), shape, axes=(0, 1, 2))
+    return (noise - noise.mean()) / noise.std()
