@@ -121,7 +121,8 @@ def load_dataset(
         dataset = replace(dataset.with_cells(label=[]), inferred=inferred)
     if task:
         dataset = _for_task(dataset, task, training)
-    dataset = replace(dataset, target_kind=task if task in ("classes", "numbers") else "labels")
+    if task in ("classes", "numbers"):
+        dataset = replace(dataset, target_kind=task)
     _announce(dataset)
     return dataset
 
@@ -147,7 +148,7 @@ def _with_labels_and_sides(
     """Give one input's rows their labels and sides: those that are stated, or else those of their folders."""
     if y is not None:
         dataset = dataset.with_cells(label=targets.one_for_each(y, "labels", len(dataset))).noting(target="y")
-    is_folder = os.path.isdir(dataset.name)
+    is_folder = bool(dataset.name) and os.path.isdir(dataset.name)
     root = layout.root_folder(dataset) if task or is_folder or dataset["label"] else ""
     if not root:
         return _with_split(dataset, task, "the split column")
@@ -278,11 +279,9 @@ def _with_groups(dataset: Dataset, group_by: str | None, task: Task | None) -> D
         grouping = Grouping(dataset["group"], dataset.inferred.get("groups", "the group column"))
     else:
         found = _inferred_groups(dataset, task)
-        return (
-            dataset.with_cells(group=found.groups).noting(groups=found.origin)
-            if found
-            else dataset.with_cells(group=[])
-        )
+        if found:
+            return dataset.with_cells(group=found.groups).noting(groups=found.origin)
+        return dataset.with_cells(group=[]) if "group" in dataset.cells else dataset
     dataset = dataset.with_cells(group=targets.one_spelling(grouping.groups)).noting(groups=grouping.origin)
     return replace(dataset, grouped=Grouped.AS_GIVEN)
 

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import replace
 from itertools import chain
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -19,16 +19,17 @@ from texturekit.dataset.dataset import TEST, Dataset, is_unmeasured
 from texturekit.dataset.groups import keep_together
 from texturekit.dataset.inference import Task, load_dataset
 from texturekit.dataset.numbering import numbered
-from texturekit.dataset.running.runner import Rows, Runner, source_name
+from texturekit.dataset.running.pieces import Origin
+from texturekit.dataset.running.runner import Runner, source_name
 from texturekit.dataset.samples import Samples
 from texturekit.dataset.zoom import zooms_for
 from texturekit.features.names import settings_for_columns
 from texturekit.features.request import Request, checked_options
 from texturekit.features.settings import ORIGINAL, Settings
+from texturekit.image.image import Form
 
 log = logging.getLogger("texturekit")
 
-_NO_VALUES = np.empty((0, 0))
 _READING_ALONE = {"volume", "channel_axis", "voxel_size"}  # options that a table's columns cannot show
 
 
@@ -119,28 +120,85 @@ def request_for(features: Any, columns: Sequence[str] | None, options: dict[str,
     return Request.for_settings(settings, **given)
 
 
+class _Part(NamedTuple):
+    """Some rows of the image at `position`, without their values."""
+
+    position: int
+    origins: Sequence[Origin]
+    form: Form
+    thumbnail: np.ndarray | None
+
+
+class MeasuredRows(NamedTuple):
+    """The features of a dataset's images, and all that is needed to make `Samples` of them later.
+
+    `has_sizes` says whether masks or regions decided how much was measured.
+    """
+
+    values: np.ndarray
+    parts: list[_Part]
+    settings: Settings
+    request: Request
+    dataset: Dataset
+    has_sizes: bool
+
+    @property
+    def positions(self) -> list[int]:
+        """Each row's place in the dataset."""
+        return [part.position for part in self.parts for _ in part.origins]
+
+    @property
+    def origins(self) -> list[Origin]:
+        return list(chain.from_iterable(part.origins for part in self.parts))
+
+    def without_arrays(self) -> Self:
+        return self._replace(dataset=self.dataset.without_arrays())
+
+    def as_dataset(self) -> Dataset:
+        """Return the rows as the feature table that they make."""
+        return _image_samples(self).as_dataset()
+
+
 def measure_samples(
     dataset: Dataset, request: Request, runner: Runner, thumbnails: bool = True, keep_empty: bool = False
 ) -> Samples:
-    """Measure a dataset's images. A row's target is its polygon's class, or else its image's.
+    """Measure a dataset's images, as `measure_rows` does. A row's target is its polygon's class, or its image's."""
+    samples = _image_samples(measure_rows(dataset, request, runner, thumbnails, keep_empty))
+    return samples if keep_empty else _without_unmeasured(samples, runner)
 
-    Unless `keep_empty`, the rows are to learn from: those with no value at all are dropped, and a large image gives
+
+def measure_rows(
+    dataset: Dataset, request: Request, runner: Runner, thumbnails: bool = True, keep_empty: bool = False
+) -> MeasuredRows:
+    """Measure a dataset's images.
+
+    Unless `keep_empty`, the rows are to learn from: an image with no value at all fails, and a large image gives
     only a sample of its tiles.
     """
-    parts: list[Rows] = []
+    parts: list[_Part] = []
+    settings = None
     values = bytearray()  # grows in place, where joining the parts at the end would hold every row twice
     with closing(runner.measure(dataset, request, thumbnails, to_learn=not keep_empty)) as stream:
         for rows in stream:
             is_whole = rows.origins[0].region is None
             if keep_empty or not is_whole or not math.isnan(rows.values[0, 0]) or not is_unmeasured(rows.values).all():
                 values += rows.values.data
-                parts.append(rows._replace(values=_NO_VALUES))
+                parts.append(_Part(rows.position, rows.origins, rows.form, rows.thumbnail))
+                settings = rows.settings
             else:
                 runner.fail(source_name(rows.source, rows.position), "too few of its pixels count to measure it")
-    if not parts:
+    if settings is None:
         raise InputError("none of the images could be measured")
-    samples = _image_samples(np.frombuffer(values).reshape(-1, len(parts[0].settings.columns)), parts, dataset, request)
-    return samples if keep_empty else _without_unmeasured(samples, runner)
+    has_sizes = dataset.has("mask") or dataset.has("regions") or any(hasattr(each, "mask") for each in dataset["image"])
+    table = np.frombuffer(values).reshape(-1, len(settings.columns))
+    return MeasuredRows(table, parts, settings, request, dataset, has_sizes)
+
+
+def region_names(origins: Sequence[Origin]) -> list[Any]:
+    """Return the name or the number of each row's region; an empty list if no row has one."""
+    if all(origin.region is None for origin in origins):
+        return []
+    return [origin.name or origin.region or "" for origin in origins]
 
 
 def _without_unmeasured(samples: Samples, runner: Runner) -> Samples:
@@ -167,10 +225,11 @@ def _without_unmeasured(samples: Samples, runner: Runner) -> Samples:
     return replace(kept, dataset=replace(samples.dataset, left_out=left_out))
 
 
-def _image_samples(values: np.ndarray, parts: list[Rows], dataset: Dataset, request: Request) -> Samples:
+def _image_samples(measured: MeasuredRows) -> Samples:
+    values, parts, settings, request, dataset, has_sizes = measured
     counts = [len(part.origins) for part in parts]
-    rows = np.repeat([part.position for part in parts], counts)
-    origins = list(chain.from_iterable(part.origins for part in parts))
+    rows = np.array(measured.positions)
+    origins = measured.origins
     forms = [part.form for part in parts]
     if request.tile:
         forms = [form._replace(shape=tuple(min(side, request.tile) for side in form.shape)) for form in forms]
@@ -181,9 +240,7 @@ def _image_samples(values: np.ndarray, parts: list[Rows], dataset: Dataset, requ
         facts["target"] = np.array([origin.label or labels[row] for origin, row in zip(origins, rows, strict=True)])
         if dataset.target_kind == "classes":
             facts["dataset"] = _with_classes_of_regions(dataset, [origin.label for origin in origins], rows.tolist())
-    if any(origin.region is not None for origin in origins):
-        facts["region"] = [origin.name or origin.region or "" for origin in origins]
-    if dataset.has("mask") or dataset.has("regions") or any(hasattr(image, "mask") for image in dataset["image"]):
+    if has_sizes:
         facts["size"] = np.array([origin.size for origin in origins])
     if facts["paths"]:  # a manifest can list one image many times, each with another mask
         files = numbered(map(os.path.normpath, facts["paths"]))
@@ -195,13 +252,14 @@ def _image_samples(values: np.ndarray, parts: list[Rows], dataset: Dataset, requ
             thumbnails[part.position] = part.thumbnail
     return Samples.of(
         values,
-        parts[0].settings.columns,
+        settings.columns,
         rows,
         row=rows,
         item=numbered(zip(rows.tolist(), (origin.region for origin in origins), strict=True)),
+        region=region_names(origins),
         tile=[origin.tile for origin in origins] if request.tile else [],
         forms=[form for form, count in zip(forms, counts, strict=True) for _ in range(count)],
-        settings=parts[0].settings,
+        settings=settings,
         request=request,
         thumbnails=thumbnails,
         **facts,

@@ -4,7 +4,7 @@ That table has only features for columns, so that any learner takes it. Its rows
 copies among arrays, have no other place than the DataFrame's `attrs`. They only fill in columns that the table lacks.
 """
 
-import uuid
+import os
 from collections import defaultdict, deque
 from collections.abc import Callable
 from dataclasses import replace
@@ -26,7 +26,7 @@ class Origins(dict[str, Any]):
     """
 
     def __init__(self, rows: Callable[[], Dataset], index: Any) -> None:
-        self.parts = {uuid.uuid4(): (rows, index)}
+        self.parts = {os.urandom(16): (rows, index)}
 
     def __deepcopy__(self, memo: object) -> Self:
         return self

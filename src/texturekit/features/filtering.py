@@ -8,6 +8,7 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import groupby
+from operator import add
 
 import numpy as np
 
@@ -52,7 +53,7 @@ def _batches(images: Sequence[Image | None], filters: list[Filter], beyond: floa
     for _, run in groupby(present, lambda pair: _place(pair[1]).read):
         parts = dict(run)
         first = next(iter(parts.values()))
-        margins = np.add(_reach(first, filters), _in_pixels(first, beyond)).tolist()
+        margins = list(map(add, _reach(first, filters), _in_pixels(first, beyond)))
         boxes = [widened_box(_place(part).box, _place(part).shape, margins) for part in parts.values()]
         sizes = [math.prod(box_shape(box)) + _LEAST_PIXELS for box in boxes]
         together = math.prod(box_shape(box_around(boxes)))
@@ -147,8 +148,8 @@ def _runs(span: slice, margin: int, length: int, wraps: bool) -> list[slice]:
 def _joined(whole: Surroundings, runs: list[list[slice]], box: Box, margins: list[int]) -> Image:
     """Read the boxes that the runs make along the axes after those of `box`, and join them."""
     axis = len(box)
-    if axis == len(runs):
-        return _filled(whole, box, margins)
+    if all(len(along) == 1 for along in runs[axis:]):
+        return _filled(whole, (*box, *(along[0] for along in runs[axis:])), margins)
     pieces = [_joined(whole, runs, (*box, run), margins) for run in runs[axis]]
     if len(pieces) == 1:
         return pieces[0]

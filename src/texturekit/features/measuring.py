@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import lru_cache, partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,23 +11,46 @@ from texturekit.image.filters.spec import Filter, Original
 from texturekit.image.image import Image, map_over
 
 
+class _Group(NamedTuple):
+    """Families that share their work, the least side of an image that they measure, and each one's columns."""
+
+    families: tuple[Family, ...]
+    least_side: int
+    columns: tuple[slice, ...]
+
+
+class _Layout(NamedTuple):
+    """The groups that fill a row of `width` columns. `grey` marks those without colour, if any has colour."""
+
+    groups: tuple[_Group, ...]
+    width: int
+    grey: np.ndarray | None
+
+
+@lru_cache(maxsize=64)
+def _layout(families: tuple[Family, ...], bands: tuple[int, ...]) -> _Layout:
+    members: dict[tuple[str, int], dict[Family, slice]] = {}
+    width = 0
+    for family in families:
+        side = 1 if family.takes_thin_regions else family.least_side
+        columns = slice(width, width + _width(family, bands))
+        members.setdefault((family.group or family.name, side), {})[family] = columns
+        width = columns.stop
+    groups = tuple(_Group(tuple(each), side, tuple(each.values())) for (_, side), each in members.items())
+    grey = np.concatenate(list(map(_grey_columns, families)))
+    return _Layout(groups, width, None if len(bands) > 1 or grey.all() else grey)  # separate bands are each grey
+
+
 def measure_families(families: Sequence[Family], bands: tuple[int, ...], images: Sequence[Image | None]) -> np.ndarray:
     """Return a row for each image, in the order of `Settings.columns`."""
-    groups: dict[object, list[Family]] = {}
-    for family in families:
-        groups.setdefault((family.group or family.name, _least_side(family)), []).append(family)
-    blocks: dict[str, np.ndarray] = {}
-    for measured in map_over(images, partial(_measure_group, bands, images), groups.values()):
-        blocks |= measured
-    return blocks[families[0].name] if len(families) == 1 else np.hstack([blocks[family.name] for family in families])
+    return _measure(_layout(tuple(families), bands), bands, images)
 
 
 def measure_in_grey(families: Sequence[Family], bands: tuple[int, ...], images: Sequence[Image | None]) -> np.ndarray:
     """Like `measure_families`, without the colour columns, which normalising and filtering leave empty."""
-    values = measure_families(families, bands, images)
-    if len(bands) > 1:  # there are none
-        return values
-    return values.compress(np.concatenate(list(map(_grey_columns, families))), axis=1)
+    layout = _layout(tuple(families), bands)
+    values = _measure(layout, bands, images)
+    return values if layout.grey is None else values.compress(layout.grey, axis=1)
 
 
 def measure_filtered(
@@ -42,40 +66,48 @@ def measure_filtered(
     once = [family for family in families if not family.sees_pixels]
     each = [family for family in families if family.sees_pixels]
     filters = [view for view in views if not isinstance(view, Original)]
-    width = sum(_width(family, bands) if len(bands) > 1 else _grey_columns(family).sum() for family in each)
-    filtered = np.full((len(filters), len(images), width), np.nan)
+    layout = _layout(tuple(each), bands)
+    width = layout.width if layout.grey is None else np.count_nonzero(layout.grey)
+    filtered = np.empty((len(filters), len(images), width))
+    filtered.fill(np.nan)
     for position, rows, responses in filtered_views(images, filters, max(family.surroundings for family in each)):
-        filtered[position, rows] = measure_in_grey(each, bands, responses)
+        filtered[position, _all_or(rows, len(images))] = measure_in_grey(each, bands, responses)
         responses.clear()  # so that the next ones are made without these in memory
     blocks = list(filtered)
     if len(filters) < len(views):
         measure = measure_in_grey if normalised else measure_families
         blocks.insert(views.index(Original()), measure(each, bands, images))
-    return np.hstack([measure_families(once, bands, images), *blocks] if once else blocks)
+    return np.concatenate([measure_families(once, bands, images), *blocks] if once else blocks, axis=1)
 
 
-def _least_side(family: Family) -> int:
-    return 1 if family.takes_thin_regions else family.least_side
+def _measure(layout: _Layout, bands: tuple[int, ...], images: Sequence[Image | None]) -> np.ndarray:
+    values = np.empty((len(images), layout.width))
+    values.fill(np.nan)
+    list(map_over(images, partial(_measure_group, bands, images, values), layout.groups))
+    return values
 
 
-def _measure_group(
-    bands: tuple[int, ...], images: Sequence[Image | None], group: list[Family]
-) -> dict[str, np.ndarray]:
-    """Return the rows of families that share their work, by name. An image that is too small gets NaN."""
-    side = _least_side(group[0])
-    large_enough = {row: image for row, image in enumerate(images) if image and min(image.shape) >= side}
-    blocks = {family.name: np.full((len(images), _width(family, bands)), np.nan) for family in group}
-    if not large_enough:
-        return blocks
-    chosen = list(large_enough.values())
-    by_band = len(bands) > 1 and group[0].sees_pixels
-    measured = _measure_bands(group, bands, chosen) if by_band else _measure_views(group, chosen)
-    for family, values in zip(group, measured, strict=True):
-        blocks[family.name][list(large_enough)] = values
-    return blocks
+def _measure_group(bands: tuple[int, ...], images: Sequence[Image | None], values: np.ndarray, group: _Group) -> None:
+    """Fill in a group's columns of `values`, for the images that are large enough."""
+    chosen = {row: image for row, image in enumerate(images) if image and min(image.shape) >= group.least_side}
+    if not chosen:
+        return
+    families = group.families
+    if len(bands) > 1 and families[0].sees_pixels:
+        measured = _measure_bands(families, bands, list(chosen.values()))
+    else:
+        measured = _measure_views(families, list(chosen.values()))
+    rows = _all_or(list(chosen), len(images))
+    for columns, block in zip(group.columns, measured, strict=True):
+        values[rows, columns] = block
 
 
-def _measure_views(group: list[Family], images: list[Image]) -> list[np.ndarray]:
+def _all_or(rows: list[int], count: int) -> slice | list[int]:
+    """Return an index for some rising rows out of `count`. NumPy takes a slice much sooner than a list."""
+    return slice(None) if len(rows) == count else rows
+
+
+def _measure_views(group: Sequence[Family], images: list[Image]) -> list[np.ndarray]:
     """Return each family's rows: of the images, or of their responses to the filter that the families declare."""
     if group[0].view:
         from texturekit.image.views import VIEWS
@@ -84,7 +116,7 @@ def _measure_views(group: list[Family], images: list[Image]) -> list[np.ndarray]
     return group[0].measure_together(group, images)
 
 
-def _measure_bands(group: list[Family], bands: tuple[int, ...], images: list[Image]) -> list[np.ndarray]:
+def _measure_bands(group: Sequence[Family], bands: tuple[int, ...], images: list[Image]) -> list[np.ndarray]:
     greys = [image.band(position) for image in images for position in range(len(bands))]
     blocks = []
     for family, values in zip(group, _measure_views(group, greys), strict=True):
@@ -105,7 +137,6 @@ def _relation_count(family: Family, bands: tuple[int, ...]) -> int:
     return len(family.relation_columns(bands))
 
 
-@lru_cache(maxsize=256)
 def _width(family: Family, bands: tuple[int, ...]) -> int:
     if len(bands) < 2 or not family.sees_pixels:
         return len(_grey_columns(family))

@@ -128,7 +128,7 @@ class Request:
         return Reading(self.band, self.volume, self.channel_axis, self.voxel_size, self.like, self.rules)
 
     def prepare(self) -> None:
-        for settings in {self.flat, self.volumes}:
+        for settings in (self.flat,) if self.flat is self.volumes else (self.flat, self.volumes):
             if isinstance(settings, Settings):
                 settings.prepare()
 

@@ -106,8 +106,8 @@ def whole_box(shape: tuple[int, ...]) -> Box:
 
 def clipped_box(box: Box, shape: tuple[int, ...]) -> Box:
     """Return the part of a box that lies in an image, with a start and a stop for every axis."""
-    padded = (*box, *whole_box(shape)[len(box) :])
-    return tuple(slice(*span.indices(length)[:2]) for span, length in zip(padded, shape, strict=True))
+    padded = box if len(box) == len(shape) else (*box, *whole_box(shape)[len(box) :])
+    return tuple([slice(*span.indices(length)[:2]) for span, length in zip(padded, shape, strict=True)])
 
 
 def nested_box(outer: Box, inner: Box) -> Box:
@@ -133,6 +133,8 @@ def widened_box(box: Box, shape: tuple[int, ...], margins: int | Sequence[int]) 
 
 def box_around(boxes: Sequence[Box]) -> Box:
     """Return the smallest box that holds some boxes."""
+    if len(boxes) == 1:
+        return boxes[0]
     axes = zip(*boxes, strict=True)
     return tuple(slice(min(span.start for span in along), max(span.stop for span in along)) for along in axes)
 
@@ -222,7 +224,7 @@ def part_mapping(box: Box, scale: Sequence[float]) -> np.ndarray:
 def part_grid(grid: Grid, box: Box, scale: Sequence[float]) -> Grid:
     """Return the grid of a box of a level. Control points and RPCs describe only the full image, and are left out."""
     spacing = grid.spacing and tuple(size * factor for size, factor in zip(grid.spacing, scale, strict=True))
-    part = replace(grid.unplaced, spacing=spacing)
+    part = grid.unplaced if spacing == grid.spacing else replace(grid.unplaced, spacing=spacing)
     if grid.affine is None:
         return part
     affine = np.array(grid.affine) @ part_mapping(box, scale)

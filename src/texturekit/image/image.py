@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from texturekit._core.errors import InputError
-from texturekit._core.jit import kernel
+from texturekit._core.jit import inner_kernel, kernel
 from texturekit._core.parallel import Item, Result, ordered_map
 from texturekit.image.channels import GREY, RGB, Channels
 from texturekit.image.grid import (
@@ -259,14 +259,43 @@ def in_any_band(flags: np.ndarray) -> np.ndarray:
 
 def bounding_box(inside: np.ndarray) -> Box | None:
     """Return the smallest box that holds every True pixel; None if there is none."""
-    box = []
-    for _ in range(inside.ndim):
-        occupied = np.logical_or.reduce(inside.reshape(len(inside), -1), axis=1).nonzero()[0]
-        if not occupied.size:
-            return None
-        box.append(slice(int(occupied[0]), int(occupied[-1]) + 1))
-        inside = np.logical_or.reduce(inside[box[-1]])  # its shadow on the other axes has the same extents
-    return tuple(box)
+    if inside.flags.fnc:  # in Fortran's order, as a transposed scan is
+        box = bounding_box(inside.T)
+        return box and box[::-1]
+    marks = _in_kernel_layout(inside.astype(bool, copy=False)).view(np.uint8)
+    front, back, top, bottom, left, right = _extents(marks.reshape((1, 1, *inside.shape)[-3:]))
+    return (slice(front, back), slice(top, bottom), slice(left, right))[-inside.ndim :] if back else None
+
+
+@kernel
+def _extents(marks: np.ndarray) -> tuple[int, int, int, int, int, int]:
+    """Return where the marks start and stop along each of three axes. The stops are 0 if there are none."""
+    depth, height, width = marks.shape
+    front, back, top, bottom, left, right = depth, 0, height, 0, width, 0
+    shadow = np.zeros(width, np.uint8)
+    for z in range(depth):
+        if not _any_marked(marks[z].reshape(-1)):
+            continue
+        front, back = min(front, z), z + 1
+        for y in range(height):
+            found = np.uint8(0)
+            for x in range(width):
+                found = np.uint8(found | marks[z, y, x])
+                shadow[x] |= marks[z, y, x]
+            if found:
+                top, bottom = min(top, y), max(bottom, y + 1)
+    for x in range(width):
+        if shadow[x]:
+            left, right = min(left, x), x + 1
+    return front, back, top, bottom, left, right
+
+
+@inner_kernel
+def _any_marked(marks: np.ndarray) -> bool:
+    found = np.uint8(0)
+    for i in range(marks.size):
+        found = np.uint8(found | marks[i])
+    return bool(found)
 
 
 def channels_equal(pixels: np.ndarray, valid: np.ndarray | None = None) -> bool:
@@ -298,7 +327,7 @@ def _in_kernel_type(pixels: np.ndarray) -> np.ndarray:
 
     Every other number type would be one more compile of each kernel. float32 holds 16 bits exactly.
     """
-    native = pixels.dtype.newbyteorder("=")
+    native = pixels.dtype if pixels.dtype.isnative else pixels.dtype.newbyteorder("=")
     if native in _KERNEL_TYPES:
         return pixels.astype(native, copy=False)
     return pixels.astype(np.float32 if pixels.itemsize <= 2 else np.float64)

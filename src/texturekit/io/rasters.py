@@ -105,12 +105,16 @@ class Raster:
         """Return every pixel in the number type that its reader gives, whether it is valid or not."""
         return self._selection.read(self._stored).values
 
-    def placeholder(self) -> Image:
-        """Return an image with this one's size, type, channels and grid. Its pixels take no memory."""
-        first = self._unsimplified((slice(0, 1),) * len(self.shape))
-        return Image(
-            np.broadcast_to(first, self.shape + first.shape[len(self.shape) :]), None, self.channels, grid=self.grid
-        )
+    def placeholder(self, sample: Image | None = None) -> Image:
+        """Return an image with this one's size, type, channels and grid. Its pixels take no memory.
+
+        A `sample` is any box that was read from it already.
+        """
+        dtype = (sample or self.read((slice(0, 1),) * len(self.shape))).pixels.dtype
+        bands = {"grey": (), "rgb": (3,), "bands": (len(self._selection.bands),)}[self.channels.kind]
+        shape = self.shape + bands
+        pixels = np.ndarray(shape, dtype, bytes(dtype.itemsize), strides=(0,) * len(shape))
+        return Image(pixels, None, self.channels, grid=self.grid)
 
     def overview(self) -> Image:
         """Return a small picture of a flat image, in bounded time.

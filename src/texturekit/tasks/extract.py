@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import Executor
 from contextlib import closing
-from dataclasses import replace
 from functools import lru_cache
 from itertools import chain
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -11,11 +10,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from texturekit._core.parallel import using_jobs
 from texturekit.dataset.dataset import Dataset
 from texturekit.dataset.inference import load_dataset
-from texturekit.dataset.loading import measure_samples
+from texturekit.dataset.loading import MeasuredRows, measure_rows, region_names
 from texturekit.dataset.origins import attach_origins
 from texturekit.dataset.running.runner import OnFailure, Rows, Runner
 from texturekit.features.request import Request
-from texturekit.features.settings import Settings
 from texturekit.features.signatures import takes_options
 from texturekit.io.atomic import PathLike
 from texturekit.io.images.opening import is_path
@@ -75,19 +73,34 @@ def extract(
     request = Request.of(features, **options)
     dataset = load_dataset(images, request=request, masks=masks, regions=regions, batch_file=pyradiomics is not None)
     with using_jobs(jobs):
-        samples = measure_samples(dataset, request, runner, keep_empty=True)
-
-    levels = {"path": samples.paths} if is_path(images) else {"image": samples.source.tolist()}
-    levels |= {name: cells for name, cells in (("region", samples.region), ("tile", samples.tile)) if cells}
-    if len(levels) > 1:
-        index = pd.MultiIndex.from_arrays(list(levels.values()), names=list(levels))
-    elif is_path(images):
-        index = pd.Index(samples.paths, name="path")
-    else:
-        index = pd.RangeIndex(len(dataset)) if len(samples) == len(dataset) else pd.Index(samples.source)
-    table = pd.DataFrame(samples.values, index, _column_index(samples.settings).copy(), copy=False)
-    attach_origins(table, replace(samples, dataset=dataset.without_arrays()).as_dataset)
+        rows = measure_rows(dataset, request, runner, keep_empty=True)
+    # A view, so that naming one table's columns names no other's.
+    columns = _column_index(rows.settings.names).view()
+    table = pd.DataFrame(rows.values, _row_index(rows, by_path=is_path(images)), columns, copy=False)
+    attach_origins(table, rows.without_arrays().as_dataset)
     return table
+
+
+def _row_index(rows: MeasuredRows, by_path: bool) -> "pd.Index":
+    import pandas as pd
+
+    positions = rows.positions
+    origins = rows.origins
+    paths = rows.dataset.paths if by_path else []
+    levels: dict[str, list[Any]] = (
+        {"path": [paths[position] for position in positions]} if by_path else {"image": positions}
+    )
+    if regions := region_names(origins):
+        levels["region"] = regions
+    if rows.request.tile:
+        levels["tile"] = [origin.tile for origin in origins]
+    if len(levels) > 1:
+        return pd.MultiIndex.from_arrays(list(levels.values()), names=list(levels))
+    if by_path:
+        return pd.Index(levels["path"], name="path")
+    return (
+        pd.RangeIndex.from_range(range(len(positions))) if len(positions) == len(rows.dataset) else pd.Index(positions)
+    )
 
 
 def _measuring_by(pyradiomics: Any, runner: Runner, features: Any, options: Mapping[str, Any]) -> Runner:
@@ -100,11 +113,11 @@ def _measuring_by(pyradiomics: Any, runner: Runner, features: Any, options: Mapp
 
 
 @lru_cache(maxsize=16)
-def _column_index(settings: Settings) -> "pd.Index":
+def _column_index(names: tuple[str, ...]) -> "pd.Index":
     """Building it takes longer than measuring a small image."""
     import pandas as pd
 
-    return pd.Index(settings.names)
+    return pd.Index(names)
 
 
 class Written(NamedTuple):

@@ -212,11 +212,11 @@ def _needs_only_its_box(source: Source, request: Request) -> bool:
 
 def _box_of_mask(raster: Raster, source: Source, request: Request) -> Cutter:
     """Read the box about the mask, and leave each filter to read its margin. A lesion is a tiny part of a scan."""
-    header = raster.placeholder()
-    settings = _settings(header, request, checked=True)
     mask = load_mask(source.mask, raster, mask_value_of(source, request))
     box = bounding_box(mask) or whole_box(raster.shape)
     image = raster.read(box)
+    header = raster.placeholder(image)
+    settings = _settings(header, request, checked=True)
     image.surroundings = Surroundings(raster.read, raster.shape, box)
     return Cutter(image, settings, mask[box], as_read=header)
 

@@ -325,6 +325,8 @@ def _if_fit(outcome: Formed | Failure, unfit: Unfit | None) -> Formed | Failure:
 
 
 def _usual_form(forms: list[Form], request: Request) -> Form | None:
+    if len(forms) == 1:
+        return forms[0]
     votes = Counter(map(request.settings_for, forms))
     units = Counter(form.unit for form in forms if form.unit)
     return max(forms, key=lambda form: (votes[request.settings_for(form)], units[form.unit]), default=None)

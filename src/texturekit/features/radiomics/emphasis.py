@@ -22,10 +22,11 @@ SIZES_A_ROUND = 62  # nearly all things are smaller; and one number has a bit fo
 def emphases(cells: SparseCounts, levels: np.ndarray, voxels: np.ndarray) -> np.ndarray:
     """Return a row for each feature and a column for each matrix; NaN for an empty one.
 
-    A cell's row is its size, and cells of one size lie together. Each matrix has so many `levels` and `voxels`.
+    A cell's row is its size, and cells of one size lie together. Each part has so many `levels` and `voxels`, and
+    all parts have equally many matrices.
     """
-    values = np.full((N_FEATURES, len(voxels)), np.nan)
-    _apply_formulas(cells, levels, int(levels.max()), voxels, count_terms(TABULATED, 1.0), values)
+    values = np.empty((N_FEATURES, len(cells.starts) - 1))
+    _apply_formulas(cells, levels, max(levels.tolist()), voxels, count_terms(TABULATED, 1.0), values)
     return values
 
 
@@ -78,13 +79,14 @@ def _apply_formulas(
     inverse_squares = np.empty(most_levels + 1)
     for level in range(1, most_levels + 1):
         inverse_squares[level] = 1 / (level * level)
-    for m in range(voxels.size):
+    for m in range(out.shape[1]):
+        part = m // (out.shape[1] // voxels.size)
         k = cells.starts[m]
         end = cells.starts[m + 1]
+        for feature in range(N_FEATURES):
+            out[feature, m] = np.nan if k == end else 0.0
         if k == end:
             continue
-        for feature in range(N_FEATURES):
-            out[feature, m] = 0.0
         n = mean_size = size_scatter = size_squares = logs = squares = 0.0
         while k < end:
             # Σc, Σc/i² and Σc·i² over the cells of one size
@@ -113,12 +115,12 @@ def _apply_formulas(
             size_scatter += total * deviation * (size - mean_size)
         for feature in range(8):
             out[feature, m] /= n
-        level_squares, level_variance = _level_spread(by_level[: levels[m] + 1], n)
+        level_squares, level_variance = _level_spread(by_level[: levels[part] + 1], n)
         out[8, m] = level_squares / n
         out[9, m] = level_squares / (n * n)
         out[10, m] = size_squares / n
         out[11, m] = size_squares / (n * n)
-        out[12, m] = n / voxels[m]
+        out[12, m] = n / voxels[part]
         out[13, m] = level_variance
         out[14, m] = size_scatter / n
         out[15, m] = entropy_of(logs, 1 / n, math.log2(n))

@@ -7,6 +7,7 @@ no kernel tests any bounds. What several families need to know of each voxel is 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache, partial
+from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
@@ -102,14 +103,15 @@ class FramedRegions:
         """Frame regions that are all flat, or all volumes. A voxel's neighbours lie `distance` away."""
         layouts = [_layout(region.grey.pixels.shape, in_plane, distance) for region in regions]
         margin = max(layout.margin for layout in layouts)
-        sizes = np.array([layout.size for layout in layouts])
-        stops = margin + np.cumsum(sizes + margin)  # a run is traced back up to two steps before the first
-        length = int(stops[-1]) + margin + _SLACK
+        sizes = [layout.size for layout in layouts]
+        # A run is traced back up to two steps before the first region.
+        *starts, end = accumulate([size + margin for size in sizes], initial=2 * margin)
+        length = end + _SLACK
         if length > _MOST_PLACES:
             raise InputError(f"with its frame it has {length:,} voxels, and the limit is {_MOST_PLACES:,}; use tiles")
         whole = Parts(
-            stops - sizes,
-            stops,
+            np.array(starts),
+            np.array([start + size for start, size in zip(starts, sizes, strict=True)]),
             np.array([region.levels.number for region in regions]),
             np.array([layout.steps for layout in layouts]),
             np.array([layout.strides for layout in layouts]),
@@ -196,19 +198,21 @@ class Batch:
     def voxels(self) -> Voxels:
         if self._voxels is None:  # cached_property would make all threads take turns on Python 3.11
             parts = self.parts
-            most = parts.stops[-1] - parts.starts[0] + 1
+            most = parts.stops.item(-1) - parts.starts.item(0) + 1
             places = np.empty(most, np.uint32)
             levels = np.empty(most, np.uint16)
             bounds = np.zeros(len(parts.starts) + 1, np.int64)
-            histograms = np.zeros((len(parts.starts), parts.levels.max() + 1), np.int64)
+            histograms = np.zeros((len(parts.starts), max(parts.levels.tolist()) + 1), np.int64)
             _find_voxels(self.grey, parts, Voxels(places, levels, bounds, histograms))
-            self._voxels = Voxels(places[: bounds[-1]], levels[: bounds[-1]], bounds, histograms)
+            found = bounds.item(-1)
+            self._voxels = Voxels(places[:found], levels[:found], bounds, histograms)
         return self._voxels
 
     @property
     def likeness(self) -> Likeness:
         if self._likeness is None:
-            self._likeness = Likeness(*np.empty((2, self.voxels.places.size), np.uint16))
+            count = self.voxels.places.size
+            self._likeness = Likeness(np.empty(count, np.uint16), np.empty(count, np.uint16))
             _compare_neighbours(self.grey, self.parts, self.voxels, self._likeness)
         return self._likeness
 

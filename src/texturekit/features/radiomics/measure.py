@@ -6,8 +6,9 @@ size alone, and counts are whole numbers, so the number of threads changes no re
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from itertools import groupby
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -43,6 +44,7 @@ _MOST_SLABS = 64  # each traces its runs back through the earlier ones
 _PLACES_A_CELL = 32  # a slab must dwarf its co-occurrence matrix, which costs time to list and add
 _PLACES_A_SEAM = 10  # and its seam, whose zones are linked on one thread
 _MOST_WAITING_CELLS = 2**22
+_NO_VOXELS = np.zeros(0, np.int64)
 
 Counts = dict[str, SparseCounts]
 Values = dict[str, np.ndarray]
@@ -59,27 +61,59 @@ class MatrixPlan:
     distance: int = 1
 
 
+class _Plan(NamedTuple):
+    """What follows from the families alone.
+
+    `binned` is any family that has grey levels. `matrices` has a plan for each distance, and `widths` has the number
+    of each family's columns.
+    """
+
+    has_statistics: bool
+    binned: Any
+    matrices: tuple[MatrixPlan, ...]
+    glcm_distances: tuple[int, ...]
+    widths: dict[str, int]
+
+
+@lru_cache(maxsize=64)
+def _plan(families: tuple[Any, ...]) -> _Plan:
+    widths = {family.name: len(family.columns()) for family in families}
+    binned = {family.name: family for family in families if family.name != "statistics"}
+    if not binned:
+        return _Plan(True, None, (), (), widths)
+    options = next(iter(binned.values()))
+    shared = MatrixPlan(frozenset(binned), AGGREGATES[options.aggregate])
+    if "glcm" not in binned:
+        return _Plan("statistics" in widths, options, (shared,), (), widths)
+    glcm = binned["glcm"]
+    shared = replace(shared, statistics=tuple(feature.name for feature in glcm.chosen), q=glcm.q)
+    if 1 not in glcm.distances:  # only distance 1 shares the others' frame
+        shared = replace(shared, families=shared.families - {"glcm"})
+    apart = [replace(shared, families=frozenset({"glcm"}), distance=each) for each in glcm.distances if each != 1]
+    matrices = tuple(each for each in (shared, *apart) if each.families)
+    return _Plan("statistics" in widths, options, matrices, glcm.distances, widths)
+
+
 def measure_radiomics(families: Sequence[Any], images: Sequence[Image]) -> list[np.ndarray]:
     """Return each family's rows, one for each image. The families agree on the options that they share."""
-    runs = [_measure_alike(families, list(run)) for _, run in groupby(images, lambda image: len(image.shape))]
+    runs = [_measure_alike(tuple(families), list(run)) for _, run in groupby(images, lambda image: len(image.shape))]
     return runs[0] if len(runs) == 1 else [np.concatenate(blocks) for blocks in zip(*runs, strict=True)]
 
 
-def _measure_alike(families: Sequence[Any], images: list[Image]) -> list[np.ndarray]:
+def _measure_alike(families: tuple[Any, ...], images: list[Image]) -> list[np.ndarray]:
     """Measure images that are all flat, or all volumes."""
+    plan = _plan(families)
     greys = [resegment(image.grey, families[0].keep_range, families[0].drop_outliers) for image in images]
-    binned = {family.name: family for family in families if family.name != "statistics"}
-    values = {"statistics": statistics(greys)} if len(binned) < len(families) else {}
-    if binned:
-        options = next(iter(binned.values()))
-        regions = [Region(grey, image.valid, _levels(grey, options)) for grey, image in zip(greys, images, strict=True)]
-        plan = MatrixPlan(frozenset(binned), AGGREGATES[options.aggregate])
-        if "glcm" in binned:
-            values |= _with_cooccurrence(regions, plan, binned["glcm"])
-        else:
-            values |= _measure_matrices(regions, plan)
+    values = {"statistics": statistics(greys)} if plan.has_statistics else {}
+    if plan.binned:
+        pairs = zip(greys, images, strict=True)
+        regions = [Region(grey, image.valid, _levels(grey, plan.binned)) for grey, image in pairs]
+        by_distance = {each.distance: _measure_matrices(regions, each) for each in plan.matrices}
+        values |= by_distance.get(1, {})
+        if plan.glcm_distances not in ((), (1,)):
+            values["glcm"] = np.hstack([by_distance[distance]["glcm"] for distance in plan.glcm_distances])
     # Features that a family's columns leave out come last, or were not computed.
-    return [values[each.name] if each.name == "glcm" else values[each.name][:, : len(each.chosen)] for each in families]
+    return [values[name][:, :width] for name, width in plan.widths.items()]
 
 
 def _levels(grey: Image, options: Any) -> Levels:
@@ -87,19 +121,6 @@ def _levels(grey: Image, options: Any) -> Levels:
         return choose_levels(grey, options.levels, options.value_range)
     kept = None if grey.unfiltered else options.keep_range  # it does not bound a filter's response
     return levels_of_width(grey, options.bin_width, options.value_range or kept)
-
-
-def _with_cooccurrence(regions: list[Region], plan: MatrixPlan, glcm: Any) -> Values:
-    """Measure the matrices, with co-occurrence at each distance. Only distance 1 shares the others' frame."""
-    plan = replace(plan, statistics=tuple(feature.name for feature in glcm.chosen), q=glcm.q)
-    shared = plan.families if 1 in glcm.distances else plan.families - {"glcm"}
-    values = _measure_matrices(regions, replace(plan, families=shared)) if shared else {}
-    alone = replace(plan, families=frozenset({"glcm"}))
-    blocks = [
-        values["glcm"] if distance == 1 else _measure_matrices(regions, replace(alone, distance=distance))["glcm"]
-        for distance in glcm.distances
-    ]
-    return values | {"glcm": np.hstack(blocks)}
 
 
 def _measure_matrices(regions: Sequence[Region], plan: MatrixPlan) -> Values:
@@ -122,7 +143,7 @@ def _measure_frame(regions: Sequence[Region], plan: MatrixPlan) -> Values:
     values: Values = {}
     if whole:
         counter = _Counter(frame, zones if whole - {"histogram"} else None, whole, plan)
-        values |= _means(counter.measure(frame.whole), np.ones(len(regions), np.int64))
+        values |= _means(counter.measure(frame.whole), np.array([1] * len(regions)))
     if by_slice:
         counter = _Counter(frame, zones, by_slice, plan)
         parts, depths = frame.slices()
@@ -144,14 +165,17 @@ class _Counter:
         """Return each family's values, with a row for each feature and a column for each matrix."""
         # Pairs alone cost so little that only large slabs repay adding up.
         slabs = _slabs(parts, _MOST_SLAB if self.families == {"glcm"} else _LEAST_SLAB)
+        needs_voxels = not _VOXEL_COUNTING.isdisjoint(self.families)
         if len(slabs) == 1:
             batch = Batch(self.frame.grey, parts)
             counts = self._count_and_link(batch, seam=0) | self._count_zones(batch)
+            voxels = batch.voxels.bounds[1:] - batch.voxels.bounds[:-1] if needs_voxels else _NO_VOXELS
         else:
             affordable = _MOST_IN_HAND // int(slabs[0].stops[0] - slabs[0].starts[0])
             with using_jobs(min(job_count(), max(affordable, 2))):
                 counts = self._count_slabs(slabs)
-        voxels = _matrix_totals(counts["histogram"]) if "histogram" in counts else np.zeros(0, np.int64)
+            places = self.frame.grey[parts.starts[0] : parts.stops[0]]
+            voxels = np.array([np.count_nonzero(places)]) if needs_voxels else _NO_VOXELS
         return {family: self._features(family, counts[family], parts, voxels) for family in self.families}
 
     def _count_slabs(self, slabs: list[Parts]) -> Counts:
@@ -177,7 +201,7 @@ class _Counter:
             counts["ngtdm"] = count_tone_differences(batch)
         if "ngldm" in self.families:
             counts["ngldm"] = count_dependence(batch)
-        if "histogram" in self.families or not _VOXEL_COUNTING.isdisjoint(self.families):
+        if "histogram" in self.families:
             counts["histogram"] = count_levels(batch)
         if self.zones is not None:
             self.zones.link(batch, seam)
@@ -187,23 +211,21 @@ class _Counter:
         return {} if self.zones is None else dict(zip(_ZONE_FAMILIES, self.zones.count(batch), strict=True))
 
     def _features(self, family: str, cells: SparseCounts, parts: Parts, voxels: np.ndarray) -> np.ndarray:
-        matrices_a_part = (len(cells.starts) - 1) // len(parts.starts)
-        levels = parts.levels.repeat(matrices_a_part)
         if family == "histogram":
-            return histogram_features(cells, levels)
+            return histogram_features(cells, parts.levels)
         if family == "glcm":
+            levels = parts.levels.repeat((len(cells.starts) - 1) // len(parts.levels))
             return cell_statistics(cells, levels, self.plan.statistics, self.plan.q, symmetric=True)
         if family == "ngtdm":
-            return tone_features(cells, levels)
-        voxels = voxels.repeat(matrices_a_part)
+            return tone_features(cells, parts.levels)
         if family == "glrlm" and self.plan.aggregate.merged:  # the matrix covers each voxel once a direction
-            voxels *= parts.steps.shape[1]
-        return emphases(cells, levels, voxels)
+            voxels = voxels * parts.steps.shape[1]
+        return emphases(cells, parts.levels, voxels)
 
 
 def _slabs(parts: Parts, least: int) -> list[Parts]:
     """Cut one large part into slabs. Small parts stay as they are."""
-    length = int(parts.stops[0] - parts.starts[0])
+    length = parts.stops.item(0) - parts.starts.item(0)
     if len(parts.starts) > 1 or length <= least:
         return [parts]
     size = min(_PLACES_A_CELL * int(parts.levels[0]) ** 2, _MOST_SLAB)
@@ -225,29 +247,31 @@ def _total(slabs: Iterator[Counts]) -> Counts:
     return {family: add_cells(terms) for family, terms in waiting.items()}
 
 
-def _matrix_totals(cells: SparseCounts) -> np.ndarray:
-    running = np.append(0, cells.counts[: cells.starts[-1]].cumsum())
-    return np.diff(running[cells.starts])
-
-
 def _means(values: Values, parts_a_region: np.ndarray) -> Values:
-    n_parts = int(parts_a_region.sum())
-    return {family: _mean_of_runs(each, parts_a_region * (each.shape[1] // n_parts)) for family, each in values.items()}
+    """Return a row for each region, with each feature's mean over that region's matrices."""
+    return {
+        family: each.T if each.shape[1] == len(parts_a_region) else _mean_of_runs(each, parts_a_region)
+        for family, each in values.items()
+    }
 
 
 @kernel
-def _mean_of_runs(values: np.ndarray, lengths: np.ndarray) -> np.ndarray:
-    """out[region, feature] is the mean of that feature's next `lengths[region]` values, of those that are not NaN."""
-    out = np.empty((lengths.size, len(values)))
+def _mean_of_runs(values: np.ndarray, parts: np.ndarray) -> np.ndarray:
+    """out[region, feature] is that feature's mean, without NaN, over the matrices of the next `parts[region]` parts."""
+    out = np.empty((parts.size, len(values)))
+    n_parts = 0
+    for count in parts:
+        n_parts += count
     first = 0
-    for region in range(lengths.size):
+    for region in range(parts.size):
+        length = parts[region] * (values.shape[1] // n_parts)
         for feature in range(len(values)):
             total = 0.0
             count = 0
-            for m in range(first, first + lengths[region]):
+            for m in range(first, first + length):
                 if not np.isnan(values[feature, m]):
                     total += values[feature, m]
                     count += 1
             out[region, feature] = total / count
-        first += lengths[region]
+        first += length
     return out

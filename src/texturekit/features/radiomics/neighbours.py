@@ -53,7 +53,7 @@ def count_tone_differences(batch: Batch) -> SparseCounts:
 
 def tone_features(cells: SparseCounts, levels: np.ndarray) -> np.ndarray:
     """Return a row for each feature and a column for each matrix; NaN where no voxel has a neighbour."""
-    values = np.full((N_TONE_FEATURES, len(levels)), np.nan)
+    values = np.empty((N_TONE_FEATURES, len(levels)))
     _tone_formulas(cells, levels, values)
     return values
 
@@ -166,6 +166,8 @@ def _tone_formulas(cells: SparseCounts, all_levels: np.ndarray, out: np.ndarray)
                 levels[found] = level
                 counts[found] = cells.counts[k]
                 found += 1
+        for feature in range(N_TONE_FEATURES):
+            out[feature, m] = np.nan
         if found:
             for feature, value in enumerate(_tone_values(levels[:found], counts, differences)):
                 out[feature, m] = value

@@ -31,22 +31,41 @@ def count_pairs_and_runs(batch: Batch, merged: bool, longest: int) -> tuple[Spar
     parts = batch.parts
     n_parts, directions = parts.steps.shape
     n_matrices = n_parts * (1 if merged else directions)
-    sizes = parts.stops - parts.starts
-    sides = parts.levels + 1
-    pairs = empty_cells(n_matrices, directions * np.minimum(sizes, sides**2).sum())
-    runs = empty_cells(n_matrices, directions * np.minimum(2 * sizes + sides, sides * longest).sum())
-    # Reading a whole table costs more than counting does, where it has more cells than the part has places.
-    sparse = sides**2 > sizes
-    if not (longest or sparse.any()):
+    most_pairs, most_runs, side, length, any_sparse = _room(parts, longest)
+    pairs = empty_cells(n_matrices, directions * most_pairs)
+    runs = empty_cells(n_matrices, directions * most_runs)
+    if not (longest or any_sparse):
         _count_places(batch.grey, parts, merged, pairs)
         return pairs, runs
-    side = int(sides.max())
     n_rows = side + longest + 1
     table = np.zeros(n_rows * side, np.uint32)
-    length = sizes.max() + parts.steps.max() if longest else 0
-    followers = np.empty(length, np.uint16 if n_rows < 2**16 else np.uint32)
-    _count_voxels(batch.grey, parts, batch.voxels, sparse, merged, followers, table, pairs, runs)
+    followers = np.empty(length if longest else 0, np.uint16 if n_rows < 2**16 else np.uint32)
+    _count_voxels(batch.grey, parts, batch.voxels, merged, followers, table, pairs, runs)
     return pairs, runs
+
+
+@inner_kernel
+def _room(parts: Parts, longest: int) -> tuple[int, int, int, int, bool]:
+    """Return the most cells of pairs and of runs a direction, a table's side, its followers, and if any is sparse."""
+    pairs = runs = widest = largest = furthest = 0
+    any_sparse = False
+    for part in range(parts.starts.size):
+        size = parts.stops[part] - parts.starts[part]
+        side = parts.levels[part] + 1
+        pairs += min(size, side * side)
+        runs += min(2 * size + side, side * longest)
+        widest = max(widest, side)
+        largest = max(largest, size)
+        for direction in range(parts.steps.shape[1]):
+            furthest = max(furthest, parts.steps[part, direction])
+        any_sparse |= _is_sparse(side, size)
+    return pairs, runs, widest, largest + furthest, any_sparse
+
+
+@inner_kernel
+def _is_sparse(side: int, places: int) -> bool:
+    """Reading a whole table costs more than counting does, where it has more cells than the part has places."""
+    return side * side > places
 
 
 @kernel
@@ -72,7 +91,6 @@ def _count_voxels(
     grey: np.ndarray,
     parts: Parts,
     voxels: Voxels,
-    sparse: np.ndarray,
     merged: bool,
     followers: np.ndarray,
     table: np.ndarray,
@@ -95,7 +113,8 @@ def _count_voxels(
         for k in range(places.size):
             packed[k] = np.uint64(levels[k]) << _LEVEL_SHIFT | np.uint64(places[k] - start)
         by_row = table[: table.size // side * side].reshape(-1, side)
-        scratch = np.empty((2, places.size if sparse[part] else 0), np.uint32)
+        sparse = _is_sparse(side, parts.stops[part] - start)
+        scratch = np.empty((2, places.size if sparse else 0), np.uint32)
         for first in range(0, directions, together):
             m = (part * directions + first) // together
             steps = parts.steps[part, first : first + together]
@@ -114,12 +133,12 @@ def _count_voxels(
                 histogram = voxels.histograms[part]
                 runs.starts[m + 1] = _list_runs(by_row, greatest, histogram, together, row, runs, runs.starts[m])
             found = pairs.starts[m]
-            if sparse[part]:
+            if sparse:
                 for step in steps:
                     found = _list_occupied(grey[start + step :], packed, by_row, scratch, pairs, found)
             else:
                 found = list_pairs(by_row[:side], signed(1), True, pairs, found)
-            for cell in range(side if sparse[part] else side * side):
+            for cell in range(side if sparse else side * side):
                 table[cell] = 0
             pairs.starts[m + 1] = found
 

@@ -75,7 +75,6 @@ class Zones:
 
     def link(self, batch: Batch, seam: int) -> None:
         """Link each voxel with those behind it, but for the first `seam` places, which touch another thread's slab."""
-        self.parents[batch.parts.starts[0] : batch.parts.stops[-1]] = -1
         _link(batch.parts, batch.voxels, batch.likeness.behind, seam, self.parents, self.distances)
 
     def link_seam(self, batch: Batch) -> None:
@@ -100,6 +99,8 @@ def _link(
     places = voxels.places
     steps = np.zeros(_NO_LINK + 1, np.int64)
     joining = np.empty(places.size + 1, np.uint32)
+    for place in range(unsigned(parts.starts[0]), unsigned(parts.stops[-1])):
+        parents[place] = -1
     for part in range(parts.starts.size):
         for direction in range(parts.steps.shape[1]):
             steps[direction] = parts.steps[part, direction]
@@ -198,7 +199,7 @@ def _count(
 
 def _edge_distances(frame: FramedRegions) -> np.ndarray:
     """Return the city-block distance transform of the whole mask, found one axis after another."""
-    distances = np.empty_like(frame.grey)
+    distances = np.empty(frame.grey.size, np.uint16)
     _mark_inside(frame.grey, distances)
     if any(region.outline is not region.grey.valid for region in frame.regions):
         for region, layout, block in zip(frame.regions, frame.layouts, frame.blocks(distances), strict=True):
@@ -207,7 +208,7 @@ def _edge_distances(frame: FramedRegions) -> np.ndarray:
             np.copyto(block[:, :height, :width], _FAR, where=inside)
     whole = frame.whole
     rows = whole.strides[:, -2].copy()
-    if len(frame.regions) == 1:  # it may be large, so threads share the axes that lie within a slab
+    if len(frame.regions) == 1 and distances.size > _SPREAD_SIZE:  # threads share the axes that lie within a slab
         outer = int(whole.strides[0, 0])
         start = whole.starts[:1]
         inner = whole.strides[:, 1:].copy()
