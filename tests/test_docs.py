@@ -1,18 +1,26 @@
-"""Every example in the README and the docs, run in the folder that `texturekit demo --keep` makes."""
+"""The manual's examples and links. test_tutorials.py runs the tutorials, and `make docs` checks the links' anchors."""
 
 import re
+import shlex
 import shutil
 from pathlib import Path
 
+import click
 import pytest
 
 from examples import blocks, run
+from texturekit.cli.main import app
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-TUTORIALS = sorted(ROOT.glob("docs/tutorials/*.md"))  # test_tutorials.py runs these
-# These are how the tests get run in the first place.
-SET_UP = ("make demo", "make test", "pip install .")
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/**/*.md"))]
+
+
+def code(page, language):
+    return "".join(blocks(page, language))
+
+
+def each_page(pages):
+    return pytest.mark.parametrize("page", pages, ids=lambda page: page.relative_to(ROOT).as_posix())
 
 
 @pytest.fixture(scope="module")
@@ -22,18 +30,26 @@ def tour(tmp_path_factory):
     return folder
 
 
-@pytest.mark.parametrize("page", [p for p in PAGES if blocks(p, "(?:bash|python)")], ids=lambda page: page.name)
-def test_examples_run(page, tour, tmp_path):
+@each_page([page for page in PAGES if page.parent.name != "tutorials" and code(page, "(?:bash|python)")])
+def test_examples_run(page, tour, tmp_path, monkeypatch):
     shutil.copytree(tour, tmp_path, dirs_exist_ok=True)
-    lines = [line for line in "".join(blocks(page, "bash")).splitlines() if not line.startswith(SET_UP)]
-    script = "\n".join(["trap 'kill $(jobs -p) 2>/dev/null || true' EXIT", *lines])
+    monkeypatch.chdir(tmp_path)
+    script = "trap 'kill $(jobs -p) 2>/dev/null || true' EXIT\n" + code(page, "bash")
     run("bash", script, tmp_path)
-    run("python", "".join(blocks(page, "python")), tmp_path)
+    # In this process, the imports and the loaded kernels serve every page.
+    exec(code(page, "python"), {})
 
 
-@pytest.mark.parametrize("page", PAGES + TUTORIALS, ids=lambda page: str(page.relative_to(ROOT)))
+@each_page([page for page in PAGES if "texturekit" in code(page, "sh")])
+def test_commands_for_the_readers_own_files_parse(page):
+    for line in re.findall(r"^texturekit (.*)", code(page, "sh"), re.M):
+        name, *arguments = shlex.split(line, comments=True)
+        app.commands[name].make_context(name, arguments, parent=click.Context(app))
+
+
+@each_page(PAGES)
 def test_links_lead_somewhere_and_no_example_escapes(page):
     text = page.read_text(encoding="utf-8")
-    assert set(re.findall(r"^```(\S*)", text, re.M)[::2]) <= {"bash", "python", "text", "{toctree}", "{include}"}
+    assert set(re.findall(r"^```(\S*)", text, re.M)[::2]) <= {"bash", "python", "sh", "text", "{toctree}", "{include}"}
     for target in re.findall(r"\]\((?!http)([^)#]+)", text):
         assert (page.parent / target).exists(), target
