@@ -46,7 +46,7 @@ _INTERRUPTED = 130  # the shell's exit status for Ctrl-C
 @parameters.seed
 @parameters.json
 def evaluate(data: str, predictions: str | None, report: str | None, running: dict[str, Any], **options: Any) -> int:
-    """Score how well the classes separate, on images held out of training.
+    """Score a model of classes, a number, defects or pixels, on images held out of training.
 
     DATA: a folder of class folders, a manifest, or a feature table. With --labels, a folder or manifest of images.
     """
