@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.decomposition import PCA
@@ -41,6 +41,20 @@ def test_fast_bayes_predicts_every_split_as_the_naive_one(seed):
         assert_array_equal(Learner("bayes").fit(data.take(trains)).predict(data.X[~trains]), expected)
         rows = np.flatnonzero(trains), np.flatnonzero(~trains)
         assert_array_equal(bayes.split_probabilities(data, *rows).argmax(axis=1), expected)
+
+
+@settings(max_examples=8)
+@given(seeds, st.sampled_from([2, 9]))
+def test_bounds_over_many_rows_keep_every_answer_and_the_lowest_class_wins_a_tie(seed, n_splits):
+    rng = np.random.default_rng(seed)
+    y = rng.integers(4, size=150)
+    X = 2 * rng.normal(size=(4, 9))[y] + rng.standard_t(3, size=(150, 9))
+    X, y = np.tile(X, (2, 1)), np.r_[y + 4, y]  # each class has a twin
+    masks = np.tile(rng.random((n_splits, 150)) < 0.6, 2)
+    predictions = bayes.predict_splits(Training(X, y, np.arange(300), 8, ()), masks)
+    for trains, predicted in zip(masks, predictions, strict=True):
+        assert_array_equal(predicted[~trains], naive.bayes(X[trains], y[trains], X[~trains]))
+        assert (predicted[trains] == -1).all()
 
 
 @given(seeds, st.booleans())

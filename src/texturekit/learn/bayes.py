@@ -17,12 +17,15 @@ from typing import Any, Self
 import numpy as np
 
 from texturekit._core.errors import InputError
-from texturekit._core.jit import kernel, summing_kernel
+from texturekit._core.jit import kernel, summing_kernel, unsigned
 from texturekit.learn.base import ABSENT, Classifier, Training, array, softmax
 
 _LEAST_VARIANCE = 1e-300  # a smaller one counts as none, as its inverse would overflow
 _FARTHEST = 1e299  # a squared distance is held below this, so that even a wild row scores above an absent class
 _SAFE_PRODUCT = 1e150  # one more factor cannot overflow a product that is within this of 1
+_ROUNDING = 1e-9  # far more than the order of a sum can change it
+_BOUNDED_SPLITS = 4  # fewer splits do not repay the bounds
+_CACHED_ROWS = 128
 
 _MOST_TERMS = 2**29  # 4 GB
 _MOST_SCORES = 2**26  # rows × classes. A few arrays of this size are held at once, of 512 MB each
@@ -41,91 +44,178 @@ class Bayes(Classifier):
 
     @classmethod
     def fit(cls, training: Training) -> Self:
-        return cls(*_fit(training.X, training.y, training.n_classes, np.arange(len(training.y))))
+        return cls._fit_on(training, np.arange(len(training.y)))
+
+    @classmethod
+    def _fit_on(cls, data: Training, rows: np.ndarray) -> Self:
+        mask = np.zeros((1, len(data.y)), bool)
+        mask[0, rows] = True
+        return cls(*(each[0] for each in _fit(data.X, data.y, data.n_classes, mask)))
 
     def probabilities(self, X: np.ndarray) -> np.ndarray:
-        return softmax(_scores(X, np.arange(len(X)), self.means, self.weights, self.offsets))
+        return self._probabilities_of(X, np.arange(len(X)))
+
+    def _probabilities_of(self, X: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        return softmax(_scores(X, rows.astype(np.uintp), self.means, self.weights, self.offsets))
 
 
 def split_probabilities(data: Training, train: np.ndarray, test: np.ndarray) -> np.ndarray:
     """Fit on the `train` rows, and return the probabilities of the `test` rows. No row is copied."""
-    return softmax(_scores(data.X, test, *_fit(data.X, data.y, data.n_classes, train)))
+    return Bayes._fit_on(data, train)._probabilities_of(data.X, test)
 
 
 def predict_splits(data: Training, masks: np.ndarray) -> np.ndarray:
-    """Fit and predict once for each mask. Training rows get -1."""
+    """Fit and predict once for each mask, by branch and bound. Training rows get -1.
+
+    The splits' fits are alike. So one bound on a row's distance to a class serves them all, and rules out most classes.
+    """
+    means, weights, offsets = _fit(data.X, data.y, data.n_classes, masks)
+    bounds = np.zeros((data.n_classes, len(data.y)))
+    if len(masks) >= _BOUNDED_SPLITS:
+        _least_distances(data.X, means.min(axis=0), means.max(axis=0), weights.min(axis=0), bounds)
     predictions = np.full(masks.shape, -1)
-    _predict_splits(data.X, data.y, data.n_classes, masks, predictions)
+    _predict_splits(data.X, masks, means, weights, offsets, bounds, data.y.astype(np.int64), predictions)
     return predictions
 
 
-@kernel
-def _predict_splits(X: np.ndarray, y: np.ndarray, n_classes: int, masks: np.ndarray, out: np.ndarray) -> None:
-    train = np.empty(y.size, np.int64)
-    test = np.empty(y.size, np.int64)
-    for split in range(len(masks)):
-        n_train = n_test = 0
-        for row in range(y.size):  # both are written and one is kept, as a branch here is hard to predict
-            train[n_train] = row
-            test[n_test] = row
-            n_train += masks[split, row]
-            n_test += not masks[split, row]
-        means, weights, offsets = _fit(X, y, n_classes, train[:n_train])
-        scores = _scores(X, test[:n_test], means, weights, offsets)
-        for i in range(n_test):
-            best = 0
-            for code in range(1, n_classes):
-                best = code if scores[i, code] > scores[i, best] else best
-            out[split, test[i]] = best
+@summing_kernel
+def _least_distances(X: np.ndarray, lows: np.ndarray, highs: np.ndarray, weights: np.ndarray, out: np.ndarray) -> None:
+    """Bound each row's squared distance to each class from below, for any means between `lows` and `highs`."""
+    for row in range(len(X)):
+        for code in range(len(lows)):
+            total = 0.0
+            for feature in range(X.shape[1]):
+                x = X[row, feature]
+                nearest = x if x > lows[code, feature] else lows[code, feature]
+                nearest = nearest if nearest < highs[code, feature] else highs[code, feature]
+                total += ((x - nearest) * weights[code, feature]) ** 2
+            out[code, row] = (total if total < _FARTHEST else _FARTHEST) * (1 - _ROUNDING)
 
 
 @kernel
-def _fit(X: np.ndarray, y: np.ndarray, n_classes: int, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Return the means, the weights and the offsets, where offset = ln(class size × Π weights)."""
-    counts, means, variances = _moments(X, y, n_classes, rows)
-    width = X.shape[1]
-    least = np.full(width, np.inf)
-    total = np.zeros(width)
-    n_varied = 0
-    for code in range(n_classes):
-        if counts[code] > 1:
-            n_varied += 1
-            for feature in range(width):
-                least[feature] = min(least[feature], variances[code, feature])
-                total[feature] += variances[code, feature]
-    weights = np.empty((n_classes, width))
-    offsets = np.empty(n_classes)
-    for code in range(n_classes):
-        for feature in range(width):
-            variance = variances[code, feature] if counts[code] > 1 else total[feature] / n_varied
-            weights[code, feature] = 1 / math.sqrt(variance) if n_varied and least[feature] > _LEAST_VARIANCE else 0.0
-        offsets[code] = _log_product(counts[code], weights[code]) if counts[code] else ABSENT
+def _predict_splits(
+    X: np.ndarray,
+    masks: np.ndarray,
+    means: np.ndarray,
+    weights: np.ndarray,
+    offsets: np.ndarray,
+    bounds: np.ndarray,
+    guesses: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    """Score each test row for its guess, and then for the classes that its bounds allow to do as well.
+
+    A guess changes only the time. Each answer becomes the guess for the next split.
+    """
+    test = np.empty(_CACHED_ROWS, np.uintp)
+    chosen = np.empty(_CACHED_ROWS, np.uintp)
+    scores = np.empty(_CACHED_ROWS + 3)
+    best = np.empty(len(X))
+    for start in range(0, len(X), _CACHED_ROWS):
+        for split in range(len(masks)):
+            n_test = 0
+            for row in range(start, min(start + _CACHED_ROWS, len(X))):
+                test[n_test] = row  # every row is written and some are kept, as a branch is hard to predict
+                n_test += not masks[split, row]
+                best[row] = -np.inf
+            winners = out[split]
+            for is_guess in (True, False):
+                for code in range(len(bounds)):
+                    offset = offsets[split, code]
+                    count = 0
+                    for row in test[:n_test]:
+                        chosen[unsigned(count)] = row
+                        can_win = offset - 0.5 * bounds[code, row] >= best[row]
+                        count += can_win & ((guesses[row] == code) == is_guess)
+                    _class_scores(X, chosen[:count], means[split, code], weights[split, code], offset, scores)
+                    for i in range(count):
+                        row = chosen[i]
+                        wins = (scores[i] > best[row]) | ((scores[i] == best[row]) & (code < winners[row]))
+                        winners[row] = code if wins else winners[row]
+                        best[row] = scores[i] if wins else best[row]
+            for row in test[:n_test]:
+                guesses[row] = winners[row]
+
+
+def _fit(X: np.ndarray, y: np.ndarray, n_classes: int, masks: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return the means, the weights and the offsets of a fit on each mask's rows."""
+    means, weights = np.zeros((2, len(masks), n_classes, X.shape[1]))
+    counts = np.empty((len(masks), n_classes))
+    offsets = np.empty_like(counts)
+    by_class = np.argsort(y, kind="stable").astype(np.uintp)
+    starts = np.append(0, np.cumsum(np.bincount(y, minlength=n_classes)))
+    _moments(X, by_class, starts, masks, counts, means, weights)
+    _to_weights(counts, weights, offsets)
     return means, weights, offsets
 
 
 @kernel
 def _moments(
-    X: np.ndarray, y: np.ndarray, n_classes: int, rows: np.ndarray
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Return each class's size, means and variances. Welford's update keeps a constant's variance exactly 0."""
-    width = X.shape[1]
-    counts = np.zeros(n_classes)
-    means = np.zeros((n_classes, width))
-    variances = np.zeros((n_classes, width))
-    for row in rows:
-        counts[y[row]] += 1
-        share = 1 / counts[y[row]]
-        x = X[row]
-        mean = means[y[row]]
-        squares = variances[y[row]]
-        for feature in range(width):
-            step = x[feature] - mean[feature]
-            mean[feature] += step * share
-            squares[feature] += step * (x[feature] - mean[feature])
-    for code in range(n_classes):
-        for feature in range(width):
-            variances[code, feature] /= max(counts[code] - 1, 1)
-    return counts, means, variances
+    X: np.ndarray,
+    by_class: np.ndarray,
+    starts: np.ndarray,
+    masks: np.ndarray,
+    counts: np.ndarray,
+    means: np.ndarray,
+    squares: np.ndarray,
+) -> None:
+    """Add up each class's size, means and squared deviations, for each mask. A class's rows stay in the cache.
+
+    The sums are of the gaps to one of the rows (Chan et al.'s shifted data), so a constant's variance is exactly 0.
+    """
+    rows = np.empty(by_class.size + 4, np.uintp)
+    for code in range(starts.size - 1):
+        for split in range(len(masks)):
+            count = 0
+            for row in by_class[starts[code] : starts[code + 1]]:
+                rows[count] = row
+                count += masks[split, row]
+            counts[split, code] = count
+            if not count:
+                continue
+            origin = X[rows[0]]
+            rows[count : count + 4] = rows[0]  # these add nothing
+            mean = means[split, code]
+            square = squares[split, code]
+            for i in range(1, count, 4):
+                x0, x1, x2, x3 = X[rows[i]], X[rows[i + 1]], X[rows[i + 2]], X[rows[i + 3]]
+                for feature in range(mean.size):
+                    gap0 = x0[feature] - origin[feature]
+                    gap1 = x1[feature] - origin[feature]
+                    gap2 = x2[feature] - origin[feature]
+                    gap3 = x3[feature] - origin[feature]
+                    mean[feature] += gap0 + gap1 + gap2 + gap3
+                    square[feature] += gap0 * gap0 + gap1 * gap1 + gap2 * gap2 + gap3 * gap3
+            for feature in range(mean.size):
+                shift = mean[feature] / count
+                square[feature] -= shift * mean[feature]
+                mean[feature] = origin[feature] + shift
+
+
+@kernel
+def _to_weights(counts: np.ndarray, squares: np.ndarray, offsets: np.ndarray) -> None:
+    """Replace each fit's squared deviations by its weights, and write offset = ln(class size × Π weights)."""
+    _, n_classes, width = squares.shape
+    for split in range(len(counts)):
+        values = squares[split]
+        least = np.full(width, np.inf)
+        total = np.zeros(width)
+        n_varied = 0
+        for code in range(n_classes):
+            count = counts[split, code]
+            if count > 1:
+                n_varied += 1
+                for feature in range(width):
+                    variance = values[code, feature] = values[code, feature] / (count - 1)
+                    least[feature] = variance if variance < least[feature] else least[feature]
+                    total[feature] += variance
+        for code in range(n_classes):
+            count = counts[split, code]
+            for feature in range(width):
+                variance = values[code, feature] if count > 1 else total[feature] / n_varied
+                is_kept = n_varied and least[feature] > _LEAST_VARIANCE
+                values[code, feature] = 1 / math.sqrt(variance) if is_kept else 0.0
+            offsets[split, code] = _log_product(count, values[code]) if count else ABSENT
 
 
 @kernel
@@ -141,31 +231,42 @@ def _log_product(first: float, factors: np.ndarray) -> float:
     return logs + math.log(product)
 
 
-@summing_kernel
+@kernel
 def _scores(X: np.ndarray, rows: np.ndarray, means: np.ndarray, weights: np.ndarray, offsets: np.ndarray) -> np.ndarray:
-    """Return offset − ½ Σ ((x − mean) × weight)², for the given rows by the classes.
+    """Return the scores of the given rows by the classes."""
+    scores = np.empty((rows.size, len(means)))
+    part = np.empty(_CACHED_ROWS + 3)
+    for start in range(0, rows.size, _CACHED_ROWS):
+        some = rows[start : start + _CACHED_ROWS]
+        for code in range(len(means)):
+            _class_scores(X, some, means[code], weights[code], offsets[code], part)
+            for i in range(some.size):
+                scores[start + i, code] = part[i]
+    return scores
 
-    Four rows share each load of a class. Expanding the square would be quicker, but cancels.
+
+@summing_kernel
+def _class_scores(
+    X: np.ndarray, rows: np.ndarray, mean: np.ndarray, weight: np.ndarray, offset: float, out: np.ndarray
+) -> None:
+    """Write offset − ½ Σ ((x − mean) × weight)² for the given rows. `out` needs three spare places.
+
+    Four rows share each load of the class. Expanding the square would be quicker, but cancels.
     """
     last = rows.size - 1
-    scores = np.empty((rows.size + 3, len(means)))
     for i in range(0, rows.size, 4):
-        x0 = X[rows[i]]
-        x1 = X[rows[min(i + 1, last)]]
-        x2 = X[rows[min(i + 2, last)]]
-        x3 = X[rows[min(i + 3, last)]]
-        for code in range(len(means)):
-            mean = means[code]
-            weight = weights[code]
-            sum0 = sum1 = sum2 = sum3 = 0.0
-            for feature in range(mean.size):
-                sum0 += ((x0[feature] - mean[feature]) * weight[feature]) ** 2
-                sum1 += ((x1[feature] - mean[feature]) * weight[feature]) ** 2
-                sum2 += ((x2[feature] - mean[feature]) * weight[feature]) ** 2
-                sum3 += ((x3[feature] - mean[feature]) * weight[feature]) ** 2
-            for k, total in enumerate((sum0, sum1, sum2, sum3)):
-                scores[i + k, code] = offsets[code] - 0.5 * (total if total < _FARTHEST else _FARTHEST)
-    return scores[: rows.size]
+        row0 = rows[i]
+        row1 = rows[min(i + 1, last)]
+        row2 = rows[min(i + 2, last)]
+        row3 = rows[min(i + 3, last)]
+        sum0 = sum1 = sum2 = sum3 = 0.0
+        for feature in range(mean.size):
+            sum0 += ((X[row0, feature] - mean[feature]) * weight[feature]) ** 2
+            sum1 += ((X[row1, feature] - mean[feature]) * weight[feature]) ** 2
+            sum2 += ((X[row2, feature] - mean[feature]) * weight[feature]) ** 2
+            sum3 += ((X[row3, feature] - mean[feature]) * weight[feature]) ** 2
+        for k, total in enumerate((sum0, sum1, sum2, sum3)):
+            out[i + k] = offset - 0.5 * (total if total < _FARTHEST else _FARTHEST)
 
 
 class HeldOutBayes:

@@ -25,6 +25,7 @@ _MOST_PROBABILITIES = 2**28  # images × classes: 2 GB
 _MANY_SPLITS = 10  # from here on, the share of the random splits that name a class serves as naive Bayes's probability
 _BATCH_VALUES = 2**25  # splits × rows × features in one call: some tens of milliseconds
 _BATCH_ROWS = 2**18  # splits × rows, so that a batch's arrays stay in cache
+_BATCH_MEANS = 2**18  # splits × classes × features, for the same reason
 _MOST_BATCHED = 256
 _LARGE_TABLE = 2**24  # values
 
@@ -86,7 +87,8 @@ def _shortcut(data: Training, learner: Learner, protocol: Protocol) -> Iterable[
         return None
     one_row_an_item = len(data.item_rows) == len(data.y)
     if one_row_an_item and protocol.kind == "splits" and protocol.n_splits(data) >= _MANY_SPLITS:
-        batch = min(_BATCH_VALUES // data.X.size, _BATCH_ROWS // len(data.y), _MOST_BATCHED)
+        fits = _BATCH_MEANS // (data.n_classes * data.X.shape[1])
+        batch = min(_BATCH_VALUES // data.X.size, _BATCH_ROWS // len(data.y), fits, _MOST_BATCHED)
         return ordered_map(partial(_bayes_votes, data), protocol.masks(data, batch))
     return ordered_map(partial(_bayes_split, data), protocol.pairs(data))
 

@@ -117,7 +117,8 @@ class Protocol:
         if self.kind == "splits":
             shares = np.array([self.train, 1 - self.train])
             for part in spans(count, batch):
-                orders = np.array([rng.permutation(len(sizes)) for _ in range(part.start, part.stop)])
+                orders = np.tile(np.arange(len(sizes)), (part.stop - part.start, 1))
+                rng.permuted(orders, axis=1, out=orders)
                 trains = _assign_groups(orders, *groups, shares) == 0
                 yield _with_a_test_side(trains, orders).take(group_of_row, axis=1)
             return
