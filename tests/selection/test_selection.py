@@ -1,4 +1,5 @@
 from dataclasses import replace
+from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -10,7 +11,9 @@ import texturekit as tk
 from reference import classifiers as naive
 from texturekit._core.parallel import using_jobs
 from texturekit.dataset.loading import load_samples
-from texturekit.learn.nearest_subsets import count_correct
+from texturekit.learn import nearest_subsets
+from texturekit.learn.base import Training
+from texturekit.learn.nearest_subsets import NearestSubsets, count_correct
 from texturekit.selection.selector import SearchInterrupted, Selector
 
 
@@ -71,6 +74,22 @@ def test_a_search_long_enough_to_prune_equals_brute_force(whole, grouped):
     for top in (4, 2002):
         with using_jobs(3):
             assert ranking(search(X, y, groups, 5, top=top), 270) == expected[:top]
+
+
+@settings(max_examples=6)
+@given(st.integers(0, 10**6), st.booleans(), st.sampled_from([1, 5]))
+def test_shortlists_that_miss_errors_still_give_the_best_subsets(seed, whole, group_size):
+    X, y = table(seed, 390, 6, whole)
+    y = 2 * y + (X[:, 2] > 0) * (seed % 2) + np.arange(390) % 2 * 6
+    groups = np.arange(390) // group_size
+    scorer = NearestSubsets(Training(X, y, groups, 12, None))
+    with mock.patch.object(nearest_subsets, "_MOST_MISSED", 1):
+        scorer.prepare(10**4, 3)
+    assert scorer._shortlists.shape == (390, 128)
+    losses, subsets = map(np.array, zip(*naive.best_subsets("nearest", X, y, groups, 3), strict=True))
+    bounds, _ = scorer._upper_bounds(subsets, 0)
+    assert (bounds >= -losses).all() and (bounds < 390).all()
+    assert scorer.best_of(subsets, 4, -losses[3])[:4].tolist() == (-losses[:4]).tolist()
 
 
 @pytest.mark.parametrize("method", ["random", "forward"])

@@ -13,7 +13,7 @@ import math
 
 import numpy as np
 
-from texturekit._core.jit import kernel
+from texturekit._core.jit import kernel, signed
 from texturekit.learn.base import Training, inverse_spread
 from texturekit.learn.nearest import UNDERFLOW, distance_factors, float32_error
 
@@ -30,6 +30,9 @@ _LANES = 64  # rows are padded to this, so that no loop has a remainder
 _FAR = np.float32(1e30)  # for padding, and for rows of the query's own group
 _LONG_RUN = 4  # subsets that repay a run's filtering
 
+_SHORTLISTS = (128, 192, 256, 384, 512, 768, 1024)  # the lengths that are tried, in whole lanes
+_MOST_MISSED = 0.02  # the share of errors that a shortlist may miss. More would leave many subsets to the k-d tree
+
 _BOX_ROWS = 32  # a box has from this many rows to twice as many: a few vector registers' worth
 
 
@@ -43,20 +46,50 @@ class NearestSubsets:
         self._groups = data.groups
         self._queries = np.arange(len(data.y))  # in the order in which they are screened
         self._candidates = np.zeros((len(data.y), 0), np.int64)  # each row's neighbours on all columns
+        self._shortlists = np.zeros((len(data.y), 0), np.int32)  # if any, the only rows that the screen compares
 
     def prepare(self, count: int, size: int) -> None:
-        """Find each row's candidate neighbours and put hard rows first, if the search is long enough to gain."""
+        """Find each row's likely neighbours and put hard rows first, if the search is long enough to gain."""
         width, n_rows = self._columns.shape
         if size < 3 or count < max(_LONG_SEARCH, n_rows // 4) or n_rows <= 4 * _CANDIDATES:
             return
-        X = self._columns.T
-        distances = (left @ right for _, left, right in distance_factors(X, X, self._scale))
-        self._candidates = np.vstack([np.argpartition(part, _CANDIDATES)[:, :_CANDIDATES].copy() for part in distances])
+        self._candidates = self._nearest_rows(_CANDIDATES, own_class_first=False).astype(np.int64)
         # Hard rows go first, because errors are what rules a subset out. A few random subsets show which they are.
         n_trials = min(48, 200_000 // n_rows + 4)
         trials = np.argsort(np.random.default_rng(0).random((n_trials, width)))[:, :size].copy()
         errors_by_row = self._screen(trials, self._queries)[1]
         self._queries = np.argsort(-errors_by_row, kind="stable")
+        self._choose_shortlists(trials, errors_by_row)
+
+    def _nearest_rows(self, count: int, own_class_first: bool) -> np.ndarray:
+        """Return each row's nearest rows on all columns, in order."""
+        X = self._columns.T
+        nearest = np.empty((len(X), count), np.int32)
+        for block, left, right in distance_factors(X, X, self._scale):
+            distances = left @ right
+            if own_class_first:
+                distances[self._y[block, None] == self._y] = -np.inf
+            rows = distances.argpartition(count)[:, :count]
+            nearest[block] = np.take_along_axis(rows, np.take_along_axis(distances, rows, 1).argsort(), 1)
+        return nearest
+
+    def _choose_shortlists(self, trials: np.ndarray, errors_by_row: np.ndarray) -> None:
+        """Keep the shortest lists that show nearly all the trials' errors, if there are such.
+
+        A row's shortlist has its whole class, and then its nearest rivals. Any rival that is nearer than the whole
+        class proves an error. So a shortlist can miss errors, but the bounds still hold.
+        """
+        largest_class = np.bincount(self._y).max()
+        lengths = [length for length in _SHORTLISTS if largest_class < length <= len(self._y) // 3]
+        if not lengths:
+            return
+        nearest = self._nearest_rows(lengths[-1], own_class_first=True)
+        sample = self._queries[:: max(len(self._y) // 500, 1)].copy()
+        for length in lengths:
+            self._shortlists = nearest[:, :length].copy()
+            if self._screen(trials, sample)[1].sum() >= (1 - _MOST_MISSED) * errors_by_row[sample].sum():
+                return
+        self._shortlists = nearest[:, :0].copy()
 
     def probe(self, subsets: np.ndarray) -> float:
         if not self._screening_pays(subsets):
@@ -102,6 +135,8 @@ class NearestSubsets:
         size = subsets.shape[1]
         if n_rows <= _FEW_ROWS or size > _MOST_BOXED_COLUMNS:
             return True
+        if self._shortlists.size:
+            return True
         n_runs = 1 + np.diff(subsets[:, :2], axis=0).any(axis=1).sum()
         return bool(self._candidates.size and size > 2 and len(subsets) / n_runs > n_rows / _ROWS_A_SUBSET)
 
@@ -110,9 +145,13 @@ class NearestSubsets:
         used, renumbered = np.unique(subsets, return_inverse=True)
         by_subset = np.zeros(len(subsets), np.int64)
         by_query = np.zeros(len(queries), np.int64)
-        table = self._columns, self._scale, self._y, self._groups, self._candidates
+        table = self._columns, self._scale, self._y, self._groups
         favour = np.float32(1 - float32_error(subsets.shape[1]))
-        _count_certain_errors(*table, favour, used, renumbered.reshape(subsets.shape), queries, by_subset, by_query)
+        task = favour, used, renumbered.reshape(subsets.shape), queries, by_subset, by_query
+        if self._shortlists.size:
+            _count_shortlisted_errors(*table, self._shortlists, *task)
+        else:
+            _count_certain_errors(*table, self._candidates, *task)
         return by_subset, by_query
 
 
@@ -152,24 +191,12 @@ def _count_certain_errors(
     kept_rivals = np.empty(padded, np.int32)
     survivors = np.empty(padded + _LANES, np.int64)
     partial = np.zeros((size, padded + _LANES), np.float32)
-    weights = np.empty(n_rows, np.float32)
-    penalties = np.empty(n_rows, np.float32)
+    rows = np.arange(n_rows).astype(np.int32)
     keys = np.empty(count, np.int32)
     run_ends, run_lowest = _runs(subsets, used.size)
 
     for position, query in enumerate(queries):
-        for row in range(n_rows):
-            rivals[row] = y[row] != y[query]
-            weights[row] = np.float32(1) if y[row] != y[query] else favour
-            penalties[row] = _FAR if groups[row] == groups[query] else np.float32(UNDERFLOW) * rivals[row]
-        for feature in range(used.size):
-            column = columns[used[feature]]
-            factor = scale[used[feature]]
-            origin = column[query]
-            out = squares[feature]
-            for row in range(n_rows):
-                gap = np.float32((column[row] - origin) * factor)
-                out[row] = gap * gap * weights[row] + penalties[row]
+        _square_gaps(columns, scale, y, groups, favour, used, query, rows, squares, rivals)
         _gather(squares, rivals, candidates[query], 0, used.size, near_squares, near_rivals)
 
         start = done = 0
@@ -192,6 +219,78 @@ def _count_certain_errors(
         for subset in range(count):
             by_subset[subset] += keys[subset] & 1
             by_query[position] += keys[subset] & 1
+
+
+@kernel
+def _count_shortlisted_errors(
+    columns: np.ndarray,
+    scale: np.ndarray,
+    y: np.ndarray,
+    groups: np.ndarray,
+    shortlists: np.ndarray,
+    favour: np.float32,
+    used: np.ndarray,
+    subsets: np.ndarray,
+    queries: np.ndarray,
+    by_subset: np.ndarray,
+    by_query: np.ndarray,
+) -> None:
+    """Count errors as `_count_certain_errors` does, among the rows of each query's shortlist alone."""
+    length = shortlists.shape[1]
+    squares = _zeros_on_cache_lines(used.size, length)
+    partial = _zeros_on_cache_lines(subsets.shape[1], length)
+    rivals = _zeros_on_cache_lines(1, length)[0].view(np.int32)
+    keys = np.empty(len(subsets), np.int32)
+    for position, query in enumerate(queries):
+        _square_gaps(columns, scale, y, groups, favour, used, query, shortlists[query], squares, rivals)
+        _least_keys(squares, rivals, length, subsets, partial, keys)
+        errors = 0
+        for subset in range(keys.size):
+            by_subset[subset] += keys[subset] & 1
+            errors += keys[subset] & 1
+        by_query[position] = errors
+
+
+@kernel
+def _zeros_on_cache_lines(height: int, length: int) -> np.ndarray:
+    """Return float32 zeros that start at a multiple of 64 bytes, as a load across two cache lines costs double."""
+    spare = np.zeros(height * length + 16, np.float32)
+    start = 16 - signed(spare.ctypes.data) % 64 // 4
+    return spare[start : start + height * length].reshape(height, length)
+
+
+@kernel
+def _square_gaps(
+    columns: np.ndarray,
+    scale: np.ndarray,
+    y: np.ndarray,
+    groups: np.ndarray,
+    favour: np.float32,
+    used: np.ndarray,
+    query: int,
+    rows: np.ndarray,
+    squares: np.ndarray,
+    rivals: np.ndarray,
+) -> None:
+    """Write each used feature's share of the distance from the query to `rows`, and which of them are rivals."""
+    weights = np.empty(rows.size, np.float32)
+    penalties = np.empty(rows.size, np.float32)
+    for i, row in enumerate(rows):
+        rivals[i] = y[row] != y[query]
+        weights[i] = np.float32(1) if y[row] != y[query] else favour
+        penalties[i] = _FAR if groups[row] == groups[query] else np.float32(UNDERFLOW) * rivals[i]
+    gathered = np.empty(rows.size)
+    for feature in range(used.size):
+        column = columns[used[feature]]
+        factor = scale[used[feature]]
+        origin = column[query]
+        if rows.size < y.size:
+            for i in range(rows.size):
+                gathered[i] = column[np.uint32(rows[i])]
+            column = gathered
+        for i in range(rows.size):
+            gap = np.float32((column[i] - origin) * factor)
+            squares[feature, i] = gap * gap * weights[i] + penalties[i]
 
 
 @kernel
