@@ -10,9 +10,9 @@ from texturekit.learn.base import Training, sample_rows
 from texturekit.learn.kernel import fitting
 from texturekit.learn.kernel.classifier import KernelRidge
 from texturekit.learn.kernel.embedding import BlockSpaces, fit_embedding
-from texturekit.learn.kernel.ridge import similarity, solve_exactly, solve_low_rank
+from texturekit.learn.kernel.ridge import held_out_roughly, similarity, solve_exactly, solve_low_rank
 from texturekit.learn.pca import principal_axes
-from texturekit.learn.splits import hold_out
+from texturekit.learn.splits import Holdout, hold_out
 
 seeds = st.integers(0, 2**32 - 1)
 quick = settings(max_examples=15)
@@ -59,6 +59,20 @@ def test_held_out_scores_equal_those_of_refits(seed, rows, n_groups):
     solution, scores = solve_exactly(gram.copy(), 0.01, targets, holdout)
     np.testing.assert_allclose(scores, expected[holdout.scored], atol=1e-8)
     np.testing.assert_allclose((gram + 0.01 * np.eye(rows)) @ solution, targets, atol=1e-8)
+
+
+@quick
+@given(seeds, st.sampled_from([1e-9, 1e-5, 0.005]), st.sampled_from([0.02, 0.3, 20]), st.sampled_from([1, 3]))
+def test_rough_predictions_are_near_the_exact_ones_however_ill_conditioned(seed, penalty, spread, group_size):
+    random = np.random.default_rng(seed)
+    X = random.normal(size=(330, 4))
+    targets = np.sin(X[:, :2]) + 0.1 * random.normal(size=(330, 2))
+    gram = similarity(spread * X, spread * X)
+    groups = np.arange(330) // group_size
+    inverse = np.linalg.inv(gram + penalty * np.eye(330))
+    errors = np.linalg.solve(inverse * (groups == groups[:, None]), inverse @ targets)
+    found = targets - held_out_roughly(gram, penalty, targets, Holdout(groups, np.ones(330, bool)))
+    assert np.linalg.norm(found - errors) < 0.02 * np.linalg.norm(errors)
 
 
 @quick

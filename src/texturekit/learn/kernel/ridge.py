@@ -8,6 +8,7 @@ ridge regression. Pattern Recognition 40(8).
 """
 
 from collections.abc import Callable
+from contextlib import suppress
 
 import numpy as np
 
@@ -18,9 +19,14 @@ from texturekit.learn.splits import Holdout
 
 _FARTHEST = 40.0  # at this distance the kernel is below float64's rounding error
 
-_BLOCK_SIDE = 64  # matrices of this size are left to LAPACK
+_BLOCK_SIDE = 64  # matrices of about this size are left to LAPACK
+_STRIPS = 8
 _MOST_JOBS = 4  # each holds a few hundred megabytes
 _JITTER = 1e-14  # of the trace, added to the diagonal because centres may coincide
+
+_LEAST_ROUGH_ROWS = 300  # with fewer, float32 saves little
+_LEAST_ROUGH_VALUE = 1e-9  # products of smaller values could be subnormal, which is slow
+_MOST_MISFIT = 0.01  # of the held-out errors. It averages out over the rows, to far below a loss's standard error
 
 
 def similarity(first: np.ndarray, second: np.ndarray) -> np.ndarray:
@@ -77,6 +83,21 @@ def solve_exactly(
     return coefficients, (targets - residuals)[holdout.scored]
 
 
+def held_out_roughly(gram: np.ndarray, penalty: float, targets: np.ndarray, holdout: Holdout) -> np.ndarray:
+    """Return the predictions of `solve_exactly`, well enough to compare settings. May overwrite `gram`.
+
+    float32 takes half the time. Its solution is put back into the equations, and float64 decides if it fits badly.
+    """
+    if len(gram) >= _LEAST_ROUGH_ROWS:
+        with suppress(np.linalg.LinAlgError):  # rounding can leave the matrix indefinite
+            rough = np.maximum(gram, _LEAST_ROUGH_VALUE, dtype=np.float32)
+            coefficients, predictions = solve_exactly(rough, penalty, targets, holdout)
+            misfit = (targets - gram @ coefficients - penalty * coefficients)[holdout.scored]
+            if np.linalg.norm(misfit) <= _MOST_MISFIT * np.linalg.norm(targets[holdout.scored] - predictions):
+                return predictions
+    return solve_exactly(gram, penalty, targets, holdout)[1]
+
+
 def _groups_by_size(groups: np.ndarray) -> list[np.ndarray]:
     """Return an array for each group size over 1, with the rows of one group of that size on each line."""
     order = np.argsort(groups, kind="stable")
@@ -91,15 +112,23 @@ def _invert_cholesky(matrix: np.ndarray) -> np.ndarray:
     is quicker on one thread, but holds the GIL, so splits on several threads gain nothing from it. Its import also
     takes longer than a small fit.
     """
-    if len(matrix) <= _BLOCK_SIDE:
+    if len(matrix) <= _BLOCK_SIDE // 2:
         matrix[:] = np.linalg.inv(np.linalg.cholesky(matrix))
         return matrix
     half = len(matrix) // 2
+    # Both factors are triangular, so each product goes by strips that leave out their zeros.
+    strip = max(_BLOCK_SIDE, half // _STRIPS)
     first = _invert_cholesky(matrix[:half, :half])
-    below = matrix[half:, :half] @ first.T
+    corner = matrix[half:, :half]
+    below = np.empty_like(corner)
+    for run in spans(half, strip):
+        np.matmul(corner[:, : run.stop], first[run, : run.stop].T, out=below[:, run])
     matrix[half:, half:] -= below @ below.T
     second = _invert_cholesky(matrix[half:, half:])
-    matrix[half:, :half] = second @ (below @ -first)
+    for run in spans(half, strip):
+        np.negative(below[:, run.start :] @ first[run.start :, run], out=below[:, run])
+    for run in spans(len(second), strip):
+        np.matmul(second[run, : run.stop], below[: run.stop], out=corner[run])
     matrix[:half, half:] = 0
     return matrix
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from texturekit.learn.base import Training
 from texturekit.learn.kernel.embedding import BlockSpaces, Embedding
-from texturekit.learn.kernel.ridge import similarity_from_products, solve_exactly
+from texturekit.learn.kernel.ridge import held_out_roughly, similarity_from_products
 from texturekit.learn.splits import hold_out, strata_of
 
 Losses = Callable[[np.ndarray, np.ndarray], np.ndarray]
@@ -81,7 +81,7 @@ def tune(training: Training, targets: np.ndarray, losses: Losses) -> TunedKernel
     @cache
     def losses_at(settings: KernelSettings) -> np.ndarray:
         gram = np.tensordot(shares(settings), products(settings.damped), axes=1)
-        predictions = solve_exactly(similarity_from_products(gram), settings.penalty, targets, holdout)[1]
+        predictions = held_out_roughly(similarity_from_products(gram), settings.penalty, targets, holdout)
         return losses(predictions, targets[holdout.scored])
 
     clusters = holdout.clusters(strata)
