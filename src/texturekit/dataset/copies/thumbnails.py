@@ -87,7 +87,7 @@ def thumbnail(image: Image) -> np.ndarray:
         pixels = image.grey.pixels if image.colour else pixels.sum(axis=-1, dtype=np.float64)
     bands = pixels.size // math.prod(shape)
     if image.valid is not None:
-        pixels = _filled(pixels.reshape(-1), image.valid.reshape(-1))
+        pixels = _filled(pixels.reshape(-1), image.valid.reshape(-1).view(np.uint8))
     if pixels.dtype == np.float64:
         pixels = _in_float32(pixels.reshape(-1))
     if len(shape) == 3:
@@ -164,13 +164,16 @@ def _quantise(values: np.ndarray, out: np.ndarray) -> None:
 
 @summing_kernel
 def _filled(values: np.ndarray, valid: np.ndarray) -> np.ndarray:
-    """Invalid pixels take the mean of the others, so that the mask's outline hardly shows."""
+    """Invalid pixels take the mean of the others, so that the mask's outline hardly shows.
+
+    `valid` holds bytes, since the sum does not vectorise with booleans.
+    """
     total = 0.0
     count = 0
     for i in range(values.size):
         value = np.float64(values[i])
         total += value if valid[i] else 0.0
-        count += valid[i]
+        count += min(valid[i], 1)
     mean = values.dtype.type(total / max(count, 1))
     filled = np.empty_like(values)
     for i in range(values.size):

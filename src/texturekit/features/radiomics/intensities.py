@@ -22,12 +22,17 @@ def statistics(greys: Sequence[Image]) -> np.ndarray:
     """Return a row for each image: the features of `_describe`, energy, root mean square and the pixel count."""
     rows = np.full((len(greys), N_STATISTICS), np.nan)
     for grey, row in zip(greys, rows, strict=True):
-        values = grey.numbers.reshape(-1) if grey.valid is None else grey.numbers[grey.valid]
-        # float32 holds the smaller types exactly, and NumPy sorts it with vector instructions.
-        values = values.astype(np.result_type(values, np.float32), copy=grey.valid is None)
-        _sort(values)
-        _statistics(values, row)
+        _statistics(sorted_values(grey), row)
     return rows
+
+
+def sorted_values(grey: Image) -> np.ndarray:
+    """Return the valid values in rising order, as floats."""
+    values = grey.numbers.reshape(-1) if grey.valid is None else grey.numbers[grey.valid]
+    # float32 holds the smaller types exactly, and NumPy sorts it with vector instructions.
+    values = values.astype(np.result_type(values, np.float32), copy=grey.valid is None)
+    _sort(values)
+    return values
 
 
 def _sort(values: np.ndarray) -> None:

@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from texturekit.features.radiomics.catalogue import IVH
+from texturekit.features.radiomics.intensities import sorted_values
 from texturekit.image.image import Image
 from texturekit.image.levels import Range
 
@@ -14,10 +15,11 @@ _GUARD = 1e-9  # of a bin; keeps in the upper bin a value that lies on an edge b
 
 def ivh_features(grey: Image, span: Range | None, bins: str | None) -> tuple[float, ...]:
     """Return the features of `IVH`. `span` is the range of the histogram, if it is not that of the values."""
-    values = (grey.numbers.ravel() if grey.valid is None else grey.numbers[grey.valid]).astype(np.float64)
+    values = sorted_values(grey)
     if not values.size:
         return (math.nan,) * len(IVH)
-    values.sort()
+    is_whole = bins is None and np.array_equal(values, np.rint(values))
+    values = values.astype(np.float64, copy=False)
     low, high = span or (values[0], values[-1])
     kind, _, size = (bins or "").partition(":")
     origin, scale, step = 0.0, 1.0, 1.0  # the value of bin i is origin + scale * i, and the next bin is i + step
@@ -30,7 +32,7 @@ def ivh_features(grey: Image, span: Range | None, bins: str | None) -> tuple[flo
         last = max(np.ceil((high - low) / scale - _GUARD) - 1, 0)
         values = _bin_numbers(values, low, scale, last)
         low, high = 0, last
-    elif not np.array_equal(values, np.rint(values)):
+    elif not is_whole:
         step = 0.0  # the limit of ever finer bins
 
     n = values.size

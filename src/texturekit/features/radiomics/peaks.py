@@ -1,33 +1,31 @@
 """IBSI's local intensity features: the mean value in a ball, from running sums along each row."""
 
-import math
 from functools import lru_cache
 
 import numpy as np
 
-from texturekit._core.jit import inner_kernel, kernel
+from texturekit._core.jit import inner_kernel, kernel, unsigned
 from texturekit.image.image import Image
+
+_CHUNK = 2048  # places whose sums stay in the first-level cache
 
 
 def intensity_peaks(grey: Image, kept: Image, radius: float) -> tuple[float, float]:
     """Return the local and the global peak. Balls are centred on the kept pixels, and take in any pixel with data."""
     centres = np.ones(kept.shape, bool) if kept.valid is None else kept.valid
-    if not centres.any():
-        return math.nan, math.nan
     spacing = grey.grid.spacing or (1.0,) * centres.ndim
     wide, box = grey.around([int(radius / side) for side in spacing])
-    reach = tuple(min(int(radius / side), length - 1) for side, length in zip(spacing, wide.shape, strict=True))
-    rows = _ball_rows((1.0, *spacing)[-3:], (0, *reach)[-3:], radius)
-    shape = (1, *wide.shape)[-3:]
+    reach = [min(int(radius / side), length - 1) for side, length in zip(spacing, wide.shape, strict=True)]
+    reach_z, reach_y, reach_x = (0, *reach)[-3:]
+    rows = _ball_rows((1.0, *spacing)[-3:], (reach_z, reach_y, reach_x), radius)
+    depth, height, width = shape = (1, *wide.shape)[-3:]
     has_data = np.ones(shape, bool) if wide.valid is None else wide.valid.reshape(shape)
-    sums = _running_sums(np.where(has_data, wide.numbers.reshape(shape), 0), reach[-1], np.float64)
-    counts = _running_sums(has_data, reach[-1], np.int32)
-    corner = np.array([0, *(span.start for span in box)][-3:])
-    means = np.empty((1, *kept.shape)[-3:])
-    _ball_means(sums, counts, rows, corner, reach[-1], centres.reshape(means.shape), means)
-    means = means.reshape(kept.shape)[centres]
-    values = kept.numbers[centres]
-    return means[values == values.max()].max(), means.max()
+    sums = np.zeros((depth, height + 2 * reach_y, width + 2 * reach_x + 1))
+    counts = np.zeros(sums.shape, np.int32)
+    _running_sums(wide.numbers.reshape(shape), has_data, reach_y, reach_x, sums, counts)
+    z, y, x = [0, *(span.start for span in box)][-3:]
+    centres = centres.reshape((1, *kept.shape)[-3:])
+    return _peaks(sums, counts, rows, (z, y + reach_y, x + reach_x), centres, kept.numbers.reshape(centres.shape))
 
 
 @lru_cache(maxsize=16)
@@ -40,47 +38,86 @@ def _ball_rows(spacing: tuple[float, ...], reach: tuple[int, ...], radius: float
     return np.column_stack([z[inside], y[inside], half_widths.astype(np.int64)])
 
 
-def _running_sums(values: np.ndarray, margin: int, dtype: type) -> np.ndarray:
-    """Return, at `margin` + x, the sum of the row's values before x. That is for x up to `margin` beyond either end."""
-    width = values.shape[-1]
-    sums: np.ndarray = np.zeros((*values.shape[:-1], width + 2 * margin + 1), dtype)
-    np.cumsum(values, axis=-1, dtype=dtype, out=sums[..., margin + 1 : margin + 1 + width])
-    sums[..., margin + 1 + width :] = sums[..., margin + width, None]
-    return sums
+@kernel
+def _running_sums(
+    values: np.ndarray, has_data: np.ndarray, top: int, left: int, sums: np.ndarray, counts: np.ndarray
+) -> None:
+    """Put at (`top` + y, `left` + x) the sum and the number of the row's values before x. The margins start as 0."""
+    depth, height, width = values.shape
+    for z in range(depth):
+        for y in range(height):
+            total = 0.0
+            count = 0
+            for x in range(sums.shape[2] - left - 1):
+                if x < width and has_data[z, y, x]:
+                    total += values[z, y, x]
+                    count += 1
+                sums[z, unsigned(top + y), unsigned(left + x + 1)] = total
+                counts[z, unsigned(top + y), unsigned(left + x + 1)] = count
 
 
 @kernel
-def _ball_means(
+def _peaks(
     sums: np.ndarray,
     counts: np.ndarray,
     rows: np.ndarray,
-    corner: np.ndarray,
-    margin: int,
+    corner: tuple[int, int, int],
     centres: np.ndarray,
-    means: np.ndarray,
-) -> None:
-    """Fill in `means` wherever a row has a centre. The first of `centres` lies at `corner` in the sums."""
+    values: np.ndarray,
+) -> tuple[float, float]:
+    """Return the greatest mean about the brightest centres, and about any; NaN if there is no centre.
+
+    The first of `centres` lies at `corner` in the sums. Several rows are taken as one, so that vectors are full.
+    """
     depth, height, width = centres.shape
-    count = np.empty(width, np.int32)
+    pitch = sums.shape[2]
+    together = max(_CHUNK // pitch, 1)
+    total = np.empty(together * pitch)
+    count = np.empty(together * pitch, np.int32)
+    brightest = local = greatest = -np.inf
     for z in range(depth):
-        for y in range(height):
-            if not centres[z, y].any():
+        for top in range(0, height, together):
+            first, last = _occupied_rows(centres[z], top, min(top + together, height))
+            if first > last:
                 continue
-            total = means[z, y]
-            total[:] = 0
-            count[:] = 0
-            for k in range(len(rows)):
-                plane, row = corner[0] + z + rows[k, 0], corner[1] + y + rows[k, 1]
-                if 0 <= plane < sums.shape[0] and 0 <= row < sums.shape[1]:
-                    start = margin + corner[2] - rows[k, 2]
-                    stop = margin + corner[2] + rows[k, 2] + 1
-                    _add_difference(total, sums[plane, row, stop:], sums[plane, row, start:])
-                    _add_difference(count, counts[plane, row, stop:], counts[plane, row, start:])
-            for x in range(width):
-                total[x] /= count[x]
+            length = (last - first) * pitch + width
+            start = ((corner[0] + z) * sums.shape[1] + corner[1] + first) * pitch + corner[2]
+            _add_balls(sums, rows, corner[0] + z, start, total[:length])
+            _add_balls(counts, rows, corner[0] + z, start, count[:length])
+            for y in range(first, last + 1):
+                for x in range(width):
+                    if centres[z, y, x]:
+                        place = unsigned((y - first) * pitch + x)
+                        mean = total[place] / count[place]
+                        greatest = max(greatest, mean)
+                        if values[z, y, x] >= brightest:
+                            local = max(local, mean) if values[z, y, x] == brightest else mean
+                            brightest = values[z, y, x]
+    return (local, greatest) if brightest > -np.inf else (np.nan, np.nan)
 
 
 @inner_kernel
-def _add_difference(total: np.ndarray, after: np.ndarray, before: np.ndarray) -> None:
-    for x in range(total.size):
-        total[x] += after[x] - before[x]
+def _occupied_rows(centres: np.ndarray, start: int, stop: int) -> tuple[int, int]:
+    """Return the first and the last of these rows that have a centre. If none has, the first is the greater."""
+    first, last = stop, start - 1
+    for y in range(start, stop):
+        for x in range(centres.shape[1]):
+            if centres[y, x]:
+                first, last = min(first, y), y
+                break
+    return first, last
+
+
+@kernel
+def _add_balls(running: np.ndarray, rows: np.ndarray, z: int, start: int, out: np.ndarray) -> None:
+    """Fill `out` with the sums in the balls about the places from `start` on, which are in slice z."""
+    depth, height, pitch = running.shape
+    flat = running.reshape(-1)
+    for i in range(out.size):
+        out[i] = 0
+    for k in range(len(rows)):
+        if 0 <= z + rows[k, 0] < depth:
+            middle = start + (rows[k, 0] * height + rows[k, 1]) * pitch
+            before, after = unsigned(middle - rows[k, 2]), unsigned(middle + rows[k, 2] + 1)
+            for place in range(unsigned(out.size)):
+                out[place] += flat[after + place] - flat[before + place]

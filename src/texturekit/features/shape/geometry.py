@@ -49,10 +49,12 @@ def geometry_features(image: Image) -> tuple[float, ...]:
 
 def _axis_lengths(scan: Scan, spacing: tuple[float, ...]) -> list[float]:
     """Return four standard deviations along each principal axis, longest first. IBSI's covariance divides by n - 1."""
-    count = scan.moments[0, 0]
-    sums = scan.moments[0, 1:]
-    scatter = (scan.moments[1:, 1:] - sums[:, None] * (sums / count)) * np.multiply.outer(spacing, spacing)
-    variances = np.linalg.eigvalsh(scatter / max(count - 1, 1))[::-1].tolist()
+    (count, *sums), *products = scan.moments.tolist()
+    scatter = [
+        [(products[i][j + 1] - sums[i] * (sums[j] / count)) * (spacing[i] * spacing[j]) for j in range(3)]
+        for i in range(3)
+    ]
+    variances = [each / max(count - 1, 1) for each in reversed(np.linalg.eigvalsh(scatter).tolist())]
     return [4 * math.sqrt(each) if each > _ROUNDING * variances[0] else 0.0 for each in variances]
 
 
