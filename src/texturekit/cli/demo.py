@@ -44,6 +44,8 @@ def demo(keep: str | None, running: dict[str, int], seed: int) -> int:
         _run(evaluate, "textures", [*unshown, f"--seed={seed}"])
         _run(train, "textures -o model.tkm", [*unshown, f"--seed={seed}"])
         _run(predict, "model.tkm new", unshown)
+    if keep:
+        print(f"\nThe folder {keep} has the model, and synthetic images for each of the manual's tutorials.")
     print("\nNow try your own images, with one subfolder for each class:\n  texturekit evaluate YOUR_FOLDER")
     return 0
 

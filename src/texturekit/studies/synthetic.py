@@ -162,7 +162,8 @@ def write_cohort(folder: Path, rng: np.random.Generator, n_patients: int = 40) -
     import tifffile
 
     size_x, size_y, size_z = _VOXEL_MM
-    geometry = {"resolution": (1 / size_x, 1 / size_y), "metadata": {"axes": "ZYX", "spacing": size_z, "unit": "mm"}}
+    resolution = (1 / size_x, 1 / size_y)
+    metadata = {"axes": "ZYX", "spacing": size_z, "unit": "mm"}
     for name in ("scans", "masks"):
         (folder / name).mkdir(parents=True)
     lines = ["path,mask,label,patient"]
@@ -173,8 +174,8 @@ def write_cohort(folder: Path, rng: np.random.Generator, n_patients: int = 40) -
         for visit in "ab":
             name = f"p{number:02}{visit}.tif"
             scan, mask = _lesion(radius_mm, mottle, rng)
-            tifffile.imwrite(folder / "scans" / name, scan, imagej=True, **geometry)
-            tifffile.imwrite(folder / "masks" / name, mask, imagej=True, **geometry)
+            tifffile.imwrite(folder / "scans" / name, scan, imagej=True, resolution=resolution, metadata=metadata)
+            tifffile.imwrite(folder / "masks" / name, mask, imagej=True, resolution=resolution, metadata=metadata)
             lines.append(f"scans/{name},masks/{name},{'malignant' if malignant else 'benign'},p{number:02}")
     (folder / "cases.csv").write_text("\n".join(lines) + "\n")
 
