@@ -37,8 +37,8 @@ class Command(click.Command):
 class Group(click.Group):
     """A group whose help lists its commands under headings."""
 
-    def __init__(self, *args: Any, sections: Mapping[str, Sequence[click.Command]], **settings: Any) -> None:
-        super().__init__(*args, commands=[each for section in sections.values() for each in section], **settings)
+    def __init__(self, *, sections: Mapping[str, Sequence[click.Command]], **settings: Any) -> None:
+        super().__init__(commands=[each for section in sections.values() for each in section], **settings)
         self.sections = sections
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
