@@ -43,6 +43,19 @@ def test_a_pixel_equals_haralick_on_its_window(seed, window, levels, symmetric):
         check_pixel(maps, image, valid, y, x, window, **options)
 
 
+@pytest.mark.parametrize(("window", "levels", "stride"), [(41, 256, 1), (7, 600, 1), (3, 8, 5), (9, 16, 3)])
+def test_large_windows_many_levels_and_strides_equal_haralick(window, levels, stride):
+    rng = np.random.default_rng(window)
+    image = rng.integers(0, 4, (60, 45)) * 85.0  # the ends of the range give the largest sums
+    valid = rng.random(image.shape) < 0.95
+    options = {"levels": levels, "offsets": [(1, -1)]}
+    middles = np.s_[stride // 2 :: stride]
+    valid[middles, middles] |= stride > 1
+    maps = tk.texture_map(image, window=window, mask=valid, features=RUNNING, stride=stride, **options)
+    for y in np.arange(60)[middles][-10:]:  # every window of a stack, and a stack that is not full
+        check_pixel(maps, image, valid, y, rng.choice(np.arange(45)[middles]), window, **options)
+
+
 @pytest.mark.parametrize("name", RUNNING)
 def test_each_statistic_alone_equals_itself_among_all(name):
     image = np.random.default_rng(0).random((20, 20))

@@ -109,6 +109,9 @@ _N_WEIGHTS = D_VARIANCE - D1 + 1
 _SMALL_COUNT = 256  # the cells with less are tallied by their count, so each count's terms are looked up once
 _ROUNDING = 1e-12  # of an entropy, in bits
 _TSALLIS_ROUNDING = 1e-13
+_RUN = 248  # columns
+_PER, _BITS, _PER_POWER, _VARIANCE_I, _VARIANCE_J, _PRODUCTS, _COVARIANCE, _SUM_VARIANCE, _N_SHARED = range(9)
+"""What several formulas share. With n pairs, the first three are 1 / n, log2(n) and n^-q."""
 
 
 def checked_names(features: str | Sequence[str] | None) -> tuple[str, ...]:
@@ -126,7 +129,10 @@ def checked_q(q: float) -> float:
 
 @lru_cache(maxsize=64)
 def _codes(names: tuple[str, ...]) -> np.ndarray:
-    return np.array([Statistic[name] for name in names], np.int64)
+    """Return a row for each name: its statistic, the first sum that it needs, and whether it needs the moments."""
+    needs = [(*SUMS_NEEDED[Statistic[name]], PAIRS) for name in names]
+    rows = [(Statistic[name], sums[0], set(_MOMENTS) <= set(sums)) for name, sums in zip(names, needs, strict=True)]
+    return np.array(rows, np.int64).reshape(-1, 3)
 
 
 @lru_cache(maxsize=16)
@@ -394,92 +400,122 @@ def count_log(count: int, terms: np.ndarray) -> float:
 
 @kernel
 def _apply_formulas(wanted: np.ndarray, sums: np.ndarray, q: float, out: np.ndarray) -> None:
-    """Fill `out[k, m]` with statistic `wanted[k]` of the sums in column m. docs/features.md gives each formula."""
-    n = per = bits = per_power = 0.0
-    for m in range(sums.shape[1]):
-        if sums[PAIRS, m] == 0:
-            for k in range(wanted.size):
-                out[k, m] = np.nan
-            continue
-        if sums[PAIRS, m] != n:  # neighbouring windows mostly hold as many pairs
-            n = sums[PAIRS, m]
-            per = 1 / n
-            bits = math.log2(n)
-            per_power = n**-q
-        i1, i2 = sums[I1, m], sums[I2, m]
-        j1, j2 = sums[J1, m], sums[J2, m]
-        d2 = sums[D2, m]
+    """Fill `out[k, m]` with statistic `wanted[k]` of the sums in column m. Only the sums that it needs are used.
+
+    Each formula has a loop of its own, which vectorises. They take turns on a run of columns that stays in the cache.
+    """
+    shared = np.empty((_N_SHARED, min(_RUN, sums.shape[1])))
+    n = per = bits = per_power = np.nan
+    for start in range(0, sums.shape[1], _RUN):
+        pairs = sums[PAIRS, start : start + _RUN]
+        any_empty = has_moments = False
+        for m in range(pairs.size):
+            if pairs[m] != n:  # neighbouring windows mostly hold as many pairs
+                n = pairs[m]
+                per = 1 / n
+                bits = math.log2(n)
+                per_power = n**-q
+            any_empty |= n == 0
+            shared[_PER, m] = per
+            shared[_BITS, m] = bits
+            shared[_PER_POWER, m] = per_power
+        for k in range(len(wanted)):
+            name, first_sum, needs_moments = wanted[k, 0], wanted[k, 1], wanted[k, 2]
+            if needs_moments and not has_moments:
+                _fill_moments(sums, start, pairs.size, shared)
+                has_moments = True
+            values = out[k, start : start + _RUN]
+            _apply_formula(name, sums[first_sum, start:], sums, start, shared, q, values)
+            if any_empty:
+                for m in range(pairs.size):
+                    if pairs[m] == 0:
+                        values[m] = np.nan
+
+
+@inner_kernel
+def _fill_moments(sums: np.ndarray, start: int, length: int, shared: np.ndarray) -> None:
+    n, d2, per = sums[PAIRS, start:], sums[D2, start:], shared[_PER]
+    i1, i2 = sums[I1, start:], sums[I2, start:]
+    j1, j2 = sums[J1, start:], sums[J2, start:]
+    for m in range(length):
         # Subtracting before dividing makes these exactly 0 for a constant image.
-        variance_i = (n * i2 - i1 * i1) * per * per
-        variance_j = (n * j2 - j1 * j1) * per * per
-        products = (i2 + j2 - d2) * 0.5  # Σc·i·j, since d² = i² + j² - 2·i·j
-        covariance = (n * products - i1 * j1) * per * per
-        sum_variance = max(variance_i + variance_j + 2 * covariance, 0.0)
-        varies = variance_i > 0 and variance_j > 0
-        for k in range(wanted.size):
-            name = wanted[k]
-            if name == Statistic.angular_second_moment:
-                value = sums[CELL_SQUARE, m] * per * per
-            elif name == Statistic.contrast:
-                value = d2 * per
-            elif name == Statistic.correlation:
-                value = max(-1.0, min(covariance / math.sqrt(variance_i * variance_j), 1.0)) if varies else 1.0
-            elif name == Statistic.variance:
-                value = variance_i
-            elif name == Statistic.inverse_difference_moment:
-                value = sums[D_MOMENT, m] * per
-            elif name == Statistic.sum_average:
-                value = (i1 + j1) / n + 2
-            elif name == Statistic.sum_variance or name == Statistic.cluster_tendency:
-                value = sum_variance
-            elif name == Statistic.sum_entropy:
-                value = entropy_of(sums[S_LOG, m], per, bits)
-            elif name == Statistic.entropy:
-                value = entropy_of(sums[CELL_LOG, m], per, bits)
-            elif name == Statistic.difference_variance:
-                value = (n * d2 - sums[D1, m] ** 2) * per * per
-            elif name == Statistic.difference_entropy:
-                value = entropy_of(sums[D_LOG, m], per, bits)
-            elif name == Statistic.information_correlation_1 or name == Statistic.information_correlation_2:
-                of_i = entropy_of(sums[I_LOG, m], per, bits)
-                of_j = entropy_of(sums[J_LOG, m], per, bits)
-                shared = of_i + of_j - entropy_of(sums[CELL_LOG, m], per, bits)
-                if not varies or shared < _ROUNDING:
-                    value = 0.0
-                elif name == Statistic.information_correlation_1:
-                    value = -shared / max(of_i, of_j)
-                else:
-                    value = math.sqrt(1 - math.exp(-2 * shared))
-            elif name == Statistic.max_probability:
-                value = sums[CELL_MAX, m] / n
-            elif name == Statistic.cluster_shade or name == Statistic.cluster_prominence:
-                mean = (i1 + j1) / n - sums[ORIGIN, m]
-                value = sums[S3, m] / n - mean * (3 * sum_variance + mean * mean)
-                if name == Statistic.cluster_prominence:
-                    value = sums[S4, m] / n - mean * (4 * value + mean * (6 * sum_variance + mean * mean))
-            elif name == Statistic.tsallis_entropy:
-                if q == 1:  # the limit is the entropy in nats
-                    value = entropy_of(sums[CELL_LOG, m], per, bits) * math.log(2)
-                else:
-                    value = (1 - sums[CELL_POWER, m] * per_power) / (q - 1)
-                    value = value if value > _TSALLIS_ROUNDING else 0.0  # one occupied cell leaves only rounding
-            elif name == Statistic.joint_average:
-                value = i1 / n + 1
-            elif name == Statistic.difference_average or name == Statistic.dissimilarity:
-                value = sums[D1, m] * per
-            elif name == Statistic.inverse_difference:
-                value = sums[D_INVERSE, m] * per
-            elif name == Statistic.normalised_inverse_difference:
-                value = sums[D_INVERSE_SCALED, m] * per
-            elif name == Statistic.normalised_inverse_difference_moment:
-                value = sums[D_MOMENT_SCALED, m] * per
-            elif name == Statistic.inverse_variance:
-                value = sums[D_VARIANCE, m] * per
-            elif name == Statistic.autocorrelation:
-                value = (products + i1 + j1) * per + 1
-            else:  # the maximal correlation coefficient needs the whole matrix
-                value = np.nan
-            out[k, m] = value
+        shared[_VARIANCE_I, m] = (n[m] * i2[m] - i1[m] * i1[m]) * per[m] * per[m]
+        shared[_VARIANCE_J, m] = (n[m] * j2[m] - j1[m] * j1[m]) * per[m] * per[m]
+    for m in range(length):
+        products = (i2[m] + j2[m] - d2[m]) * 0.5  # Σc·i·j, since d² = i² + j² - 2·i·j
+        shared[_PRODUCTS, m] = products
+        shared[_COVARIANCE, m] = (n[m] * products - i1[m] * j1[m]) * per[m] * per[m]
+    for m in range(length):
+        shared[_SUM_VARIANCE, m] = max(
+            shared[_VARIANCE_I, m] + shared[_VARIANCE_J, m] + 2 * shared[_COVARIANCE, m], 0.0
+        )
+
+
+@inner_kernel
+def _apply_formula(
+    name: int, own: np.ndarray, sums: np.ndarray, start: int, shared: np.ndarray, q: float, out: np.ndarray
+) -> None:
+    """Compute one statistic. `own` is the first sum that it needs. docs/features.md gives each formula."""
+    n, i1, j1 = sums[PAIRS, start:], sums[I1, start:], sums[J1, start:]
+    per, bits = shared[_PER], shared[_BITS]
+    variance_i, variance_j, sum_variance = shared[_VARIANCE_I], shared[_VARIANCE_J], shared[_SUM_VARIANCE]
+    if name == Statistic.angular_second_moment:
+        for m in range(out.size):
+            out[m] = own[m] * per[m] * per[m]
+    elif name == Statistic.correlation:
+        for m in range(out.size):
+            value = shared[_COVARIANCE, m] / math.sqrt(variance_i[m] * variance_j[m])
+            out[m] = max(-1.0, min(value, 1.0)) if (variance_i[m] > 0) & (variance_j[m] > 0) else 1.0
+    elif name == Statistic.variance or name == Statistic.sum_variance or name == Statistic.cluster_tendency:
+        variance = variance_i if name == Statistic.variance else sum_variance
+        for m in range(out.size):
+            out[m] = variance[m]
+    elif name == Statistic.sum_average:
+        for m in range(out.size):
+            out[m] = (i1[m] + j1[m]) / n[m] + 2
+    elif name == Statistic.entropy or name == Statistic.sum_entropy or name == Statistic.difference_entropy:
+        for m in range(out.size):
+            out[m] = entropy_of(own[m], per[m], bits[m])
+    elif name == Statistic.difference_variance:
+        d2 = sums[D2, start:]
+        for m in range(out.size):
+            out[m] = (n[m] * d2[m] - own[m] ** 2) * per[m] * per[m]
+    elif name == Statistic.information_correlation_1 or name == Statistic.information_correlation_2:
+        for m in range(out.size):
+            of_i = entropy_of(sums[I_LOG, start + m], per[m], bits[m])
+            of_j = entropy_of(sums[J_LOG, start + m], per[m], bits[m])
+            mutual = of_i + of_j - entropy_of(sums[CELL_LOG, start + m], per[m], bits[m])
+            if not (variance_i[m] > 0 and variance_j[m] > 0) or mutual < _ROUNDING:
+                out[m] = 0.0
+            elif name == Statistic.information_correlation_1:
+                out[m] = -mutual / max(of_i, of_j)
+            else:
+                out[m] = math.sqrt(1 - math.exp(-2 * mutual))
+    elif name == Statistic.max_probability or name == Statistic.joint_average:
+        lowest = 1.0 if name == Statistic.joint_average else 0.0  # levels count from 1
+        for m in range(out.size):
+            out[m] = own[m] / n[m] + lowest
+    elif name == Statistic.cluster_shade or name == Statistic.cluster_prominence:
+        origin, s3, s4 = sums[ORIGIN, start:], sums[S3, start:], sums[S4, start:]
+        for m in range(out.size):
+            mean = (i1[m] + j1[m]) / n[m] - origin[m]
+            value = s3[m] / n[m] - mean * (3 * sum_variance[m] + mean * mean)
+            if name == Statistic.cluster_prominence:
+                value = s4[m] / n[m] - mean * (4 * value + mean * (6 * sum_variance[m] + mean * mean))
+            out[m] = value
+    elif name == Statistic.tsallis_entropy:
+        for m in range(out.size):
+            if q == 1:  # the limit is the entropy in nats
+                out[m] = entropy_of(sums[CELL_LOG, start + m], per[m], bits[m]) * math.log(2)
+            else:
+                value = (1 - own[m] * shared[_PER_POWER, m]) / (q - 1)
+                out[m] = value if value > _TSALLIS_ROUNDING else 0.0  # one occupied cell leaves only rounding
+    elif name == Statistic.autocorrelation:
+        for m in range(out.size):
+            out[m] = (shared[_PRODUCTS, m] + i1[m] + j1[m]) * per[m] + 1
+    else:  # a mean weight of d, such as contrast. The callers fill in the maximal correlation coefficient
+        for m in range(out.size):
+            out[m] = own[m] * per[m]
 
 
 @kernel
