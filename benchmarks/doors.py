@@ -14,6 +14,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 import pandas as pd
+from sklearn.model_selection import train_test_split
 
 import peers
 import texturekit as tk
@@ -92,7 +93,8 @@ def fit_and_predict(model, frame, y):
 
 
 def classifiers():
-    heading("Classifiers: train on half of 64 features, and predict the rest", "Classifier, rows, classes", *DOORS)
+    columns = "Classifier, rows, classes", *DOORS, "Our accuracy", "The peer's"
+    heading("Classifiers: train on half of 64 features, and predict the rest", *columns)
     names = {"kernel": "SVC grid search", "bayes": "GaussianNB", "nearest": "KNeighbors", "mlp": "MLPClassifier"}
     for rows, classes in TABLES:
         frame, y = saved_table(rows, classes, 64)
@@ -103,7 +105,13 @@ def classifiers():
             estimator = best(partial(fit_and_predict, tk.TextureClassifier(classifier=name, jobs=1), frame, y))
             ours = ["evaluate", "table.csv", "--classifier", name, "--splits", 1, "--train", 0.5]
             script = against_script(ours, ["evaluate", name, "table.csv"])
-            row(f"`{name}`, {rows:,}, {classes}", peer_name, cell(function, peer), cell(estimator, peer), script)
+            halves = [train_test_split(np.arange(rows), train_size=0.5, stratify=y, random_state=0)]  # the peer's
+            scores = (
+                tk.evaluate(frame, y, classifier=name, cv=halves).accuracy.mean,
+                peers.half_split_accuracy(name, frame, y),
+            )
+            cells = cell(function, peer), cell(estimator, peer), script, *(f"{score:.1%}" for score in scores)
+            row(f"`{name}`, {rows:,}, {classes}", peer_name, *cells)
 
 
 def searches():

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+from functools import partial
 from pathlib import Path
 
 import cv2
@@ -11,16 +12,15 @@ import peers
 import texturekit as tk
 from harness import (
     TEXTUREKIT,
-    VERSUS,
     data,
     duration,
     feature_table,
     heading,
     race,
+    ratio,
     row,
     synthetic,
     time_and_memory,
-    versus,
 )
 
 
@@ -86,12 +86,33 @@ def labelling():
         row(name, f"{random:.1f}", *(f"{count:.1f} ({count / random - 1:+.0%})" for count in ordered))
 
 
+def agreement(labels, clusters, places):
+    """The clusters' adjusted Rand index, and the share of each row's ten neighbours on the map that have its class."""
+    from sklearn.metrics import adjusted_rand_score
+    from sklearn.neighbors import NearestNeighbors
+
+    labels = np.asarray(labels)
+    neighbours = NearestNeighbors(n_neighbors=10).fit(places).kneighbors(return_distance=False)
+    return f"{adjusted_rand_score(labels, clusters):.2f}, {np.mean(labels[neighbours] == labels[:, None]):.0%}"
+
+
 def speed():
-    heading("Clusters and a map, from a table of 500 features", *VERSUS)
-    for rows in (100, 1000, 3000):
-        X, _ = feature_table(rows, 10, 500)
-        times = race(lambda X=X: tk.explore(X, clusters=10, jobs=1), lambda X=X: peers.clusters_and_map(X))
-        versus(f"{rows:,} rows", "scikit-learn's spectral clustering and t-SNE", *times)
+    """Both sides get the same table and the true number of classes. UMAP's compile time is not counted."""
+    qualities = "Our Rand index, neighbour purity", "The peer's"
+    heading(
+        "Clusters and a map from a table, against UMAP and k-means", "Table", "texturekit", "UMAP", "Ratio", *qualities
+    )
+    tables = {f"Synthetic, {rows:,} × 500": feature_table(rows, 10, 500) for rows in (100, 1000, 5000)}
+    for name in ("kth_tips", "kather_800", "eurosat_1500"):
+        table = tk.extract(data(name), cache=True)
+        tables[f"`{name}`"] = table, [Path(path).parent.name for path in table.index]
+    for name, (X, labels) in tables.items():
+        ours = partial(tk.explore, X, clusters=len(set(labels)), jobs=1)
+        theirs = partial(peers.clusters_and_map, X, len(set(labels)))
+        found = ours()
+        scores = agreement(labels, found.clusters, found.places), agreement(labels, *theirs())
+        our_time, their_time = race(ours, theirs)
+        row(name, duration(our_time), duration(their_time), ratio(their_time, our_time), *scores)
 
 
 def memory():

@@ -164,3 +164,18 @@ def maps():
 
             peer = best(command(otb, "-in", "scene.tif", "-out", "otb.tif", *flags))
             versus(f"Window {window}, 8 statistics, file to file", "Orfeo ToolBox", best(file_to_file), peer)
+    if importlib.util.find_spec("xrspatial"):
+        other_maps()
+
+
+def other_maps():
+    heading("Maps of other images, one offset, 6 statistics", *VERSUS)
+    nuclei = tifffile.imread(data("ordinary/nuclei_12bit.tif"))
+    tissue = np.hstack([peers.read(path) for path in sorted(data("kather_800").glob("*/*"))[::100]])
+    for name, image in (("Nuclei in 12 bits", nuclei), ("Tissue in colour", tissue)):
+        for window, levels in ((5, 8), (15, 32), (21, 64)):
+            options = {"window": window, "levels": levels, "offsets": [(0, 1)], "features": peers.XRSPATIAL_STATISTICS}
+            times = race(
+                partial(tk.texture_map, image, jobs=1, **options), partial(peers.xrspatial_maps, image, window, levels)
+            )
+            versus(f"{name}, window {window}, {levels} levels", "xarray-spatial", *times)

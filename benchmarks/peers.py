@@ -149,12 +149,13 @@ def subset_accuracy(name, standard, y, columns):
     return cross_val_score(classifier(name, X, y), X, y).mean()
 
 
-def xrspatial_maps(image, window):
+def xrspatial_maps(image, window, levels=32):
     import xarray
     from xrspatial.glcm import glcm_texture
 
     metrics = ["contrast", "dissimilarity", "homogeneity", "energy", "correlation", "entropy"]
-    return glcm_texture(xarray.DataArray(grey(image), dims=("y", "x")), metrics, window, levels=32, angle=0).to_numpy()
+    grid = xarray.DataArray(grey(image), dims=("y", "x"))
+    return glcm_texture(grid, metrics, window, levels=levels, angle=0).to_numpy()
 
 
 XRSPATIAL_STATISTICS = "contrast,dissimilarity,inverse_difference_moment,angular_second_moment,correlation,entropy"
@@ -191,13 +192,14 @@ def tuned_kernel_ridge(width):
     return standardised(GridSearchCV(KernelRidge(kernel="rbf"), grid, scoring="neg_mean_absolute_error", cv=folds))
 
 
-def clusters_and_map(X):
-    from sklearn.cluster import SpectralClustering
-    from sklearn.manifold import TSNE
+def clusters_and_map(X, count=10):
+    """UMAP's map, and k-means on it. The first call in a process compiles."""
+    from sklearn.cluster import KMeans
     from sklearn.preprocessing import scale
+    from umap import UMAP
 
-    SpectralClustering(10, affinity="nearest_neighbors", random_state=0).fit(scale(X))
-    TSNE(random_state=0).fit(scale(X))
+    places = UMAP(random_state=0, n_jobs=1).fit_transform(scale(X))
+    return KMeans(count, n_init=3, random_state=0).fit_predict(places), places
 
 
 def measured(images):
@@ -210,8 +212,8 @@ def numbers(images):
     return tuned_kernel_ridge(X.shape[1]).fit(X[:half], np.mean(images[:half], axis=(1, 2))).predict(X[half:])
 
 
-def explore(images):
-    clusters_and_map(measured(images))
+def explore(images, count=6):
+    return clusters_and_map(measured(images), count)
 
 
 def defects(images):

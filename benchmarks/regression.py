@@ -1,6 +1,7 @@
 """Predicting numbers: the error, the intervals and the speed, beside scikit-learn on the same features."""
 
 import re
+from functools import partial
 
 import cv2
 import numpy as np
@@ -11,7 +12,7 @@ from sklearn.model_selection import KFold, cross_val_predict
 from sklearn.pipeline import make_pipeline
 
 import texturekit as tk
-from harness import VERSUS, data, feature_table, heading, race, row, versus
+from harness import VERSUS, data, duration, feature_table, heading, race, ratio, row
 from peers import standardised, tuned_kernel_ridge
 
 FOLDS = KFold(5, shuffle=True, random_state=0)
@@ -74,18 +75,21 @@ def grains():
 
 
 def speed(sizes=(100, 1000, 10_000)):
-    """Tuning and fitting on a table, then predicting its first 1,000 rows. The peer gives no interval."""
-    heading("Fitting a number", *VERSUS)
+    """Tuning and fitting on a table, then predicting 1,000 other rows. The peer gives no interval."""
+    heading("Fitting a number", *VERSUS, "Our mean error", "The peer's")
     for count in sizes:
-        X, _ = feature_table(count, 10, 200)
+        X, _ = feature_table(count + 1000, 10, 200)
         y = np.exp(X[:, :3].sum(axis=1))
         name = PEER
         peer = tuned_kernel_ridge(X.shape[1])
         if count > 3000:  # an exact kernel would need gigabytes, so this has our rank
             name = "Nystroem and Ridge, rank 3,000, untuned"
             peer = standardised(make_pipeline(Nystroem(n_components=3000, random_state=0), Ridge()))
-        ours, theirs = race(
-            lambda X=X, y=y: tk.TextureRegressor(jobs=1).fit(X, y).predict(X[:1000]),
-            lambda X=X, y=y, peer=peer: peer.fit(X, y).predict(X[:1000]),
-        )
-        versus(f"{count:,} rows of 200 features", name, ours, theirs)
+        models = tk.TextureRegressor(jobs=1), peer
+        ours, theirs = race(*(partial(fit_and_predict, model, X, y, count) for model in models))
+        errors = (f"{np.abs(model.predict(X[count:]) - y[count:]).mean():.3g}" for model in models)
+        row(f"{count:,} rows of 200 features", duration(ours), name, duration(theirs), ratio(theirs, ours), *errors)
+
+
+def fit_and_predict(model, X, y, count):
+    return model.fit(X[:count], y[:count]).predict(X[count:])

@@ -12,8 +12,9 @@ import tifffile
 import peers
 import texturekit as tk
 from doors import DOORS, against_script, cell, list_map
+from explore import agreement
 from harness import PEER_SCRIPT, TEXTUREKIT, best, command, heading, row, synthetic
-from texturekit.studies.synthetic import texture
+from texturekit.studies.synthetic import PATTERNS, texture
 
 
 def saved(images, write=cv2.imwrite, ending="png"):
@@ -42,7 +43,8 @@ def bands():
 
 
 def numbers():
-    heading("A number from 128×128 images: train on half, and predict the rest", "Images", *DOORS)
+    columns = *DOORS, "Our mean error", "The peer's"
+    heading("A number from 128×128 images: train on half, and predict the rest", "Images", *columns)
     for count in (40, 1000):
         images, half = synthetic(count, (128, 128)), count // 2
         y = np.mean(images, axis=(1, 2))
@@ -51,22 +53,29 @@ def numbers():
         def fit_and_predict(images=images, y=y, half=half):
             return tk.TextureRegressor(jobs=1).fit(images[:half], y[:half]).predict(images[half:])
 
+        errors = [f"{np.abs(found - y[half:]).mean():.3g}" for found in (fit_and_predict(), peers.numbers(images))]
         peer = best(partial(peers.numbers, images))
         function = best(partial(tk.evaluate, images, y, target=True, splits=1, train=0.5, jobs=1))
         ours = ["evaluate", "labels.csv", "--target", "mean", "--splits", 1, "--train", 0.5, "--no-cache"]
         script = against_script(ours, ["task", "numbers", "images"])
-        row(f"{count:,}", "LBP + mahotas, KernelRidge", cell(function, peer), cell(best(fit_and_predict), peer), script)
+        cells = cell(function, peer), cell(best(fit_and_predict), peer), script
+        row(f"{count:,}", "LBP + mahotas, KernelRidge", *cells, *errors)
 
 
 def explore():
-    heading("Exploring 128×128 images; only our command makes a page", "Images", *DOORS)
+    """The function's peer is warmed first. The command's peer imports and compiles UMAP, as a user's script would."""
+    qualities = "Our Rand index, neighbour purity", "The peer's"
+    heading("Exploring 128×128 images; only our command makes a page", "Images", *DOORS, *qualities)
     for count in (40, 1000):
         saved(images := synthetic(count, (128, 128)))
-        peer = best(partial(peers.explore, images))
-        function = best(partial(tk.explore, images, clusters=10, jobs=1))
-        ours = ["explore", "images", "-o", "page.html", "--clusters", 10, "--no-cache"]
+        labels = np.arange(count) % len(PATTERNS)
+        explored = partial(tk.explore, images, clusters=len(PATTERNS), jobs=1)
+        found = explored()
+        scores = agreement(labels, found.clusters, found.places), agreement(labels, *peers.explore(images))
+        function = cell(best(explored), best(partial(peers.explore, images)))
+        ours = ["explore", "images", "-o", "page.html", "--clusters", len(PATTERNS), "--no-cache"]
         script = against_script(ours, ["task", "explore", "images"])
-        row(f"{count:,}", "LBP + mahotas, spectral clustering, t-SNE", cell(function, peer), "none", script)
+        row(f"{count:,}", "LBP + mahotas, UMAP, k-means", function, "none", script, *scores)
 
 
 def defects():
