@@ -8,8 +8,10 @@ from texturekit.learn.base import Training
 from texturekit.learn.kernel import fitting
 from texturekit.learn.kernel.classifier import KernelRidge
 from texturekit.learn.kernel.embedding import column_blocks
-from texturekit.learn.kernel.tuning import mean_and_error
+from texturekit.learn.kernel.ridge import similarity, solve_exactly
+from texturekit.learn.kernel.tuning import mean_and_error, tune
 from texturekit.learn.pipeline import Learner
+from texturekit.learn.splits import hold_out
 
 CLASSES = 5
 
@@ -55,6 +57,19 @@ def test_the_prior_stands_where_held_out_rows_are_nearly_all_right():
     model = KernelRidge.fit(Training(X, y, y, CLASSES, sets(first_prior=9)))
     rows = model.embed(X)
     assert rows[:, :30].var(axis=0).sum() / rows.var(axis=0).sum() == pytest.approx(0.9, abs=0.01)
+
+
+def test_a_lazy_climb_goes_far_and_ends_where_no_step_gains():
+    X = np.random.default_rng(0).normal(size=(80, 3))
+    y = X @ [0.8, 0.5, 0.3]
+    training = Training(X, y, np.arange(80), 0, None)
+    tuned = tune(training, y[:, None], squared_errors)
+    assert tuned.penalty == 1e-5  # a target with no noise needs the least, which is two steps from the start
+    rows = tuned.embedding.embed(X)
+    for zoom, penalty in ((2, 1e-5), (1, 3e-4)):
+        predictions = solve_exactly(similarity(zoom * rows, zoom * rows), penalty, y[:, None], hold_out(training))[1]
+        gain, error = mean_and_error(tuned.losses - squared_errors(predictions, y[:, None]), np.arange(80))
+        assert gain < error + 1e-4
 
 
 def test_more_bands_do_not_drown_the_columns_that_relate_them():

@@ -25,8 +25,8 @@ _MOST_JOBS = 4  # each holds a few hundred megabytes
 _JITTER = 1e-14  # of the trace, added to the diagonal because centres may coincide
 
 _LEAST_ROUGH_ROWS = 300  # with fewer, float32 saves little
-_LEAST_ROUGH_VALUE = 1e-9  # products of smaller values could be subnormal, which is slow
-_MOST_MISFIT = 0.01  # of the held-out errors. It averages out over the rows, to far below a loss's standard error
+_LEAST_ROUGH_VALUE = 1e-9  # added to the kernel, as products of smaller values could be subnormal, which is slow
+_MOST_CORRECTION = 0.1  # of the coefficients. About its square is left, far below a loss's standard error
 
 
 def similarity(first: np.ndarray, second: np.ndarray) -> np.ndarray:
@@ -73,29 +73,42 @@ def solve_exactly(
     With A = (gram + penalty I)⁻¹, the coefficients are c = A targets. A group g needs no refit, as its held-out
     residuals are A[g, g]⁻¹ c[g] (An et al.).
     """
-    gram.flat[:: len(gram) + 1] += penalty
-    root = _invert_cholesky(gram)  # A = rootᵀ root
+    root = _inverse_root(gram, penalty)
     coefficients = root.T @ (root @ targets.astype(root.dtype))
-    residuals = coefficients / np.einsum("ij,ij->j", root, root)[:, None]
-    for rows in _groups_by_size(holdout.groups):
-        columns = root.T[rows]
-        residuals[rows] = np.linalg.solve(columns @ columns.mT, coefficients[rows])
-    return coefficients, (targets - residuals)[holdout.scored]
+    return coefficients, _held_out(root, coefficients, targets, holdout)
 
 
 def held_out_roughly(gram: np.ndarray, penalty: float, targets: np.ndarray, holdout: Holdout) -> np.ndarray:
     """Return the predictions of `solve_exactly`, well enough to compare settings. May overwrite `gram`.
 
-    float32 takes half the time. Its solution is put back into the equations, and float64 decides if it fits badly.
+    float32 takes half the time. One step of iterative refinement, in float64, corrects its solution and shows its
+    error. If that is large, float64 does it all.
     """
     if len(gram) >= _LEAST_ROUGH_ROWS:
         with suppress(np.linalg.LinAlgError):  # rounding can leave the matrix indefinite
-            rough = np.maximum(gram, _LEAST_ROUGH_VALUE, dtype=np.float32)
-            coefficients, predictions = solve_exactly(rough, penalty, targets, holdout)
-            misfit = (targets - gram @ coefficients - penalty * coefficients)[holdout.scored]
-            if np.linalg.norm(misfit) <= _MOST_MISFIT * np.linalg.norm(targets[holdout.scored] - predictions):
-                return predictions
+            rough = gram.astype(np.float32)
+            rough += _LEAST_ROUGH_VALUE
+            root = _inverse_root(rough, penalty)
+            coefficients = root.T @ (root @ targets.astype(np.float32))
+            misfit = targets - gram @ coefficients - penalty * coefficients
+            correction = root.T @ (root @ misfit.astype(np.float32))
+            if np.linalg.norm(correction) <= _MOST_CORRECTION * np.linalg.norm(coefficients):
+                return _held_out(root, coefficients + correction, targets, holdout)
     return solve_exactly(gram, penalty, targets, holdout)[1]
+
+
+def _inverse_root(gram: np.ndarray, penalty: float) -> np.ndarray:
+    """Overwrite `gram` with the root for which rootᵀ root = (gram + penalty I)⁻¹."""
+    gram.flat[:: len(gram) + 1] += penalty
+    return _invert_cholesky(gram)
+
+
+def _held_out(root: np.ndarray, coefficients: np.ndarray, targets: np.ndarray, holdout: Holdout) -> np.ndarray:
+    residuals = coefficients / np.einsum("ij,ij->j", root, root)[:, None]
+    for rows in _groups_by_size(holdout.groups):
+        columns = root.T[rows]
+        residuals[rows] = np.linalg.solve(columns @ columns.mT, coefficients[rows])
+    return (targets - residuals)[holdout.scored]
 
 
 def _groups_by_size(groups: np.ndarray) -> list[np.ndarray]:

@@ -3,6 +3,7 @@
 A step is taken only if its gain passes some standard errors, so that noise does not move the settings.
 """
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache
 from typing import NamedTuple
@@ -39,6 +40,19 @@ class KernelSettings(NamedTuple):
     weights: tuple[float, ...]  # kernel weights: a factor on each block's prior share; the greatest is 1
 
 
+Move = tuple[str, int]
+"""A setting, and the way in which it changes."""
+
+
+class _Step(NamedTuple):
+    """Other settings, and the gain that they need: some standard errors, plus a least gain."""
+
+    move: Move
+    settings: KernelSettings
+    standard_errors: float
+    least_gain: float
+
+
 class TunedKernel(NamedTuple):
     embedding: Embedding  # scaled to the kernel's width
     penalty: float
@@ -46,7 +60,11 @@ class TunedKernel(NamedTuple):
 
 
 def tune(training: Training, targets: np.ndarray, losses: Losses) -> TunedKernel:
-    """Climb from settings that suit most data, until no step has the evidence that it needs."""
+    """Climb from settings that suit most data, until no step has the evidence that it needs.
+
+    A lazy climb is like Minoux's lazy greedy method. Gains shrink on the way up, so a move is not tried again while
+    another gains more than it last did. Every move is still tried before the climb ends.
+    """
     holdout = hold_out(training)
     strata = strata_of(training)
     plain = BlockSpaces.fit(training.X, training.columns, strata)
@@ -61,6 +79,8 @@ def tune(training: Training, targets: np.ndarray, losses: Losses) -> TunedKernel
         priors = np.array(equal)
         best = KernelSettings(decay=0.8, penalty=0.005, damped=False, weights=equal)
         standard_errors = 1
+
+    is_lazy = not training.n_classes  # numbers climb far, and classes seldom take a second step
 
     @cache
     def spaces(damped: bool) -> BlockSpaces:
@@ -85,14 +105,24 @@ def tune(training: Training, targets: np.ndarray, losses: Losses) -> TunedKernel
         return losses(predictions, targets[holdout.scored])
 
     clusters = holdout.clusters(strata)
+    earlier: dict[Move, float] = defaultdict(lambda: np.inf)  # each move's margin when it was last tried
     while len(clusters) > 1:
-        margins = {}
-        for other, needed_errors, least_gain in _steps(best, losses_at(best).mean(), priors, standard_errors):
+        # Several moves can lead to the same settings. The last of them says what evidence those need.
+        by_settings = {step.settings: step for step in _steps(best, losses_at(best).mean(), priors, standard_errors)}
+        steps = list(by_settings.values())
+        if is_lazy:
+            steps.sort(key=lambda step: -earlier[step.move])
+        leader, lead = best, 0.0
+        for move, other, needed_errors, least_gain in steps:
+            if is_lazy and lead > 0 and lead >= earlier[move]:
+                break
             gain, error = mean_and_error(losses_at(best) - losses_at(other), clusters)
-            margins[other] = gain - needed_errors * error - least_gain
-        if max(margins.values()) <= 0:
+            earlier[move] = gain - needed_errors * error - least_gain
+            if earlier[move] > lead:
+                leader, lead = other, earlier[move]
+        if leader == best:
             break
-        best = max(margins, key=margins.__getitem__)
+        best = leader
     return TunedKernel(spaces(best.damped).joined(shares(best)), best.penalty, losses_at(best))
 
 
@@ -104,20 +134,18 @@ def mean_and_error(values: np.ndarray, clusters: np.ndarray) -> tuple[float, flo
     return float(mean), float(np.sqrt(variance)) / len(values)
 
 
-def _steps(
-    settings: KernelSettings, loss: float, priors: np.ndarray, standard_errors: float
-) -> Iterator[tuple[KernelSettings, float, float]]:
-    """Yield the settings one step away, each with the gain that it needs: some standard errors, plus a least gain."""
-    others = [settings._replace(decay=decay) for decay in _beside(settings.decay, _DECAYS)]
-    others += [settings._replace(penalty=penalty) for penalty in _beside(settings.penalty, _PENALTIES)]
-    others.append(settings._replace(damped=not settings.damped))
-    for other in others:
-        yield other, standard_errors, _LEAST_GAIN
+def _steps(settings: KernelSettings, loss: float, priors: np.ndarray, standard_errors: float) -> Iterator[_Step]:
+    """Yield the settings one step away."""
+    for way, decay in _beside(settings.decay, _DECAYS):
+        yield _Step(("decay", way), settings._replace(decay=decay), standard_errors, _LEAST_GAIN)
+    for way, penalty in _beside(settings.penalty, _PENALTIES):
+        yield _Step(("penalty", way), settings._replace(penalty=penalty), standard_errors, _LEAST_GAIN)
+    yield _Step(("damped", 0), settings._replace(damped=not settings.damped), standard_errors, _LEAST_GAIN)
     least_gain = _LARGE_GAIN if loss < _LOW_LOSS else _LEAST_WEIGHT_GAIN
-    for weights, needed_errors in _weight_steps(np.array(settings.weights), priors):
+    for way, (weights, needed_errors) in enumerate(_weight_steps(np.array(settings.weights), priors)):
         if weights.any():
             scaled = tuple((weights / weights.max()).tolist())  # so that equal shares are tried once
-            yield settings._replace(weights=scaled), needed_errors, least_gain
+            yield _Step(("weights", way), settings._replace(weights=scaled), needed_errors, least_gain)
 
 
 def _weight_steps(weights: np.ndarray, priors: np.ndarray) -> Iterator[tuple[np.ndarray, float]]:
@@ -135,6 +163,7 @@ def _weight_steps(weights: np.ndarray, priors: np.ndarray) -> Iterator[tuple[np.
         yield np.where(own, 1.0, 0), 2
 
 
-def _beside(value: float, grid: Sequence[float]) -> list[float]:
+def _beside(value: float, grid: Sequence[float]) -> list[tuple[int, float]]:
+    """Return the values next to this one, each after its direction."""
     position = grid.index(value)
-    return [grid[other] for other in (position - 1, position + 1) if 0 <= other < len(grid)]
+    return [(way, grid[position + way]) for way in (-1, 1) if 0 <= position + way < len(grid)]
