@@ -18,6 +18,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from safetensors.numpy import load_file, save_file
 
+import texturekit as tk
 from reference import dinov2
 from texturekit._core.errors import InputError
 from texturekit._core.parallel import serial_libraries
@@ -69,6 +70,65 @@ def test_the_graph_is_dinov2(tensors, cache_folder):
     patches = exact.token_grids(image, (2, 5))
     np.testing.assert_allclose(patches[5][1, 2], expected[4][1 + 6 + 2], atol=1e-3)
     assert {layer: tokens.shape for layer, tokens in patches.items()} == {2: (4, 6, 384), 5: (4, 6, 384)}
+
+
+@pytest.fixture
+def with_registers(folder):
+    """The same layer, with three random registers. Its tensors are returned."""
+    own = load_file(folder / "model.safetensors")
+    own["embeddings.register_tokens"] = np.random.default_rng(0).normal(0, 0.1, (1, 3, 384)).astype(np.float32)
+    save_file(own, folder / "model.safetensors")
+    config = json.loads((folder / "config.json").read_text())
+    config |= {"model_type": "dinov2_with_registers", "num_register_tokens": 3}
+    (folder / "config.json").write_text(json.dumps(config))
+    return own
+
+
+def test_registers_join_the_tokens_and_their_positions_are_antialiased(folder, with_registers):
+    exact = Backbone(find_weights(str(folder)), quantised=False)
+    for shape in ((42, 70), (14, 560)):  # the second stretches the positions along one axis
+        image = photograph(*shape)
+        with serial_libraries:
+            [expected] = dinov2.layers(with_registers, 6, image)
+        grids, summaries = exact.encode(image, [1], [1])
+        np.testing.assert_allclose(np.vstack([summaries[1], *grids[1]]), expected, atol=2e-5 * abs(expected).max())
+
+
+def test_registers_that_the_config_does_not_state_are_refused(folder, with_registers):
+    config = folder / "config.json"
+    config.write_text(config.read_text().replace("dinov2_with_registers", "dinov2"))
+    with pytest.raises(InputError, match="does not hold the DINOv2 of its config"):
+        Deep(str(folder)).prepare()
+
+
+def test_one_huge_token_does_not_round_the_others_away():
+    import onnxruntime
+
+    random = np.random.default_rng(0)
+    tokens, weights, bias = (random.random(shape, np.float32) - 0.1 for shape in ((1, 5, 64), (8, 64), 8))
+    tokens[0, 0, 0] = 1e4
+    writer = graph._Graph(quantised=True)
+    session = onnxruntime.InferenceSession(writer.serialise(writer.linear_by_token("input", weights, bias), 64))
+    [[found]] = session.run(None, {"input": tokens})
+    np.testing.assert_allclose(found[1:], tokens[0, 1:] @ weights.T + bias, rtol=0.02)
+
+
+def test_a_saved_model_keeps_the_rounding_that_it_was_trained_with(folder, with_registers):
+    images = [photograph(28, 28) ** power for power in (1, 1.1, 3, 3.3)]
+
+    def train(name, weights):
+        model = tk.TextureClassifier("deep", weights=weights).fit(images, [0, 0, 1, 1])
+        model.save(folder / name)
+        return model.predict_proba(images)
+
+    coarse = train("coarse.tkm", f"{folder}#coarse")
+    fine = train("fine.tkm", str(folder))
+    assert not np.array_equal(coarse, fine)
+    tk.load_model(folder / "coarse.tkm", weights=folder).save(folder / "again.tkm")
+    for name, expected in (("coarse.tkm", coarse), ("again.tkm", coarse), ("fine.tkm", fine)):
+        np.testing.assert_array_equal(tk.load_model(folder / name).predict_proba(images), expected)
+    with pytest.raises(InputError, match=f"other weights.*{find_weights(str(folder)).sha256}$"):
+        tk.load_model(folder / "fine.tkm", weights="facebook/dinov2-with-registers-small")
 
 
 @settings(max_examples=20)
@@ -193,8 +253,10 @@ def test_columns_name_the_weights_and_never_their_folder(folder, tensors):
     default = Settings.of("deep")
     copied = Settings.of("deep", weights=find_weights(DEFAULT_WEIGHTS).file().parent)
     assert (copied.names, copied.fingerprint()) == (default.names, default.fingerprint())
-    base = Settings.of("deep", weights="facebook/dinov2-base")
-    assert settings_for_columns(base.names) == base
+    for name in ("base", "large", "with-registers-small", "with-registers-base", "with-registers-large"):
+        other = Settings.of("deep", weights=f"facebook/dinov2-{name}")
+        assert other.names[0].endswith(f"@weights=facebook/dinov2-{name}@rounding=token")
+        assert settings_for_columns(other.names) == other
     own = Settings.of("deep", weights=folder)
     assert own.names[0] == f"deep_class1_0@weights=sha256-{own.fingerprint()[:12]}"
     before = own.fingerprint()

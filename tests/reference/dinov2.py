@@ -18,8 +18,15 @@ def cubic_matrix(old, new):
     return matrix
 
 
+def antialiased_matrix(old, new):
+    """Keys' cubic convolution with a = -0.5, widened by the shrinking, and with taps beyond the edges left out."""
+    x = abs((np.arange(new)[:, None] + 0.5) * old / new - 0.5 - np.arange(old)) / max(old / new, 1)
+    matrix = np.select([x <= 1, x < 2], [1.5 * x**3 - 2.5 * x**2 + 1, -0.5 * (x**3 - 5 * x**2 + 8 * x - 4)])
+    return matrix / matrix.sum(axis=1, keepdims=True)
+
+
 def layers(tensors, heads, image):
-    """The tokens after each layer, for an RGB image from 0 to 1."""
+    """The class and patch tokens after each layer, for an RGB image from 0 to 1."""
 
     def linear(x, name):
         return x @ tensors[f"{name}.weight"].T + tensors[f"{name}.bias"]
@@ -33,8 +40,10 @@ def layers(tensors, heads, image):
     positions = tensors["embeddings.position_embeddings"][0]
     side = math.isqrt(len(positions) - 1)
     grid = positions[1:].reshape(side, side, -1)
-    grid = np.einsum("ra,cb,abw->rcw", cubic_matrix(side, rows), cubic_matrix(side, columns), grid, optimize=True)
-    tokens = [tensors["embeddings.cls_token"][0, 0] + positions[0]]
+    registers = tensors.get("embeddings.register_tokens", [[]])[0]
+    matrix = antialiased_matrix if len(registers) else cubic_matrix
+    grid = np.einsum("ra,cb,abw->rcw", matrix(side, rows), matrix(side, columns), grid, optimize=True)
+    tokens = [tensors["embeddings.cls_token"][0, 0] + positions[0], *registers]
     for row, column in np.ndindex(rows, columns):
         patch = image[14 * row : 14 * row + 14, 14 * column : 14 * column + 14]
         token = np.einsum("wkij,ijk->w", tensors["embeddings.patch_embeddings.projection.weight"], patch)
@@ -55,5 +64,5 @@ def layers(tensors, heads, image):
         hidden = linear(norm(x, f"{layer}.norm2"), f"{layer}.mlp.fc1")
         hidden = hidden * (1 + erf(hidden / math.sqrt(2))) / 2
         x = x + tensors[f"{layer}.layer_scale2.lambda1"] * linear(hidden, f"{layer}.mlp.fc2")
-        outputs.append(x)
+        outputs.append(np.delete(x, range(1, 1 + len(registers)), axis=0))
     return outputs

@@ -145,7 +145,7 @@ class FakeBackbone:
     patch_side, width, depth = 14, 4, 12
 
     class weights:
-        sha256 = "fake"
+        fingerprint = "fake"
 
     def token_grids(self, image, layers):
         means = image.reshape(len(image) // 14, 14, -1, 14).mean(axis=(1, 3))

@@ -109,7 +109,7 @@ def _tagged_options(names: Iterable[str]) -> dict[str, object]:
             related = _parse_runs(text)
         elif option == "lengths":
             options[option] = PIXELS
-        elif option != "filter":
+        elif option not in ("filter", "rounding"):
             options[option] = OPTIONS[option].parse(text, ":")
     return {**options, "band": related or bands or None}
 

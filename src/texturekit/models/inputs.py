@@ -1,6 +1,7 @@
 """What a trained model takes: its columns, and how to read and measure an image as in training."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from math import gcd, inf
@@ -14,6 +15,7 @@ from texturekit.dataset.covariates import Covariate, Notes, covariate_values
 from texturekit.dataset.dataset import Dataset
 from texturekit.dataset.running.pieces import tile_corner
 from texturekit.dataset.samples import Samples
+from texturekit.features.deep.weights import source_as_trained
 from texturekit.features.names import describe_columns
 from texturekit.features.request import Request, checked_options
 from texturekit.features.settings import Settings
@@ -279,7 +281,12 @@ def rules_from_document(document: dict[str, Any]) -> ChannelRules:
 def settings_from_document(document: dict[str, Any], weights: str | None) -> Settings:
     """Return a saved model's feature settings. `weights` says where this machine keeps the network's weights."""
     settings = Settings.from_document(document["features"] | ({"weights": weights} if weights else {}))
-    check_weights(document, weights, settings.options.get("weights"), settings.fingerprint)
+    used = settings.options.get("weights")
+    if used:
+        with suppress(InputError):  # `check_weights` reports weights that cannot be read
+            trained = source_as_trained(used, document["weights_sha256"])
+            settings = Settings.from_document(document["features"] | {"weights": trained})
+    check_weights(document, weights, used, settings.fingerprint)
     return settings
 
 
@@ -299,7 +306,7 @@ def check_weights(
     if found != document["weights_sha256"]:
         raise UnsupportedModel(
             f"it was trained with other weights than those of {used}; give --weights a folder "
-            f"whose model.safetensors has the SHA-256 {document['weights_sha256']}"
+            f"whose model.safetensors has the SHA-256 {str(document['weights_sha256']).partition(' ')[0]}"
         )
 
 

@@ -175,4 +175,4 @@ def _fingerprint(weights: str | None) -> str:
         return ""
     from texturekit.features.deep.weights import find_weights
 
-    return find_weights(weights).sha256
+    return find_weights(weights).fingerprint

@@ -18,7 +18,7 @@ from texturekit._core.errors import InputError, check_whole
 from texturekit._core.jit import kernel
 from texturekit._core.parallel import ordered_map, spans
 from texturekit.features.deep.tokens import N_LAYERS
-from texturekit.features.deep.weights import checked_source, find_weights
+from texturekit.features.deep.weights import find_weights, source_as_trained
 from texturekit.features.pixels.maps import MapMaker, Scene
 from texturekit.features.pixels.planes import Tones
 from texturekit.features.pixels.pyramid import Maps, add_upsampled
@@ -142,7 +142,7 @@ class PixelClassifier:
         tones = Tones(channels.mean, channels.deviation) if document["absolute"] else None
         axes = None
         if document["weights"] is not None:
-            weights = checked_source("weights", weights or document["weights"])
+            weights = source_as_trained(weights or document["weights"], document["weights_sha256"])
             width = find_weights(weights).architecture.width
             axes = _SavedTokens.from_arrays(archive.arrays["tokens"], layers=N_LAYERS, width=width).axes
         maker = MapMaker(channels.mixing, n_textured, bool(document["is_volume"]), tones, weights, axes)

@@ -21,7 +21,8 @@ WEIGHTS = Option(
     str,
     checked_source,
     "NAME|FOLDER",
-    "The network of deep: facebook/dinov2-small or facebook/dinov2-base, or a folder with the files of one.",
+    "The network of deep: facebook/dinov2-SIZE or facebook/dinov2-with-registers-SIZE, where SIZE is small, base or "
+    "large; or a folder with the files of one.",
 )
 
 _TRAINED_PATCHES = 37**2  # DINOv2 never saw more
@@ -56,7 +57,10 @@ class Deep(Family):
 
     def tags(self) -> dict[str, Any]:
         """Name the weights by their content, and never by their folder."""
-        tags = changed_options(self) | {"weights": find_weights(self.weights).tag}
+        weights = find_weights(self.weights)
+        tags = changed_options(self) | {"weights": weights.tag}
+        if weights.scales_each_token:
+            tags["rounding"] = "token"
         if tags["weights"] == DEFAULT_WEIGHTS:
             del tags["weights"]
         return tags
@@ -83,7 +87,7 @@ class Deep(Family):
         load_backbone(self.weights)
 
     def fingerprint(self) -> str:
-        return find_weights(self.weights).sha256
+        return find_weights(self.weights).fingerprint
 
     def _parts(self) -> dict[tuple[str, int], float]:
         """Return `_PRIORS`, with each layer at the same share of this network's depth."""

@@ -1,10 +1,11 @@
 """The backbone: a pretrained vision transformer, DINOv2 [1]_, that turns an image into grids of tokens.
 
-Its patch size, normalisation, position embeddings and class token are known here alone.
+Its patch size, normalisation, position embeddings, class token and registers [2]_ are known here alone.
 
 References
 ----------
 .. [1] M. Oquab et al., "DINOv2: Learning Robust Visual Features without Supervision", arXiv:2304.07193, 2023.
+.. [2] T. Darcet et al., "Vision Transformers Need Registers", arXiv:2309.16588, 2023.
 """
 
 import hashlib
@@ -28,7 +29,7 @@ from texturekit.io.atomic import replacing
 
 _IMAGENET_MEAN = np.array([0.485, 0.456, 0.406], np.float32)
 _IMAGENET_DEVIATION = np.array([0.229, 0.224, 0.225], np.float32)
-_EMBEDDINGS = ("cls_token", "position_embeddings")
+_EMBEDDINGS = ("cls_token", "position_embeddings", "register_tokens")
 _FATAL_ONLY = 4  # ONNX Runtime's level of logging; its errors are raised as well
 
 _loading = threading.Lock()  # so that threads share one download and one copy of the network
@@ -59,7 +60,8 @@ class Backbone:
         runtime = import_extra("onnxruntime", "deep")
         weights.file()  # missing weights are an error, whatever graphs are cached
         self.weights = weights
-        self.width, _, self.depth = weights.architecture
+        self.width = weights.architecture.width
+        self.depth = weights.architecture.depth
         self._positions = lru_cache(maxsize=32)(self._resized_positions)
         cached = _cache_path(weights, quantised)
         try:
@@ -81,23 +83,23 @@ class Backbone:
         patches = pixels.reshape(rows, side, columns, side, 3).swapaxes(1, 2).reshape(rows * columns, -1)
         standard = (patches - np.tile(_IMAGENET_MEAN, side**2)) / np.tile(_IMAGENET_DEVIATION, side**2)
         embedded = self._run("patches", standard.astype(np.float32, copy=False))
-        tokens = np.vstack([self._class_token, embedded + self._positions(rows, columns)])
+        tokens = np.vstack([self._leading_tokens, embedded + self._positions(rows, columns)])
         encoding = Encoding({}, {})
         for layer in range(1, max([*grid_layers, *summary_layers]) + 1):
             class_only = layer == self.depth and layer not in grid_layers  # a sixth of the work
             tokens = self._run("class" if class_only else f"layer{layer}", tokens)
             if layer in grid_layers:
-                encoding.grids[layer] = tokens[1:].reshape(rows, columns, -1)
+                encoding.grids[layer] = tokens[len(self._leading_tokens) :].reshape(rows, columns, -1)
             if layer in summary_layers:
                 encoding.summaries[layer] = tokens[0]
         return encoding
 
     def _load(self, runtime: Any, graphs: dict[str, bytes]) -> None:
         """Start a session for each stage. Each graph is removed from `graphs`, to free its memory."""
-        class_token, positions = (
+        class_token, positions, registers = (
             np.frombuffer(graphs.pop(name), np.float32).reshape(-1, self.width) for name in _EMBEDDINGS
         )
-        self._class_token = class_token + positions[:1]
+        self._leading_tokens = np.vstack([class_token + positions[:1], registers])  # registers have no position
         side = isqrt(len(positions) - 1)
         self._position_grid = positions[1:].reshape(side, side, -1)
         options = runtime.SessionOptions()
@@ -114,10 +116,23 @@ class Backbone:
         return self._stages[stage].run(None, {"input": tokens[None]})[0][0]
 
     def _resized_positions(self, rows: int, columns: int) -> np.ndarray:
-        """Resize the position embeddings to a grid, by bicubic interpolation. OpenCV takes four channels at a time."""
+        """Resize the position embeddings to a grid, by bicubic interpolation."""
+        if self.weights.architecture.registers:  # these networks were trained with antialiasing
+            down, across = (_antialiased_cubic(len(self._position_grid), count) for count in (rows, columns))
+            lower = np.einsum("ra,abw->rbw", down, self._position_grid)  # BLAS might sum in the order of its threads
+            return np.einsum("cb,rbw->rcw", across, lower).reshape(rows * columns, -1)
+        # OpenCV takes four channels at a time.
         parts = [self._position_grid[..., start : start + 4] for start in range(0, self.width, 4)]
         resized = [cv2.resize(part, (columns, rows), interpolation=cv2.INTER_CUBIC) for part in parts]
         return np.dstack(resized).reshape(rows * columns, -1)
+
+
+def _antialiased_cubic(old: int, new: int) -> np.ndarray:
+    """Return the matrix that resizes a line by Pillow's bicubic filter, which PyTorch's `antialias` follows."""
+    from PIL import Image
+
+    identity = Image.fromarray(np.eye(old, dtype=np.float32))
+    return np.asarray(identity.resize((old, new), Image.Resampling.BICUBIC))
 
 
 _shared_backbone = lru_cache(maxsize=2)(Backbone)
@@ -133,7 +148,7 @@ def load_backbone(source: str | os.PathLike[str] = DEFAULT_WEIGHTS) -> Backbone:
 def _cache_path(weights: Weights, quantised: bool) -> Path:
     """Return the file for the graphs. Its name depends on the weights, and on the code that writes graphs."""
     writer = Path(__file__).with_name("graph.py").read_bytes()
-    key = hashlib.sha256(writer + repr((weights.sha256, weights.architecture, quantised)).encode()).hexdigest()
+    key = hashlib.sha256(writer + repr((weights.fingerprint, weights.architecture, quantised)).encode()).hexdigest()
     return platformdirs.user_cache_path("texturekit") / "networks" / f"{key[:32]}.zip"
 
 
@@ -160,8 +175,10 @@ def _build_graphs(weights: Weights, quantised: bool) -> dict[str, bytes]:
     width = weights.architecture.width
     try:
         tensors = {name: values.astype("float32", copy=False) for name, values in safetensors.load_file(file).items()}
+        registers = tensors.get("embeddings.register_tokens", np.empty(0, np.float32))
+        tensors["embeddings.register_tokens"] = registers.reshape(weights.architecture.registers, width)
         embeddings = {name: tensors[f"embeddings.{name}"].reshape(-1, width) for name in _EMBEDDINGS}
-        stages = write_stages(tensors, weights.architecture, quantised)
+        stages = write_stages(tensors, weights, quantised)
     except MemoryError:
         raise
     except Exception as error:  # the file's parser has its own error, and a tensor may be missing or misshapen

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from onnx import TensorProto, helper, numpy_helper
 
-from texturekit.features.deep.weights import Architecture
+from texturekit.features.deep.weights import Weights
 
 Tensors = Mapping[str, np.ndarray]
 
@@ -17,14 +17,16 @@ _RUNTIME = "com.microsoft"  # the domain of ONNX Runtime's own fused operators
 _OPSET = 17  # the first with LayerNormalization
 _IR_VERSION = 8  # that opset's
 _EPSILON = 1e-6  # DINOv2's, in every layer norm
+_LEAST_PEAK = 1.0  # a GELU goes down to -0.17, and dividing by less would stretch the range below 0
 
 
-def write_stages(tensors: Tensors, architecture: Architecture, quantised: bool) -> dict[str, bytes]:
+def write_stages(tensors: Tensors, weights: Weights, quantised: bool) -> dict[str, bytes]:
     """Return the graphs by name: "patches", "layer1" and so on, and "class", a last layer for the class token alone."""
     stages = {"patches": _patch_embedding(tensors)}
-    for number in range(1, architecture.depth + 1):
-        stages[f"layer{number}"] = _layer(tensors, number, architecture.heads, quantised)
-    stages["class"] = _layer(tensors, architecture.depth, architecture.heads, quantised, class_only=True)
+    depth = weights.architecture.depth
+    for number in range(1, depth + 1):
+        stages[f"layer{number}"] = _layer(tensors, number, weights, quantised)
+    stages["class"] = _layer(tensors, depth, weights, quantised, class_only=True)
     return stages
 
 
@@ -62,6 +64,15 @@ class _Graph:
         no_zero_point = ""
         return self.node("DynamicQuantizeMatMul", tokens, *quantise(weights.T), no_zero_point, bias, domain=_RUNTIME)
 
+    def linear_by_token(self, tokens: str, weights: np.ndarray, bias: np.ndarray) -> str:
+        """Add a linear layer after a GELU, with an 8-bit scale for each token (per-token quantisation).
+
+        In some layers, a few tokens have huge values. With one scale for all, the other tokens would round to 0.
+        """
+        peaks = self.node("Max", self.node("ReduceMax", tokens, axes=[-1]), np.array(_LEAST_PEAK, np.float32))
+        products = self.linear(self.node("Div", tokens, peaks), weights, np.zeros_like(bias))
+        return self.node("Add", self.node("Mul", products, peaks), bias)
+
     def serialise(self, output: str, input_width: int) -> bytes:
         inputs = [helper.make_tensor_value_info("input", TensorProto.FLOAT, [1, "tokens", input_width])]
         outputs = [helper.make_tensor_value_info(output, TensorProto.FLOAT, None)]
@@ -84,9 +95,10 @@ def _patch_embedding(tensors: Tensors) -> bytes:
     return graph.serialise(tokens, weights.shape[1])
 
 
-def _layer(tensors: Tensors, number: int, heads: int, quantised: bool, class_only: bool = False) -> bytes:
+def _layer(tensors: Tensors, number: int, weights: Weights, quantised: bool, class_only: bool = False) -> bytes:
     """Return the graph of one layer: x += scale₁ · attention(norm₁(x)), then x += scale₂ · mlp(norm₂(x))."""
     graph = _Graph(quantised)
+    heads = weights.architecture.heads
 
     def tensor(name: str) -> np.ndarray:
         return tensors[f"encoder.layer.{number - 1}.{name}"]
@@ -99,9 +111,10 @@ def _layer(tensors: Tensors, number: int, heads: int, quantised: bool, class_onl
     def linear(tokens: str, name: str) -> str:
         return graph.linear(tokens, tensor(f"{name}.weight"), tensor(f"{name}.bias"))
 
-    def add_branch(tokens: str, branch: str, name: str, scale_name: str) -> str:
+    def add_branch(tokens: str, branch: str, name: str, scale_name: str, by_token: bool = False) -> str:
         scale = tensor(f"{scale_name}.lambda1")
-        scaled = graph.linear(branch, tensor(f"{name}.weight") * scale[:, None], tensor(f"{name}.bias") * scale)
+        project = graph.linear_by_token if by_token else graph.linear
+        scaled = project(branch, tensor(f"{name}.weight") * scale[:, None], tensor(f"{name}.bias") * scale)
         return graph.node("Add", tokens, scaled)
 
     def wanted(tokens: str) -> str:
@@ -115,5 +128,5 @@ def _layer(tensors: Tensors, number: int, heads: int, quantised: bool, class_onl
     tokens = add_branch(wanted("input"), attended, "attention.output.dense", "layer_scale1")
     # GELU by tanh is quicker, and its error is far below that of 8-bit products.
     hidden = graph.node("FastGelu" if quantised else "Gelu", linear(norm(tokens, "norm2"), "mlp.fc1"), domain=_RUNTIME)
-    tokens = add_branch(tokens, hidden, "mlp.fc2", "layer_scale2")
+    tokens = add_branch(tokens, hidden, "mlp.fc2", "layer_scale2", by_token=quantised and weights.scales_each_token)
     return graph.serialise(tokens, len(tensor("norm1.bias")))

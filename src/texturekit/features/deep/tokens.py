@@ -118,7 +118,7 @@ def _cached_tokens(backbone: Backbone, pixels: np.ndarray) -> np.ndarray:
 
     The latest are kept, as tuning, neighbouring tiles and every new stroke ask for the same windows again.
     """
-    key = (backbone.weights.sha256, pixels.shape, hashlib.sha256(pixels.data).digest())
+    key = (backbone.weights.fingerprint, pixels.shape, hashlib.sha256(pixels.data).digest())
     with _cache_lock:
         if key in _cache:
             _cache.move_to_end(key)

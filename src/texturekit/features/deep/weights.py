@@ -6,7 +6,7 @@ import logging
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 from pathlib import Path
 from typing import NamedTuple
@@ -19,6 +19,9 @@ DEFAULT_WEIGHTS = "facebook/dinov2-small"
 _WEIGHTS_FILE = "model.safetensors"
 _CONFIG_FILE = "config.json"
 _TAG_DIGITS = 12  # of the hash, in the names of columns
+_SMALL_WIDTH = 384
+_NAMED_WHEN_COARSE = ("facebook/dinov2-base",)  # the columns of other such models hold the hash
+_AS_TRAINED = "#coarse"  # ends the source of a saved model that learnt with one 8-bit scale for all tokens
 
 
 class Architecture(NamedTuple):
@@ -27,6 +30,7 @@ class Architecture(NamedTuple):
     width: int  # of a token
     heads: int
     depth: int  # the number of layers
+    registers: int = 0  # extra tokens that belong to no patch
 
 
 def layer_at(twelfths: int, depth: int) -> int:
@@ -43,12 +47,23 @@ class Weights:
     architecture: Architecture
     revision: str = ""
     megabytes: int = 0
+    coarse: bool = False
+
+    @property
+    def scales_each_token(self) -> bool:
+        """Whether each token gets its own 8-bit scale. All networks but the plain small one need that."""
+        return not self.coarse and (self.architecture.width > _SMALL_WIDTH or self.architecture.registers > 0)
+
+    @property
+    def fingerprint(self) -> str:
+        """What a saved model records: the hash, and the rounding, which the features depend on too."""
+        return f"{self.sha256} rounded by token" if self.scales_each_token else self.sha256
 
     @property
     def tag(self) -> str:
         """The name of the weights in a column's name. It does not depend on where they are kept."""
         for published in _PUBLISHED.values():
-            if published.sha256 == self.sha256:
+            if published.sha256 == self.sha256 and not (self.coarse and published.source not in _NAMED_WHEN_COARSE):
                 return published.source
         return f"sha256-{self.sha256[:_TAG_DIGITS]}"
 
@@ -108,6 +123,34 @@ _PUBLISHED = {
             revision="f9e44c814b77203eaa57a6bdbbd535f21ede1415",
             megabytes=346,
         ),
+        Weights(
+            "facebook/dinov2-large",
+            "399fba97a95f22c36834418bc69373364a99af3a1153da1c0fb31db567c92e23",
+            Architecture(width=1024, heads=16, depth=24),
+            revision="47b73eefe95e8d44ec3623f8890bd894b6ea2d6c",
+            megabytes=1218,
+        ),
+        Weights(
+            "facebook/dinov2-with-registers-small",
+            "78e7f952c5af83cf6da38f08ff52b062bbe00c1adf39c4c7e0361969f27abae7",
+            Architecture(width=384, heads=6, depth=12, registers=4),
+            revision="0d9846e56b43a21fa46d7f3f5070f0506a5795a9",
+            megabytes=88,
+        ),
+        Weights(
+            "facebook/dinov2-with-registers-base",
+            "7a6f7b3b9fa4b8732e707476a03cd6cdce210048582f21aafb7991c17d98e362",
+            Architecture(width=768, heads=12, depth=12, registers=4),
+            revision="a1d738ccfa7ae170945f210395d99dde8adb1805",
+            megabytes=346,
+        ),
+        Weights(
+            "facebook/dinov2-with-registers-large",
+            "edccedab2c4e164e80833096de89a32a6e8d7365870499a066a61dbc8894b42b",
+            Architecture(width=1024, heads=16, depth=24, registers=4),
+            revision="e4c89a4e05589de9b3e188688a303d0f3c04d0f3",
+            megabytes=1218,
+        ),
     )
 }
 
@@ -117,11 +160,20 @@ def checked_source(name: str, value: object) -> str:
     if not isinstance(value, str | os.PathLike) or not os.fspath(value):
         raise InputError(f"{name} must be a folder, or one of {', '.join(_PUBLISHED)}, not {value!r}")
     source = os.fspath(value)
-    return source if source in _PUBLISHED else os.path.abspath(os.path.expanduser(source))
+    return source if source.removesuffix(_AS_TRAINED) in _PUBLISHED else os.path.abspath(os.path.expanduser(source))
+
+
+def source_as_trained(source: str, fingerprint: str) -> str:
+    """Return the source that gives a saved model the rounding that it was trained with."""
+    source = checked_source("weights", source)
+    weights = find_weights(source)
+    return source + _AS_TRAINED if weights.scales_each_token and fingerprint == weights.sha256 else source
 
 
 def find_weights(source: str) -> Weights:
     """Identify the weights, without a download."""
+    if source.endswith(_AS_TRAINED):
+        return replace(find_weights(source.removesuffix(_AS_TRAINED)), coarse=True)
     if source in _PUBLISHED:
         return _PUBLISHED[source]
     try:
@@ -130,7 +182,7 @@ def find_weights(source: str) -> Weights:
     except OSError as error:
         raise InputError(
             f"cannot read the weights {error.filename}: {str(error.strerror).lower()}; --weights takes a folder with "
-            f"{_CONFIG_FILE} and {_WEIGHTS_FILE}, or {' or '.join(_PUBLISHED)}"
+            f"{_CONFIG_FILE} and {_WEIGHTS_FILE}, or one of {', '.join(_PUBLISHED)}"
         ) from error
 
 
@@ -145,13 +197,16 @@ def _read_architecture(path: Path) -> Architecture:
     try:
         config = json.loads(path.read_bytes())
         width, heads, depth = (int(config[key]) for key in ("hidden_size", "num_attention_heads", "num_hidden_layers"))
-        usable = config["model_type"] == "dinov2" and min(width, heads, depth) > 0 and width % heads == 0
+        has_registers = config["model_type"] == "dinov2_with_registers"
+        registers = int(config["num_register_tokens"]) if has_registers else 0
+        usable = config["model_type"] == "dinov2" or registers > 0
+        usable = usable and min(width, heads, depth) > 0 and width % heads == 0
         usable = usable and not config.get("use_swiglu_ffn")
     except (KeyError, TypeError, ValueError):
         usable = False
     if not usable:
         raise InputError(f"{path} does not describe a small, base or large DINOv2; give the folder of one")
-    return Architecture(width, heads, depth)
+    return Architecture(width, heads, depth, registers)
 
 
 def _file_hash(path: Path) -> str:
