@@ -7,21 +7,26 @@ import os
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
+from functools import cached_property
 from io import BytesIO
 from typing import Any, TypeVar, cast
 
-import numba
 import numpy as np
-from numba.core import event
+from numba.core import config, event
 from numba.core.caching import FunctionCache, IndexDataCacheFile
+from numba.core.registry import CPUDispatcher
 from numba.core.runtime import rtsys
 from numba.extending import is_jitted
+
+from texturekit._core.compiler import Compiler, LeanCompiler
 
 unsigned = np.uintp  # an unsigned index needs no check for wrapping round, so its loop vectorises
 # Also for a constant that one kernel passes to another, which would else be compiled once more for that value.
 signed = cast(Callable[[Any], int], np.int64)
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+
+_ANY_ORDER = {"reassoc", "contract", "nsz"}
 
 
 class _CheckedFiles(IndexDataCacheFile):
@@ -65,10 +70,10 @@ class _QuickCache(FunctionCache):
     private names, which is why pyproject.toml puts an upper bound on its version.
     """
 
-    def __init__(self, function: Callable[..., Any]) -> None:
+    def __init__(self, function: Callable[..., Any], suffix: str) -> None:
         super().__init__(function)
         stamp = self._impl.locator.get_source_stamp()
-        self._cache_file = _CheckedFiles(self._cache_path, self._impl.filename_base, stamp)
+        self._cache_file = _CheckedFiles(self._cache_path, self._impl.filename_base + suffix, stamp)
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         rtsys.initialize(context)
@@ -84,13 +89,39 @@ class _QuickCache(FunctionCache):
         return *super()._index_key(signature, codegen), *edit_times
 
 
-def _compile(function: Function, **options: Any) -> Function:
-    # Dividing by zero gives NaN, as in NumPy. No kernel is called from C, so that wrapper is not compiled.
-    options |= {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
-    dispatcher = numba.njit(**options)(function)
+class _Kernel(CPUDispatcher):
+    """A kernel that Python calls. Other kernels call its twin, which needs no wrapper and no machine code."""
+
+    def __init__(self, function: Callable[..., Any], options: dict[str, Any], compiler: type[Compiler]) -> None:
+        super().__init__(function, {}, options, pipeline_class=compiler)
+        self._twin_compiler = compiler
+        _give_cache(self, "")
+
+    @cached_property
+    def _twin(self) -> Any:
+        options = self.targetoptions | {"no_cpython_wrapper": True}
+        twin = CPUDispatcher(self.py_func, {}, options, pipeline_class=self._twin_compiler)
+        _give_cache(twin, ".linked")
+        return twin
+
+    def get_call_template(self, arguments: Any, keywords: Any) -> Any:
+        return self._twin.get_call_template(arguments, keywords)
+
+    def get_overload(self, signature: Any) -> Any:
+        return self._twin.get_overload(signature)
+
+
+def _give_cache(dispatcher: Any, suffix: str) -> None:
     with suppress(RuntimeError):  # no writable cache folder: compile on every run
-        dispatcher._cache = _QuickCache(function)
-    return cast(Function, dispatcher)
+        dispatcher._cache = _QuickCache(dispatcher.py_func, suffix)
+
+
+def _compile(function: Function, compiler: type[Compiler] = Compiler, **options: Any) -> Function:
+    if config.DISABLE_JIT:
+        return function
+    # Dividing by zero gives NaN, as in NumPy. No kernel is called from C, so that wrapper is not compiled.
+    options |= {"nopython": True, "nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+    return cast(Function, _Kernel(function, options, compiler))
 
 
 class _FirstCompile(event.Listener):
@@ -125,10 +156,9 @@ def inlined_kernel(function: Function) -> Function:
 def summing_kernel(function: Function) -> Function:
     """Compile so that float sums may be reordered, which lets them vectorise. NaN checks still work.
 
-    A kernel that calls this one optimises a copy of it again, and may order its sums differently. Unless that copy
-    is inlined, the run that compiles uses the original and later runs the copy, and their last digits differ.
+    A kernel that calls this one gets a copy of it in place, which it optimises again.
     """
-    return _compile(function, fastmath={"reassoc", "contract", "nsz"}, forceinline=True)
+    return _compile(function, fastmath=_ANY_ORDER, forceinline=True)
 
 
 def inner_kernel(function: Function) -> Function:
@@ -137,3 +167,17 @@ def inner_kernel(function: Function) -> Function:
     Each count is an atomic instruction, which can cost more than the rest of a small helper.
     """
     return _compile(function, _nrt=False)
+
+
+def lean_kernel(function: Function) -> Function:
+    """Compile sooner than `kernel` does, with no reference counting and no unrolling of long loops.
+
+    It suits a kernel that makes and returns no array, and whose inner loops vectorise. Other kernels call it, and
+    never inline it.
+    """
+    return _compile(function, LeanCompiler, fastmath=False, _nrt=False)
+
+
+def lean_summing_kernel(function: Function) -> Function:
+    """Compile as `lean_kernel` does, with the arithmetic of `summing_kernel`."""
+    return _compile(function, LeanCompiler, fastmath=_ANY_ORDER, forceinline=True, _nrt=False)

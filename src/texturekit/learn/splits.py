@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from texturekit._core.errors import InputError, check_whole
-from texturekit._core.jit import kernel
+from texturekit._core.jit import lean_kernel
 from texturekit._core.parallel import spans
 from texturekit.learn.base import Training
 
@@ -162,7 +162,6 @@ def _with_a_test_side(trains: np.ndarray, orders: np.ndarray) -> np.ndarray:
     return trains
 
 
-@kernel
 def _assign_groups(
     orders: np.ndarray, strata: np.ndarray, starts: np.ndarray, stratum_sizes: np.ndarray, shares: np.ndarray
 ) -> np.ndarray:
@@ -176,9 +175,27 @@ def _assign_groups(
     where 0 would favour the small side and 1 the large one.
     """
     sides = np.empty(orders.shape, np.int64)
+    held = np.empty((shares.size, stratum_sizes.size))
+    _fill_sides(orders, strata, starts, stratum_sizes, shares, held, np.empty(shares.size), sides)
+    return sides
+
+
+@lean_kernel
+def _fill_sides(
+    orders: np.ndarray,
+    strata: np.ndarray,
+    starts: np.ndarray,
+    stratum_sizes: np.ndarray,
+    shares: np.ndarray,
+    held: np.ndarray,
+    total: np.ndarray,
+    sides: np.ndarray,
+) -> None:
     for split in range(len(orders)):
-        held = np.zeros((shares.size, stratum_sizes.size))
-        total = np.zeros(shares.size)
+        for side in range(shares.size):
+            total[side] = 0
+            for stratum in range(stratum_sizes.size):
+                held[side, stratum] = 0
         for group in orders[split]:
             members = strata[starts[group] : starts[group + 1]]
             emptiest = 0
@@ -195,7 +212,6 @@ def _assign_groups(
             for stratum in members:
                 held[emptiest, stratum] += 1
                 total[emptiest] += 1
-    return sides
 
 
 def fixed_split(data: Training, in_test: np.ndarray) -> tuple[Protocol, str]:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from texturekit._core.jit import kernel
+from texturekit._core.jit import lean_kernel
 
 _SAMPLE_ROWS = 256  # enough to tell each column's spread
 _RUN = 8  # sorted values this far apart give the spread, so that a few copies in between do not shrink it
@@ -33,7 +33,9 @@ def find_equal_rows(values: np.ndarray) -> np.ndarray:
     weights = np.random.default_rng(0).uniform(0.5, 1, len(varied))
     keys = np.einsum("ij,j->i", steps, weights)
     order = np.argsort(keys)
-    leaders = _leaders(values, order, keys[order], steps[order, 0], _MOST_STEPS * weights.sum(), absolute, relative)
+    leaders = np.arange(count)
+    reach = _MOST_STEPS * weights.sum()
+    _follow(values, order, keys[order], steps[order, 0], reach, absolute, relative, np.empty_like(order), leaders)
 
     if width < _TELLING_COLUMNS:
         is_round = ~(np.abs(values.round(6) - values) > 0).any(axis=1)
@@ -66,8 +68,8 @@ def _tolerances(sample: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return _OF_SPREAD * spread + 1e-100, relative
 
 
-@kernel
-def _leaders(
+@lean_kernel
+def _follow(
     values: np.ndarray,
     order: np.ndarray,
     keys: np.ndarray,
@@ -75,19 +77,19 @@ def _leaders(
     reach: float,
     absolute: np.ndarray,
     relative: np.ndarray,
-) -> np.ndarray:
+    leaders: np.ndarray,
+    leader_of: np.ndarray,
+) -> None:
     """Each row in turn follows an earlier leader that it agrees with, or becomes one. So no chains form.
 
-    `checks` is a second key, which spares most comparisons a trip to the table.
+    `checks` is a second key, which spares most comparisons a trip to the table. `leaders` is room for their
+    positions in `order`. Each row starts as its own leader in `leader_of`.
     """
-    leader_of = np.empty(order.size, np.int64)
-    leaders = np.empty(order.size, np.int64)  # their positions in `order`
     n_leaders = 0
     for position in range(order.size):
         row = order[position]
-        leader_of[row] = row
-        for earlier in range(n_leaders - 1, max(n_leaders - 1 - _MOST_COMPARISONS, -1), -1):
-            if keys[position] - keys[leaders[earlier]] > reach:
+        for earlier in range(n_leaders - 1, -1, -1):
+            if n_leaders - earlier > _MOST_COMPARISONS or keys[position] - keys[leaders[earlier]] > reach:
                 break
             if abs(checks[position] - checks[leaders[earlier]]) > _MOST_STEPS:
                 continue
@@ -97,10 +99,9 @@ def _leaders(
         if leader_of[row] == row:
             leaders[n_leaders] = position
             n_leaders += 1
-    return leader_of
 
 
-@kernel
+@lean_kernel
 def _agree(a: np.ndarray, b: np.ndarray, absolute: np.ndarray, relative: np.ndarray) -> bool:
     for column in range(a.size):
         if np.isnan(a[column]) != np.isnan(b[column]):

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from texturekit._core.jit import kernel, summing_kernel
+from texturekit._core.jit import inlined_kernel, lean_kernel, lean_summing_kernel, signed
 from texturekit._core.parallel import serial_libraries
 from texturekit.dataset.copies.thumbnails import BLOCK
 
@@ -63,7 +63,7 @@ def _hashed_order(invariants: np.ndarray, rng: np.random.Generator) -> np.ndarra
     return np.argsort(keys, kind="stable")
 
 
-@kernel
+@lean_kernel
 def _compare_neighbours(
     blocks: np.ndarray,
     signs: np.ndarray,
@@ -74,18 +74,19 @@ def _compare_neighbours(
 ) -> None:
     """Compare each image with the next few in `order`, and keep each one's best earlier partner and correlation."""
     for i in range(order.size):
-        for j in range(i + 1, min(i + 1 + window, order.size)):
-            if max(_sign_lead(signs, i, j, 0), _sign_lead(signs, i, j, 4)) < _LEAST_SIGN_LEAD:
+        for j in range(i + 1, i + 1 + window if i + window < order.size else order.size):
+            upright = _sign_lead(signs, i, j, signed(0))
+            transposed = _sign_lead(signs, i, j, signed(4))
+            if upright < _LEAST_SIGN_LEAD and transposed < _LEAST_SIGN_LEAD:
                 continue
-            earlier = min(order[i], order[j])
-            later = max(order[i], order[j])
+            earlier, later = (order[i], order[j]) if order[i] < order[j] else (order[j], order[i])
             correlation = _correlation(blocks[earlier], blocks[later])
             if correlation > correlations[later]:
                 correlations[later] = correlation
                 partners[later] = earlier
 
 
-@kernel
+@inlined_kernel
 def _sign_lead(signs: np.ndarray, i: int, j: int, start: int) -> int:
     """At least the agreeing less the differing signs under the best mirroring, from the words at `start`."""
     lead = _CELLS - 2 * _count_bits(signs[i, 0] ^ signs[j, start])
@@ -94,16 +95,16 @@ def _sign_lead(signs: np.ndarray, i: int, j: int, start: int) -> int:
     return lead
 
 
-@kernel
+@inlined_kernel
 def _count_bits(word: np.uint64) -> int:
     """Sums of ever wider runs of bits. The compiler knows this form, and uses the processor's own count."""
     word -= (word >> np.uint64(1)) & np.uint64(0x5555555555555555)
     word = (word & np.uint64(0x3333333333333333)) + ((word >> np.uint64(2)) & np.uint64(0x3333333333333333))
     word = (word + (word >> np.uint64(4))) & np.uint64(0x0F0F0F0F0F0F0F0F)
-    return int(np.int64((word * np.uint64(0x0101010101010101)) >> np.uint64(56)))
+    return signed((word * np.uint64(0x0101010101010101)) >> np.uint64(56))
 
 
-@summing_kernel
+@lean_summing_kernel
 def _correlation(a: np.ndarray, b: np.ndarray) -> float:
     """Return the highest correlation among the orientations that have enough evidence, or 0 if none has.
 
@@ -111,23 +112,26 @@ def _correlation(a: np.ndarray, b: np.ndarray) -> float:
     evidence = Σ ab / √(Σ a²b²), which is at most the root of the number of coefficients that are not near 0
     """
     best = 0.0
-    products = np.empty(4)
-    for transposed in (False, True):
+    for transposed in range(2):
         squares_a = squares_b = squared_products = 0.0
-        for block in range(4):
-            partner = 3 - block if transposed and block in (1, 2) else block
-            products[block] = 0
+        even_even = even_odd = odd_even = odd_odd = 0.0  # each block's Σ ab
+        for block in range(len(a)):
+            partner = 3 - block if transposed and 0 < block < 3 else block
+            products = 0.0
             for v in range(BLOCK):
                 for u in range(BLOCK):
-                    x = float(a[block, v, u])
-                    y = float(b[partner, u, v] if transposed else b[partner, v, u])
-                    products[block] += x * y
+                    x = np.float64(a[block, v, u])
+                    y = np.float64(b[partner, u, v] if transposed else b[partner, v, u])
+                    products += x * y
                     squares_a += x * x
                     squares_b += y * y
-                    squared_products += (x * y) ** 2
-        for across in (1, -1):
-            for down in (1, -1):
-                total = products[0] + across * products[1] + down * products[2] + across * down * products[3]
-                if total > _LEAST_EVIDENCE * math.sqrt(squared_products):
-                    best = max(best, total / math.sqrt(squares_a * squares_b))
+                    squared_products += x * y * x * y
+            even_even, even_odd, odd_even, odd_odd = even_odd, odd_even, odd_odd, products
+        # Mirroring negates the blocks that are odd along its axis. This is the best of the four sums.
+        upright = even_even + odd_even + abs(even_odd + odd_odd)
+        upside_down = even_even - odd_even + abs(even_odd - odd_odd)
+        total = upright if upright > upside_down else upside_down
+        if total > _LEAST_EVIDENCE * math.sqrt(squared_products):
+            correlation = total / math.sqrt(squares_a * squares_b)
+            best = correlation if correlation > best else best
     return best

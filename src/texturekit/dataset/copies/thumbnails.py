@@ -12,10 +12,12 @@ the axes. So the coefficients are stored in four blocks, by whether each axis's 
 """
 
 import math
+import struct
+from functools import lru_cache
 
 import numpy as np
 
-from texturekit._core.jit import kernel, signed, summing_kernel, unsigned
+from texturekit._core.jit import inlined_kernel, kernel, lean_kernel, lean_summing_kernel, summing_kernel, unsigned
 from texturekit.image.image import Image
 
 BLOCK = 8  # frequencies along each side of a block. A copy shrunk to 16 pixels still has them all
@@ -24,12 +26,13 @@ _COEFFICIENTS = math.prod(SHAPE)
 PICTURE_AREA = 56 * 56  # in pixels. Half of it still holds enough keypoints
 _LEAST_SIDE = 16  # of the picture of a long, thin image, which is stretched to that
 _PICTURE_RANGE = 6.0  # in mean deviations. A few extreme pixels must not leave the rest without grey levels
-_PICTURE_START = _COEFFICIENTS + 8  # after the signature come the image's height and width, as int32
+_IMAGE_SHAPE = struct.Struct("=2i")  # the image's height and width, which come after the signature
+_PICTURE_START = _COEFFICIENTS + _IMAGE_SHAPE.size
 SIZE = _PICTURE_START + PICTURE_AREA
 
 _SIDE = 4 * BLOCK  # of the shrunk image: twice the frequencies kept, so that little aliases into them
+_CELLS = _SIDE**2
 _LUMA = np.array([0.299, 0.587, 0.114], np.float32)  # so that a grey copy of a colour image matches it
-_ALL_BANDS = np.ones(1, np.float32)
 
 # Lengths are in cells of the shrunk image. These were chosen together, to catch the most copies of photographs while
 # joining no images that share only a frame, a label or a stripe.
@@ -68,14 +71,15 @@ def _in_blocks(square: np.ndarray) -> np.ndarray:
     return square.reshape(2, BLOCK, 2, BLOCK).swapaxes(1, 2).ravel()
 
 
-def _with_transpose(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    return np.ascontiguousarray(matrix, np.float32), np.ascontiguousarray(matrix.T, np.float32)
-
-
 _FREQUENCIES = np.r_[2 : 2 * BLOCK + 1 : 2, 1 : 2 * BLOCK : 2]  # the even ones, and then the odd
-_SHADING = _with_transpose(_gaussian_matrix(_SHADING_SIGMA, keeps_ramps=True))
-_CONTRAST = _with_transpose(_gaussian_matrix(_CONTRAST_SIGMA))
-_COSINES = _with_transpose(_cosine_matrix(np.resize(_FREQUENCIES, _SIDE)))  # twice over, so all are one size
+_MATRICES = (
+    _gaussian_matrix(_SHADING_SIGMA, keeps_ramps=True),
+    _gaussian_matrix(_CONTRAST_SIGMA),
+    _cosine_matrix(np.resize(_FREQUENCIES, _SIDE)),  # twice over, so all are one size
+)
+_FILTERS = np.array([(matrix, matrix.T) for matrix in _MATRICES], np.float32).reshape(len(_MATRICES), -1)
+_SHADING, _CONTRAST, _COSINES = range(3)
+_SPECTRUM_CELLS = _in_blocks(np.arange(_CELLS).reshape(_SIDE, _SIDE).T[: 2 * BLOCK, : 2 * BLOCK]).astype(np.uintp)
 _FULL_SCALE = (127 * _in_blocks(np.outer(_softening(_FREQUENCIES), _softening(_FREQUENCIES)))).astype(np.float32)
 
 
@@ -93,7 +97,8 @@ def thumbnail(image: Image) -> np.ndarray:
     if len(shape) == 3:
         pixels = _busiest_projection(pixels.reshape(shape))
         shape = pixels.shape
-    return _thumbnail(pixels.reshape(shape[0], -1), shape[1], _LUMA if image.colour and bands == 3 else _ALL_BANDS)
+    blend = _LUMA if image.colour and bands == 3 else _equal_blend(bands)
+    return _thumbnail(pixels.reshape(shape[0], -1), blend)
 
 
 def signatures_of(thumbnails: np.ndarray) -> np.ndarray:
@@ -103,7 +108,7 @@ def signatures_of(thumbnails: np.ndarray) -> np.ndarray:
 
 def image_shape_of(thumbnail: np.ndarray) -> tuple[int, int]:
     """Return the height and the width of the image that a thumbnail was made from."""
-    height, width = np.frombuffer(thumbnail[_COEFFICIENTS:_PICTURE_START].tobytes(), np.int32).tolist()
+    height, width = _IMAGE_SHAPE.unpack(thumbnail[_COEFFICIENTS:_PICTURE_START].tobytes())
     return height, width
 
 
@@ -113,53 +118,78 @@ def picture_of(thumbnail: np.ndarray) -> np.ndarray:
     return thumbnail[_PICTURE_START:][: height * width].reshape(height, width).astype(np.float32)
 
 
-@kernel
+@lru_cache(maxsize=8)
+def _equal_blend(bands: int) -> np.ndarray:
+    return np.ones(bands, np.float32)
+
+
+@lru_cache(maxsize=512)
 def _picture_shape(height: int, width: int) -> tuple[int, int]:
     short = max(int(math.sqrt(PICTURE_AREA * min(height, width) / max(height, width))), _LEAST_SIDE)
     long = PICTURE_AREA // short
     return (short, long) if height < width else (long, short)
 
 
-@kernel
-def _thumbnail(pixels: np.ndarray, width: int, weights: np.ndarray) -> np.ndarray:
-    """Each row of `pixels` holds `width` pixels with their bands."""
+def _thumbnail(pixels: np.ndarray, blend: np.ndarray) -> np.ndarray:
+    """Each row of `pixels` holds its pixels with their bands, and `blend` has a weight for each band."""
     height = len(pixels)
+    width = pixels.shape[1] // len(blend)
     picture_height, picture_width = _picture_shape(height, width)
-    columns = _grey_columns(_shrink_rows(pixels, picture_height), width, weights)
-    picture = _grey_columns(_shrink_rows(columns, picture_width), picture_height, np.ones(1, np.float32))
+    picture = _shrunk(pixels, blend, picture_height, picture_width)
     if height > 2 * picture_height and width > 2 * picture_width:  # spares a second pass over a large image
-        columns = _grey_columns(_shrink_rows(picture, signed(_SIDE)), picture_width, np.ones(1, np.float32))
+        grey = _shrunk(picture, _equal_blend(1), _SIDE, _SIDE)
     else:
-        columns = _grey_columns(_shrink_rows(pixels, signed(_SIDE)), width, weights)
-    signature = _signature(_shrink_rows(columns, signed(_SIDE)))
-
+        grey = _shrunk(pixels, blend, _SIDE, _SIDE)
     out = np.zeros(SIZE, np.int8)
-    has_detail = False  # Numba's `any` would import SciPy
-    for i in range(_COEFFICIENTS):
-        out[i] = signature[i]
-        has_detail |= signature[i] != 0
-    if not has_detail:
-        return out
-    shape = out[_COEFFICIENTS:_PICTURE_START].view(np.int32)
-    shape[0] = height
-    shape[1] = width
-    _quantise(picture.reshape(-1), out[_PICTURE_START:])
+    if _fill_signature(grey.ravel(), _FILTERS, _SPECTRUM_CELLS, _FULL_SCALE, np.empty((4, grey.size), np.float32), out):
+        _IMAGE_SHAPE.pack_into(out.data, _COEFFICIENTS, height, width)
+        _quantise(picture.ravel(), out[_PICTURE_START:])
     return out
 
 
-@summing_kernel
-def _quantise(values: np.ndarray, out: np.ndarray) -> None:
-    """Centre the values on their mean, and scale them to fill int8."""
-    total = 0.0
-    for i in range(values.size):
-        total += values[i]
-    mean = np.float32(total / values.size)
-    deviations = 0.0
-    for i in range(values.size):
-        deviations += abs(values[i] - mean)
-    scale = np.float32(127 * values.size / (_PICTURE_RANGE * deviations))
-    for i in range(values.size):
-        out[i] = np.int32(np.rint(min(max((values[i] - mean) * scale, np.float32(-127)), np.float32(127))))
+def _shrunk(pixels: np.ndarray, blend: np.ndarray, height: int, width: int) -> np.ndarray:
+    """Blend the bands, and resample to this shape."""
+    old_width = pixels.shape[1] // len(blend)
+    columns = np.zeros((old_width, height), np.float32)
+    _shrink_and_transpose(pixels, *_tents(len(pixels), height), blend, np.empty(pixels.shape[1], np.float32), columns)
+    out = np.zeros((height, width), np.float32)
+    _shrink_and_transpose(columns, *_tents(old_width, width), _equal_blend(1), np.empty(height, np.float32), out)
+    return out
+
+
+@lru_cache(maxsize=512)
+def _tents(length: int, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return, for each of `count` new rows, the old rows that it takes, and their weights, padded to fours.
+
+    Each is a mean under a tent that reaches the centres of its neighbours.
+    """
+    step = length / (count + 1)  # so that the outer tents end at the borders
+    reach = max(step, 1.0)
+    centres = np.arange(1, count + 1)[:, None] * step - 0.5
+    rows = np.maximum(np.ceil(centres - reach), 0) + np.arange(4 * math.ceil((int(2 * reach) + 1) / 4))
+    weights = np.maximum(reach - abs(rows - centres), 0) * (rows < length)
+    weights /= weights.sum(axis=1, keepdims=True)
+    return np.minimum(rows, length - 1).astype(np.uintp), weights.astype(np.float32)
+
+
+@lean_summing_kernel
+def _shrink_and_transpose(
+    pixels: np.ndarray, rows: np.ndarray, weights: np.ndarray, blend: np.ndarray, line: np.ndarray, out: np.ndarray
+) -> None:
+    """out[x, y] += Σ blend[band] · weights[y, tap] · pixels[rows[y, tap], x · bands + band]"""
+    for y in range(len(rows)):
+        for x in range(len(line)):
+            line[x] = 0
+        for tap in range(0, rows.shape[1], 4):  # four rows share each load and store of the sums
+            r0, r1, r2, r3 = rows[y, tap], rows[y, tap + 1], rows[y, tap + 2], rows[y, tap + 3]
+            w0, w1, w2, w3 = weights[y, tap], weights[y, tap + 1], weights[y, tap + 2], weights[y, tap + 3]
+            for x in range(len(line)):
+                first_pair = w0 * np.float32(pixels[r0, x]) + w1 * np.float32(pixels[r1, x])
+                line[x] += first_pair + (w2 * np.float32(pixels[r2, x]) + w3 * np.float32(pixels[r3, x]))
+        for band in range(len(blend)):
+            weight = blend[band]
+            for x in range(len(out)):
+                out[x, y] += weight * line[unsigned(x * len(blend) + band)]
 
 
 @summing_kernel
@@ -231,113 +261,96 @@ def _variance(values: np.ndarray) -> float:
     return squares / values.size - (total / values.size) ** 2
 
 
-@summing_kernel
-def _shrink_rows(pixels: np.ndarray, count: int) -> np.ndarray:
-    """Resample to `count` rows. Each is a mean under a tent that reaches the centres of its neighbours."""
-    height, width = pixels.shape
-    small = np.zeros((count, width), np.float32)
-    step = height / (count + 1)  # so that the outer tents end at the borders
-    reach = max(step, 1.0)
-    weights = np.zeros(int(2 * reach) + 5, np.float32)
-    for cell in range(count):
-        centre = (cell + 1) * step - 0.5
-        first = max(math.ceil(centre - reach), 0)
-        last = min(math.floor(centre + reach), height - 1)
-        total = 0.0
-        for row in range(first, last + 1):
-            total += reach - abs(row - centre)
-        for tap in range(weights.size):
-            weights[tap] = (reach - abs(first + tap - centre)) * (1 / total) if first + tap <= last else 0
-        for row in range(first, last + 1, 4):  # four rows share each load and store of the sums
-            r0, r1, r2, r3 = row, min(row + 1, last), min(row + 2, last), min(row + 3, last)
-            tap = row - first
-            w0, w1, w2, w3 = weights[tap], weights[tap + 1], weights[tap + 2], weights[tap + 3]
-            for x in range(width):
-                small[cell, x] += (w0 * np.float32(pixels[r0, x]) + w1 * np.float32(pixels[r1, x])) + (
-                    w2 * np.float32(pixels[r2, x]) + w3 * np.float32(pixels[r3, x])
-                )
-    return small
+@lean_summing_kernel
+def _fill_signature(
+    grey: np.ndarray, filters: np.ndarray, cells: np.ndarray, full_scale: np.ndarray, work: np.ndarray, out: np.ndarray
+) -> bool:
+    """Put the signature of a flattened square in `out`, and return whether the square has any detail.
 
-
-@summing_kernel
-def _grey_columns(rows: np.ndarray, width: int, weights: np.ndarray) -> np.ndarray:
-    """Transpose `rows`, which hold `width` pixels with their bands, and blend the bands. One weight serves for all."""
-    bands = rows.shape[1] // width
-    columns = np.zeros((width, len(rows)), np.float32)
-    for x in range(width):
-        for band in range(bands):
-            weight = weights[min(band, weights.size - 1)]
-            source = unsigned(x * bands + band)
-            for y in range(len(rows)):
-                columns[x, y] += weight * rows[y, source]
-    return columns
-
-
-@summing_kernel
-def _signature(grey: np.ndarray) -> np.ndarray:
-    """clip(DCT(detail / local mean of |detail|)), where detail = image − blurred image."""
-    blurred = _on_both_axes(_SHADING, grey)
-
-    detail = np.empty((_SIDE, _SIDE), np.float32)
-    strength = np.empty((_SIDE, _SIDE), np.float32)
-    total_strength = total_level = total_change = np.float32(0)
-    for y in range(_SIDE):
-        for x in range(_SIDE):
-            detail[y, x] = grey[y, x] - blurred[y, x]
-            strength[y, x] = abs(detail[y, x])
-            total_strength += strength[y, x]
-            total_level += abs(grey[y, x])
-            total_change += abs(grey[y, x] - grey[0, 0])
-    # Twice the mean change from a corner stands for the range, which it is for a ramp.
-    if not _ROUNDING * total_level + _SMOOTH * 2 * total_change < total_strength < np.inf:
-        return np.zeros(_COEFFICIENTS, np.int8)
-
-    contrast = _on_both_axes(_CONTRAST, strength)
-    least = np.float32(_LEAST_CONTRAST * total_strength / _SIDE**2)
-    for y in range(_SIDE):
-        for x in range(_SIDE):
-            detail[y, x] /= contrast[y, x] + least
-    spectrum = _product(_product(_COSINES[0][: 2 * BLOCK], detail), _COSINES[1])
-    blocks = np.empty(_COEFFICIENTS, np.float32)
-    for block in range(4):
-        for v in range(BLOCK):
-            for u in range(BLOCK):
-                blocks[(block * BLOCK + v) * BLOCK + u] = spectrum[block // 2 * BLOCK + v, block % 2 * BLOCK + u]
-    return _clipped(blocks)
-
-
-@summing_kernel
-def _on_both_axes(filters: tuple[np.ndarray, np.ndarray], square: np.ndarray) -> np.ndarray:
-    return _product(_product(filters[0], square), filters[1])
-
-
-@summing_kernel
-def _product(left: np.ndarray, right: np.ndarray) -> np.ndarray:
-    """left @ right, for a square `right`. Numba's own product would import SciPy."""
-    out = np.zeros((len(left), _SIDE), np.float32)
-    for i in range(len(left)):
-        for k in range(0, _SIDE, 4):
-            w0, w1, w2, w3 = left[i, k], left[i, k + 1], left[i, k + 2], left[i, k + 3]
-            for x in range(_SIDE):
-                out[i, x] += (w0 * right[k, x] + w1 * right[k + 1, x]) + (w2 * right[k + 2, x] + w3 * right[k + 3, x])
-    return out
-
-
-@summing_kernel
-def _clipped(coefficients: np.ndarray) -> np.ndarray:
-    """full scale × clip(coefficient / limit, −1, 1), where limit = `_CLIP` × mean of min(|coefficient|, limit).
+    coefficients = DCT(detail / local mean of |detail|), where detail = image − blurred image
+    signature = full scale × clip(coefficient / limit, −1, 1), where limit = `_CLIP` × mean of min(|coefficient|, limit)
 
     That limit lies near the median size, however large a few coefficients are, and needs no sorting.
     """
+    detail, strength, filtered, spare = work[0], work[1], work[2], work[3]
+    _filter_both_axes(filters[_SHADING], grey, spare, filtered)
+    total_strength = total_level = total_change = np.float32(0)
+    corner = grey[0]
+    for i in range(len(grey)):
+        level = grey[i]
+        difference = level - filtered[i]
+        detail[i] = difference
+        strength[i] = abs(difference)
+        total_strength += abs(difference)
+        total_level += abs(level)
+        total_change += abs(level - corner)
+    # Twice the mean change from a corner stands for the range, which it is for a ramp.
+    if not _ROUNDING * total_level + _SMOOTH * 2 * total_change < total_strength < np.inf:
+        return False
+
+    _filter_both_axes(filters[_CONTRAST], strength, spare, filtered)
+    least = np.float32(_LEAST_CONTRAST * total_strength / _CELLS)
+    for i in range(len(grey)):
+        detail[i] /= filtered[i] + least
+    _filter_both_axes(filters[_COSINES], detail, spare, filtered)
+    coefficients = spare
+    for i in range(len(cells)):
+        coefficients[i] = filtered[cells[i]]
+
     limit = np.float32(1e30)
     for _ in range(7):
         total = np.float32(0)
-        for i in range(_COEFFICIENTS):
+        for i in range(len(cells)):
             size = abs(coefficients[i])
             total += size if size < limit else limit
         limit = np.float32(_CLIP / _COEFFICIENTS * total + 1e-30)
-    out = np.empty(_COEFFICIENTS, np.int8)
-    for i in range(_COEFFICIENTS):
-        clipped = min(max(coefficients[i] / limit, np.float32(-1)), np.float32(1))
-        out[i] = np.int32(np.rint(_FULL_SCALE[i] * clipped))
-    return out
+    any_bits = 0
+    for i in range(len(cells)):
+        code = np.int32(np.rint(full_scale[i] * _clipped(coefficients[i] / limit, np.float32(1))))
+        out[i] = code
+        any_bits |= code
+    return any_bits != 0
+
+
+@lean_kernel
+def _filter_both_axes(matrix: np.ndarray, square: np.ndarray, spare: np.ndarray, out: np.ndarray) -> None:
+    """out = matrix @ square @ matrixᵀ, all flattened. `matrix` is followed by its transpose."""
+    _multiply(matrix, square, spare)
+    _multiply(spare, matrix[_CELLS:], out)
+
+
+@lean_kernel
+def _multiply(left: np.ndarray, right: np.ndarray, out: np.ndarray) -> None:
+    """out = left @ right, for flattened squares. Numba's own product would import SciPy."""
+    for row in range(0, len(out), _SIDE):
+        for x in range(_SIDE):
+            out[unsigned(row + x)] = 0
+        for k in range(0, _SIDE, 4):
+            w0, w1 = left[unsigned(row + k)], left[unsigned(row + k + 1)]
+            w2, w3 = left[unsigned(row + k + 2)], left[unsigned(row + k + 3)]
+            for x in range(_SIDE):
+                i = k * _SIDE + x
+                first_pair = w0 * right[unsigned(i)] + w1 * right[unsigned(i + _SIDE)]
+                second_pair = w2 * right[unsigned(i + 2 * _SIDE)] + w3 * right[unsigned(i + 3 * _SIDE)]
+                out[unsigned(row + x)] += first_pair + second_pair
+
+
+@inlined_kernel
+def _clipped(value: np.float32, limit: np.float32) -> np.float32:
+    value = value if value > -limit else -limit
+    return value if value < limit else limit
+
+
+@lean_summing_kernel
+def _quantise(values: np.ndarray, out: np.ndarray) -> None:
+    """Centre the values on their mean, and scale them to fill int8."""
+    total = 0.0
+    for i in range(values.size):
+        total += values[i]
+    mean = np.float32(total / values.size)
+    deviations = 0.0
+    for i in range(values.size):
+        deviations += abs(values[i] - mean)
+    scale = np.float32(127 * values.size / (_PICTURE_RANGE * deviations))
+    for i in range(values.size):
+        out[i] = np.int32(np.rint(_clipped((values[i] - mean) * scale, np.float32(127))))

@@ -14,7 +14,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from texturekit._core.jit import kernel, unsigned
+from texturekit._core.jit import lean_kernel, unsigned
 from texturekit.features.multiscale.scalespace import MARGIN, STEPS, ScaleSpace, f32, scale_space
 from texturekit.features.multiscale.tiling import Stack, Workspace, mean_over_tiles
 from texturekit.image.image import Image
@@ -69,7 +69,7 @@ def patterns(space: ScaleSpace, workspace: Workspace) -> np.ndarray:
     return np.sqrt(shares).reshape(n_tiles, -1)
 
 
-@kernel
+@lean_kernel
 def _count(
     levels: np.ndarray,
     margin: int,

@@ -9,7 +9,7 @@ from math import ceil, copysign, sqrt
 
 import numpy as np
 
-from texturekit._core.jit import kernel, unsigned
+from texturekit._core.jit import lean_kernel, unsigned
 from texturekit.features.multiscale import lbp
 from texturekit.features.multiscale.pooling import (
     RANGES,
@@ -76,7 +76,7 @@ def _describe_shape(space: ScaleSpace, responses: np.ndarray, workspace: Workspa
     return total[:, 1:] / 2
 
 
-@kernel
+@lean_kernel
 def _fill_shape_responses(
     levels: np.ndarray, margin: int, derivatives: np.ndarray, flat: np.float32, contrast: np.ndarray, out: np.ndarray
 ) -> None:
@@ -161,7 +161,7 @@ def _describe_orientation(space: ScaleSpace, derivatives: np.ndarray) -> np.ndar
     return out[:, _ORIENTATION_KEPT]
 
 
-@kernel
+@lean_kernel
 def _tabulate_gradients(
     derivatives: np.ndarray,
     flat: np.float32,
@@ -209,7 +209,7 @@ def _tabulate_gradients(
                 row += 1
 
 
-@kernel
+@lean_kernel
 def _pool_windows(tables: np.ndarray, sums: np.ndarray, out: np.ndarray) -> None:
     """In each window, parallel = |Σ |∇L| e^(2iθ)| / Σ |∇L|, and square is the same with 4θ.
 
@@ -333,7 +333,7 @@ def _describe_colour(
     return np.hstack((joint_values, detail_values.reshape(n_tiles, -1), chroma_values.reshape(n_tiles, -1)))
 
 
-@kernel
+@lean_kernel
 def _chroma(rgb: np.ndarray, brightness: np.ndarray, opponents: np.ndarray, joint: np.ndarray) -> None:
     """Fill in the opponent colours R − G and (R + G) / 2 − B, and the first five responses.
 
@@ -362,7 +362,7 @@ def _chroma(rgb: np.ndarray, brightness: np.ndarray, opponents: np.ndarray, join
             joint[tile, 4, i] = yellowness * inverse_saturation
 
 
-@kernel
+@lean_kernel
 def _fill_colour_responses(
     derivatives: np.ndarray, contrast: np.ndarray, opponents: np.ndarray, joint: np.ndarray, detail: np.ndarray
 ) -> None:

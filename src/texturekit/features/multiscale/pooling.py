@@ -16,7 +16,7 @@ from math import ceil, copysign, sqrt
 
 import numpy as np
 
-from texturekit._core.jit import kernel, summing_kernel, unsigned
+from texturekit._core.jit import lean_kernel, lean_summing_kernel, unsigned
 from texturekit.features.multiscale.scalespace import f32
 
 _FLOOR = 1e-5  # variances count from here, so that a flat plane gives zeros
@@ -72,7 +72,7 @@ def covariance_descriptor(stacks: np.ndarray, weights: np.ndarray) -> np.ndarray
     return out
 
 
-@summing_kernel
+@lean_summing_kernel
 def _moments(
     stacks: np.ndarray, weights: np.ndarray, centred: np.ndarray, covariances: np.ndarray, out: np.ndarray
 ) -> None:
@@ -125,7 +125,7 @@ def _moments(
                         covariances[stack, row + 1, column + j] += lowers[j]
 
 
-@summing_kernel
+@lean_summing_kernel
 def _finish(
     covariances: np.ndarray, eigenvalues: np.ndarray, eigenvectors: np.ndarray, logarithms: np.ndarray, out: np.ndarray
 ) -> None:
@@ -163,7 +163,7 @@ def eigh(matrices: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]:
     return eigenvalues, eigenvectors
 
 
-@kernel
+@lean_kernel
 def _diagonalise(
     matrices: np.ndarray,
     matrix: np.ndarray,
@@ -181,7 +181,8 @@ def _diagonalise(
                 basis[i, j] = basis[j, i] = i == j
         negligible = 0.0  # an entry this small is rounding error, and chasing it could underflow
         for i in range(size):
-            negligible = max(negligible, _EPSILON * matrix[i, i])
+            if _EPSILON * matrix[i, i] > negligible:
+                negligible = _EPSILON * matrix[i, i]
         _reflect_to_tridiagonal(matrix, basis, work, negligible)
         for i in range(size):
             eigenvalues[k, i] = matrix[i, i]
@@ -192,7 +193,7 @@ def _diagonalise(
                 eigenvectors[k, i, j] = basis[j, i]
 
 
-@summing_kernel
+@lean_summing_kernel
 def _reflect_to_tridiagonal(matrix: np.ndarray, basis: np.ndarray, work: np.ndarray, negligible: float) -> None:
     """From the last row up, H = I − v vᵀ zeroes a row left of its subdiagonal: A ← H A H, and basis ← H basis.
 
@@ -240,7 +241,7 @@ def _reflect_to_tridiagonal(matrix: np.ndarray, basis: np.ndarray, work: np.ndar
                 basis[i, j] -= v_i * work[mix, j]
 
 
-@summing_kernel
+@lean_summing_kernel
 def _rotate_to_diagonal(diagonal: np.ndarray, beside: np.ndarray, basis: np.ndarray, negligible: float) -> None:
     """`beside[i]` joins rows i − 1 and i. Implicit QR steps with Wilkinson's shift drive it to 0, last row first."""
     size = len(diagonal)
@@ -287,7 +288,7 @@ def quantile_means(stacks: np.ndarray, n_planes: int, weights: np.ndarray, limit
     return out
 
 
-@kernel
+@lean_kernel
 def _quantile_means(
     stacks: np.ndarray, weights: np.ndarray, scale: np.float32, bins: np.ndarray, out: np.ndarray
 ) -> None:

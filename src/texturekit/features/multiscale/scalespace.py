@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from texturekit._core.jit import inlined_kernel, kernel, summing_kernel, unsigned
+from texturekit._core.jit import inlined_kernel, lean_kernel, lean_summing_kernel, unsigned
 from texturekit.features.multiscale.tiling import Stack, Workspace
 from texturekit.image.channels import RGB
 from texturekit.image.image import Image
@@ -89,7 +89,7 @@ def _area_taps(length: int) -> tuple[np.ndarray, np.ndarray]:
     return np.minimum(taps, length - 1).astype(np.uint32), (overlaps / edges[1]).astype(f32)
 
 
-@kernel
+@lean_kernel
 def _shrink(
     planes: np.ndarray,
     rows: np.ndarray,
@@ -114,7 +114,7 @@ def _shrink(
                 out[tile, y, x] = total
 
 
-@summing_kernel
+@lean_summing_kernel
 def _standardise(
     grey: np.ndarray, weights: np.ndarray, out: np.ndarray, brightness: np.ndarray, contrast: np.ndarray
 ) -> None:
@@ -145,7 +145,7 @@ def _standardise(
         contrast[tile] = deviation / root_mean_square
 
 
-@kernel
+@lean_kernel
 def _blur(planes: np.ndarray, levels: np.ndarray, line: np.ndarray) -> None:
     """Level k + 1 is level k under (1, 4, 6, 4, 1) / 16, down and then across, with taps 2ᵏ apart."""
     n_planes, height, width = planes.shape
@@ -210,7 +210,7 @@ def stencils(above: Triple, here: Triple, below: Triple) -> tuple[np.float32, ..
     )
 
 
-@kernel
+@lean_kernel
 def _differentiate(levels: np.ndarray, out: np.ndarray) -> None:
     """Apply `stencils` to level k with taps 2ᵏ apart."""
     height = levels.shape[2] - 2 * MARGIN

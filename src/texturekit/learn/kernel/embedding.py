@@ -12,7 +12,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from texturekit._core.columns import Column
-from texturekit._core.jit import kernel
+from texturekit._core.jit import lean_kernel
 from texturekit.learn.base import LARGEST_VALUE, Arrays, array, inverse_spread
 from texturekit.learn.pca import principal_axes
 
@@ -181,11 +181,11 @@ def _squashed(X: np.ndarray, positions: np.ndarray, mean: np.ndarray, scale: np.
     return rows
 
 
-@kernel
+@lean_kernel
 def _squash(rows: np.ndarray, mean: np.ndarray, scale: np.ndarray) -> None:
     """Replace each standardised value z by arsinh z = sign(z) log(|z| + √(z² + 1)), at twice NumPy's speed."""
     for i in range(rows.shape[0]):
         for j in range(rows.shape[1]):
             z = (rows[i, j] - mean[j]) * scale[j]
-            size = min(abs(z), LARGEST_VALUE)
+            size = LARGEST_VALUE if abs(z) > LARGEST_VALUE else abs(z)
             rows[i, j] = np.copysign(np.log(size + np.sqrt(size * size + 1)), z)

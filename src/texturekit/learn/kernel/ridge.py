@@ -12,7 +12,7 @@ from contextlib import suppress
 
 import numpy as np
 
-from texturekit._core.jit import summing_kernel
+from texturekit._core.jit import lean_summing_kernel
 from texturekit._core.parallel import job_count, ordered_map, spans, using_jobs
 from texturekit.learn.base import row_blocks
 from texturekit.learn.splits import Holdout
@@ -43,7 +43,7 @@ def similarity_from_products(products: np.ndarray) -> np.ndarray:
     return products
 
 
-@summing_kernel
+@lean_summing_kernel
 def _to_similarities(products: np.ndarray, first_squares: np.ndarray, second_squares: np.ndarray) -> None:
     """Replace each dot product a·b by k = (1 + d) exp(-d), where d² = a·a - 2 a·b + b·b.
 
