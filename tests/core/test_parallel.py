@@ -12,6 +12,7 @@ from texturekit._core.parallel import job_count, ordered_map, serial_libraries, 
 
 
 def blas_threads(_=None):
+    """Return the threads of each BLAS. The one in older OpenCV wheels never has more than one."""
     return {library["num_threads"] for library in threadpool_info() if library["user_api"] == "blas"}
 
 
@@ -20,7 +21,7 @@ def test_blas_is_held_after_the_callers_own_limit(jobs):
     before = blas_threads()
     with threadpool_limits(2, "blas"), using_jobs(jobs):
         assert list(ordered_map(blas_threads, range(4))) == [{1}] * 4
-        assert blas_threads() == {2}
+        assert max(blas_threads()) == 2
     assert blas_threads() == before
 
 
@@ -60,7 +61,7 @@ def test_the_first_thread_in_need_not_be_the_last_out():
             leave.set()
             first.join()
             assert blas_threads() == {1}
-        assert blas_threads() == {2}
+        assert max(blas_threads()) == 2
 
 
 def test_any_number_of_jobs_can_be_asked_for():

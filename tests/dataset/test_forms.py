@@ -103,7 +103,7 @@ def test_numbers_score_alike_in_every_form(seed, specimens, sides):
     assert run(["manifest", "t.csv", "--target", "size", "-o", "written.csv"]) == 0
     assert run(["extract", "t.csv", "-o", "features.csv", "--features", "glcm"]) == 0
     expected = outcome(tk.evaluate("t.csv", target="size", features="glcm"))
-    for data in [*forms, "features.csv", pd.read_csv("features.csv"), "written.csv"]:
+    for data in [*forms, "features.csv", pd.read_csv("features.csv", float_precision="round_trip"), "written.csv"]:
         assert outcome(tk.evaluate(data, target="size", features="glcm")) == expected
     as_list = tk.evaluate(table["path"], table["size"], target=True, groups=table.get("group"), features="glcm")
     assert outcome(as_list) == expected
