@@ -15,6 +15,7 @@ from harness import best, command, data, duration, heading, ratio, row
 from radiomics_speed import FAMILIES, block, lesion
 
 FILTERS = {
+    "original": "original",
     "mean": "mean:size=5",
     "log": "log:sigma=1.5",
     "laws": "laws:kernels=L5E5E5,invariant,energy=7",

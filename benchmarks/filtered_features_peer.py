@@ -1,6 +1,6 @@
 """Time pictologics from a scan and mask to a table: python filtered_features_peer.py CASE.npz FILTER...
 
-Each FILTER is a key of `STEPS`. It prints the seconds for each as JSON.
+Each FILTER is a key of `STEPS`, or `original` for none. It prints the seconds for each as JSON.
 """
 
 import json
@@ -27,8 +27,9 @@ STEPS = {
 
 def measure(kind, values, mask):
     """Return the time of one run. The pipeline is built before the clock starts."""
+    filtering = [] if kind == "original" else [{"step": "filter", "params": {"type": kind, **STEPS[kind]}}]
     steps = [
-        {"step": "filter", "params": {"type": kind, **STEPS[kind]}},
+        *filtering,
         {"step": "discretise", "params": {"method": "FBN", "n_bins": 32}},
         {"step": "extract_features", "params": {"families": ["texture"]}},
     ]

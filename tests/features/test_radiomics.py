@@ -326,3 +326,13 @@ def test_statistics_tell_apart_height_maps_that_differ_only_in_roughness():
 
     assert accuracy("multiscale") < 0.75
     assert accuracy("multiscale,statistics") > 0.95
+
+
+def test_reading_only_the_box_of_a_lesion_changes_nothing(monkeypatch):
+    rng = np.random.default_rng(0)
+    scan = np.where(rng.random((12, 30, 30)) < 0.95, rng.normal(size=(12, 30, 30)), np.nan).astype(np.float32)
+    mask = np.pad(rng.random((4, 6, 5)) < 0.7, [(0, 8), (11, 13), (20, 5)])
+    whole = tk.extract([scan], "radiomics,shape,peaks", masks=[mask], volume=True)
+    monkeypatch.setattr("texturekit.dataset.running.measuring._LEAST_SCAN", 0)
+    monkeypatch.setattr("texturekit.dataset.running.measuring.load_image", None)
+    assert tk.extract([scan], "radiomics,shape,peaks", masks=[mask], volume=True).equals(whole)

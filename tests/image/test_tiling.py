@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
+from texturekit.image.image import bounding_box
 from texturekit.image.tiling import even_cores, full_cores, strips, tiles
 
 
@@ -42,3 +43,12 @@ def test_kinds_of_cores():
     assert full_cores(10, 4) == [slice(0, 4), slice(4, 8)]
     assert full_cores(3, 4) == [slice(0, 3)]
     assert even_cores(2100, 1024, 64) == [slice(0, 704), slice(704, 1408), slice(1408, 2100)]
+
+
+def test_the_bounding_box_spans_the_marked_pixels_in_any_layout():
+    rng = np.random.default_rng(0)
+    for _ in range(200):
+        marks = rng.random(rng.integers(1, 40, rng.integers(1, 4))) < rng.choice([0.001, 0.02, 0.5])
+        marks = (marks, marks.T, marks[..., ::2])[rng.integers(3)]
+        expected = tuple(slice(min(along), max(along) + 1) for along in marks.nonzero()) if marks.any() else None
+        assert bounding_box(marks) == expected

@@ -36,6 +36,7 @@ from texturekit.io.sources import Source
 _WAITING_PIXELS = 2**18  # small images are measured together, up to about this many pixels
 _MOST_VALUES = 2**22  # 32 MB; an image with more is streamed
 _MOST_HELD = 2**24  # pixels. Of a larger image on disk, only the boxes that are measured are read
+_LEAST_SCAN = 2**17  # voxels; a smaller volume is converted whole sooner than a box of it is read
 MOST_LEARNT_TILES = 1000  # of a large image. More add little to its mean, and a hundred slides still fit in memory
 
 _CUBIC_NOTICE = "cubic interpolation is not used: a pyramid level that fits is taken as it is, and a slide is averaged"
@@ -184,7 +185,7 @@ def open_source(
                 raster, level, request.presumed, None, None, request.tile, skips_glass, most_tiles, steps
             )
             return _with_marks(cutter, source, request, checked)
-    if checked and _needs_only_its_box(source, request):
+    if checked and _needs_only_its_box(source, request, raster):
         return _box_of_mask(raster or Raster(item, request.reading), source, request)
     image = load_image(item, request.reading) if raster is None else raster.whole()
     settings = _settings(image, request, checked)
@@ -203,11 +204,20 @@ def open_source(
     return Cutter(image, settings, mask, regions, request.tile, skips_glass, as_read)
 
 
-def _needs_only_its_box(source: Source, request: Request) -> bool:
-    """Return whether one masked region is filtered on the stored grid, so that the rest of the image plays no part."""
+def _needs_only_its_box(source: Source, request: Request, raster: Raster | None) -> bool:
+    """Return whether to read only the box of one masked region: to filter it, or since it lies in a large volume.
+
+    Resampling and normalising need the rest of the image. `raster` is None for a plain array.
+    """
     settings = request.presumed
     is_one_region = source.mask is not None and source.regions is None and request.tile is None
-    return is_one_region and bool(settings.filters) and settings.spacing is None and not settings.normalise
+    if not is_one_region or settings.spacing is not None or settings.normalise:
+        return False
+    if raster is None:
+        is_scan = request.volume and source.item.ndim == 3 and source.item.size > _LEAST_SCAN
+    else:
+        is_scan = len(raster.shape) == 3 and raster.channels.kind != "rgb" and math.prod(raster.shape) > _LEAST_SCAN
+    return is_scan or bool(settings.filters)
 
 
 def _box_of_mask(raster: Raster, source: Source, request: Request) -> Cutter:
