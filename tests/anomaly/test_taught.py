@@ -105,6 +105,15 @@ def test_a_strong_flaw_does_not_warm_its_rows_and_columns():
     assert in_line < 1.5 * heat[170:, 200:].max()
 
 
+def test_a_line_that_fills_half_its_row_does_not_warm_the_rest():
+    *good, image = parts(21, 0, (128, 256))
+    detector = tk.DefectDetector().fit(good)
+    image[60:63, :150] //= 3
+    heat = detector.heatmap(image)
+    assert heat[60:63, :150].min() > 1
+    assert heat[60:63, 215:].max() < 1
+
+
 def test_a_defect_outside_the_mask_is_not_learnt_from_the_sound_part():
     images = parts(3, 0)
     right = np.tile(np.arange(96) >= 64, (96, 1))

@@ -189,6 +189,13 @@ def without_influence(broad: Cells, flawed: np.ndarray) -> np.ndarray:
     return np.concatenate([own, *differences], axis=-1).reshape(broad.valid.size, -1)
 
 
+def against_image(broad: Cells) -> np.ndarray:
+    """Return the rows of a broad map again, with the whole image's median in place of each column's and each row's."""
+    own = np.split(broad.rows, 3, axis=-1)[0]
+    difference = own - np.median(own[broad.valid.ravel()], axis=0)
+    return np.concatenate([own, difference, difference], axis=-1)
+
+
 def _log_amplitudes(energy: np.ndarray) -> np.ndarray:
     return np.float32(0.5) * np.log(energy + np.float32(_NOISE))
 

@@ -170,6 +170,7 @@ class DefectModel(Model):
             "coarse": extractor.coarse,
             "mirrors_masks": extractor.mirrors_masks,
             "blend": self.scanner.blend._asdict(),
+            "confirms_flaws": self.scanner.confirms_flaws,
             "largest": self.scanner.largest,
             "false_alarms": self.false_alarms,
             "offset": self.offset,
@@ -211,7 +212,7 @@ class DefectModel(Model):
             for name, n_features in widths.items()
         }
         return cls(
-            Scanner(extractor, banks, discriminator, (height, width), blend, taught),
+            Scanner(extractor, banks, discriminator, (height, width), blend, taught, bool(document["confirms_flaws"])),
             Threshold.from_arrays(archive.arrays["threshold"]),
             checked_false_alarms(document["false_alarms"]),
             check_whole("seed", document["seed"], 0),

@@ -19,6 +19,7 @@ from texturekit.anomaly.feature_maps import (
     LEAST_SIDE,
     Cells,
     Extractor,
+    against_image,
     regridded,
     valid_cells,
     without_influence,
@@ -196,6 +197,8 @@ class Scanner:
     """Makes an anomaly map: 1 + the weighted mean of the banks' smoothed scores + a share of each discriminator's.
 
     `discriminator` has learnt from synthetic flaws, and `taught` from the user's defective images, if there were any.
+    With `confirms_flaws`, a cell counts as flawed only if it differs from the whole image too, and not just from a row
+    or column that a flaw half fills.
     """
 
     extractor: Extractor
@@ -204,6 +207,7 @@ class Scanner:
     largest: tuple[int, int]  # the greatest height and width in training
     blend: Blend = Blend()
     taught: Discriminator | None = None
+    confirms_flaws: bool = True
 
     def scan(self, raster: Raster, only: Collection[int] | None = None) -> AnomalyMap:
         """Return the anomaly map of the whole image, or of `only` some tiles."""
@@ -224,7 +228,7 @@ class Scanner:
 
     def fingerprint(self) -> str:
         """Return text that is equal for scanners that give equal maps."""
-        digest = hashlib.sha256(repr((self.extractor, self.largest, self.blend)).encode())
+        digest = hashlib.sha256(repr((self.extractor, self.largest, self.blend, self.confirms_flaws)).encode())
         for step in filter(None, (*self.banks.values(), self.discriminator, self.taught)):
             for values in step.arrays().values():
                 digest.update(values.tobytes())
@@ -271,10 +275,15 @@ class Scanner:
         scores = bank.scores(feature_map.rows, feature_map.zones)
         if name not in BROAD_MAPS or not self.blend.flawed or scores.max() <= self.blend.flawed:
             return scores
-        hottest = (scores > max(self.blend.flawed, scores.max() / 2)).reshape(feature_map.valid.shape)
+        confirmed = scores
+        if self.confirms_flaws:
+            confirmed = np.minimum(scores, bank.scores(against_image(feature_map), feature_map.zones))
+        hottest = (confirmed > max(self.blend.flawed, confirmed.max() / 2)).reshape(feature_map.valid.shape)
+        if not hottest.any():
+            return scores
         flawed = cv2.dilate(hottest.view(np.uint8), np.ones((3, 3), np.uint8)).view(bool)
         again = bank.scores(without_influence(feature_map, flawed), feature_map.zones)
-        return np.where(hottest.ravel(), scores, np.minimum(scores, again))
+        return np.where(hottest.ravel(), scores, np.minimum(confirmed, again))
 
 
 def evidence_width(widths: Mapping[str, int]) -> int:

@@ -68,7 +68,7 @@ def _from_format_4(archive: Archive) -> Archive:
     document = archive.document | {"format": 5}
     arrays = dict(archive.arrays)
     if document["task"] == "defects":
-        document |= {"offset": -1.0, "coarse": False, "mirrors_masks": False}
+        document |= {"offset": -1.0, "coarse": False, "mirrors_masks": False, "confirms_flaws": False}
         document["blend"] = archive.document["blend"] | {"coarse": 0, "glow": 0}
         if "taught" in arrays:
             n_added = len(arrays["grain"]["mean"]) + len(arrays["pattern"]["mean"]) + _FORMAT_5_HEATS
