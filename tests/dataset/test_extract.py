@@ -22,6 +22,23 @@ def write_channels(path, planes, names):
     tifffile.imwrite(path, planes, ome=True, metadata={"axes": "CYX", "Channel": {"Name": names}})
 
 
+def test_a_fourth_band_of_data_is_not_taken_for_alpha():
+    bands = np.moveaxis(PLANES, 0, -1)
+    for job in (lambda: tk.extract([bands], "glcm"), lambda: tk.DefectDetector().fit([bands])):
+        with pytest.raises(tk.InputError, match="does not look like alpha"):
+            job()
+    assert tk.extract([bands], "glcm", channel_axis=-1).columns[-1].endswith("@band=4")
+    opaque = np.dstack([bands[..., :3], np.full_like(PLANES[0], 255)])
+    assert_array_equal(tk.extract([opaque], "glcm"), tk.extract([bands[..., :3]], "glcm"))
+
+
+def test_extract_does_not_claim_that_a_manifest_has_no_groups(cli, textures):
+    paths = sorted(textures.glob("*/*"))[::4]
+    pd.DataFrame({"path": paths, "label": [path.parent.name for path in paths]}).to_csv("t.csv", index=False)
+    assert "groups" not in cli("extract", "t.csv", "--features", "glcm", "-o", "f.csv", "--json")[1]
+    assert "no groups" in cli("evaluate", "t.csv", "--features", "glcm", "--json")[1]
+
+
 @pytest.mark.parametrize("features", ["multiscale", "spectral,correlative", "glcm"])
 def test_each_channel_measures_as_its_own_grey_image(features):
     row = tk.extract(PLANES, features, channel_axis=0).iloc[0]

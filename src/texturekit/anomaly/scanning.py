@@ -30,7 +30,7 @@ from texturekit.features.request import JobError, Request
 from texturekit.image import tiling
 from texturekit.image.grid import Box
 from texturekit.image.image import Image
-from texturekit.io.rasters import Raster, open_raster
+from texturekit.io.rasters import Raster, check_fourth_band, open_raster
 from texturekit.io.sources import Source
 
 NO_VALID_PIXELS = "too few of its pixels count: nearly all are masked, transparent, nodata or NaN"
@@ -79,6 +79,8 @@ def open_for_scanning(source: Source, request: Request) -> Raster:
         raise InputError(source.fault)
     if source.regions is not None:
         raise JobError("defects are found in whole images, and not by region; give a mask instead")
+    if not request.follows_a_model:
+        check_fourth_band(source.item, request.reading)
     raster = open_raster(source.item, request.reading, source.mask, mask_value_of(source, request))
     if min(raster.shape) < LEAST_SIDE:
         size = "×".join(map(str, raster.shape))

@@ -190,8 +190,8 @@ class Dataset:
             parts.append(f"{len(set(self['group']) - {''}):,} groups from {self.inferred['groups']}")
             if ungrouped := self["group"].count(""):
                 parts.append(f"{ungrouped:,} in no group")
-        elif "target" in self.inferred:
-            parts.append("no groups")
+        elif "target" in self.inferred and "ungrouped" in self.inferred:
+            parts.append(self.inferred["ungrouped"])
         if "split" in self.inferred:
             parts.append(self.inferred["split"])
         if "defective" in self.inferred:

@@ -116,6 +116,8 @@ def load_dataset(
         if dataset.values is not None and dataset["row"] and wanted and wanted.columns is None:
             dataset = _with_identifiers_as_notes(dataset, task)
     dataset = _with_groups(dataset, group_by, task)
+    if task and not dataset["group"]:  # with no task, columns are not searched for groups
+        dataset = dataset.noting(ungrouped="no groups")
     if not folder_labels and dataset.inferred.get("target") == _FROM_FOLDERS:
         inferred = {name: origin for name, origin in dataset.inferred.items() if name != "target"}
         dataset = replace(dataset.with_cells(label=[]), inferred=inferred)

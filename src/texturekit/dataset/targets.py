@@ -52,6 +52,8 @@ def one_spelling(groups: list[Any]) -> list[Any]:
 
 def one_for_each(items: Any, what: str, length: int) -> list[Any]:
     """Return a user's labels, numbers or groups as a list, with "" for each that is missing."""
+    if isinstance(items, str):
+        raise InputError(f"give the {what} themselves, one for each row, such as table[{items!r}], and not a name")
     values = np.asarray(items, object if isinstance(items, list | tuple) else None)
     if values.shape not in ((length,), (length, 1)):
         raise InputError(f"there are {length} rows but {values.size} {what}; give one for each row")

@@ -127,6 +127,11 @@ class Request:
 
         return Reading(self.band, self.volume, self.channel_axis, self.voxel_size, self.like, self.rules)
 
+    @property
+    def follows_a_model(self) -> bool:
+        """Whether a model's training has settled how the channels are read."""
+        return self.like is not None or self.rules != DEFAULT_RULES
+
     def prepare(self) -> None:
         for settings in (self.flat,) if self.flat is self.volumes else (self.flat, self.volumes):
             if isinstance(settings, Settings):

@@ -184,8 +184,8 @@ def check_fourth_band(item: Any, reading: Reading) -> None:
     opaque = float(np.fmax.reduce(pixels[..., 3], axis=None))  # whatever the type of number, and in spite of NaN
     if not is_true_alpha(InMemory(stored.header._replace(alpha_values=(0, opaque)), pixels)):
         raise InputError(
-            "the array's fourth band does not look like alpha; train with channel_axis=-1 to use all four bands, "
-            "or give array[..., :3] for RGB"
+            "the array's fourth band does not look like alpha; measure or train with channel_axis=-1 to use all "
+            "four bands, or give array[..., :3] for RGB"
         )
 
 

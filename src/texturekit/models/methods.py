@@ -51,12 +51,15 @@ def describe_options(options: dict[str, Any]) -> str:
 
 def paragraph(samples: Samples, failed: list[dict[str, str]], own: str, baselines: list[str], n_splits: int) -> str:
     """Put a task's `own` sentences among those that every task has: data, groups, exclusions and intervals."""
+    grouped = (
+        f"Each of {samples.n_groups:,} groups stayed on one side of every split; an ungrouped image counts as one."
+    )
     sentences = [
         f"Textures were analysed with texturekit {__version__}.",
         f"The data were {samples.dataset.summary()}.",
         _exclusions(samples, failed),
         own,
-        f"Each of {samples.n_groups:,} groups stayed on one side of every split; an ungrouped image counts as one.",
+        grouped if samples.n_groups < len(samples) else "",
         samples.kept_together,
         re.split(r"(?<=\.) ", samples.scope)[0],  # what follows is advice to the user
     ]

@@ -29,7 +29,7 @@ from texturekit.image.image import Form, Image, Surroundings, bounding_box
 from texturekit.image.normalising import Standard
 from texturekit.io.labels.masks import load_mask, mask_reader
 from texturekit.io.labels.regions import Regions, load_regions
-from texturekit.io.rasters import Raster, load_image
+from texturekit.io.rasters import Raster, check_fourth_band, load_image
 from texturekit.io.slides import GLASS_NOTICE, choose_scaling, hides_glass, tissue_cells, tissue_in
 from texturekit.io.sources import Source
 
@@ -174,6 +174,8 @@ def open_source(
     if source.fault:
         raise InputError(source.fault)
     item = source.item
+    if not request.follows_a_model:
+        check_fourth_band(item, request.reading)
     raster = None if type(item) is np.ndarray else Raster(item, request.reading)
     takes_all = source.mask is not None or source.regions is not None
     skips_glass = raster is not None and not takes_all and hides_glass(item, raster)
