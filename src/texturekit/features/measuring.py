@@ -34,7 +34,8 @@ def _layout(families: tuple[Family, ...], bands: tuple[int, ...]) -> _Layout:
     for family in families:
         side = 1 if family.takes_thin_regions else family.least_side
         columns = slice(width, width + _width(family, bands))
-        members.setdefault((family.group or family.name, side), {})[family] = columns
+        if columns.stop > width:
+            members.setdefault((family.group or family.name, side), {})[family] = columns
         width = columns.stop
     groups = tuple(_Group(tuple(each), side, tuple(each.values())) for (_, side), each in members.items())
     grey = np.concatenate(list(map(_grey_columns, families)))

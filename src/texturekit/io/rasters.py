@@ -5,13 +5,13 @@ import math
 import os
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
 
 from texturekit._core.errors import InputError
-from texturekit.image.grid import Box, Grid, box_shape, clipped_box, part_grid, part_mapping, take_mapped
+from texturekit.image.grid import UNKNOWN_GRID, Box, Grid, box_shape, clipped_box, part_grid, part_mapping, take_mapped
 from texturekit.image.image import Image, as_image, channels_equal, make_image
 from texturekit.image.tiling import STRIP_PIXELS, strips
 from texturekit.io.images.failures import naming
@@ -281,4 +281,10 @@ def _image_grid(header: ImageHeader, reading: Reading) -> Grid:
     if not axes <= len(sizes) <= 3 or not all(0 < size < math.inf for size in sizes):
         needed = "x, y and z" if axes == 3 else "x and y"
         raise InputError(f"voxel_size must be positive sizes along {needed}, not {reading.voxel_size}")
-    return replace(header.grid, spacing=tuple(map(float, sizes[:axes]))[::-1])
+    spacing = tuple(map(float, sizes[:axes]))[::-1]
+    return _bare_grid(spacing) if header.grid is UNKNOWN_GRID else replace(header.grid, spacing=spacing)
+
+
+@lru_cache(maxsize=16)  # arrays share one, and so its `unplaced`
+def _bare_grid(spacing: tuple[float, ...]) -> Grid:
+    return Grid(spacing)

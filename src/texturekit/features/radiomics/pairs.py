@@ -72,11 +72,12 @@ def _is_sparse(side: int, places: int) -> bool:
 def _count_places(grey: np.ndarray, parts: Parts, merged: bool, pairs: SparseCounts) -> None:
     """Count pairs at every place. Where runs are not wanted, that is quicker than finding the voxels first."""
     directions = parts.steps.shape[1]
+    folded = bool(signed(0))  # a constant would compile `tally` once more
     m = 0
     for part in range(parts.starts.size):
         side = parts.levels[part] + 1
         tables = np.zeros((directions, side, side), np.uint32)
-        tally(grey, parts.starts[part], parts.stops[part], parts.steps[part], np.bool_(False), tables)
+        tally(grey, parts.starts[part], parts.stops[part], parts.steps[part], folded, tables)
         flat = tables.reshape(directions, -1)
         for direction in range(1, directions if merged else 0):
             for cell in range(side * side):

@@ -56,11 +56,9 @@ class Outline(Catalogued):
             raise InputError("IBSI names no features of a flat region's shape; leave out names")
 
     def measure(self, images: Sequence[Image]) -> np.ndarray:
-        import numpy as np
-
         from texturekit.features.shape.outline import outline_features
 
-        return outline_features(images) if self.chosen else np.empty((len(images), 0))
+        return outline_features(images)
 
 
 class Spatial(Resegmented):

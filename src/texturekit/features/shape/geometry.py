@@ -24,7 +24,7 @@ def geometry_features(image: Image) -> tuple[float, ...]:
     depth, height, width = (length * side for length, side in zip(mask.shape, spacing, strict=True))
     return (
         volume,
-        scan.moments[0, 0] * math.prod(spacing),
+        scan.moments.item(0) * math.prod(spacing),
         area,
         area / volume,
         volume / math.sqrt(math.pi * area**3),

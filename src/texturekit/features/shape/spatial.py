@@ -25,7 +25,7 @@ def spatial_features(image: Image, kept: Image) -> tuple[float, ...]:
     mask, spacing = mask_and_spacing(image)
     inside = mask if kept.valid is image.valid else mask_and_spacing(kept)[0]
     shape = (1, *mask.shape)[-3:]
-    steps = np.array((0.0, *spacing)[-3:])
+    sides = (0.0, *spacing)[-3:]
     inside = inside.reshape(shape)
     values = kept.numbers.reshape(shape)
     values = values.astype(np.result_type(values, np.float32), copy=False)
@@ -33,12 +33,14 @@ def spatial_features(image: Image, kept: Image) -> tuple[float, ...]:
     if not count:
         return (math.nan,) * len(SPATIAL)
     scan = scan_mask(mask)
-    size = scan.volume(spacing) if mask.ndim == 3 else scan.moments[0, 0] * math.prod(spacing)
-    shift = math.hypot(*(moments / total - scan.moments[0, 1:] / scan.moments[0, 0]) * steps) if total else math.nan
+    n_voxels, *sums = scan.moments[0].tolist()
+    size = scan.volume(spacing) if mask.ndim == 3 else n_voxels * math.prod(spacing)
+    axes = zip(moments.tolist(), sums, sides, strict=True)
+    shift = math.hypot(*((own / total - plain / n_voxels) * side for own, plain, side in axes)) if total else math.nan
     scores = np.zeros(shape, np.float32)
     if not _standardise(values, inside, total / count, count, scores):
         return shift, size * total / count, math.nan, math.nan
-    steps /= max(spacing)  # the unit cancels, and float32 has a narrow range
+    steps = np.array([side / max(spacing) for side in sides])  # the unit cancels, and float32 has a narrow range
     points = math.prod(2 * length - 1 for length in shape) + _TRANSFORM_START
     if count * count / 2 <= _PAIRS_A_POINT * points:
         weights, products, squares = _sums_by_pairs(scores, inside, count, steps)
