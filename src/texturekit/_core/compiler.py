@@ -7,10 +7,11 @@ from typing import Any
 
 import llvmlite.binding as llvm
 from numba.core import compiler
-from numba.core.codegen import JITCodeLibrary
+from numba.core.codegen import CPUCodegen, JITCodeLibrary
 from numba.core.typed_passes import IRLegalization, NopythonRewrites
 from numba.core.untyped_passes import InlineClosureLikes
 
+_LIGHT_OPTIMISATION = 1
 _FULL_OPTIMISATION = 3
 
 
@@ -53,12 +54,17 @@ class _LeanLibrary(_Library):
             kernel.attributes.add("noinline")
         super().add_ir_module(module)
 
+    def _optimize_functions(self, module: Any) -> None:
+        """Only tidy each function, and unroll its short loops of fixed length. The module's passes do the rest."""
+        module.data_layout = self._codegen._data_layout
+        for function in module.functions:
+            if not function.is_declaration:
+                passes, builder = self._codegen._function_pass_manager(opt=_LIGHT_OPTIMISATION)
+                passes.run(function, builder)
+
     def _optimize_final_module(self) -> None:
-        if not hasattr(self._codegen, "_pass_builder"):  # Numba 0.61 has other pass managers
-            super()._optimize_final_module()
-            return
         options = llvm.create_pipeline_tuning_options(speed_level=_FULL_OPTIMISATION)
-        options.loop_unrolling = False  # the passes on each function have unrolled the short loops of fixed length
+        options.loop_unrolling = False
         options.loop_vectorization = True
         options.slp_vectorization = False  # as in Numba
         builder = llvm.create_pass_builder(self._codegen._tm, options)
@@ -79,7 +85,7 @@ class Compiler(compiler.Compiler):
 class LeanCompiler(Compiler):
     """Compiles plain loops over arrays that the caller made, in less time."""
 
-    library_class = _LeanLibrary
+    library_class = _LeanLibrary if hasattr(CPUCodegen, "_pass_builder") else _Library  # Numba 0.61 lacks it
 
     def define_pipelines(self) -> Any:
         """Leave out the passes that fuse array expressions, inline closures, and release references."""

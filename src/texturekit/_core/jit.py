@@ -117,7 +117,7 @@ def _give_cache(dispatcher: Any, suffix: str) -> None:
 
 
 def _compile(function: Function, compiler: type[Compiler] = Compiler, **options: Any) -> Function:
-    if config.DISABLE_JIT:
+    if config.DISABLE_JIT:  # type: ignore[attr-defined]
         return function
     # Dividing by zero gives NaN, as in NumPy. No kernel is called from C, so that wrapper is not compiled.
     options |= {"nopython": True, "nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}

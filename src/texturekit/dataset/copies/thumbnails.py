@@ -304,12 +304,12 @@ def _fill_signature(
             size = abs(coefficients[i])
             total += size if size < limit else limit
         limit = np.float32(_CLIP / _COEFFICIENTS * total + 1e-30)
-    any_bits = 0
+    has_detail = False
     for i in range(len(cells)):
         code = np.int32(np.rint(full_scale[i] * _clipped(coefficients[i] / limit, np.float32(1))))
         out[i] = code
-        any_bits |= code
-    return any_bits != 0
+        has_detail |= code != 0
+    return has_detail
 
 
 @lean_kernel

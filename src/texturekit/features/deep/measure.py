@@ -92,7 +92,9 @@ def views_of(image: Image, patches: int) -> list[View]:
 
 
 def black_and_white(image: Image) -> tuple[float, float]:
-    """Return the values that the backbone sees as 0 and 1, which cancels gain and bit depth up to rounding.
+    """Return the values that the backbone sees as 0 and 1, so that the image's gain hardly matters.
+
+    A gain still changes the last digits of the pixels, and the network's 8-bit rounding enlarges that change.
 
     Black is 0, unless the values go below it, or lie so far above that their texture would be faint. White sets
     the exposure: the mean becomes a photograph's, unless highlights would then be clipped.
