@@ -10,6 +10,7 @@ ACM Transactions on Mathematical Software 3(3).
 """
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -147,7 +148,7 @@ class NearestSubsets:
         by_query = np.zeros(len(queries), np.int64)
         table = self._columns, self._scale, self._y, self._groups
         favour = np.float32(1 - float32_error(subsets.shape[1]))
-        task = favour, used, renumbered.reshape(subsets.shape), queries, by_subset, by_query
+        task: tuple[Any, ...] = favour, used, renumbered.reshape(subsets.shape), queries, by_subset, by_query
         if self._shortlists.size:
             _count_shortlisted_errors(*table, self._shortlists, *task)
         else:

@@ -7,9 +7,10 @@ each window of such a stack, and one instruction counts a pixel in them all. Num
 from typing import Any
 
 from llvmlite import ir
-from numba import types
+from numba import extending, types
 from numba.core import cgutils
-from numba.extending import intrinsic
+
+intrinsic: Any = extending.intrinsic  # Numba's own annotation makes callers pass `context`
 
 LANES = 8
 TERMS = 4  # functions of a count that are summed at once
