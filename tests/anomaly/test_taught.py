@@ -61,11 +61,12 @@ def test_flaws_with_no_mask_are_learnt_from_their_hottest_places():
     assert auroc(scanner, parts(10, 2), flawed[8:]) > 0.95
 
 
-def test_a_detector_of_format_four_scores_as_when_it_was_saved():
+@pytest.mark.parametrize("name", ["taught", "taught_5"], ids=["format 4", "format 5"])
+def test_a_taught_detector_scores_as_when_it_was_saved(name):
     """Never regenerate these files."""
     folder = Path(__file__).with_name("saved")
-    expected = np.load(folder / "taught.npz")
-    scores = tk.load_model(folder / "taught.tkm").score_samples(list(expected["images"]))
+    expected = np.load(folder / f"{name}.npz")
+    scores = tk.load_model(folder / f"{name}.tkm").score_samples(list(expected["images"]))
     np.testing.assert_allclose(scores, expected["scores"], rtol=1e-3)
 
 
