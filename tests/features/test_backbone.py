@@ -264,6 +264,28 @@ def test_columns_name_the_weights_and_never_their_folder(folder, tensors):
     assert own.fingerprint() != before
 
 
+def test_columns_with_no_rounding_in_their_names_were_rounded_coarsely():
+    names = [name.removesuffix("@rounding=token") for name in Settings.of("deep", weights="facebook/dinov2-base").names]
+    names += Settings.of("multiscale").names
+    settings = settings_for_columns(names)
+    assert set(settings.names) == set(names)
+    assert find_weights(settings.options["weights"]).coarse
+
+
+@pytest.mark.parametrize("features", ["deep", "deep,lbp"])
+def test_a_table_from_weights_in_a_folder_is_a_table_of_features(folder, tmp_path, features):
+    paths = [tmp_path / f"{number}.npy" for number in range(4)]
+    for path, power in zip(paths, (1, 1.1, 3, 3.3), strict=True):
+        np.save(path, photograph(28, 28)[..., 0] ** power)
+    table = tk.extract(paths, features, weights=folder).set_axis(paths).rename_axis("path")
+    table.assign(label=list("aabb")).to_csv(tmp_path / "table.csv")
+    model = tk.TextureClassifier().fit(tmp_path / "table.csv")
+    assert [column.name for column in model.model_.inputs.columns] == list(table)
+    assert model.predict(table).tolist() == list("aabb")
+    with pytest.raises(InputError, match="table"):
+        model.predict(paths)
+
+
 @pytest.mark.parametrize(
     ("name", "content", "message"),
     [

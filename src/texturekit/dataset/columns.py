@@ -11,7 +11,7 @@ import numpy as np
 
 from texturekit._core.columns import Column, find_columns, listed
 from texturekit._core.errors import InputError
-from texturekit.features.names import describe_columns, is_ibsi_name
+from texturekit.features.names import describe_columns, is_ibsi_name, is_of_unpublished_weights
 from texturekit.features.request import Request
 from texturekit.features.settings import Settings
 from texturekit.image.limits import PIXELS
@@ -57,7 +57,7 @@ def holds_features(table: Table, names: Sequence[str], wanted: Wanted, needs_pix
         return has_all or (bool(ours) and ("tile" in table.text or "region" in table.text))
     if wanted.request is not None:
         return _requested_names(ours, wanted.request) is not None
-    if ours or any(map(_is_radiomic, names)):
+    if ours or any(map(_is_measured, names)):
         return True
     if not names or any_found(table.text["path"], table.path):
         return False
@@ -65,8 +65,9 @@ def holds_features(table: Table, names: Sequence[str], wanted: Wanted, needs_pix
     return True
 
 
-def _is_radiomic(name: str) -> bool:
-    return bool(_PYRADIOMICS.fullmatch(name)) or is_ibsi_name(name)
+def _is_measured(name: str) -> bool:
+    """Say whether a column is a feature, although its name does not tell how to measure it."""
+    return bool(_PYRADIOMICS.fullmatch(name)) or is_ibsi_name(name) or is_of_unpublished_weights(name)
 
 
 def any_found(paths: Sequence[str], table_path: str) -> bool:
@@ -90,9 +91,9 @@ def feature_columns(table: Table, names: Sequence[str], wanted: Wanted) -> list[
         positions = find_columns(chosen, [column.name for column in described])
         return [described[position] for position in dict.fromkeys(positions)]
 
-    # In a table that `extract` wrote with pyradiomics' or IBSI's names, the notes stand first too.
+    # In a table that `extract` wrote with names that do not tell their settings, the notes stand first too.
     starts_as_ours = table.header[0] == "path"
-    measured = (column.family or (starts_as_ours and _is_radiomic(column.name)) for column in described)
+    measured = (column.family or (starts_as_ours and _is_measured(column.name)) for column in described)
     first_of_ours = next((position for position, is_measured in enumerate(measured) if is_measured), 0)
     _name_unused(names[:first_of_ours], "stand before the measured columns")
     position_of = {name: position for position, name in enumerate(table.names)}

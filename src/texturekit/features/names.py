@@ -6,6 +6,7 @@ from dataclasses import replace
 from functools import cache, lru_cache
 
 from texturekit._core.columns import Column
+from texturekit.features.deep.weights import source_of_tag
 from texturekit.features.radiomics import Catalogued
 from texturekit.features.registry import FAMILIES
 from texturekit.features.request import OPTIONS
@@ -40,6 +41,11 @@ def is_ibsi_name(name: str) -> bool:
     return _IBSI_ENDING.sub("", name) in _ibsi_stems()
 
 
+def is_of_unpublished_weights(name: str) -> bool:
+    """Say whether `deep` writes this column for weights in a folder. Their hash does not tell where they are."""
+    return name.startswith("deep_") and "@weights=sha256-" in name
+
+
 @cache
 def _ibsi_stems() -> set[str]:
     families = [family for family in FAMILIES.values() if issubclass(family, Catalogued)]
@@ -70,10 +76,11 @@ def _least_settings(names: Iterable[str]) -> Settings | None:
             break
         try:
             settings = Settings.of_families([name], options)
+            yielded = settings.names  # it fails for weights that are known only by their hash
         except ValueError:
             continue
-        if not missing.isdisjoint(settings.names):
-            missing.difference_update(settings.names)
+        if not missing.isdisjoint(yielded):
+            missing.difference_update(yielded)
             needed.append(settings)
     if not needed:
         return None
@@ -101,7 +108,8 @@ def _tagged_options(names: Iterable[str]) -> dict[str, object]:
     options: dict[str, object] = {}
     bands: list[int] = []
     related: list[int] = []
-    for tag in dict.fromkeys(tag for name in names for tag in name.split("@")[1:]):
+    tags = dict.fromkeys(tag for name in names for tag in name.split("@")[1:])
+    for tag in tags:
         option, text = tag.split("=")
         if option == "band":
             bands.append(int(text))
@@ -109,6 +117,8 @@ def _tagged_options(names: Iterable[str]) -> dict[str, object]:
             related = _parse_runs(text)
         elif option == "lengths":
             options[option] = PIXELS
+        elif option == "weights":
+            options[option] = source_of_tag(text, by_token="rounding=token" in tags)
         elif option not in ("filter", "rounding"):
             options[option] = OPTIONS[option].parse(text, ":")
     return {**options, "band": related or bands or None}

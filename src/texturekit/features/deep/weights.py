@@ -21,7 +21,7 @@ _CONFIG_FILE = "config.json"
 _TAG_DIGITS = 12  # of the hash, in the names of columns
 _SMALL_WIDTH = 384
 _NAMED_WHEN_COARSE = ("facebook/dinov2-base",)  # the columns of other such models hold the hash
-_AS_TRAINED = "#coarse"  # ends the source of a saved model that learnt with one 8-bit scale for all tokens
+_AS_TRAINED = "#coarse"  # ends the source of a model or a table that has one 8-bit scale for all tokens
 
 
 class Architecture(NamedTuple):
@@ -168,6 +168,11 @@ def source_as_trained(source: str, fingerprint: str) -> str:
     source = checked_source("weights", source)
     weights = find_weights(source)
     return source + _AS_TRAINED if weights.scales_each_token and fingerprint == weights.sha256 else source
+
+
+def source_of_tag(tag: str, by_token: bool) -> str:
+    """Return the source that gives columns with this `Weights.tag`, and with or without rounding by token."""
+    return tag + _AS_TRAINED if tag in _NAMED_WHEN_COARSE and not by_token else tag
 
 
 def find_weights(source: str) -> Weights:
