@@ -1,5 +1,6 @@
 import cv2
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
 
@@ -90,6 +91,13 @@ def test_without_overlaps_only_copies_are_joined():
     images, _ = views_of_surfaces(VIDEOS["panning"], 3)
     relations = relations_of([*images, np.rot90(images[5])], overlaps=False)
     assert relations.related.tolist() == relations.copy_of.tolist() == [*range(120), 5]
+
+
+def test_exploring_joins_overlaps_only_when_it_has_labels_to_learn():
+    images, surfaces = views_of_surfaces(VIEWS["mirrored crops"], 4)
+    labels = pd.DataFrame({"path": range(len(images)), "label": surfaces % 2})[:-1]
+    assert len(set(tk.explore(images)._samples.units)) == len(images)
+    assert len(set(tk.explore(images, labels=labels)._samples.units)) == 4
 
 
 def test_a_few_related_images_are_found_among_many_and_across_leaves(monkeypatch):

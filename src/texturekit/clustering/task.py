@@ -328,7 +328,14 @@ def explore(
     runner = Runner(executor, cache, noting_failures(failed, on_failure))
     with using_jobs(jobs):
         samples = load_samples(
-            images, features=features, masks=masks, task=None, folder_labels=False, runner=runner, **options
+            images,
+            features=features,
+            masks=masks,
+            task=None,
+            overlaps=table is not None,  # only the proposals' classifier splits the images
+            folder_labels=False,
+            runner=runner,
+            **options,
         )
         samples = samples.pooled()
         if unsavable := unsavable_paths(samples):

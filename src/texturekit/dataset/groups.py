@@ -26,12 +26,12 @@ _NEW_IMAGES = (
 _NEW_VIEWS = "For {classes}, the score is only for new views of the same specimen. Add specimens to score new ones."
 
 
-def keep_together(samples: Samples, copies: bool = True) -> Samples:
+def keep_together(samples: Samples, copies: bool = True, overlaps: bool = True) -> Samples:
     """Join each image's rows with its copies, the images that overlap it, and its group, into `units`."""
     samples = _grouped_by_region(samples)
     related = samples.copy_of
     if copies:
-        copy_of, related = _relations(samples)
+        copy_of, related = _relations(samples, overlaps)
         samples = replace(samples, copy_of=merged(copy_of, samples.copy_of))
         related = merged(related, samples.copy_of)
         _name_disagreeing_copies(samples)
@@ -71,7 +71,7 @@ def _grouped_by_region(samples: Samples) -> Samples:
     return replace(samples, group=list(map(str, samples.region)), dataset=samples.dataset.noting(groups=regions.origin))
 
 
-def _relations(samples: Samples) -> tuple[np.ndarray, np.ndarray]:
+def _relations(samples: Samples, overlaps: bool) -> tuple[np.ndarray, np.ndarray]:
     """Return, for each row, the first image of its copies, and the first of all that it overlaps.
 
     An image's rows are summed up by their mean, which no mirroring or turning of its tiles changes.
@@ -80,7 +80,7 @@ def _relations(samples: Samples) -> tuple[np.ndarray, np.ndarray]:
     relations = find_relations(
         samples.means(samples.source),
         None if samples.thumbnails is None else samples.thumbnails[sources],
-        overlaps=samples.dataset.grouped != Grouped.NOT_AT_ALL,
+        overlaps=overlaps and samples.dataset.grouped != Grouped.NOT_AT_ALL,
     )
     images = without_gaps(samples.source)
     return sources[relations.copy_of][images], sources[relations.related][images]

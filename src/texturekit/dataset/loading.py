@@ -53,6 +53,7 @@ def load_samples(
     training: bool = False,
     zoom: bool = False,
     copies: bool = True,
+    overlaps: bool = True,
     folder_labels: bool = True,
     runner: Runner | None = None,
     **options: Any,
@@ -60,7 +61,7 @@ def load_samples(
     """Load a dataset as `load_dataset` does, and return its rows of features with their groups and copies.
 
     A table must hold the `features` named if `strict`, and need not hold the `default_features`. `zoom` adds zoomed
-    copies of the training images.
+    copies of the training images. The search for `overlaps` is slow, and only splits need it.
     """
     columns = None if columns is None or not len(columns) else list(map(str, columns))
     request = request_for(default_features if features is None else features, columns, options)
@@ -94,7 +95,7 @@ def load_samples(
             samples = replace(samples, thumbnails=_signatures(samples, request, runner))
     if task == "classes":
         _check_classes(samples)
-    samples = keep_together(replace(samples, numeric=task == "numbers"), copies)
+    samples = keep_together(replace(samples, numeric=task == "numbers"), copies, overlaps)
     if zoom and task == "classes":  # zooming would change a target such as a grain size
         samples = with_zoomed_copies(samples, runner)
     return samples.with_covariates(joined)
