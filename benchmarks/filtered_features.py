@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 import texturekit as tk
-from harness import best, command, data, duration, heading, ratio, row
+from harness import command, data, duration, heading, race, ratio, row
 from radiomics_speed import FAMILIES, block, lesion
 
 FILTERS = {
@@ -47,8 +47,7 @@ CASES = {"A small lesion in the CT": small_lesion, "The CT tumour": ct_tumour, "
 
 def our_time(values, mask, spec):
     options = {"filters": spec, "levels": 32, "names": "ibsi", "volume": True, "voxel_size": 1, "jobs": 1}
-    tk.extract([values[:16, :16, :16]], FAMILIES["pictologics"], **options)  # it may compile
-    return best(partial(tk.extract, [values], FAMILIES["pictologics"], masks=[mask], **options), 0.2)
+    return race(partial(tk.extract, [values], FAMILIES["pictologics"], masks=[mask], **options))[0]
 
 
 def peer_times(values, mask, kinds):
