@@ -18,7 +18,9 @@ _VOXEL_MM = (1, 1, 2)  # x, y, z. As in most CT scans, the slices are thicker th
 
 def _noise(u: np.ndarray, v: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     lattice = rng.standard_normal((128, 128)).astype(np.float32)
-    return cv2.remap(lattice, u.astype(np.float32), v.astype(np.float32), cv2.INTER_CUBIC, borderMode=cv2.BORDER_WRAP)
+    # OpenCV 4 rounds places to a 32nd of a pixel, and OpenCV 5 does not. Rounded here, both draw the same image.
+    u, v = ((np.rint(32 * places) / 32).astype(np.float32) for places in (u, v))
+    return cv2.remap(lattice, u, v, cv2.INTER_CUBIC, borderMode=cv2.BORDER_WRAP)
 
 
 def _weave(u: np.ndarray, v: np.ndarray, rng: np.random.Generator) -> np.ndarray:
