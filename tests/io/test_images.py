@@ -296,6 +296,31 @@ def test_a_large_tiff_gives_the_same_pixels_in_strips(tmp_path, monkeypatch, pix
     assert_array_equal(strip.valid, expected.valid)
 
 
+@pytest.mark.parametrize("small_samples", [0, stored.SMALL_SAMPLES])
+@pytest.mark.parametrize("compression", [None, "lzw"])
+@pytest.mark.parametrize(("layout", "tag"), [({"rowsperstrip": 16}, "Strip"), ({"tile": (16, 16)}, "Tile")])
+def test_a_short_strip_or_tile_is_never_padded(tmp_path, monkeypatch, small_samples, compression, layout, tag):
+    tifffile.imwrite(tmp_path / "a.tif", GREY, compression=compression, **layout)
+    with tifffile.TiffFile(tmp_path / "a.tif", mode="r+") as file:
+        counts = file.pages[0].tags[f"{tag}ByteCounts"]
+        counts.overwrite([counts.value[0] // 3, *counts.value[1:]])
+    monkeypatch.setattr(stored, "SMALL_SAMPLES", small_samples)
+    with pytest.raises(tk.InputError, match="damaged"):
+        tk.read_image(tmp_path / "a.tif")
+
+
+@pytest.mark.parametrize("options", [{"imagej": True, "metadata": {"axes": "ZCYX"}}, {"photometric": "minisblack"}])
+def test_a_stack_without_its_last_page_is_refused(tmp_path, options):
+    tifffile.imwrite(tmp_path / "a.tif", np.tile(GREY, (3, 2, 1, 1)), compression="zlib", **options)
+    with tifffile.TiffFile(tmp_path / "a.tif") as file:
+        link_to_next = file.pages[4].offset + 2 + 12 * len(file.pages[4].tags)
+    with open(tmp_path / "a.tif", "r+b") as file:
+        file.seek(link_to_next)
+        file.write(bytes(4))
+    with pytest.raises(tk.InputError, match=r"cut short|missing"):
+        tk.read_image(tmp_path / "a.tif")
+
+
 def test_a_large_array_whose_pages_are_its_rows_is_read_whole(tmp_path, monkeypatch):
     channels = np.dstack([GREY + band for band in range(5)])
     tifffile.imwrite(tmp_path / "a.tif", channels, metadata={"axes": "YXC"})

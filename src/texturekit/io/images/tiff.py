@@ -1,6 +1,7 @@
 """TIFF images, stacks and slides, through tifffile. Georeferenced ones are handed on to GDAL."""
 
 import logging
+import math
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ from texturekit.io.images.acquisition import acquisition, imagej_calibration
 from texturekit.io.images.failures import check_size, decoding
 from texturekit.io.images.raw import RawBox
 from texturekit.io.images.stored import TRANSPOSED, Colours, ImageHeader, InMemory, StoredImage, is_large_volume
-from texturekit.io.images.tiff_boxes import SeriesLayout, TiffBox, as_numbers, image_series
+from texturekit.io.images.tiff_boxes import SeriesLayout, TiffBox, as_numbers, decoding_pixels, image_series
 
 # Pixel scale, tie points, transformation, geo keys, GDAL's metadata, GDAL's nodata, and RPCs.
 _GDAL_TAGS = (33550, 33922, 34264, 34735, 42112, 42113, 50844)
@@ -107,6 +108,8 @@ def _open_series(path: str, tiff: Any, series: list[Any], stored_values: bool) -
     first = series[0]
     if first.kind == "ome" and any(page is None for page in first.pages):
         raise InputError("some planes of this OME image are missing; they may be in other files of its set")
+    if _lacks_pages(tiff, first):
+        raise InputError("it is cut short")
     layout = SeriesLayout.of(len(series), first.shape, first.axes)
     header = _header(tiff, first, layout, stored_values)
     file = None
@@ -123,13 +126,20 @@ def _open_series(path: str, tiff: Any, series: list[Any], stored_values: bool) -
         if first.size > stored.SMALL_SAMPLES:
             return file
     check_size(header.shape, header.band_count)
-    with decoding():
+    with decoding_pixels():
         parts = [_decode_fax(path, part) if is_fax else part.asarray(maxworkers=1) for part in series]
     if not first.size or any(part.shape != first.shape for part in parts):
         raise InputError("its pixel data is missing, or in a number type that is not supported")
     samples = parts[0][None] if len(parts) == 1 else np.stack(parts)
     values = samples.transpose(layout.order).reshape(*header.shape, header.band_count)
     return InMemory(header, as_numbers(values), file=file)
+
+
+def _lacks_pages(tiff: Any, series: Any) -> bool:
+    """Return whether a stack has fewer pages than it describes. tifffile would make up or leave out the others."""
+    if series.kind == "shaped" and tiff.pages.is_multipage:
+        return bool(math.prod(tiff.shaped_metadata[0]["shape"]) > series.size)
+    return series.kind == "imagej" and series.dataoffset is None and any(page is None for page in series.pages)
 
 
 def _is_in_one_piece(series: Any) -> bool:

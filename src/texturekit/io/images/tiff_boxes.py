@@ -1,7 +1,9 @@
 """Find the image in a TIFF, and read any box of it from only the tiles or strips that hold the box."""
 
+import logging
 import math
 import os
+import threading
 from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any, BinaryIO, NamedTuple
@@ -16,6 +18,28 @@ from texturekit.io.images.stored import ImageHeader, Pixels, take_bands
 
 _SLIDE_EXTRAS = ("thumbnail", "label", "macro", "overview", "preview")
 _SLIDE_SCANNERS = {"svs", "ndpi", "scn", "bif", "philips", "qpi", "indica"}  # as tifffile names their formats
+
+_thread = threading.local()
+
+
+class decoding_pixels(decoding):
+    """As `decoding`, for tifffile's pixels. It pads a short strip or tile with zeros, and only logs an error."""
+
+    def __enter__(self) -> None:
+        _thread.is_decoding = True
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        _thread.is_decoding = False
+        super().__exit__(kind, error, traceback)
+
+
+def _refuse_lost_pixels(record: logging.LogRecord) -> bool:
+    if record.levelno >= logging.ERROR and getattr(_thread, "is_decoding", False):
+        raise InputError("it is damaged or cut short: some of its pixels are missing")
+    return True
+
+
+logging.getLogger("tifffile").addFilter(_refuse_lost_pixels)
 
 
 def image_series(tiff: tifffile.TiffFile) -> list[Any]:
@@ -137,7 +161,8 @@ def _pages(path: str, level: int, stamp: tuple[int, ...]) -> tuple[list[Any], st
         pages = [page for part in series for page in part.pages]
         for page in pages:
             _ = page.keyframe.decode  # built on first use, which may need the open file
-        return pages, series[0].get_axes(True) if len(series) == 1 else "I"
+        axes = "".join(axis for axis, length in zip(series[0].axes, series[0].shape, strict=True) if length > 1)
+        return pages, axes if len(series) == 1 else "I"
 
 
 def _read_page_box(file: BinaryIO, page: Any, rows: slice, columns: slice, out: np.ndarray) -> None:
@@ -166,7 +191,7 @@ def _decode_segments(file: BinaryIO, page: Any, rows: slice, columns: slice, blo
         if not page.databytecounts[number]:
             continue  # a sparse file leaves out empty tiles
         file.seek(page.dataoffsets[number])
-        with decoding():
+        with decoding_pixels():
             data = file.read(page.databytecounts[number])
             segment, (plane, _, top, left, _), _ = layout.decode(data, number, jpegtables=page.jpegtables)
         part = segment[
