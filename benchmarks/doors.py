@@ -18,7 +18,19 @@ from sklearn.model_selection import train_test_split
 
 import peers
 import texturekit as tk
-from harness import PEER_SCRIPT, TEXTUREKIT, best, command, duration, feature_table, heading, ratio, row, synthetic
+from harness import (
+    PEER_SCRIPT,
+    TEXTUREKIT,
+    best,
+    command,
+    duration,
+    feature_table,
+    heading,
+    race,
+    ratio,
+    row,
+    synthetic,
+)
 
 DOORS = ("Peer", "Function", "Estimator", "Command")
 IMAGES = (
@@ -168,7 +180,7 @@ def scenes():
         theirs = peers.classifier("kernel", X, labels).fit(X, labels)
         Path("peer.pickle").write_bytes(pickle.dumps(theirs))
         cv2.imwrite("scene.png", image := synthetic(1, (side, side))[0])
-        estimator = cell(best(partial(model.segment, image)), best(partial(peers.window_loop, image, window, theirs)))
+        estimator = cell(*race(partial(model.segment, image), partial(peers.window_loop, image, window, theirs)))
         script = against_script(
             ["segment", "m.tkm", "scene.png", "-o", "c.tif"], ["segment", "peer.pickle", "scene.png", window, "p.npy"]
         )

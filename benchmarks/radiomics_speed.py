@@ -1,7 +1,7 @@
 """The radiomics families against pictologics and pyradiomics, on one core.
 
 Each peer lives in an environment of its own. Set PICTOLOGICS_PYTHON and PYRADIOMICS_PYTHON to their interpreters; a
-peer that is not named is left out. docs/radiomics.md says how to install them.
+peer that is not named is left out. docs/benchmarks.md says how to install them.
 """
 
 import json

@@ -1,6 +1,6 @@
 """`shape`, `peaks` and `ivh` against pictologics and scikit-image, on one core.
 
-Set PICTOLOGICS_PYTHON to the peer's interpreter. docs/radiomics.md says how to install it.
+Set PICTOLOGICS_PYTHON to the peer's interpreter. docs/benchmarks.md says how to install it.
 """
 
 import json
