@@ -1,3 +1,4 @@
+import logging
 import os
 import struct
 import subprocess
@@ -15,6 +16,7 @@ import texturekit as tk
 from texturekit.io.images import stored
 from texturekit.io.images.reading import Reading
 from texturekit.io.images.series import join_slices
+from texturekit.io.images.tiff_boxes import decoding_pixels
 from texturekit.io.rasters import load_image, open_raster
 from texturekit.studies.synthetic import texture
 from writers import geotiff
@@ -305,8 +307,19 @@ def test_a_short_strip_or_tile_is_never_padded(tmp_path, monkeypatch, small_samp
         counts = file.pages[0].tags[f"{tag}ByteCounts"]
         counts.overwrite([counts.value[0] // 3, *counts.value[1:]])
     monkeypatch.setattr(stored, "SMALL_SAMPLES", small_samples)
+    monkeypatch.setattr(logging.getLogger("tifffile"), "disabled", True)  # as many programs do
     with pytest.raises(tk.InputError, match="damaged"):
         tk.read_image(tmp_path / "a.tif")
+
+
+@pytest.mark.parametrize("silenced", [False, True])
+def test_an_error_that_tifffile_logs_stops_only_our_own_decoding(monkeypatch, caplog, silenced):
+    log = logging.getLogger("tifffile")
+    monkeypatch.setattr(log, "disabled", silenced)
+    with pytest.raises(tk.InputError, match="pixels are missing"), decoding_pixels():
+        log.error("strip %d padded", 1)
+    log.error("strip %d padded", 2)
+    assert caplog.messages == ([] if silenced else ["strip 2 padded"])
 
 
 @pytest.mark.parametrize("options", [{"imagej": True, "metadata": {"axes": "ZCYX"}}, {"photometric": "minisblack"}])

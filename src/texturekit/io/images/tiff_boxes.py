@@ -33,13 +33,15 @@ class decoding_pixels(decoding):
         super().__exit__(kind, error, traceback)
 
 
-def _refuse_lost_pixels(record: logging.LogRecord) -> bool:
-    if record.levelno >= logging.ERROR and getattr(_thread, "is_decoding", False):
+def _refuse_lost_pixels(*message: Any, stacklevel: int = 1, **options: Any) -> None:
+    """Raise an error of tifffile's while this thread decodes pixels. At any other time, log it as usual."""
+    if getattr(_thread, "is_decoding", False):
         raise InputError("it is damaged or cut short: some of its pixels are missing")
-    return True
+    logging.getLogger("tifffile").log(logging.ERROR, *message, stacklevel=stacklevel + 1, **options)
 
 
-logging.getLogger("tifffile").addFilter(_refuse_lost_pixels)
+# Many programs silence this logger, and then a filter or handler would never run.
+logging.getLogger("tifffile").error = _refuse_lost_pixels  # type: ignore[method-assign, assignment]
 
 
 def image_series(tiff: tifffile.TiffFile) -> list[Any]:
