@@ -65,6 +65,17 @@ def test_a_data_array_is_scaled_once(tmp_path, options, scales):
     assert_allclose(load_image(array.sel(band=2)).pixels[6:], BANDS[1, 6:] * float(scales[1]) - 200)
 
 
+def test_scales_that_an_old_rioxarray_may_have_applied_are_refused(tmp_path, monkeypatch):
+    path = geotiff(tmp_path / "a.tif", BANDS[:2], nodata=0)
+    with rasterio.open(path, "r+") as file:
+        file.scales = (0.5, 2)
+    monkeypatch.setattr(rioxarray, "__version__", "0.17.0")
+    assert_same(load_image(rioxarray.open_rasterio(path)), load_image(path))
+    scaled = rioxarray.open_rasterio(path, mask_and_scale=True).assign_attrs(scales=(0.5, 2))  # as it leaves them
+    with pytest.raises(tk.InputError, match=r"rioxarray 0\.18"):
+        load_image(scaled)
+
+
 def test_a_slice_of_a_data_array_has_its_own_place(tmp_path):
     array = rioxarray.open_rasterio(geotiff(tmp_path / "a.tif", BANDS[0]))
     grid = load_image(array[:, 10::2, 4:]).grid

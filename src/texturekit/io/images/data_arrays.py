@@ -3,6 +3,7 @@
 rioxarray keeps a file's nodata, scale and place in attributes, by the CF conventions. Neither library is imported.
 """
 
+import sys
 from typing import Any
 
 import numpy as np
@@ -116,9 +117,17 @@ def _names(array: Any, band_axes: list[Any], count: int) -> list[str]:
 
 def _calibration(array: Any, count: int) -> Calibration | None:
     """Return the scale and offset that are still to be applied. xarray removes those that it has applied."""
+    if array.dtype.kind == "f" and {"scales", "offsets"} & array.attrs.keys() and _rioxarray_keeps_applied_scales():
+        raise InputError("its scales may have been applied already; use rioxarray 0.18 or newer, or give the file")
     scales = _for_each_band(array, "scales", count) or [array.attrs.get("scale_factor", 1)] * count
     offsets = _for_each_band(array, "offsets", count) or [array.attrs.get("add_offset", 0)] * count
     return linear_calibration(scales, offsets)
+
+
+def _rioxarray_keeps_applied_scales() -> bool:
+    """Return whether the program uses a rioxarray that still lists the bands' scales after it has applied them."""
+    rioxarray = sys.modules.get("rioxarray")
+    return rioxarray is not None and tuple(map(int, rioxarray.__version__.split(".")[:2])) < (0, 18)
 
 
 def _grid(array: Any, plane: tuple[str, str]) -> Grid:
